@@ -1,0 +1,50 @@
+---Specs that need something that may be absent. They are reported as pending, with the reason.
+local busted = require("busted")
+
+local M = {}
+
+---@alias spec.Need "cluster"|"node"|"shared"
+
+local NEEDS = {
+  cluster = { variable = "DEPLOYER_CLUSTER", reason = "no cluster; run under tools/with-cluster" },
+  node = { variable = "DEPLOYER_NODE", reason = "no node to run pods on" },
+  shared = { variable = "DEPLOYER_SHARED", reason = "DEPLOYER_SHARED is not set" },
+}
+
+local function is_set(variable)
+  local value = os.getenv(variable) or ""
+  return value ~= "" and value ~= "0"
+end
+
+---@param needs spec.Need|spec.Need[]
+---@return string? reason nil if all are present
+function M.missing(needs)
+  for _, name in ipairs(type(needs) == "table" and needs or { needs }) do
+    local need = NEEDS[name] or error("unknown need: " .. tostring(name), 2)
+    if not is_set(need.variable) then
+      return need.reason
+    end
+  end
+end
+
+local function guarded(block)
+  ---@param needs spec.Need|spec.Need[]
+  ---@param name string
+  ---@param body function
+  return function(needs, name, body)
+    local reason = M.missing(needs)
+    if not reason then
+      return busted[block](name, body)
+    elseif is_set("DEPLOYER_NO_SKIP") then
+      return busted.it(name, function()
+        error("DEPLOYER_NO_SKIP forbids skipping this: " .. reason, 0)
+      end)
+    end
+    return busted.pending(("%s (skipped: %s)"):format(name, reason))
+  end
+end
+
+M.describe = guarded("describe")
+M.it = guarded("it")
+
+return M
