@@ -1,0 +1,16 @@
+/* The controllers that policy declares: their watches, their queues, and the reconciles. Loop thread only. */
+#pragma once
+
+#include "deployer/vm.h"
+
+struct controllers;
+
+/* They watch from the start, but reconcile only while they are active. */
+struct controllers *controllers_new(unsigned most_at_once);
+/* After tasks_stop. */
+void controllers_free(struct controllers *controllers);
+/* Goes over to the VM's policy, or changes nothing if that is faulty. Reconciles under way finish on the old one. */
+bool controllers_load(struct controllers *controllers, struct vm *vm, struct failure *failure);
+void controllers_set_active(struct controllers *controllers, bool active);
+/* Whether every controller has had an answer for its own kind. */
+bool controllers_are_ready(const struct controllers *controllers);

@@ -1,0 +1,18 @@
+/* The command line, in Go's syntax: one dash or two, and =value or a separate value but for booleans. */
+#pragma once
+
+#include "deployer/failure.h"
+#include "deployer/log.h"
+
+/* The strings are borrowed from the arguments. */
+struct flags {
+    const char *kubeconfig, *namespace;
+    const char *probe_address, *metrics_address; /* "0" is off */
+    const char *metrics_cert_path, *metrics_cert_name, *metrics_cert_key;
+    bool metrics_secure, leader_elect, help, version;
+    unsigned most_reconciles;
+    struct log_options log;
+};
+
+bool flags_parse(struct flags *flags, int count, char **arguments, struct failure *failure);
+void flags_print_usage(void);

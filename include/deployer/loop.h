@@ -1,0 +1,26 @@
+/* The process's one event loop, and its clocks. Only the clocks may be used from other threads. */
+#pragma once
+
+#include <stdbool.h>
+
+struct event_base;
+struct timer;
+
+void loop_open(void);
+void loop_close(void);
+struct event_base *loop_base(void);
+/* Waits for something to happen, and handles it. */
+void loop_turn(void);
+
+/* Seconds that never go back. */
+double clock_steady(void);
+double clock_unix(void);
+/* Processor time that this thread has used. */
+double clock_cpu(void);
+
+/* The callback may free its timer. */
+struct timer *timer_new(void (*fire)(void *), void *argument);
+/* Replaces an earlier start. With 0 it fires on the loop's next turn. */
+void timer_start(struct timer *timer, double seconds);
+void timer_stop(struct timer *timer);
+void timer_free(struct timer *timer);

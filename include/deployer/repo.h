@@ -1,0 +1,47 @@
+/*
+ * Git repositories, read through a bounded cache of bare copies. Askers share listings and fetches, and each
+ * repository has one of them at a time. Loop thread only; libgit2 runs on workers.
+ */
+#pragma once
+
+#include "deployer/buffer.h"
+#include "deployer/failure.h"
+#include "deployer/flight.h"
+#include "deployer/map.h"
+
+#define COMMIT_ID_SIZE 41
+
+struct repo_remote {
+    const char *url;
+    const char *username, *password, *ca, *proxy; /* each may be NULL */
+    double timeout;                               /* of a listing, and of silence during a fetch */
+};
+
+/* Everything is copied, but for the asker, which must outlive the query. */
+struct repo_question {
+    enum repo_verb { REPO_RESOLVE, REPO_READ, REPO_LIST } verb;
+    struct repo_remote remote;
+    const char *revision; /* a tag, branch, full ref or commit id */
+    const char *path;     /* to read or list */
+    bool fresh;           /* even a tag needs a listing that began after the asker asked */
+    const struct asker *asker;
+};
+
+struct repo_answer {
+    struct failure failure;
+    char commit[COMMIT_ID_SIZE];
+    char *ref;             /* the full name that the revision matched; NULL for a commit id */
+    struct buffer content; /* of a file that was read */
+    struct map entries;    /* of a folder: name -> "file", "folder", "link" or "submodule" */
+};
+
+struct repo_query;
+
+void repos_open(void);
+/* After workers_stop, and when no query is left. */
+void repos_close(void);
+
+struct repo_query *repo_ask(const struct repo_question *question, void (*done)(void *), void *argument);
+const struct repo_answer *repo_answer(const struct repo_query *query);
+/* Stops waiting. Shared work goes on. */
+void repo_query_free(struct repo_query *query);

@@ -1,0 +1,21 @@
+/* The files that policy is made of, read whole before any of them runs. A zeroed set is empty. Blocking. */
+#pragma once
+
+#include "deployer/buffer.h"
+#include "deployer/failure.h"
+#include "deployer/map.h"
+
+struct script {
+    char *origin; /* the name that its author knows it by */
+    struct buffer text;
+};
+
+/* Script by dotted name: engines/helm.lua and engines.helm.lua are the same. */
+struct scripts {
+    struct map files;
+};
+
+bool scripts_add(struct scripts *scripts, const char *origin, const char *text, size_t size, struct failure *failure);
+/* Every file under the folder, but for those whose name, or whose folder's, starts with a dot. */
+bool scripts_add_folder(struct scripts *scripts, const char *folder, struct failure *failure);
+void scripts_clear(struct scripts *scripts);

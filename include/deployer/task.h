@@ -1,0 +1,48 @@
+/*
+ * A call into policy, in a Lua thread of its own, within limits on processor time and duration. A primitive that
+ * waits yields to the loop. Loop thread only.
+ */
+#pragma once
+
+#include "deployer/flight.h"
+#include "deployer/vm.h"
+#include "deployer/watch.h"
+
+/* Whom a task works for. It is borrowed until the task is over; any field may be NULL or 0. */
+struct task_scope {
+    const char *controller, *key;
+    const struct asker *asker; /* by default, one who asked at the start and waits to the end */
+    const struct subscription *subscriptions;
+    size_t subscription_count;
+};
+
+struct task;
+
+/* `body` runs in the thread with `argument` as light userdata, from the next turn of the loop. `done` gets NULL, or
+ * the error that the body raised and its traceback; the task is gone by then. */
+struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunction body,
+                        void (*done)(void *argument, const char *error, const char *traceback), void *argument);
+/* Runs a body at once. It cannot wait. */
+bool task_run(struct vm *vm, const struct task_scope *scope, lua_CFunction body, void *argument,
+              struct failure *failure);
+/* Ends every task where it stands, with the error "stopped". */
+void tasks_stop(void);
+bool tasks_are_running(void);
+
+/* The rest is for primitives. */
+
+/* Of the task that is running; empty if there is none. */
+const struct task_scope *task_scope(void);
+struct vm *task_vm(void);
+/* The running task. Raises if it cannot wait here, so call it before any work is started. */
+struct task *task_that_can_wait(lua_State *L);
+/* Gives the task something to own, in place of what it had. It is dropped at the latest when the task ends. */
+void *task_hold(struct task *task, void *operation, void (*drop)(void *));
+/* Yields until task_wake, which may be given as a callback. `resumed` finds the operation with task_held. */
+int task_wait(lua_State *L, lua_KFunction resumed);
+void task_wake(void *task);
+void *task_held(void);
+/* Drops the operation, and returns `results`. */
+int task_let_go(int results);
+/* Like pcall, and the one way to outlive a call that has used up the task's processor time. */
+int task_guard(lua_State *L);

@@ -1,0 +1,92 @@
+#include "deployer/endpoints.h"
+
+#include "deployer/metrics.h"
+#include "deployer/review.h"
+#include "deployer/server.h"
+#include "deployer/text.h"
+
+struct endpoints {
+    const struct flags *flags;
+    struct kube *kube;
+    const struct controllers *controllers;
+    char *certificate_file, *key_file;
+    struct server *probes, *metrics;
+};
+
+/* The loop itself answers, so a stalled loop fails the liveness probe. */
+static void serve_probe(void *argument, struct evhttp_request *request, const char *path, const char *bearer)
+{
+    const struct endpoints *endpoints = argument;
+
+    (void)bearer;
+    if (!text_equal(path, "/healthz") && !text_equal(path, "/readyz"))
+        server_reply(request, 404, "not found\n");
+    else if (text_equal(path, "/readyz") && !controllers_are_ready(endpoints->controllers))
+        server_reply(request, 503, "waiting for the API server\n");
+    else
+        server_reply(request, 200, "ok\n");
+}
+
+static void reply_with_metrics(void *request, int status)
+{
+    struct buffer text = {0};
+
+    if (status == 200)
+        metrics_render(&text);
+    else
+        buffer_add_string(&text, status == 401   ? "unauthorized\n"
+                                 : status == 403 ? "forbidden\n"
+                                                 : "the token could not be reviewed\n");
+    server_reply(request, status, buffer_text(&text));
+    buffer_clear(&text);
+}
+
+static void serve_metrics(void *argument, struct evhttp_request *request, const char *path, const char *bearer)
+{
+    const struct endpoints *endpoints = argument;
+
+    if (!text_equal(path, "/metrics"))
+        server_reply(request, 404, "not found\n");
+    else if (!endpoints->flags->metrics_secure)
+        reply_with_metrics(request, 200);
+    else if (!bearer || !*bearer)
+        reply_with_metrics(request, 401);
+    else
+        review_access(endpoints->kube, bearer, path, reply_with_metrics, request);
+}
+
+static bool open_server(struct server **server, const struct server_options *options, struct failure *failure)
+{
+    return !options->address || text_equal(options->address, "0") || (*server = server_new(options, failure));
+}
+
+struct endpoints *endpoints_new(const struct flags *flags, struct kube *kube, const struct controllers *controllers,
+                                struct failure *failure)
+{
+    struct endpoints *endpoints = mem_zeroed(sizeof *endpoints);
+
+    *endpoints = (struct endpoints){.flags = flags, .kube = kube, .controllers = controllers};
+    if (flags->metrics_cert_path && flags->metrics_cert_name && flags->metrics_cert_key) {
+        endpoints->certificate_file = mem_format("%s/%s", flags->metrics_cert_path, flags->metrics_cert_name);
+        endpoints->key_file = mem_format("%s/%s", flags->metrics_cert_path, flags->metrics_cert_key);
+    }
+    struct server_options probes = {flags->probe_address, .handle = serve_probe, .argument = endpoints};
+    struct server_options metrics = {flags->metrics_address, flags->metrics_secure, endpoints->certificate_file,
+                                     endpoints->key_file,    serve_metrics,         endpoints};
+    if (open_server(&endpoints->probes, &probes, failure) && open_server(&endpoints->metrics, &metrics, failure))
+        return endpoints;
+    endpoints_free(endpoints);
+    return NULL;
+}
+
+void endpoints_free(struct endpoints *endpoints)
+{
+    if (!endpoints)
+        return;
+    reviews_stop();
+    server_free(endpoints->probes);
+    server_free(endpoints->metrics);
+    free(endpoints->certificate_file);
+    free(endpoints->key_file);
+    free(endpoints);
+}

@@ -1,0 +1,205 @@
+#include "deployer/json.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "deployer/text.h"
+
+#define LONGEST_STEP 128
+
+enum number_check { NUMBERS_EXACT, NUMBERS_CLAMPED, NUMBERS_NOT_FINITE };
+
+/* json-c accepts NaN and Infinity, and clamps integers that do not fit. */
+static enum number_check check_numbers(json_object *value)
+{
+    enum number_check worst = NUMBERS_EXACT, found;
+
+    switch (json_object_get_type(value)) {
+    case json_type_double:
+        return isfinite(json_object_get_double(value)) ? NUMBERS_EXACT : NUMBERS_NOT_FINITE;
+    case json_type_int:
+        return json_object_get_int64(value) == INT64_MIN || json_object_get_uint64(value) > INT64_MAX ? NUMBERS_CLAMPED
+                                                                                                      : NUMBERS_EXACT;
+    case json_type_array:
+        for (size_t i = 0; i < json_length(value); i++)
+            if ((found = check_numbers(json_object_array_get_idx(value, i))) > worst)
+                worst = found;
+        return worst;
+    case json_type_object: {
+        json_object_object_foreach (value, key, member) {
+            (void)key;
+            if ((found = check_numbers(member)) > worst)
+                worst = found;
+        }
+        return worst;
+    }
+    default:
+        return NUMBERS_EXACT;
+    }
+}
+
+static bool exceeds_int64(const char *token, size_t size)
+{
+    bool negative = *token == '-';
+    const char *bound = negative ? "-9223372036854775808" : "9223372036854775807";
+
+    for (size_t i = negative; i < size; i++)
+        if (!isdigit((unsigned char)token[i]))
+            return false;
+    return size > strlen(bound) || (size == strlen(bound) && memcmp(token, bound, size) > 0);
+}
+
+/* Copies valid JSON, with a fraction added to each integer that only a double can hold. */
+static void widen_integers(struct buffer *out, const char *text, size_t size)
+{
+    for (size_t start = 0, end; start < size; start = end) {
+        end = start + 1;
+        if (text[start] == '"') {
+            while (end < size && text[end] != '"')
+                end += text[end] == '\\' ? 2 : 1;
+            end = end < size ? end + 1 : size;
+        } else if (text[start] == '-' || isdigit((unsigned char)text[start])) {
+            while (end < size && text[end] && strchr("0123456789.eE+-", text[end]))
+                end++;
+        }
+        buffer_add(out, text + start, end - start);
+        if (exceeds_int64(text + start, end - start))
+            buffer_add_string(out, ".0");
+    }
+}
+
+static size_t line_at(const char *text, size_t offset)
+{
+    size_t line = 1;
+
+    while (offset)
+        line += text[--offset] == '\n';
+    return line;
+}
+
+static bool tokenize(json_object **out, size_t *used, const char *text, size_t size, struct failure *failure)
+{
+    json_tokener *tokener = json_tokener_new_ex(JSON_DEEPEST + 1);
+
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
+    *out = json_tokener_parse_ex(tokener, text, (int)size);
+    *used = json_tokener_get_parse_end(tokener);
+    if (json_tokener_get_error(tokener) == json_tokener_continue)
+        *out = json_tokener_parse_ex(tokener, " ", 1); /* ends a bare number or word */
+    enum json_tokener_error error = json_tokener_get_error(tokener);
+    json_tokener_free(tokener);
+    if (error == json_tokener_success)
+        return true;
+    return fail(failure, "Invalid", "line %zu: not JSON: %s", line_at(text, *used < size ? *used : size),
+                error == json_tokener_continue ? "it ends too soon" : json_tokener_error_desc(error));
+}
+
+bool json_parse_first(json_object **out, size_t *used, const char *text, size_t size, struct failure *failure)
+{
+    *out = NULL;
+    if (size > BUFFER_LIMIT)
+        return fail(failure, "TooLarge", "the JSON is larger than %zu bytes", BUFFER_LIMIT);
+    if (!tokenize(out, used, text, size, failure))
+        return false;
+    enum number_check numbers = check_numbers(*out);
+    if (numbers == NUMBERS_CLAMPED) {
+        struct buffer widened = {0};
+        size_t ignored;
+
+        json_object_put(*out);
+        widen_integers(&widened, text, *used);
+        bool parsed = tokenize(out, &ignored, buffer_text(&widened), widened.size, failure);
+        buffer_clear(&widened);
+        if (!parsed)
+            return false;
+        numbers = check_numbers(*out);
+    }
+    if (numbers == NUMBERS_NOT_FINITE) {
+        json_object_put(*out);
+        *out = NULL;
+        return fail(failure, "Invalid", "not JSON: a number is not finite");
+    }
+    while (*used < size && isspace((unsigned char)text[*used]))
+        ++*used;
+    return true;
+}
+
+bool json_parse(json_object **out, const char *text, size_t size, struct failure *failure)
+{
+    size_t used = 0;
+
+    if (!json_parse_first(out, &used, text, size, failure))
+        return false;
+    if (used == size)
+        return true;
+    json_object_put(*out);
+    *out = NULL;
+    return fail(failure, "Invalid", "line %zu: not JSON: text follows the value", line_at(text, used));
+}
+
+const char *json_text(json_object *value)
+{
+    return json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+/* Copies the first name of a path, and returns the rest, or NULL after the last name. */
+static const char *first_step(char name[LONGEST_STEP], const char *path)
+{
+    size_t size = strcspn(path, ".");
+
+    snprintf(name, LONGEST_STEP, "%.*s", (int)size, path);
+    return path[size] ? path + size + 1 : NULL;
+}
+
+json_object *json_at(json_object *value, const char *path)
+{
+    char name[LONGEST_STEP];
+
+    while (path && value) {
+        path = first_step(name, path);
+        value = json_object_object_get(value, name);
+    }
+    return value;
+}
+
+const char *json_string_at(json_object *value, const char *path)
+{
+    json_object *member = json_at(value, path);
+
+    return json_object_is_type(member, json_type_string) ? json_object_get_string(member) : NULL;
+}
+
+bool json_true_at(json_object *value, const char *path)
+{
+    json_object *member = json_at(value, path);
+
+    return json_object_is_type(member, json_type_boolean) && json_object_get_boolean(member);
+}
+
+size_t json_length(json_object *array)
+{
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
+void json_set(json_object *object, const char *path, json_object *member)
+{
+    char name[LONGEST_STEP];
+
+    while ((path = first_step(name, path))) {
+        json_object *inner = json_object_object_get(object, name);
+
+        if (!json_object_is_type(inner, json_type_object))
+            json_object_object_add(object, name, inner = json_object_new_object());
+        object = inner;
+    }
+    json_object_object_add(object, name, member);
+}
+
+void json_set_string(json_object *object, const char *path, const char *text)
+{
+    if (text)
+        json_set(object, path, json_object_new_string(text));
+}

@@ -1,0 +1,297 @@
+#include "cache.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "deployer/file.h"
+#include "deployer/loop.h"
+#include "deployer/metrics.h"
+#include "deployer/secret.h"
+#include "deployer/worker.h"
+#include "store.h"
+
+#define FOLDER_PREFIX "itz-deployer-git-"
+#define MOST_REPOS 256
+#define MOST_STORED (1024 * MIB)
+#define MOST_FLIGHTS 64
+#define SETBACK_MEMORY 900.0
+
+struct setback {
+    struct failure failure;
+    double at;
+};
+
+struct job {
+    struct repo *repo;
+    struct access access;
+    char *id, *ref;
+    struct map refs;
+    struct store_fetch fetch;
+    struct failure failure;
+};
+
+static const struct metric OPERATIONS = {.name = "itz_deployer_git_operations_total",
+                                         .help = "Listings and fetches of Git repositories, by result."};
+
+static struct map repos;
+static struct list by_recency;
+static size_t stored_bytes;
+static unsigned flights, folders_made;
+static char *root;
+static int root_lock = -1;
+
+void access_copy(struct access *access, const struct repo_remote *remote)
+{
+    struct repo_remote *copy = &access->remote;
+
+    *copy = (struct repo_remote){mem_string(remote->url), mem_string(remote->username), mem_string(remote->password),
+                                 mem_string(remote->ca),  mem_string(remote->proxy),    remote->timeout};
+    char *identity = mem_format("%s:%s", copy->username ? copy->username : "", copy->password ? copy->password : "");
+    text_sha256(access->fingerprint, identity, strlen(identity));
+    free(identity);
+}
+
+void access_clear(struct access *access)
+{
+    struct repo_remote *remote = &access->remote;
+    const char *strings[] = {remote->url, remote->username, remote->password, remote->ca, remote->proxy};
+
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        free((char *)strings[i]);
+}
+
+static int lock_folder(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+    if (folder < 0 || flock(folder, LOCK_EX | LOCK_NB) == 0)
+        return folder;
+    close(folder);
+    return -1;
+}
+
+/* A process that was killed leaves its folder, but not its lock. */
+static void remove_abandoned(const char *parent)
+{
+    char *pattern = mem_format("%s/" FOLDER_PREFIX "??????", parent);
+    glob_t found = {0};
+
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        int lock = lock_folder(found.gl_pathv[i]);
+
+        if (lock >= 0) {
+            file_remove_tree(found.gl_pathv[i]);
+            close(lock);
+        }
+    }
+    globfree(&found);
+    free(pattern);
+}
+
+static bool make_root(struct failure *failure)
+{
+    const char *parent = getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir;
+
+    remove_abandoned(parent);
+    root = mem_format("%s/" FOLDER_PREFIX "XXXXXX", parent);
+    if (mkdtemp(root) && (root_lock = lock_folder(root)) >= 0)
+        return true;
+    fail_retryable(failure, "Unavailable", "cannot make the Git cache in %s: %m", parent);
+    mem_replace(&root, NULL);
+    return false;
+}
+
+static void remove_folder(void *path, const atomic_bool *stopping)
+{
+    (void)stopping;
+    file_remove_tree(path);
+}
+
+static void drop_folder(struct repo *repo)
+{
+    if (repo->folder)
+        worker_start(remove_folder, free, repo->folder);
+    stored_bytes -= repo->stored_bytes;
+    repo->stored_bytes = 0;
+    repo->folder = NULL;
+    repo->damaged = false;
+}
+
+static void free_repo(void *argument)
+{
+    struct repo *repo = argument;
+
+    list_remove(&repo->recency);
+    map_clear(&repo->refs, free);
+    map_clear(&repo->commits, free);
+    map_clear(&repo->setbacks, free);
+    free(repo->folder);
+    free(repo->url);
+    free(repo);
+}
+
+static void evict(void)
+{
+    LIST_EACH (link, &by_recency) {
+        struct repo *repo = link->owner;
+
+        if (repos.count <= MOST_REPOS && stored_bytes <= MOST_STORED)
+            break;
+        if (!repo->users) {
+            drop_folder(repo);
+            free_repo(map_remove(&repos, repo->url));
+        }
+    }
+}
+
+struct repo *repo_acquire(const char *url)
+{
+    struct repo *repo = map_get(&repos, url);
+
+    if (!repo) {
+        map_put(&repos, url, repo = mem_zeroed(sizeof *repo));
+        repo->url = mem_string(url);
+    }
+    repo->users++;
+    list_append(&by_recency, &repo->recency, repo);
+    evict();
+    return repo;
+}
+
+void repo_release(struct repo *repo)
+{
+    repo->users--;
+}
+
+void repo_mark_damaged(struct repo *repo)
+{
+    repo->damaged = true;
+    map_clear(&repo->commits, free);
+}
+
+static char *setback_key(const struct access *access, const char *id)
+{
+    return mem_format("%s %s", access->fingerprint, id ? id : "");
+}
+
+const struct failure *repo_setback(const struct repo *repo, const struct access *access, const char *id, double since)
+{
+    char *key = setback_key(access, id);
+    const struct setback *setback = map_get(&repo->setbacks, key);
+
+    free(key);
+    return setback && setback->at >= since ? &setback->failure : NULL;
+}
+
+static void note_setback(struct job *job)
+{
+    struct map *setbacks = &job->repo->setbacks;
+    struct setback *setback = mem_zeroed(sizeof *setback);
+    char *key = setback_key(&job->access, job->id);
+
+    MAP_EACH (old, setbacks)
+        if (((struct setback *)old->value)->at < clock_steady() - SETBACK_MEMORY)
+            free(map_remove(setbacks, old->key));
+    *setback = (struct setback){job->failure, clock_steady()};
+    free(map_put(setbacks, key, setback));
+    free(key);
+}
+
+static void run_job(void *argument, const atomic_bool *stopping)
+{
+    struct job *job = argument;
+
+    if (job->id)
+        store_fetch(&job->fetch, &job->access.remote, stopping, &job->failure);
+    else
+        store_list_refs(&job->refs, &job->access.remote, stopping, &job->failure);
+}
+
+static void keep_result(struct job *job)
+{
+    struct repo *repo = job->repo;
+
+    repo->stored_bytes += job->fetch.downloaded;
+    stored_bytes += job->fetch.downloaded;
+    if (failed(&job->failure)) {
+        note_setback(job);
+        /* A failure that the server did not cause may come from the folder. */
+        if (job->id && job->failure.retryable && !job->failure.status && !failure_is(&job->failure, "Timeout"))
+            repo_mark_damaged(repo);
+    } else if (job->id) {
+        free(map_put(&repo->commits, job->id, mem_string(job->fetch.commit)));
+        free(map_put(&repo->commits, job->fetch.commit, mem_string(job->fetch.commit)));
+    } else {
+        map_clear(&repo->refs, free);
+        repo->refs = job->refs;
+        job->refs = (struct map){0};
+        repo->listed_at = repo->flight.started_at;
+        memcpy(repo->listed_for, job->access.fingerprint, sizeof repo->listed_for);
+    }
+}
+
+static void finish_job(void *argument)
+{
+    struct job *job = argument;
+
+    METRIC(&OPERATIONS, 1, "operation", job->id ? "fetch" : "list", "result",
+           failed(&job->failure) ? job->failure.kind : "Success");
+    keep_result(job);
+    flights--;
+    flight_land(&job->repo->flight);
+    repo_release(job->repo);
+    access_clear(&job->access);
+    map_clear(&job->refs, free);
+    free(job->id);
+    free(job->ref);
+    free(job);
+}
+
+bool repo_fly(struct repo *repo, const struct access *access, const char *id, const char *ref, struct failure *failure)
+{
+    const char *password = access->remote.password;
+
+    if (flights >= MOST_FLIGHTS)
+        return fail_retryable(failure, "Busy", "%d other repositories are being read", MOST_FLIGHTS);
+    if (id && !root && !make_root(failure))
+        return false;
+    if (id && (repo->damaged || repo->stored_bytes > MOST_STORED)) {
+        repo_mark_damaged(repo);
+        drop_folder(repo);
+    }
+    if (id && !repo->folder)
+        repo->folder = mem_format("%s/%u", root, ++folders_made);
+    if (password)
+        secret_remember(password, strlen(password));
+
+    struct job *job = mem_zeroed(sizeof *job);
+    *job = (struct job){.repo = repo_acquire(repo->url), .id = mem_string(id), .ref = mem_string(ref)};
+    job->fetch = (struct store_fetch){.folder = repo->folder, .id = job->id, .ref = job->ref};
+    access_copy(&job->access, &access->remote);
+    flights++;
+    flight_start(&repo->flight);
+    worker_start(run_job, finish_job, job);
+    return true;
+}
+
+void repos_open(void)
+{
+    store_open();
+}
+
+void repos_close(void)
+{
+    map_clear(&repos, free_repo);
+    stored_bytes = 0;
+    if (root) {
+        file_remove_tree(root);
+        close(root_lock);
+        mem_replace(&root, NULL);
+    }
+    store_close();
+}

@@ -1,0 +1,29 @@
+/* The blocking steps on one bare repository. Worker threads; one fetch at a time for each folder. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "deployer/repo.h"
+
+void store_open(void);
+void store_close(void);
+
+/* Fills `refs` with name -> commit id, which the caller frees. Annotated tags are peeled. */
+bool store_list_refs(struct map *refs, const struct repo_remote *remote, const atomic_bool *stopping,
+                     struct failure *failure);
+
+struct store_fetch {
+    const char *folder;
+    const char *id;  /* whole or abbreviated */
+    const char *ref; /* one that had this commit, or NULL */
+    char commit[COMMIT_ID_SIZE];
+    size_t downloaded;
+};
+
+/* Makes sure that the folder holds the commit, and fills in the last two fields. */
+bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, const atomic_bool *stopping,
+                 struct failure *failure);
+
+/* Reads or lists a path at answer->commit. A failure of the kind "Damaged" means that the folder is no longer usable.
+ */
+bool store_read(struct repo_answer *answer, const char *folder, const char *path, enum repo_verb verb);

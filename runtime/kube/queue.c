@@ -1,0 +1,186 @@
+#include "deployer/queue.h"
+
+#include <math.h>
+
+#include "deployer/backoff.h"
+#include "deployer/loop.h"
+#include "deployer/map.h"
+#include "deployer/metrics.h"
+
+#define DURATION_BUCKETS 0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000
+
+static const struct backoff_curve RETRY = {.first = 0.02, .factor = 2, .longest = 300, .least = 0.9, .most = 1.1};
+
+static const struct metric DEPTH = {"workqueue_depth", "Keys that wait in the queue.", METRIC_GAUGE, {0}};
+static const struct metric ADDS = {"workqueue_adds_total", "Keys put on the queue.", METRIC_COUNTER, {0}};
+static const struct metric RETRIES = {"workqueue_retries_total", "Keys put back after a failure.", METRIC_COUNTER, {0}};
+static const struct metric WAITED = {
+    "workqueue_queue_duration_seconds", "How long a key waited in the queue.", METRIC_HISTOGRAM, {DURATION_BUCKETS}};
+static const struct metric WORKED = {
+    "workqueue_work_duration_seconds", "How long the work on a key took.", METRIC_HISTOGRAM, {DURATION_BUCKETS}};
+
+struct queue {
+    char *name;
+    struct map items;
+    struct list waiting;
+    size_t depth;
+    struct timer *ready;
+};
+
+struct queue_item {
+    struct queue *queue;
+    char *key;
+    struct link link;
+    bool queued, out;
+    bool parked; /* since it was last taken */
+    unsigned failures;
+    double added_at, queued_at, taken_at;
+    struct asker asker;
+    struct waiter parking;
+    struct timer *delay;
+};
+
+static void record(const struct queue *queue, const struct metric *metric, double value)
+{
+    METRIC(metric, value, "controller", queue->name, "name", queue->name);
+}
+
+static void count_depth(struct queue *queue, int change)
+{
+    queue->depth += (size_t)change;
+    METRIC(&DEPTH, (double)queue->depth, "controller", queue->name, "name", queue->name, "priority", "");
+}
+
+static void line_up(struct queue_item *item)
+{
+    list_append(&item->queue->waiting, &item->link, item);
+    item->queued_at = clock_steady();
+    count_depth(item->queue, 1);
+    timer_start(item->queue->ready, 0);
+}
+
+static void add_item(void *argument)
+{
+    struct queue_item *item = argument;
+
+    item->added_at = clock_steady();
+    if (item->queued)
+        return;
+    item->queued = true;
+    record(item->queue, &ADDS, 1);
+    if (!item->out)
+        line_up(item);
+}
+
+static void park(void *argument, struct list *waiters)
+{
+    struct queue_item *item = argument;
+
+    item->parked = true;
+    waiter_join(&item->parking, waiters, add_item, item);
+}
+
+static void free_item(void *argument)
+{
+    struct queue_item *item = argument;
+
+    waiter_leave(&item->parking);
+    timer_free(item->delay);
+    free(item->key);
+    free(item);
+}
+
+struct queue *queue_new(const char *name, void (*ready)(void *), void *argument)
+{
+    struct queue *queue = mem_zeroed(sizeof *queue);
+
+    queue->name = mem_string(name);
+    queue->ready = timer_new(ready, argument);
+    count_depth(queue, 0);
+    return queue;
+}
+
+void queue_free(struct queue *queue)
+{
+    count_depth(queue, -(int)queue->depth);
+    map_clear(&queue->items, free_item);
+    timer_free(queue->ready);
+    free(queue->name);
+    free(queue);
+}
+
+void queue_add(struct queue *queue, const char *key)
+{
+    struct queue_item *item = map_get(&queue->items, key);
+
+    if (!item) {
+        map_put(&queue->items, key, item = mem_zeroed(sizeof *item));
+        *item = (struct queue_item){.queue = queue, .key = mem_string(key), .asker = {.park = park, .argument = item}};
+    }
+    add_item(item);
+}
+
+struct queue_item *queue_take(struct queue *queue)
+{
+    struct queue_item *item = list_first(&queue->waiting);
+
+    if (!item)
+        return NULL;
+    list_remove(&item->link);
+    count_depth(queue, -1);
+    waiter_leave(&item->parking);
+    timer_free(item->delay);
+    item->delay = NULL;
+    if (!item->parked) /* else it is still the same question, and what was fetched for it answers it */
+        item->asker.asked_at = item->added_at;
+    item->queued = item->parked = false;
+    item->out = true;
+    item->taken_at = clock_steady();
+    record(queue, &WAITED, item->taken_at - item->queued_at);
+    return item;
+}
+
+const char *queue_item_key(const struct queue_item *item)
+{
+    return item->key;
+}
+
+const struct asker *queue_item_asker(const struct queue_item *item)
+{
+    return &item->asker;
+}
+
+bool queue_item_is_parked(const struct queue_item *item)
+{
+    return item->parked;
+}
+
+static void give_back(struct queue_item *item, double delay)
+{
+    record(item->queue, &WORKED, clock_steady() - item->taken_at);
+    timer_start(item->queue->ready, 0);
+    item->out = false;
+    if (item->queued)
+        line_up(item);
+    else if (isfinite(delay))
+        timer_start(item->delay = timer_new(add_item, item), delay);
+    else if (!item->parked)
+        free_item(map_remove(&item->queue->items, item->key));
+}
+
+void queue_repeat_after(struct queue_item *item, double seconds)
+{
+    item->failures = 0;
+    give_back(item, seconds);
+}
+
+void queue_finish(struct queue_item *item)
+{
+    queue_repeat_after(item, INFINITY);
+}
+
+void queue_retry(struct queue_item *item, double seconds)
+{
+    record(item->queue, &RETRIES, 1);
+    give_back(item, fmax(seconds, backoff_wait(&RETRY, ++item->failures)));
+}

@@ -1,0 +1,401 @@
+#include "deployer/watch.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "client.h"
+#include "deployer/backoff.h"
+#include "deployer/log.h"
+#include "deployer/loop.h"
+#include "deployer/text.h"
+
+#define DEFAULT_RENEW 60.0
+#define SHORTEST_STREAM 1.0
+#define QUIET_TO_FORGIVE 120.0
+
+static const struct backoff_curve RETRY = {.first = 0.8, .factor = 2, .longest = 15, .least = 1, .most = 2};
+static const struct backoff_curve LOOK_AGAIN = {.first = 0.8, .factor = 2, .longest = 5, .least = 1, .most = 2};
+
+struct watch {
+    struct kube *kube;
+    json_object *identity; /* owns the strings of the spec */
+    struct watch_spec spec;
+    char *field_selector;
+    struct list subscriptions;
+    enum watch_state state;
+    struct map objects, listed;
+
+    char *resource_version; /* to resume from; NULL when a list is due */
+    struct kube_list *list;
+    struct kube_call *stream;
+    size_t scanned; /* bytes of the stream's text that are known to hold no line break */
+    double stream_started_at, failed_at;
+    bool stream_had_events;
+    unsigned failures;
+    struct timer *delay;
+    struct waiter for_kind;
+};
+
+static void notify(struct watch *watch, const char *key, json_object *object)
+{
+    LIST_EACH (link, &watch->subscriptions) {
+        struct subscription *subscription = link->owner;
+
+        subscription->changed(subscription->argument, key, object);
+    }
+}
+
+static void notify_entry(struct watch *watch, const char *key, const struct cached *entry)
+{
+    json_object *object = cache_entry_parse(entry);
+
+    notify(watch, key, object);
+    json_object_put(object);
+}
+
+static void set_state(struct watch *watch, enum watch_state state)
+{
+    if (watch->state == state)
+        return;
+    watch->state = state;
+    LIST_EACH (link, &watch->subscriptions) {
+        struct subscription *subscription = link->owner;
+
+        subscription->state_changed(subscription->argument);
+    }
+}
+
+/* The listed objects replace the cache, and subscribers hear of the differences. */
+static void adopt_list(struct watch *watch)
+{
+    struct map old = watch->objects;
+
+    watch->objects = watch->listed;
+    watch->listed = (struct map){0};
+    MAP_EACH (entry, &old) {
+        const struct cached *was = entry->value, *is = map_get(&watch->objects, entry->key);
+
+        if (!is || !text_equal(is->uid, was->uid))
+            notify_entry(watch, entry->key, was);
+    }
+    MAP_EACH (entry, &watch->objects) {
+        const struct cached *is = entry->value, *was = map_get(&old, entry->key);
+
+        if (!was || !text_equal(is->text, was->text))
+            notify_entry(watch, entry->key, is);
+    }
+    map_clear(&old, free);
+}
+
+static void stop_requests(struct watch *watch)
+{
+    kube_list_free(watch->list);
+    kube_call_free(watch->stream);
+    watch->list = NULL;
+    watch->stream = NULL;
+    map_clear(&watch->listed, free);
+    waiter_leave(&watch->for_kind);
+}
+
+static void look_again_now(void *argument)
+{
+    timer_start(((struct watch *)argument)->delay, 0);
+}
+
+static void retry_later(struct watch *watch, struct failure failure)
+{
+    bool absent = failure_is(&failure, "NoSuchKind"), expired = failure_is(&failure, "Expired");
+    bool listing = watch->list != NULL;
+
+    if (!(failure.status == 429 || (failure.retryable && !failure.status && !absent)))
+        mem_replace(&watch->resource_version, NULL); /* only a lost connection or a 429 may resume */
+    stop_requests(watch);
+    if (clock_steady() - watch->failed_at > QUIET_TO_FORGIVE)
+        watch->failures = 0;
+    watch->failed_at = clock_steady();
+    watch->failures++;
+    timer_start(watch->delay,
+                expired && watch->failures == 1 ? 0 : backoff_wait(absent ? &LOOK_AGAIN : &RETRY, watch->failures));
+    if (!absent) {
+        LOG(expired ? LOG_DEBUG : LOG_WARN, "a watch failed and will be retried", "kind", watch->spec.kind, "error",
+            failure.message);
+        if (failure_is(&failure, "Forbidden"))
+            set_state(watch, WATCH_FORBIDDEN);
+        else if (listing)
+            set_state(watch, WATCH_FAILING);
+        return;
+    }
+    if (watch->state != WATCH_ABSENT)
+        LOG(LOG_INFO, "a kind is not installed, and is watched once it is", "apiVersion", watch->spec.api_version,
+            "kind", watch->spec.kind);
+    waiter_join(&watch->for_kind, &watch->kube->kind_waiters, look_again_now, watch);
+    adopt_list(watch);
+    set_state(watch, WATCH_ABSENT);
+}
+
+static void store_change(struct watch *watch, json_object *object, bool deleted)
+{
+    json_object *trimmed = cache_trim(object, watch->spec.keep);
+    char *key = cache_key_of(trimmed);
+    const struct cached *old = map_get(&watch->objects, key);
+    unsigned long long version = cache_version(json_string_at(object, "metadata.resourceVersion"));
+
+    if (deleted)
+        free(map_remove(&watch->objects, key));
+    else if (!old || !version || version > old->version) /* else our own write is ahead of the stream */
+        free(map_put(&watch->objects, key, cache_entry_new(trimmed)));
+    notify(watch, key, trimmed);
+    json_object_put(trimmed);
+    free(key);
+}
+
+static bool handle_event(struct watch *watch, json_object *event, struct failure *failure)
+{
+    const char *type = json_string_at(event, "type");
+    json_object *object = json_at(event, "object");
+    const char *version = json_string_at(object, "metadata.resourceVersion");
+    bool bookmark = text_equal(type, "BOOKMARK");
+
+    if (text_equal(type, "ERROR"))
+        return kube_fail_status(failure, object);
+    if (!type || !version || (!bookmark && !json_string_at(object, "metadata.name")))
+        return fail(failure, "BadReply", "a watch event is malformed");
+    mem_replace(&watch->resource_version, version);
+    watch->stream_had_events = true;
+    if (!bookmark)
+        store_change(watch, object, text_equal(type, "DELETED"));
+    return true;
+}
+
+static bool handle_lines(struct watch *watch, struct failure *failure)
+{
+    struct buffer *text = kube_reply(watch->stream)->text;
+    size_t start = 0;
+    const char *end;
+
+    while (text && (end = memchr(buffer_text(text) + watch->scanned, '\n', text->size - watch->scanned))) {
+        json_object *event;
+
+        watch->scanned = (size_t)(end - text->data) + 1;
+        bool handled = json_parse(&event, text->data + start, watch->scanned - start, failure) &&
+                       handle_event(watch, event, failure);
+        json_object_put(event);
+        if (!handled)
+            return false;
+        start = watch->scanned;
+    }
+    if (text) {
+        buffer_drop_front(text, start);
+        watch->scanned = text->size;
+    }
+    return true;
+}
+
+static void on_stream_text(void *argument)
+{
+    struct failure failure;
+
+    if (!handle_lines(argument, &failure))
+        retry_later(argument, failure);
+}
+
+static void on_stream_end(void *argument)
+{
+    struct watch *watch = argument;
+    struct failure failure = kube_reply(watch->stream)->failure;
+
+    if (handle_lines(watch, &failure) && !failed(&failure) && !watch->stream_had_events &&
+        clock_steady() - watch->stream_started_at < SHORTEST_STREAM)
+        fail_retryable(&failure, "Unavailable", "the watch ended at once");
+    if (failed(&failure))
+        retry_later(watch, failure);
+    else
+        timer_start(watch->delay, 0);
+}
+
+static void start_stream(struct watch *watch)
+{
+    const struct watch_spec *spec = &watch->spec;
+    double renew = spec->renew > 0 ? spec->renew : DEFAULT_RENEW, seconds = ceil(renew * random_between(0.75, 1.25));
+    struct buffer query = {0};
+
+    buffer_add_format(&query, "watch=1&allowWatchBookmarks=true&timeoutSeconds=%.0f", seconds);
+    kube_query_add(&query, "resourceVersion", watch->resource_version);
+    kube_query_add(&query, "labelSelector", spec->label_selector);
+    kube_query_add(&query, "fieldSelector", watch->field_selector);
+    watch->scanned = 0;
+    watch->stream_had_events = false;
+    watch->stream_started_at = clock_steady();
+    watch->stream = kube_start(watch->kube, &(struct kube_request){
+                                                .method = "GET",
+                                                .target = {spec->api_version, spec->kind, spec->namespace, NULL, NULL},
+                                                .query = query.data,
+                                                .timeout = seconds + 1 + renew / 6,
+                                                .progress = on_stream_text,
+                                                .done = on_stream_end,
+                                                .argument = watch,
+                                            });
+    buffer_clear(&query);
+}
+
+static void on_page(void *argument, json_object *items, bool first)
+{
+    struct watch *watch = argument;
+
+    if (first)
+        map_clear(&watch->listed, free);
+    for (size_t i = 0; i < json_length(items); i++) {
+        json_object *trimmed = cache_trim(json_object_array_get_idx(items, i), watch->spec.keep);
+        char *key = cache_key_of(trimmed);
+
+        free(map_put(&watch->listed, key, cache_entry_new(trimmed)));
+        json_object_put(trimmed);
+        free(key);
+    }
+}
+
+static void on_listed(void *argument, const struct failure *failure, const char *resource_version)
+{
+    struct watch *watch = argument;
+
+    if (failure) {
+        retry_later(watch, *failure);
+        return;
+    }
+    mem_replace(&watch->resource_version, resource_version ? resource_version : "");
+    adopt_list(watch);
+    set_state(watch, WATCH_SYNCED);
+    timer_start(watch->delay, 0);
+}
+
+static void connect_watch(void *argument)
+{
+    struct watch *watch = argument;
+    const struct watch_spec *spec = &watch->spec;
+
+    stop_requests(watch);
+    if (watch->resource_version)
+        start_stream(watch);
+    else
+        watch->list =
+            kube_list_start(watch->kube, &(struct kube_list_request){
+                                             .target = {spec->api_version, spec->kind, spec->namespace, NULL, NULL},
+                                             .label_selector = spec->label_selector,
+                                             .field_selector = watch->field_selector,
+                                             .page = on_page,
+                                             .done = on_listed,
+                                             .argument = watch,
+                                         });
+}
+
+static json_object *identify(const struct watch_spec *spec)
+{
+    json_object *identity = json_object_new_object();
+
+    json_set_string(identity, "apiVersion", spec->api_version);
+    json_set_string(identity, "kind", spec->kind);
+    json_set_string(identity, "namespace", spec->namespace);
+    json_set_string(identity, "name", spec->name);
+    json_set_string(identity, "labels", spec->label_selector);
+    json_set_string(identity, "fields", spec->field_selector);
+    json_set(identity, "keep", json_object_get(spec->keep));
+    json_set(identity, "renew", json_object_new_double(spec->renew));
+    return identity;
+}
+
+static struct watch *watch_new(struct kube *kube, json_object *identity)
+{
+    struct watch *watch = mem_zeroed(sizeof *watch);
+    const struct watch_spec *spec = &watch->spec;
+
+    watch->kube = kube;
+    watch->identity = json_object_get(identity);
+    watch->spec = (struct watch_spec){json_string_at(identity, "apiVersion"),
+                                      json_string_at(identity, "kind"),
+                                      json_string_at(identity, "namespace"),
+                                      json_string_at(identity, "name"),
+                                      json_string_at(identity, "labels"),
+                                      json_string_at(identity, "fields"),
+                                      json_at(identity, "keep"),
+                                      json_object_get_double(json_at(identity, "renew"))};
+    watch->field_selector = spec->name ? mem_format("metadata.name=%s%s%s", spec->name, spec->field_selector ? "," : "",
+                                                    spec->field_selector ? spec->field_selector : "")
+                                       : mem_string(spec->field_selector);
+    watch->delay = timer_new(connect_watch, watch);
+    timer_start(watch->delay, 0);
+    map_put(&kube->watches, json_text(identity), watch);
+    return watch;
+}
+
+void watch_subscribe(struct subscription *subscription, struct kube *kube, const struct watch_spec *spec)
+{
+    json_object *identity = identify(spec);
+    struct watch *shared = map_get(&kube->watches, json_text(identity));
+
+    subscription->watch = shared ? shared : watch_new(kube, identity);
+    list_append(&subscription->watch->subscriptions, &subscription->link, subscription);
+    json_object_put(identity);
+}
+
+void watch_unsubscribe(struct subscription *subscription)
+{
+    struct watch *watch = subscription->watch;
+
+    list_remove(&subscription->link);
+    subscription->watch = NULL;
+    if (!watch || list_first(&watch->subscriptions))
+        return;
+    map_remove(&watch->kube->watches, json_text(watch->identity));
+    stop_requests(watch);
+    timer_free(watch->delay);
+    map_clear(&watch->objects, free);
+    json_object_put(watch->identity);
+    free(watch->resource_version);
+    free(watch->field_selector);
+    free(watch);
+}
+
+static void note_write(struct watch *watch, const char *key, json_object *object)
+{
+    const struct cached *old = map_get(&watch->objects, key);
+    unsigned long long version = cache_version(json_string_at(object, "metadata.resourceVersion"));
+
+    /* Only what is cached already: whether a new object matches the selectors is for the server to say. */
+    if (old && version > old->version && text_equal(old->uid, json_string_at(object, "metadata.uid"))) {
+        json_object *trimmed = cache_trim(object, watch->spec.keep);
+
+        free(map_put(&watch->objects, key, cache_entry_new(trimmed)));
+        json_object_put(trimmed);
+    }
+}
+
+void watches_note_write(struct kube *kube, json_object *object)
+{
+    if (!json_string_at(object, "metadata.name"))
+        return;
+    char *key = cache_key_of(object);
+    MAP_EACH (entry, &kube->watches) {
+        struct watch *watch = entry->value;
+
+        if (text_equal(watch->spec.kind, json_string_at(object, "kind")) &&
+            text_equal(watch->spec.api_version, json_string_at(object, "apiVersion")))
+            note_write(watch, key, object);
+    }
+    free(key);
+}
+
+enum watch_state watch_state(const struct watch *watch)
+{
+    return watch->state;
+}
+
+const struct watch_spec *watch_spec(const struct watch *watch)
+{
+    return &watch->spec;
+}
+
+const struct map *watch_objects(const struct watch *watch)
+{
+    return &watch->objects;
+}

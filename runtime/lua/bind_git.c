@@ -1,0 +1,78 @@
+#include <math.h>
+
+#include "binding.h"
+#include "deployer/repo.h"
+
+#define DEFAULT_TIMEOUT 30.0
+#define LONGEST_TIMEOUT 600.0
+
+static void drop_query(void *query)
+{
+    repo_query_free(query);
+}
+
+static void push_entries(lua_State *L, const struct map *entries)
+{
+    lua_createtable(L, 0, (int)entries->count);
+    MAP_EACH (entry, entries)
+        set_text(L, entry->key, entry->value);
+}
+
+static int answered(lua_State *L, int status, lua_KContext context)
+{
+    const struct repo_answer *answer = repo_answer(task_held());
+    enum repo_verb verb = (enum repo_verb)lua_tointeger(L, lua_upvalueindex(1));
+
+    (void)status, (void)context;
+    if (failed(&answer->failure))
+        return task_let_go(push_failure(L, &answer->failure));
+    if (verb == REPO_READ) {
+        lua_pushlstring(L, buffer_text(&answer->content), answer->content.size);
+    } else if (verb == REPO_LIST) {
+        push_entries(L, &answer->entries);
+    } else {
+        lua_createtable(L, 0, 2);
+        set_text(L, "commit", answer->commit);
+        set_text(L, "ref", answer->ref);
+    }
+    return task_let_go(1);
+}
+
+/* resolve(remote, revision, {fresh}?), read(remote, commit, path) and list(remote, commit, path) */
+static int ask(lua_State *L)
+{
+    struct repo_question question = {.verb = (enum repo_verb)lua_tointeger(L, lua_upvalueindex(1))};
+
+    luaL_checktype(L, 1, LUA_TTABLE);
+    question.revision = check_text(L, 2);
+    if (question.verb == REPO_RESOLVE) {
+        check_optional_table(L, 3);
+        question.fresh = optional_flag(L, 3, "fresh");
+    } else {
+        question.path = check_text(L, 3);
+    }
+    question.remote = (struct repo_remote){
+        .url = required_text(L, 1, "url"),
+        .username = optional_secret(L, 1, "username"),
+        .password = optional_secret(L, 1, "password"),
+        .ca = optional_text(L, 1, "ca"),
+        .proxy = optional_secret(L, 1, "proxy"),
+        .timeout = fmin(optional_number(L, 1, "timeout", DEFAULT_TIMEOUT), LONGEST_TIMEOUT),
+    };
+    struct task *task = task_that_can_wait(L);
+    question.asker = task_scope()->asker;
+    task_hold(task, repo_ask(&question, task_wake, task), drop_query);
+    return task_wait(L, answered);
+}
+
+void bind_git(lua_State *L)
+{
+    static const char *const names[] = {[REPO_RESOLVE] = "resolve", [REPO_READ] = "read", [REPO_LIST] = "list"};
+
+    lua_newtable(L);
+    for (size_t verb = 0; verb < COUNT_OF(names); verb++) {
+        lua_pushinteger(L, (lua_Integer)verb);
+        lua_pushcclosure(L, ask, 1);
+        lua_setfield(L, -2, names[verb]);
+    }
+}

@@ -1,0 +1,180 @@
+/* rt.kube's reads: live, and from the caches of the running controller's watches. */
+#include <string.h>
+
+#include "deployer/text.h"
+#include "kube_binding.h"
+
+#define LARGEST_LIST (64 * MIB)
+
+int kube_get(lua_State *L)
+{
+    return kube_send(L, &(struct kube_request){"GET", .target = check_target(L, 1, true)}, NULL);
+}
+
+/* Pages are kept as compact text, a line for each object, which is many times smaller than their trees. */
+struct listing {
+    struct kube_list *list;
+    struct task *task;
+    json_object *keep;
+    struct buffer lines;
+    struct failure failure;
+};
+
+static void drop_listing(void *argument)
+{
+    struct listing *listing = argument;
+
+    kube_list_free(listing->list);
+    json_object_put(listing->keep);
+    buffer_clear(&listing->lines);
+    free(listing);
+}
+
+static void on_page(void *argument, json_object *items, bool first)
+{
+    struct listing *listing = argument;
+
+    if (first)
+        buffer_clear(&listing->lines);
+    for (size_t i = 0; i < json_length(items); i++) {
+        json_object *trimmed = cache_trim(json_object_array_get_idx(items, i), listing->keep);
+
+        buffer_add_string(&listing->lines, json_text(trimmed));
+        buffer_add_string(&listing->lines, "\n");
+        json_object_put(trimmed);
+    }
+}
+
+static void on_listed(void *argument, const struct failure *failure, const char *resource_version)
+{
+    struct listing *listing = argument;
+
+    (void)resource_version;
+    if (failure)
+        listing->failure = *failure;
+    else if (listing->lines.overflowed)
+        fail(&listing->failure, "TooLarge", "the list is larger than %zu MiB; use a selector or `keep`",
+             LARGEST_LIST / MIB);
+    task_wake(listing->task);
+}
+
+/* `scratch` owns the tree while it is converted. */
+static void push_object_text(lua_State *L, struct scratch *scratch, const char *text, size_t size)
+{
+    struct failure ignored; /* the text is our own */
+
+    json_object_put(scratch->json);
+    json_parse(&scratch->json, text, size, &ignored);
+    push_object(L, scratch->json);
+}
+
+static int listed(lua_State *L, int status, lua_KContext context)
+{
+    struct listing *listing = task_held();
+    struct scratch *scratch = push_scratch(L);
+    lua_Integer count = 0;
+
+    (void)status, (void)context;
+    if (failed(&listing->failure))
+        return task_let_go(push_failure(L, &listing->failure));
+    push_array(L, 0);
+    for (const char *line = buffer_text(&listing->lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+        push_object_text(L, scratch, line, (size_t)(end - line));
+        lua_rawseti(L, -2, ++count);
+    }
+    return task_let_go(1);
+}
+
+int kube_list(lua_State *L)
+{
+    struct kube_list_request request = {.target = check_target(L, 1, false),
+                                        .label_selector = optional_text(L, 1, "labelSelector"),
+                                        .field_selector = optional_text(L, 1, "fieldSelector"),
+                                        .as_user = impersonated_user(L),
+                                        .page = on_page,
+                                        .done = on_listed};
+    json_object *keep = check_paths(L, 1, "keep");
+    struct kube *kube = check_cluster(L);
+    struct task *task = task_that_can_wait(L);
+    struct listing *listing = task_hold(task, mem_zeroed(sizeof *listing), drop_listing);
+
+    *listing = (struct listing){.task = task, .keep = json_object_get(keep), .lines.limit = LARGEST_LIST};
+    request.argument = listing;
+    listing->list = kube_list_start(kube, &request);
+    return task_wait(L, listed);
+}
+
+/* A watch that knows about the target. Another user's reads never come from our caches. */
+static const struct watch *covering_watch(lua_State *L, const struct kube_target *target)
+{
+    const struct task_scope *scope = task_scope();
+
+    for (size_t i = 0; i < scope->subscription_count && !impersonated_user(L); i++) {
+        const struct watch *watch = scope->subscriptions[i].watch;
+        const struct watch_spec *spec = watch_spec(watch);
+
+        if ((watch_state(watch) == WATCH_SYNCED || watch_state(watch) == WATCH_ABSENT) &&
+            text_equal(spec->kind, target->kind) && text_equal(spec->api_version, target->api_version) &&
+            (!spec->namespace || text_equal(spec->namespace, target->namespace)) &&
+            (!spec->name || text_equal(spec->name, target->name)))
+            return watch;
+    }
+    return NULL;
+}
+
+static int push_absent_kind(lua_State *L, const struct kube_target *target)
+{
+    struct failure failure;
+
+    fail_no_such_kind(&failure, target->api_version, target->kind);
+    return push_failure(L, &failure);
+}
+
+int kube_cached(lua_State *L)
+{
+    struct kube_target target = check_target(L, 1, true);
+    const struct watch *watch = covering_watch(L, &target);
+    struct failure failure;
+
+    if (!watch)
+        return kube_get(L);
+    if (watch_state(watch) == WATCH_ABSENT)
+        return push_absent_kind(L, &target);
+    char *key = cache_key(target.namespace, target.name);
+    const struct cached *entry = map_get(watch_objects(watch), key);
+    free(key);
+    if (!entry) {
+        fail(&failure, "NotFound", "%s \"%s\" not found", target.kind, target.name);
+        return push_failure(L, &failure);
+    }
+    push_object_text(L, push_scratch(L), entry->text, strlen(entry->text));
+    return 1;
+}
+
+int kube_cached_list(lua_State *L)
+{
+    struct kube_target target = check_target(L, 1, false);
+    bool selective = optional_text(L, 1, "labelSelector") || optional_text(L, 1, "fieldSelector");
+    const struct watch *watch = selective ? NULL : covering_watch(L, &target);
+
+    if (!watch)
+        return kube_list(L);
+    if (watch_state(watch) == WATCH_ABSENT)
+        return push_absent_kind(L, &target);
+    const struct map *objects = watch_objects(watch);
+    const char *prefix = target.namespace ? lua_pushfstring(L, "%s/", target.namespace) : "";
+    struct scratch *scratch = push_scratch(L);
+    struct map_entry **sorted = scratch->block = map_sorted(objects);
+    lua_Integer count = 0;
+
+    push_array(L, 0);
+    for (size_t i = 0; i < objects->count; i++) {
+        const struct cached *entry = sorted[i]->value;
+
+        if (text_starts_with(sorted[i]->key, prefix)) {
+            push_object_text(L, scratch, entry->text, strlen(entry->text));
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+    return 1;
+}

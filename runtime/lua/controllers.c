@@ -1,0 +1,270 @@
+#include "deployer/controllers.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "deployer/log.h"
+#include "deployer/loop.h"
+#include "deployer/metrics.h"
+#include "deployer/text.h"
+#include "kube_binding.h"
+#include "wiring.h"
+
+#define SHORTEST_REPEAT 0.01
+
+static const struct metric RECONCILES = {.name = "controller_runtime_reconcile_total",
+                                         .help = "Reconciles, by result."};
+static const struct metric ERRORS = {.name = "controller_runtime_reconcile_errors_total",
+                                     .help = "Reconciles that failed."};
+static const struct metric RAISED = {.name = "controller_runtime_reconcile_panics_total",
+                                     .help = "Reconciles that ended in a Lua error."};
+static const struct metric DURATION = {"controller_runtime_reconcile_time_seconds",
+                                       "How long a reconcile took.",
+                                       METRIC_HISTOGRAM,
+                                       {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60}};
+static const struct metric WORKERS = {"controller_runtime_active_workers", "Reconciles under way.", METRIC_GAUGE, {0}};
+static const struct metric MOST_WORKERS = {
+    "controller_runtime_max_concurrent_reconciles", "The most reconciles that may be under way.", METRIC_GAUGE, {0}};
+
+struct controllers {
+    struct map by_name;
+    unsigned most_at_once;
+    bool active;
+};
+
+struct controller {
+    struct controllers *all;
+    char *name;
+    struct queue *queue;
+    struct wiring *wiring; /* NULL once the policy no longer declares it */
+    unsigned running;
+};
+
+struct reconcile {
+    struct controller *controller;
+    struct wiring *wiring;
+    struct queue_item *item;
+    double started_at, after;
+    struct failure failure;
+};
+
+static void free_controller(void *argument)
+{
+    struct controller *controller = argument;
+
+    wiring_release(controller->wiring);
+    queue_free(controller->queue);
+    free(controller->name);
+    free(controller);
+}
+
+static void free_if_unused(struct controller *controller)
+{
+    if (!controller->wiring && !controller->running)
+        free_controller(map_remove(&controller->all->by_name, controller->name));
+}
+
+/* The stack is: the reconcile, then the function's two results. */
+static int reconcile_returned(lua_State *L, int status, lua_KContext context)
+{
+    struct reconcile *reconcile = lua_touserdata(L, 1);
+
+    (void)status, (void)context;
+    if (is_failure(L, 2)) {
+        const char *kind = optional_text(L, 3, "kind");
+
+        fail(&reconcile->failure, kind && *kind ? kind : "Failed", "%s", required_text(L, 3, "message"));
+        reconcile->after = optional_number(L, 3, "after", 0);
+    } else if (lua_isnil(L, 3) && (lua_isnil(L, 2) || lua_istable(L, 2))) {
+        reconcile->after = optional_number(L, 2, "after", INFINITY);
+    } else {
+        return luaL_error(L, "reconcile must return nothing, { after = seconds }, or nil and a failure");
+    }
+    return 0;
+}
+
+static void push_reference(lua_State *L, const struct watch_spec *spec, const char *key)
+{
+    const char *slash = strchr(key, '/');
+
+    lua_createtable(L, 0, 4);
+    set_text(L, "apiVersion", spec->api_version);
+    set_text(L, "kind", spec->kind);
+    set_text(L, "name", slash ? slash + 1 : key);
+    if (slash) {
+        lua_pushlstring(L, key, (size_t)(slash - key));
+        lua_setfield(L, -2, "namespace");
+    }
+}
+
+/* (entry): scratch space is closed only by a return, and should not last through the reconcile. */
+static int push_cached(lua_State *L)
+{
+    struct scratch *scratch = push_scratch(L);
+
+    push_object(L, scratch->json = cache_entry_parse(lua_touserdata(L, 1)));
+    return 1;
+}
+
+static int run_reconcile(lua_State *L)
+{
+    struct reconcile *reconcile = lua_touserdata(L, 1);
+    const struct declaration *declaration = reconcile->wiring->declaration;
+    const struct watch *watch = reconcile->wiring->subscriptions[0].watch;
+    const char *key = queue_item_key(reconcile->item);
+    struct cached *entry = map_get(watch_objects(watch), key);
+
+    if (!entry && (declaration->gone == LUA_REFNIL || watch_state(watch) != WATCH_SYNCED))
+        return 0;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, entry ? declaration->reconcile : declaration->gone);
+    vm_push_primitives(L);
+    if (entry) {
+        lua_pushcfunction(L, push_cached);
+        lua_pushlightuserdata(L, entry);
+        lua_call(L, 1, 1);
+    } else {
+        push_reference(L, watch_spec(watch), key);
+    }
+    lua_callk(L, 2, 2, 0, reconcile_returned);
+    return reconcile_returned(L, LUA_OK, 0);
+}
+
+static const char *give_back(struct reconcile *reconcile, const char *error, const char *traceback)
+{
+    const char *name = reconcile->controller->name, *key = queue_item_key(reconcile->item);
+    const struct failure *failure = &reconcile->failure;
+
+    if (!reconcile->controller->all->active) { /* the process is stopping */
+        queue_finish(reconcile->item);
+        return "requeue";
+    }
+    if (!error && failure_is(failure, "InProgress") && queue_item_is_parked(reconcile->item)) {
+        queue_finish(reconcile->item);
+        return "requeue";
+    }
+    if (!error && !failed(failure)) {
+        queue_repeat_after(reconcile->item, fmax(reconcile->after, SHORTEST_REPEAT));
+        return isfinite(reconcile->after) ? "requeue_after" : "success";
+    }
+    /* A conflict only means that the cache was a step behind. */
+    bool conflict = !error && failure_is(failure, "Conflict");
+    LOG(conflict ? LOG_DEBUG : LOG_ERROR, "reconcile failed", "controller", name, "object", key, "error",
+        error ? error : failure->message, "traceback", traceback);
+    METRIC(&ERRORS, !conflict, "controller", name);
+    METRIC(&RAISED, error != NULL, "controller", name);
+    queue_retry(reconcile->item, error ? 0 : reconcile->after);
+    return conflict ? "requeue" : "error";
+}
+
+static void finish_reconcile(void *argument, const char *error, const char *traceback)
+{
+    struct reconcile *reconcile = argument;
+    struct controller *controller = reconcile->controller;
+
+    METRIC(&RECONCILES, 1, "controller", controller->name, "result", give_back(reconcile, error, traceback));
+    METRIC(&DURATION, clock_steady() - reconcile->started_at, "controller", controller->name);
+    METRIC(&WORKERS, --controller->running, "controller", controller->name);
+    wiring_release(reconcile->wiring);
+    free(reconcile);
+    free_if_unused(controller);
+}
+
+static void dispatch(void *argument)
+{
+    struct controller *controller = argument;
+    struct wiring *wiring = controller->wiring;
+    struct queue_item *item;
+
+    if (!controller->all->active || !wiring || wiring_has(wiring, WATCH_STARTING))
+        return;
+    while (controller->running < controller->all->most_at_once && (item = queue_take(controller->queue))) {
+        struct reconcile *reconcile = mem_zeroed(sizeof *reconcile);
+        struct task_scope scope = {controller->name, queue_item_key(item), queue_item_asker(item),
+                                   wiring->subscriptions, wiring->declaration->watch_count};
+
+        *reconcile = (struct reconcile){controller, wiring, item, clock_steady(), .after = INFINITY};
+        wiring->references++;
+        METRIC(&WORKERS, ++controller->running, "controller", controller->name);
+        task_start(wiring->declaration->vm, &scope, run_reconcile, finish_reconcile, reconcile);
+    }
+}
+
+static struct controller *controller_named(struct controllers *controllers, const char *name)
+{
+    struct controller *controller = map_get(&controllers->by_name, name);
+
+    if (!controller) {
+        map_put(&controllers->by_name, name, controller = mem_zeroed(sizeof *controller));
+        *controller =
+            (struct controller){controllers, mem_string(name), .queue = queue_new(name, dispatch, controller)};
+        METRIC(&MOST_WORKERS, controllers->most_at_once, "controller", name);
+        METRIC(&WORKERS, 0, "controller", name);
+        METRIC(&ERRORS, 0, "controller", name);
+        METRIC(&RAISED, 0, "controller", name);
+    }
+    return controller;
+}
+
+bool controllers_load(struct controllers *controllers, struct vm *vm, struct failure *failure)
+{
+    struct list declarations = {0};
+    struct map retired = {0};
+
+    if (!declarations_read(&declarations, vm, failure))
+        return false;
+    MAP_EACH (entry, &controllers->by_name) {
+        struct controller *controller = entry->value;
+
+        if (controller->wiring) {
+            controller->wiring->queue = NULL;
+            map_put(&retired, entry->key, controller->wiring);
+            controller->wiring = NULL;
+        }
+    }
+    LIST_EACH (link, &declarations) {
+        struct controller *controller = controller_named(controllers, ((struct declaration *)link->owner)->name);
+
+        controller->wiring = wiring_new(link->owner, controller->queue, dispatch, controller);
+    }
+    /* Last, so that a watch that both policies want stays open. */
+    MAP_EACH (entry, &retired) {
+        wiring_release(entry->value);
+        free_if_unused(map_get(&controllers->by_name, entry->key));
+    }
+    map_clear(&retired, NULL);
+    return true;
+}
+
+struct controllers *controllers_new(unsigned most_at_once)
+{
+    struct controllers *controllers = mem_zeroed(sizeof *controllers);
+
+    controllers->most_at_once = most_at_once;
+    return controllers;
+}
+
+void controllers_set_active(struct controllers *controllers, bool active)
+{
+    controllers->active = active;
+    MAP_EACH (entry, &controllers->by_name)
+        dispatch(entry->value);
+}
+
+bool controllers_are_ready(const struct controllers *controllers)
+{
+    MAP_EACH (entry, &controllers->by_name) {
+        const struct wiring *wiring = ((struct controller *)entry->value)->wiring;
+
+        if (wiring &&
+            (wiring_has(wiring, WATCH_STARTING) || watch_state(wiring->subscriptions[0].watch) == WATCH_FAILING))
+            return false;
+    }
+    return controllers->by_name.count > 0;
+}
+
+void controllers_free(struct controllers *controllers)
+{
+    if (controllers)
+        map_clear(&controllers->by_name, free_controller);
+    free(controllers);
+}

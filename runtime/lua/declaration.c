@@ -1,0 +1,142 @@
+#include "declaration.h"
+
+#include "binding.h"
+#include "deployer/text.h"
+
+static int function_reference(lua_State *L, int table, const char *name, bool required)
+{
+    int type = push_field(L, table, name);
+
+    if (type != LUA_TFUNCTION && (required || type != LUA_TNIL))
+        luaL_error(L, "%s must be a function", name);
+    return luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+static void read_wake(lua_State *L, struct declared_watch *watch, int table)
+{
+    if (push_field(L, table, "wake") == LUA_TFUNCTION) {
+        watch->wake = WAKE_BY_FUNCTION;
+        watch->function = luaL_ref(L, LUA_REGISTRYINDEX);
+        return;
+    }
+    const char *wake = lua_tostring(L, -1);
+    watch->wake = text_equal(wake, "owner") ? WAKE_OWNER : text_equal(wake, "all") ? WAKE_ALL : WAKE_NONE;
+    if (watch->wake == WAKE_NONE && !lua_isnil(L, -1))
+        luaL_error(L, "wake must be \"owner\", \"all\" or a function");
+}
+
+/* Reads and pops the table on top of the stack. */
+static void read_watch(lua_State *L, struct declared_watch *watch)
+{
+    struct watch_spec *spec = &watch->spec;
+    int table = lua_gettop(L);
+
+    if (!lua_istable(L, table))
+        luaL_error(L, "a watch must be a table with apiVersion and kind");
+    spec->api_version = mem_string(required_text(L, table, "apiVersion"));
+    spec->kind = mem_string(required_text(L, table, "kind"));
+    spec->namespace = mem_string(optional_flag(L, table, "own_namespace") ? vm_host(task_vm())->namespace
+                                                                          : optional_text(L, table, "namespace"));
+    spec->name = mem_string(optional_text(L, table, "name"));
+    spec->label_selector = mem_string(optional_text(L, table, "labelSelector"));
+    spec->field_selector = mem_string(optional_text(L, table, "fieldSelector"));
+    spec->keep = json_object_get(check_paths(L, table, "keep"));
+    spec->renew = optional_number(L, table, "renew", 0);
+    read_wake(L, watch, table);
+    lua_settop(L, table - 1);
+}
+
+/* (declaration, the controller's table) */
+static int read_controller(lua_State *L)
+{
+    struct declaration *declaration = lua_touserdata(L, 1);
+
+    declaration->reconcile = function_reference(L, 2, "reconcile", true);
+    declaration->gone = function_reference(L, 2, "gone", false);
+    int type = push_field(L, 2, "watches");
+    if (type != LUA_TNIL && (type != LUA_TTABLE || push_field(L, 3, "kind") != LUA_TNIL))
+        return luaL_error(L, "watches must be a list of watches");
+    declaration->watch_count = 1 + (type == LUA_TTABLE ? lua_rawlen(L, 3) : 0);
+    declaration->watches = mem_zeroed(declaration->watch_count * sizeof *declaration->watches);
+    for (size_t i = 0; i < declaration->watch_count; i++) {
+        if (i == 0)
+            push_field(L, 2, "watch");
+        else
+            lua_rawgeti(L, 3, (lua_Integer)i);
+        read_watch(L, &declaration->watches[i]);
+    }
+    declaration->watches[0].wake = WAKE_ITSELF;
+    return 0;
+}
+
+/* Pushes "file:line: " of the controller's reconcile function, the one part of it that has a place. */
+static void push_place(lua_State *L, int controller)
+{
+    lua_Debug place;
+
+    if (push_field(L, controller, "reconcile") == LUA_TFUNCTION && lua_getinfo(L, ">S", &place))
+        lua_pushfstring(L, "%s:%d: ", place.short_src, place.linedefined);
+    else
+        lua_pushliteral(L, "");
+}
+
+static void check_unique(lua_State *L, const struct list *declarations, const char *name, const char *place)
+{
+    LIST_EACH (link, declarations)
+        if (text_equal(((struct declaration *)link->owner)->name, name))
+            luaL_error(L, "%sthere are two controllers named %s", place, name);
+}
+
+static int read_main(lua_State *L)
+{
+    struct list *declarations = lua_touserdata(L, 1);
+
+    vm_push_module(L, "main");
+    if (!is_array(L, 2))
+        return luaL_error(L, "main.lua:1: it must return a list of controllers");
+    for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_settop(L, 2)) {
+        push_place(L, 3);
+        const char *place = lua_tostring(L, -1),
+                   *name = push_field(L, 3, "name") == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+        if (!name)
+            return luaL_error(L, "%sa controller must be a table with a name", place);
+        check_unique(L, declarations, name, place);
+
+        struct declaration *declaration = mem_zeroed(sizeof *declaration);
+        *declaration = (struct declaration){.vm = vm_retain(task_vm()), .name = mem_string(name)};
+        list_append(declarations, &declaration->link, declaration);
+        lua_pushcfunction(L, read_controller);
+        lua_pushlightuserdata(L, declaration);
+        lua_pushvalue(L, 3);
+        if (lua_pcall(L, 2, 0, 0) != LUA_OK)
+            return luaL_error(L, "%scontroller %s: %s", place, name, lua_tostring(L, -1));
+    }
+    return 0;
+}
+
+bool declarations_read(struct list *declarations, struct vm *vm, struct failure *failure)
+{
+    if (task_run(vm, &(struct task_scope){0}, read_main, declarations, failure))
+        return true;
+    LIST_EACH (link, declarations)
+        declaration_free(link->owner);
+    return false;
+}
+
+void declaration_free(struct declaration *declaration)
+{
+    for (size_t i = 0; i < declaration->watch_count; i++) {
+        struct watch_spec *spec = &declaration->watches[i].spec;
+        const char *strings[] = {spec->api_version, spec->kind,           spec->namespace,
+                                 spec->name,        spec->label_selector, spec->field_selector};
+
+        for (size_t j = 0; j < COUNT_OF(strings); j++)
+            free((char *)strings[j]);
+        json_object_put(spec->keep);
+    }
+    list_remove(&declaration->link);
+    vm_release(declaration->vm); /* the references go with it */
+    free(declaration->watches);
+    free(declaration->name);
+    free(declaration);
+}

@@ -1,0 +1,26 @@
+/* A controller as policy declares it, read and checked with no cluster. */
+#pragma once
+
+#include "deployer/vm.h"
+#include "deployer/watch.h"
+
+enum wake { WAKE_NONE, WAKE_ITSELF, WAKE_OWNER, WAKE_ALL, WAKE_BY_FUNCTION };
+
+struct declared_watch {
+    struct watch_spec spec; /* it owns its fields */
+    enum wake wake;
+    int function; /* a registry reference */
+};
+
+struct declaration {
+    struct link link;
+    struct vm *vm;
+    char *name;
+    int reconcile, gone;            /* registry references; gone may be LUA_REFNIL */
+    struct declared_watch *watches; /* the controller's own kind is first */
+    size_t watch_count;
+};
+
+/* Appends what the module `main` declares. On failure the list is left empty. */
+bool declarations_read(struct list *declarations, struct vm *vm, struct failure *failure);
+void declaration_free(struct declaration *declaration);

@@ -1,0 +1,87 @@
+#include "deployer/scripts.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "deployer/file.h"
+
+#define LARGEST_FILE MIB
+#define MOST_FILES 1000
+#define DEEPEST_FOLDER 8
+
+bool scripts_add(struct scripts *scripts, const char *origin, const char *text, size_t size, struct failure *failure)
+{
+    char *name = mem_string(origin);
+
+    for (char *slash = name; (slash = strchr(slash, '/'));)
+        *slash = '.';
+    const struct script *twin = map_get(&scripts->files, name);
+    if (twin) {
+        fail(failure, "Invalid", "%s:1: %s has the same name; keep one", origin, twin->origin);
+    } else if (scripts->files.count >= MOST_FILES) {
+        fail(failure, "TooLarge", "a policy has at most %d files", MOST_FILES);
+    } else {
+        struct script *script = mem_zeroed(sizeof *script);
+
+        script->origin = mem_string(origin);
+        buffer_add(&script->text, text, size);
+        map_put(&scripts->files, name, script);
+    }
+    free(name);
+    return !failed(failure);
+}
+
+static bool add_path(struct scripts *scripts, const char *path, size_t root_size, int depth, struct failure *failure);
+
+static bool add_entries(struct scripts *scripts, const char *path, size_t root_size, int depth, struct failure *failure)
+{
+    DIR *folder = opendir(path);
+
+    if (!folder)
+        return fail(failure, "Unreadable", "cannot open %s: %m", path);
+    for (struct dirent *entry; !failed(failure) && (entry = readdir(folder));) {
+        char *inner = mem_format("%s/%s", path, entry->d_name);
+
+        if (entry->d_name[0] != '.')
+            add_path(scripts, inner, root_size, depth + 1, failure);
+        free(inner);
+    }
+    closedir(folder);
+    return !failed(failure);
+}
+
+static bool add_path(struct scripts *scripts, const char *path, size_t root_size, int depth, struct failure *failure)
+{
+    struct buffer text = {.limit = LARGEST_FILE};
+    struct stat status;
+
+    if (stat(path, &status) < 0) /* a dangling link, as editors and the kubelet leave */
+        return true;
+    if (S_ISDIR(status.st_mode))
+        return depth < DEEPEST_FOLDER ? add_entries(scripts, path, root_size, depth, failure)
+                                      : fail(failure, "TooLarge", "%s is nested too deeply", path);
+    if (S_ISREG(status.st_mode) && file_read(&text, path, failure))
+        scripts_add(scripts, path + root_size + 1, buffer_text(&text), text.size, failure);
+    buffer_clear(&text);
+    return !failed(failure);
+}
+
+bool scripts_add_folder(struct scripts *scripts, const char *folder, struct failure *failure)
+{
+    return add_entries(scripts, folder, strlen(folder), 0, failure);
+}
+
+static void free_script(void *argument)
+{
+    struct script *script = argument;
+
+    buffer_clear(&script->text);
+    free(script->origin);
+    free(script);
+}
+
+void scripts_clear(struct scripts *scripts)
+{
+    map_clear(&scripts->files, free_script);
+}

@@ -1,0 +1,262 @@
+#include "deployer/task.h"
+
+#include <lauxlib.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "deployer/loop.h"
+
+#define TICKS_PER_SECOND 50
+#define CPU_SECONDS 1
+#define LONGEST_TASK 900.0
+
+struct task {
+    struct link link;
+    struct vm *vm;
+    lua_State *thread;
+    int thread_reference, arguments;
+    struct task_scope scope;
+    struct asker patient_asker;
+    volatile sig_atomic_t ticks;
+    bool forgiven;
+
+    void *operation;
+    void (*drop)(void *);
+    struct timer *wake, *deadline; /* NULL if the task cannot wait */
+    void (*done)(void *, const char *, const char *);
+    void *argument;
+};
+
+static struct task *volatile running;
+static struct list waiting_tasks;
+
+/* It stays set and fires at every instruction, so a pcall that catches the error gains nothing. */
+static void out_of_time(lua_State *L, lua_Debug *where)
+{
+    lua_getinfo(L, "Sl", where);
+    lua_pushfstring(L, "%s:%d: used more than %d s of processor time", where->short_src, where->currentline,
+                    CPU_SECONDS);
+    lua_error(L);
+}
+
+static void on_tick(int signal)
+{
+    struct task *task = running;
+
+    (void)signal;
+    if (task && ++task->ticks > CPU_SECONDS * TICKS_PER_SECOND)
+        lua_sethook(task->thread, out_of_time, LUA_MASKCOUNT, 1); /* Lua allows this in a signal handler */
+}
+
+/* Sampling costs policy nothing, where a standing hook would slow every instruction. */
+static void start_ticking(void)
+{
+    static bool started;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM, ._sigev_un._tid = gettid()};
+    struct timespec tick = {.tv_nsec = 1000000000 / TICKS_PER_SECOND};
+    timer_t timer;
+
+    if (started)
+        return;
+    started = true;
+    sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
+    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0)
+        timer_settime(timer, 0, &(struct itimerspec){tick, tick}, NULL);
+}
+
+static void prepare(struct task *task, struct vm *vm, const struct task_scope *scope, lua_CFunction body,
+                    void *argument)
+{
+    lua_State *L = vm_state(vm);
+
+    start_ticking();
+    *task = (struct task){.vm = vm_retain(vm), .scope = *scope, .arguments = 1, .argument = argument};
+    task->patient_asker.asked_at = clock_steady();
+    if (!scope->asker)
+        task->scope.asker = &task->patient_asker;
+    lua_checkstack(L, 3);
+    task->thread = lua_newthread(L); /* never reused: after an error in a hook, a thread fires no more hooks */
+    task->thread_reference = luaL_ref(L, LUA_REGISTRYINDEX);
+    lua_pushcfunction(task->thread, body);
+    lua_pushlightuserdata(task->thread, argument);
+}
+
+static void dismantle(struct task *task)
+{
+    task_hold(task, NULL, NULL);
+    luaL_unref(vm_state(task->vm), LUA_REGISTRYINDEX, task->thread_reference);
+    vm_release(task->vm);
+}
+
+static int step(struct task *task)
+{
+    struct task *outer = running;
+    int results;
+
+    running = task;
+    vm_limit_memory(task->vm, true);
+    int status = lua_resume(task->thread, NULL, task->arguments, &results);
+    vm_limit_memory(task->vm, outer && outer->vm == task->vm);
+    running = outer;
+    task->arguments = 0;
+    return status;
+}
+
+/* Calls no metamethod, which would be policy running outside any limit. */
+static const char *error_text(lua_State *L)
+{
+    if (lua_istable(L, -1) && lua_checkstack(L, 1)) {
+        lua_pushliteral(L, "message");
+        lua_rawget(L, -2);
+    }
+    return lua_isstring(L, -1) ? lua_tostring(L, -1) : "an error that is not text was raised";
+}
+
+bool task_run(struct vm *vm, const struct task_scope *scope, lua_CFunction body, void *argument,
+              struct failure *failure)
+{
+    struct task task;
+
+    prepare(&task, vm, scope, body, argument);
+    bool succeeded = step(&task) == LUA_OK || fail(failure, "PolicyError", "%s", error_text(task.thread));
+    dismantle(&task);
+    return succeeded;
+}
+
+static void end(struct task *task, const char *error)
+{
+    struct task ended = *task;
+    char *message = mem_string(error), *traceback = NULL;
+
+    if (error) {
+        lua_State *L = vm_state(task->vm);
+
+        lua_checkstack(L, LUA_MINSTACK);
+        luaL_traceback(L, task->thread, NULL, 0);
+        traceback = mem_string(lua_tostring(L, -1));
+        lua_pop(L, 1);
+    }
+    list_remove(&task->link);
+    timer_free(task->wake);
+    timer_free(task->deadline);
+    dismantle(task);
+    free(task);
+    ended.done(ended.argument, message, traceback);
+    free(message);
+    free(traceback);
+}
+
+static void resume(void *argument)
+{
+    struct task *task = argument;
+    int status = step(task);
+
+    if (status != LUA_YIELD)
+        end(task, status == LUA_OK ? NULL : error_text(task->thread));
+}
+
+static void expire(void *task)
+{
+    end(task, "the call has waited for too long");
+}
+
+struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunction body,
+                        void (*done)(void *, const char *, const char *), void *argument)
+{
+    struct task *task = mem_zeroed(sizeof *task);
+
+    vm_limit_memory(vm, false); /* another task may be the caller */
+    prepare(task, vm, scope, body, argument);
+    vm_limit_memory(vm, running && running->vm == vm);
+    task->done = done;
+    task->wake = timer_new(resume, task);
+    task->deadline = timer_new(expire, task);
+    list_append(&waiting_tasks, &task->link, task);
+    timer_start(task->deadline, LONGEST_TASK);
+    task_wake(task);
+    return task;
+}
+
+void tasks_stop(void)
+{
+    struct task *task;
+
+    while ((task = list_first(&waiting_tasks)))
+        end(task, "stopped");
+}
+
+bool tasks_are_running(void)
+{
+    return list_first(&waiting_tasks) != NULL;
+}
+
+const struct task_scope *task_scope(void)
+{
+    static const struct task_scope none;
+
+    return running ? &running->scope : &none;
+}
+
+struct vm *task_vm(void)
+{
+    return running ? running->vm : NULL;
+}
+
+struct task *task_that_can_wait(lua_State *L)
+{
+    if (!running || running->thread != L || !running->wake || !lua_isyieldable(L))
+        luaL_error(L, "this call waits, which it cannot do while a module loads or inside a callback");
+    return running;
+}
+
+void *task_hold(struct task *task, void *operation, void (*drop)(void *))
+{
+    if (task->operation)
+        task->drop(task->operation);
+    task->drop = drop;
+    return task->operation = operation;
+}
+
+int task_wait(lua_State *L, lua_KFunction resumed)
+{
+    return lua_yieldk(L, 0, 0, resumed);
+}
+
+void task_wake(void *task)
+{
+    timer_start(((struct task *)task)->wake, 0);
+}
+
+void *task_held(void)
+{
+    return running->operation;
+}
+
+int task_let_go(int results)
+{
+    task_hold(running, NULL, NULL);
+    return results;
+}
+
+static int guard_returned(lua_State *L, int status, lua_KContext context)
+{
+    bool succeeded = status == LUA_OK || status == LUA_YIELD;
+
+    (void)context;
+    if (!succeeded && running && running->thread == L && lua_gethook(L) == out_of_time && !running->forgiven) {
+        running->forgiven = true; /* once, so that the caller can report it */
+        running->ticks = 0;
+        lua_sethook(L, NULL, 0, 0);
+    }
+    luaL_checkstack(L, 1, NULL);
+    lua_pushboolean(L, succeeded);
+    lua_insert(L, 1);
+    return lua_gettop(L);
+}
+
+int task_guard(lua_State *L)
+{
+    luaL_checkany(L, 1);
+    return guard_returned(L, lua_pcallk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, 0, guard_returned), 0);
+}

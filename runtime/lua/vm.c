@@ -1,0 +1,137 @@
+#include "deployer/vm.h"
+
+#include <lualib.h>
+
+#include "binding.h"
+#include "sandbox.h"
+
+#define MEMORY_LIMIT (128 * MIB)
+#define PRIMITIVES_KEY "deployer.rt"
+#define REQUIRE_KEY "deployer.require"
+
+struct vm {
+    lua_State *state;
+    const struct host *host;
+    unsigned references;
+    size_t used;
+    bool limited;
+};
+
+static void *allocate(void *argument, void *block, size_t old_size, size_t size)
+{
+    struct vm *vm = argument;
+
+    if (!block)
+        old_size = 0; /* it holds a type then */
+    if (!size) {
+        vm->used -= old_size;
+        free(block);
+        return NULL;
+    }
+    if (vm->limited && size > old_size && (size > MEMORY_LIMIT || vm->used - old_size + size > MEMORY_LIMIT))
+        return NULL;
+    vm->used += size - old_size;
+    return mem_resize(block, size);
+}
+
+static void build_primitives(lua_State *L, const struct host *host)
+{
+    static const struct {
+        const char *name;
+        void (*push)(lua_State *);
+    } bindings[] = {{"backoff", bind_backoff}, {"git", bind_git},   {"hash", bind_hash}, {"http", bind_http},
+                    {"json", bind_json},       {"kube", bind_kube}, {"log", bind_log},   {"metrics", bind_metrics},
+                    {"secret", bind_secret},   {"time", bind_time}, {"yaml", bind_yaml}};
+
+    lua_newtable(L);
+    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
+        bindings[i].push(L);
+        lua_setfield(L, -2, bindings[i].name);
+    }
+    lua_pushstring(L, host->namespace);
+    lua_setfield(L, -2, "namespace");
+    lua_pushcfunction(L, task_guard);
+    lua_setfield(L, -2, "guard");
+    lua_setfield(L, LUA_REGISTRYINDEX, PRIMITIVES_KEY);
+}
+
+struct vm *vm_attach(lua_State *L, const struct host *host)
+{
+    void *attached;
+
+    if (lua_getallocf(L, &attached) == allocate)
+        return attached;
+    struct vm *vm = mem_zeroed(sizeof *vm);
+    *vm = (struct vm){.host = host, .references = 1};
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    vm->state = lua_tothread(L, -1);
+    lua_pop(L, 1);
+    vm->used = (size_t)lua_gc(L, LUA_GCCOUNT) * KIB + (size_t)lua_gc(L, LUA_GCCOUNTB);
+    lua_setallocf(L, allocate, vm);
+    sandbox_prepare(L);
+    build_primitives(L, host);
+    return vm;
+}
+
+struct vm *vm_new(const struct host *host, const struct scripts *bundled, const struct scripts *site)
+{
+    lua_State *L = luaL_newstate();
+    struct vm *vm = vm_attach(L, host);
+
+    sandbox_push_require(L, bundled, site);
+    vm_set_require(L);
+    return vm;
+}
+
+void vm_set_require(lua_State *L)
+{
+    lua_setfield(L, LUA_REGISTRYINDEX, REQUIRE_KEY);
+}
+
+struct vm *vm_retain(struct vm *vm)
+{
+    vm->references++;
+    return vm;
+}
+
+void vm_release(struct vm *vm)
+{
+    if (vm && --vm->references == 0) {
+        lua_close(vm->state);
+        free(vm);
+    }
+}
+
+lua_State *vm_state(const struct vm *vm)
+{
+    return vm->state;
+}
+
+const struct host *vm_host(const struct vm *vm)
+{
+    return vm->host;
+}
+
+void vm_limit_memory(struct vm *vm, bool limited)
+{
+    vm->limited = limited;
+}
+
+bool vm_is_crowded(struct vm *vm)
+{
+    if (vm->used > MEMORY_LIMIT / 4)
+        lua_gc(vm->state, LUA_GCCOLLECT);
+    return vm->used > MEMORY_LIMIT / 4;
+}
+
+void vm_push_primitives(lua_State *L)
+{
+    lua_getfield(L, LUA_REGISTRYINDEX, PRIMITIVES_KEY);
+}
+
+void vm_push_module(lua_State *L, const char *name)
+{
+    lua_getfield(L, LUA_REGISTRYINDEX, REQUIRE_KEY);
+    lua_pushstring(L, name);
+    lua_call(L, 1, 1);
+}

@@ -1,0 +1,150 @@
+#include "wiring.h"
+
+#include <string.h>
+
+#include "deployer/log.h"
+#include "deployer/text.h"
+#include "kube_binding.h"
+
+struct wire {
+    struct wiring *wiring;
+    const struct declared_watch *watch;
+};
+
+struct change {
+    const struct wire *wire;
+    json_object *object;
+};
+
+static void wake_all(const struct wiring *wiring)
+{
+    const struct map *objects = watch_objects(wiring->subscriptions[0].watch);
+    struct map_entry **sorted = map_sorted(objects);
+
+    for (size_t i = 0; i < objects->count; i++)
+        queue_add(wiring->queue, sorted[i]->key);
+    free(sorted);
+}
+
+static void wake(const struct wiring *wiring, const char *namespace, const char *name)
+{
+    char *key = cache_key(namespace, name);
+
+    queue_add(wiring->queue, key);
+    free(key);
+}
+
+static void wake_owners(const struct wiring *wiring, json_object *object)
+{
+    const struct watch_spec *own = &wiring->declaration->watches[0].spec;
+    json_object *owners = json_at(object, "metadata.ownerReferences");
+
+    for (size_t i = 0; i < json_length(owners); i++) {
+        json_object *owner = json_object_array_get_idx(owners, i);
+        const char *name = json_string_at(owner, "name");
+
+        if (!name || !text_equal(json_string_at(owner, "kind"), own->kind) ||
+            !text_equal(json_string_at(owner, "apiVersion"), own->api_version))
+            continue;
+        bool cluster_scoped = map_get(watch_objects(wiring->subscriptions[0].watch), name) != NULL;
+        wake(wiring, cluster_scoped ? NULL : json_string_at(object, "metadata.namespace"), name);
+    }
+}
+
+static int wake_by_function(lua_State *L)
+{
+    const struct change *change = lua_touserdata(L, 1);
+
+    lua_rawgeti(L, LUA_REGISTRYINDEX, change->wire->watch->function);
+    vm_push_primitives(L);
+    push_object(L, change->object);
+    lua_call(L, 2, 1);
+    if (!lua_isnil(L, 2) && (!lua_istable(L, 2) || push_field(L, 2, "name") != LUA_TNIL))
+        return luaL_error(L, "wake must return a list of { namespace, name }, or nothing");
+    for (lua_Integer i = 1; lua_settop(L, 2), lua_istable(L, 2) && lua_rawgeti(L, 2, i) != LUA_TNIL; i++)
+        wake(change->wire->wiring, optional_text(L, 3, "namespace"), required_text(L, 3, "name"));
+    return 0;
+}
+
+static void ask_policy(const struct wire *wire, const char *key, json_object *object)
+{
+    const struct declaration *declaration = wire->wiring->declaration;
+    struct task_scope scope = {declaration->name, key, NULL, wire->wiring->subscriptions, declaration->watch_count};
+    struct failure failure;
+
+    if (!task_run(declaration->vm, &scope, wake_by_function, &(struct change){wire, object}, &failure))
+        LOG(LOG_ERROR, "a wake function failed", "controller", declaration->name, "object", key, "error",
+            failure.message);
+}
+
+static void on_change(void *argument, const char *key, json_object *object)
+{
+    const struct wire *wire = argument;
+    enum wake rule = wire->wiring->queue ? wire->watch->wake : WAKE_NONE;
+
+    if (rule == WAKE_ITSELF)
+        queue_add(wire->wiring->queue, key);
+    else if (rule == WAKE_OWNER)
+        wake_owners(wire->wiring, object);
+    else if (rule == WAKE_ALL)
+        wake_all(wire->wiring);
+    else if (rule == WAKE_BY_FUNCTION)
+        ask_policy(wire, key, object);
+}
+
+static void on_state_change(void *argument)
+{
+    const struct wire *wire = argument;
+    struct wiring *wiring = wire->wiring;
+
+    if (!wiring->queue)
+        return;
+    /* A kind that has just been installed may be what any of the objects was waiting for. */
+    if (watch_state(wiring->subscriptions[wire - wiring->wires].watch) == WATCH_SYNCED)
+        wake_all(wiring);
+    wiring->state_changed(wiring->argument);
+}
+
+struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, void (*state_changed)(void *),
+                          void *argument)
+{
+    struct wiring *wiring = mem_zeroed(sizeof *wiring);
+    size_t count = declaration->watch_count;
+
+    list_remove(&declaration->link);
+    *wiring = (struct wiring){declaration,
+                              mem_zeroed(count * sizeof(struct subscription)),
+                              mem_zeroed(count * sizeof(struct wire)),
+                              queue,
+                              state_changed,
+                              argument,
+                              1};
+    for (size_t i = 0; i < count; i++) {
+        wiring->wires[i] = (struct wire){wiring, &declaration->watches[i]};
+        wiring->subscriptions[i] = (struct subscription){
+            .changed = on_change, .state_changed = on_state_change, .argument = &wiring->wires[i]};
+        watch_subscribe(&wiring->subscriptions[i], vm_host(declaration->vm)->kube, &declaration->watches[i].spec);
+    }
+    wake_all(wiring);
+    return wiring;
+}
+
+void wiring_release(struct wiring *wiring)
+{
+    if (!wiring || --wiring->references > 0)
+        return;
+    for (size_t i = 0; i < wiring->declaration->watch_count; i++)
+        watch_unsubscribe(&wiring->subscriptions[i]);
+    declaration_free(wiring->declaration);
+    free(wiring->subscriptions);
+    free(wiring->wires);
+    free(wiring);
+}
+
+bool wiring_has(const struct wiring *wiring, enum watch_state state)
+{
+    for (size_t i = 0; i < wiring->declaration->watch_count; i++)
+        if (watch_state(wiring->subscriptions[i].watch) == state)
+            return true;
+    return false;
+}

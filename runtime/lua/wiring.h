@@ -1,0 +1,22 @@
+/* One declaration's watches, feeding one queue. Counted references: a reconcile keeps the wiring it began with. */
+#pragma once
+
+#include "declaration.h"
+#include "deployer/queue.h"
+
+struct wiring {
+    struct declaration *declaration;
+    struct subscription *subscriptions; /* one for each declared watch */
+    struct wire *wires;
+    struct queue *queue; /* NULL once a newer wiring feeds it */
+    void (*state_changed)(void *);
+    void *argument;
+    unsigned references;
+};
+
+/* Takes over the declaration, and queues every object that is known already. */
+struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, void (*state_changed)(void *),
+                          void *argument);
+void wiring_release(struct wiring *wiring);
+/* Whether any of its watches is in that state. */
+bool wiring_has(const struct wiring *wiring, enum watch_state state);

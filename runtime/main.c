@@ -1,0 +1,47 @@
+#include <libgen.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "deployer/operator.h"
+
+/* The layout is the same in the build folder and when installed: the scripts lie beside the program's folder. */
+static bool read_bundled_scripts(struct scripts *scripts, struct failure *failure)
+{
+    static const char *const places[] = {"../share/itz-deployer/scripts", "scripts"};
+    char *program = realpath("/proc/self/exe", NULL);
+    const char *home = program ? dirname(program) : ".";
+    bool found = false;
+
+    for (size_t i = 0; i < COUNT_OF(places) && !found; i++) {
+        char *folder = mem_format("%s/%s", home, places[i]);
+
+        if ((found = access(folder, F_OK) == 0))
+            scripts_add_folder(scripts, folder, failure);
+        free(folder);
+    }
+    if (!found)
+        fail(failure, "NotFound", "the bundled scripts are missing from %s/%s", home, places[0]);
+    free(program);
+    return !failed(failure);
+}
+
+int main(int count, char **arguments)
+{
+    struct failure failure = {0};
+    struct scripts bundled = {0};
+    struct flags flags;
+
+    if (!flags_parse(&flags, count, arguments, &failure)) {
+        fprintf(stderr, "itz-deployer: %s\nTry itz-deployer --help.\n", failure.message);
+        return 2;
+    }
+    log_configure(flags.log);
+    if (flags.help)
+        flags_print_usage();
+    else if (flags.version)
+        puts("itz-deployer " DEPLOYER_VERSION);
+    else if (!read_bundled_scripts(&bundled, &failure) || !operator_run(&flags, &bundled, &failure))
+        LOG(LOG_ERROR, failure.message, NULL);
+    scripts_clear(&bundled);
+    return failed(&failure);
+}

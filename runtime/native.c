@@ -1,0 +1,65 @@
+/* The module `deployer.native`: the runtime's own codecs, secrets and sandbox, for the mock kit under plain Lua. */
+#include <string.h>
+
+#include "lua/binding.h"
+#include "lua/sandbox.h"
+
+/* (bundled folder, site folder?, {name = text}?) -> require | nil, Failure */
+static int sandbox(lua_State *L)
+{
+    const char *bundled_folder = check_text(L, 1), *site_folder = lua_isnoneornil(L, 2) ? NULL : check_text(L, 2);
+    struct scripts bundled = {0}, site = {0};
+    struct failure failure = {0};
+
+    check_optional_table(L, 3);
+    const char **files = push_pairs(L, 3, false);
+    if (scripts_add_folder(&bundled, bundled_folder, &failure) && site_folder)
+        scripts_add_folder(&site, site_folder, &failure);
+    for (; files[0] && !failed(&failure); files += 2)
+        scripts_add(&site, files[0], files[1], strlen(files[1]), &failure);
+    if (!failed(&failure))
+        sandbox_push_require(L, &bundled, &site);
+    scripts_clear(&bundled);
+    scripts_clear(&site);
+    return failed(&failure) ? push_failure(L, &failure) : 1;
+}
+
+static int run_call(lua_State *L)
+{
+    lua_State *caller = lua_touserdata(L, 1);
+    int count = lua_gettop(caller);
+
+    luaL_checkstack(L, count, NULL);
+    lua_xmove(caller, L, count);
+    lua_call(L, count - 1, LUA_MULTRET);
+    count = lua_gettop(L) - 1;
+    if (!lua_checkstack(caller, count))
+        return luaL_error(L, "too many results");
+    lua_xmove(L, caller, count);
+    return 0;
+}
+
+/* (function, ...): calls it within the operator's limits on processor time and memory. */
+static int call(lua_State *L)
+{
+    struct failure failure;
+
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    if (task_run(lua_touserdata(L, lua_upvalueindex(1)), &(struct task_scope){0}, run_call, L, &failure))
+        return lua_gettop(L);
+    lua_pushstring(L, failure.message);
+    return lua_error(L);
+}
+
+__attribute__((visibility("default"))) int luaopen_deployer_native(lua_State *L)
+{
+    static const struct host host = {.namespace = "itz-deployer"};
+    static const luaL_Reg functions[] = {{"call", call}, {"sandbox", sandbox}, {NULL, NULL}};
+
+    luaL_newlibtable(L, functions);
+    lua_pushlightuserdata(L, vm_attach(L, &host));
+    luaL_setfuncs(L, functions, 1);
+    vm_push_primitives(L);
+    lua_setfield(L, -2, "rt");
+    return 1;
+}

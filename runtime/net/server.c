@@ -1,0 +1,157 @@
+#include "deployer/server.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <netdb.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+#include <strings.h>
+
+#include "deployer/loop.h"
+
+#define TIMEOUT_SECONDS 10
+#define LARGEST_HEADERS (32 * KIB)
+#define CERTIFICATE_SECONDS (10L * 365 * 86400)
+
+struct server {
+    struct server_options options;
+    struct evhttp *http;
+    SSL_CTX *tls;
+};
+
+static bool sign_own_certificate(SSL_CTX *tls)
+{
+    EVP_PKEY *key = EVP_EC_gen("P-256");
+    X509 *certificate = X509_new();
+    X509_NAME *name = X509_get_subject_name(certificate);
+
+    ASN1_INTEGER_set(X509_get_serialNumber(certificate), (long)clock_unix());
+    X509_gmtime_adj(X509_getm_notBefore(certificate), -3600);
+    X509_gmtime_adj(X509_getm_notAfter(certificate), CERTIFICATE_SECONDS);
+    X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)"localhost", -1, -1, 0);
+    bool usable = X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key) &&
+                  X509_sign(certificate, key, EVP_sha256()) && SSL_CTX_use_certificate(tls, certificate) &&
+                  SSL_CTX_use_PrivateKey(tls, key);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
+    return usable;
+}
+
+/* Keeps the old certificate if the files are unusable, as they are in the middle of a rotation. */
+static bool load_certificate(struct server *server)
+{
+    const struct server_options *options = &server->options;
+    SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
+    bool usable = options->certificate_file
+                      ? SSL_CTX_use_certificate_chain_file(tls, options->certificate_file) &&
+                            SSL_CTX_use_PrivateKey_file(tls, options->key_file, SSL_FILETYPE_PEM) &&
+                            SSL_CTX_check_private_key(tls)
+                      : sign_own_certificate(tls);
+
+    SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
+    SSL_CTX_free(usable ? server->tls : tls);
+    if (usable)
+        server->tls = tls;
+    ERR_clear_error(); /* libcurl shares this thread's queue of errors */
+    return usable;
+}
+
+static struct bufferevent *accept_tls(struct event_base *base, void *argument)
+{
+    struct server *server = argument;
+
+    if (server->options.certificate_file)
+        load_certificate(server);
+    return bufferevent_openssl_socket_new(base, -1, SSL_new(server->tls), BUFFEREVENT_SSL_ACCEPTING,
+                                          BEV_OPT_CLOSE_ON_FREE);
+}
+
+static void on_request(struct evhttp_request *request, void *argument)
+{
+    const struct server *server = argument;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const char *authorization = evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+    const char *bearer = authorization && strncasecmp(authorization, "Bearer ", 7) == 0 ? authorization + 7 : NULL;
+
+    server->options.handle(server->options.argument, request, path ? path : "", bearer);
+}
+
+void server_reply(struct evhttp_request *request, int status, const char *text)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+                      "text/plain; version=0.0.4; charset=utf-8");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static struct evconnlistener *listen_at(const char *host, const char *port)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+
+    if (getaddrinfo(host, port, &hints, &found) != 0)
+        return NULL;
+    struct evconnlistener *listener = evconnlistener_new_bind(
+        loop_base(), NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, -1, found->ai_addr,
+        (int)found->ai_addrlen);
+    freeaddrinfo(found);
+    return listener;
+}
+
+static struct evconnlistener *listen_on(const char *address, struct failure *failure)
+{
+    const char *colon = strrchr(address, ':');
+
+    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")] || strtol(colon + 1, NULL, 10) > 65535) {
+        fail(failure, "Invalid", "\"%s\" is not an address such as :8081 or 127.0.0.1:8081", address);
+        return NULL;
+    }
+    size_t brackets = *address == '[' && colon > address + 1;
+    char *host = mem_copy(address + brackets, (size_t)(colon - address) - 2 * brackets);
+    struct evconnlistener *listener = listen_at(*host ? host : "::", colon + 1);
+    if (!listener && !*host) /* a machine without IPv6 */
+        listener = listen_at("0.0.0.0", colon + 1);
+    if (!listener)
+        fail(failure, "Unavailable", "cannot listen on %s: %m", address);
+    free(host);
+    return listener;
+}
+
+struct server *server_new(const struct server_options *options, struct failure *failure)
+{
+    struct server *server = mem_zeroed(sizeof *server);
+    struct evconnlistener *listener = NULL;
+
+    *server = (struct server){.options = *options, .http = evhttp_new(loop_base())};
+    if (options->tls && !load_certificate(server))
+        fail(failure, "Invalid", "cannot use the certificate %s",
+             options->certificate_file ? options->certificate_file : "");
+    else
+        listener = listen_on(options->address, failure);
+    if (!listener) {
+        server_free(server);
+        return NULL;
+    }
+    evhttp_bind_listener(server->http, listener);
+    evhttp_set_timeout(server->http, TIMEOUT_SECONDS);
+    evhttp_set_max_headers_size(server->http, LARGEST_HEADERS);
+    evhttp_set_max_body_size(server->http, 0);
+    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_gencb(server->http, on_request, server);
+    if (options->tls)
+        evhttp_set_bevcb(server->http, accept_tls, server);
+    return server;
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    evhttp_free(server->http);
+    SSL_CTX_free(server->tls);
+    free(server);
+}

@@ -1,0 +1,122 @@
+#include "deployer/transfer.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define CONNECT_TIMEOUT 10.0
+#define HOST_SIZE 300
+
+static void set_pem(CURL *handle, CURLoption option, const char *pem)
+{
+    if (pem) {
+        struct curl_blob blob = {(void *)pem, strlen(pem), CURL_BLOB_COPY};
+
+        curl_easy_setopt(handle, option, &blob);
+    }
+}
+
+CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char detail[CURL_ERROR_SIZE])
+{
+    CURL *handle = curl_easy_init();
+
+    curl_easy_setopt(handle, CURLOPT_URL, url);
+    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail);
+    curl_easy_setopt(handle, CURLOPT_USERAGENT, "itz-deployer/" DEPLOYER_VERSION);
+    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); /* never wait for a stuck name lookup */
+    /* With HTTP/2, one dead connection would take every request with it. */
+    curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)ceil(timeout * 1000));
+    curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)ceil(fmin(timeout, CONNECT_TIMEOUT) * 1000));
+    curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, 15L);
+    curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, 5L);
+    curl_easy_setopt(handle, CURLOPT_PROXY, route->proxy);
+    curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, route->insecure ? 0L : 1L);
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, route->insecure ? 0L : 2L);
+    set_pem(handle, CURLOPT_CAINFO_BLOB, route->ca); /* replaces the system's file, but not its folder */
+    set_pem(handle, CURLOPT_PROXY_CAINFO_BLOB, route->ca);
+    if (route->ca && route->only_ca)
+        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+    set_pem(handle, CURLOPT_SSLCERT_BLOB, route->certificate);
+    set_pem(handle, CURLOPT_SSLKEY_BLOB, route->key);
+    return handle;
+}
+
+static void host_of(char name[HOST_SIZE], CURL *handle)
+{
+    CURLU *parts = curl_url();
+    char *url = NULL, *host = NULL;
+
+    curl_easy_getinfo(handle, CURLINFO_EFFECTIVE_URL, &url);
+    curl_url_set(parts, CURLUPART_URL, url, 0);
+    curl_url_get(parts, CURLUPART_HOST, &host, 0);
+    snprintf(name, HOST_SIZE, "%s", host ? host : "the server");
+    curl_free(host);
+    curl_url_cleanup(parts);
+}
+
+bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail)
+{
+    const char *cause = *detail ? detail : curl_easy_strerror(code);
+    char host[HOST_SIZE];
+
+    host_of(host, handle);
+    switch (code) {
+    case CURLE_OPERATION_TIMEDOUT:
+        return fail_retryable(failure, "Timeout", "%s did not answer in time", host);
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_SSL_CERTPROBLEM:
+        return fail(failure, "Certificate", "no trusted connection to %s: %s", host, cause);
+    case CURLE_URL_MALFORMAT:
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_TOO_MANY_REDIRECTS:
+        return fail(failure, "Invalid", "the URL cannot be used: %s", curl_easy_strerror(code));
+    default:
+        return fail_retryable(failure, "Unavailable", "cannot reach %s: %s", host, cause);
+    }
+}
+
+static const char *kind_of(long status)
+{
+    switch (status) {
+    case 401:
+        return "Unauthorized";
+    case 403:
+        return "Forbidden";
+    case 404:
+        return "NotFound";
+    case 408:
+        return "Timeout";
+    case 409:
+        return "Conflict";
+    case 410:
+        return "Gone";
+    case 413:
+        return "TooLarge";
+    case 429:
+        return "TooManyRequests";
+    default:
+        return status >= 500 ? "Unavailable" : status >= 400 ? "Invalid" : "Redirected";
+    }
+}
+
+bool transfer_fail_status(struct failure *failure, CURL *handle)
+{
+    curl_off_t after = 0;
+    long status = 0;
+    char host[HOST_SIZE];
+
+    host_of(host, handle);
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &after);
+    fail(failure, kind_of(status), "%s answered HTTP %ld", host, status);
+    failure->status = (int)status;
+    failure->retryable = status == 408 || status == 429 || (status >= 500 && status != 501);
+    failure->after = after > 0 ? (double)after : 0;
+    return false;
+}
