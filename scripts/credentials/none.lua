@@ -1,0 +1,8 @@
+-- For public repositories.
+
+---@type CredentialProvider
+return {
+  fetch = function()
+    return {}
+  end,
+}

@@ -1,0 +1,162 @@
+-- The Job, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's text reaches them
+-- only as the value of a variable or the content of a file.
+local names = require("lib.names")
+local run_access = require("services.run_access")
+local tables = require("lib.tables")
+
+---@class AnsiblePlan
+---@field release Release
+---@field paths AnsiblePaths
+---@field image string
+---@field variables AnsibleVariables
+---@field openshift boolean
+
+local pod = {}
+
+pod.CLONER = "git-cloner"
+
+local SCRIPTS = { "setup.sh", "clone.sh", "run.sh", "secret_vars.py", "deployer_report.py" }
+local WORKSPACE, FILES = "/workspace", "/deployer"
+local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns one, and rejects any other
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param plan AnsiblePlan
+---@return Object
+local function files(rt, attempt, plan)
+  local secret_names = rt.json.array()
+  for index, item in ipairs(plan.variables.secrets) do
+    secret_names[index] = item.name
+  end
+  local data = {
+    ["fields.json"] = rt.json.encode(plan.variables.fields),
+    ["values.json"] = rt.json.encode(plan.variables.values),
+    ["resource.json"] = rt.json.encode(plan.variables.resource),
+    ["secret-names.json"] = rt.json.encode(secret_names),
+    ["ca.pem"] = plan.release.remote.ca,
+  }
+  for _, script in ipairs(SCRIPTS) do
+    data[script] = asset("engines/ansible/files/" .. script)
+  end
+  local name = attempt:unique_name(attempt.name .. "-ansible", rt.json.encode(data))
+  return { apiVersion = "v1", kind = "ConfigMap", metadata = { name = name }, data = data, immutable = true }
+end
+
+---@param name string
+---@param key string
+---@return table
+local function from_secret(name, key)
+  return { secretKeyRef = { name = name, key = key, optional = true } }
+end
+
+---Variables in the order of their names. A table is a valueFrom.
+---@param values table<string, string|table>
+---@param skipped? table[] variables that are set elsewhere
+---@return table[]
+local function environment(values, skipped)
+  local list = {}
+  for _, name in ipairs(tables.sorted_keys(values)) do
+    local value = values[name]
+    if not tables.find(skipped, "name", name) then
+      -- The kubelet would expand $(NAME).
+      list[#list + 1] = type(value) == "table" and { name = name, valueFrom = value }
+        or { name = name, value = (value:gsub("%$", "$$")) }
+    end
+  end
+  return list
+end
+
+---How to reach the outside. spec.ansible.env may set these differently.
+---@param rt Runtime
+---@param attempt Attempt
+---@param plan AnsiblePlan
+---@return table<string, string|table>
+local function connection(rt, attempt, plan)
+  local values = { ANSIBLE_GALAXY_SERVER = attempt.settings.galaxyServer }
+  for name, url in pairs(rt.http.proxies()) do
+    values[name] = rt.secret.is(url) and from_secret(run_access.PROXY_SECRET, name) or url
+    values[name:upper()] = values[name]
+  end
+  values.GIT_USERNAME = from_secret(run_access.GIT_SECRET, "username")
+  values.GIT_PAT = from_secret(run_access.GIT_SECRET, "password")
+  values.DEPLOYER_GIT_SERVER = run_access.git_server(attempt.settings)
+  values.DEPLOYER_GIT_URL = plan.release.remote.url
+  values.DEPLOYER_COMMIT = plan.release.commit
+  return values
+end
+
+---@param name string
+---@param image string
+---@param script string
+---@param env table[]
+---@param privileged? boolean
+---@return table
+local function container(name, image, script, env, privileged)
+  return {
+    name = name,
+    image = image,
+    command = { "/bin/sh", FILES .. "/" .. script },
+    workingDir = WORKSPACE,
+    env = env,
+    securityContext = privileged and { privileged = true, runAsUser = 0, runAsNonRoot = false }
+      or { allowPrivilegeEscalation = false, capabilities = { drop = { "ALL" } } },
+    volumeMounts = {
+      { name = "workspace", mountPath = WORKSPACE },
+      { name = "scratch", mountPath = "/scratch" },
+      { name = "files", mountPath = FILES, readOnly = true },
+    },
+  }
+end
+
+---@param plan AnsiblePlan
+---@param config_map string
+---@return table[]
+local function volumes(plan, config_map)
+  local sources = { { configMap = { name = config_map } } }
+  for index, item in ipairs(plan.variables.secrets) do
+    local items = { { key = item.secret.key, path = "secrets/" .. index } }
+    sources[#sources + 1] = { secret = { name = item.secret.name, items = items } }
+  end
+  return {
+    { name = "workspace", emptyDir = {} },
+    { name = "scratch", emptyDir = {} },
+    { name = "files", projected = { sources = sources } },
+  }
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param plan AnsiblePlan
+---@return Object[]
+function pod.objects(rt, attempt, plan)
+  local wanted, privileged = attempt.spec.ansible or {}, attempt.settings.ansiblePrivileged
+  local outside, paths = connection(rt, attempt, plan), {}
+  for key, path in pairs(plan.paths) do
+    paths["DEPLOYER_" .. key:upper()] = WORKSPACE .. "/" .. path
+  end
+  local cloner = container(pod.CLONER, attempt.settings.gitImage or plan.image, "clone.sh", environment(outside))
+  local env = tables.concat(environment(outside, wanted.env), wanted.env, environment(paths))
+  local runner = container("ansible-runner", plan.image, "run.sh", env, privileged)
+  runner.envFrom = wanted.envFrom
+
+  local config_map = files(rt, attempt, plan)
+  local labels = { app = "ansible-runner", deployment = names.label_value(rt, attempt.name) }
+  local spec = {
+    securityContext = {
+      runAsNonRoot = true,
+      runAsUser = not plan.openshift and USER_OFF_OPENSHIFT or nil,
+      runAsGroup = not plan.openshift and 0 or nil,
+      seccompProfile = not privileged and { type = "RuntimeDefault" } or nil,
+    },
+    initContainers = { cloner },
+    containers = { runner },
+    volumes = volumes(plan, config_map.metadata.name),
+  }
+  if privileged then -- OpenShift's privileged profile assigns no user, and the image's may be root
+    cloner.securityContext.runAsUser, cloner.securityContext.runAsNonRoot = 0, false
+  end
+  local template = { metadata = { labels = tables.merge(labels) }, spec = spec }
+  return { config_map, { metadata = { labels = labels }, spec = { template = template } } }
+end
+
+return pod

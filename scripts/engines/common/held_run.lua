@@ -1,0 +1,233 @@
+-- Starts a run that is one Kubernetes object exactly once, and tracks it.
+--
+-- The run is created held, under a name that the attempt determines. The controller then writes Running with the
+-- run's uid, and only a run that status names is released. A crash or a stale cache can leave a held run behind,
+-- but never a second one at work.
+local failures = require("lib.failures")
+local names = require("lib.names")
+local owners = require("lib.owners")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class HeldRun
+---@field apiVersion string
+---@field kind string
+---@field keep string[] the fields that `outcome` reads
+---@field hold { field: string, value: any } the field of the spec that keeps the run from starting
+---@field name fun(rt: Runtime, attempt: Attempt): string
+---@field objects fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what to create, with the run last
+---@field outcome fun(run: Object): Observation? nothing while it runs
+---@field diagnose? fun(rt: Runtime, attempt: Attempt, run: Object): Observation?, Failure? more about a failed run
+
+local held_run = {}
+
+local HELD = "techzone.ibm.com/held"
+local COMMIT = "techzone.ibm.com/commit"
+held_run.SECRETS = "techzone.ibm.com/secrets"
+
+---@param kind HeldRun
+---@param attempt Attempt
+---@param name string
+---@return ObjectRef
+local function ref(kind, attempt, name)
+  return { apiVersion = kind.apiVersion, kind = kind.kind, namespace = attempt.namespace, name = name }
+end
+
+---@param run Object
+---@param key string
+---@return string?
+local function annotation(run, key)
+  return tables.dig(run, "metadata", "annotations", key)
+end
+
+---@param run Object
+---@return Observation
+local function running(run)
+  return {
+    phase = "Running",
+    reason = "Started",
+    message = ("%s %s is running."):format(run.kind, run.metadata.name),
+    run = { kind = run.kind, name = run.metadata.name, uid = run.metadata.uid },
+    commit = annotation(run, COMMIT),
+  }
+end
+
+---@param kind HeldRun
+---@param name string
+---@return Observation
+local function lost(kind, name)
+  return {
+    phase = "Failed",
+    category = "RunLost",
+    message = ("%s %s was deleted before it finished."):format(kind.kind, name),
+    hint = "It is not started again, because some of it may have run. Find out what deleted it.",
+  }
+end
+
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Object[]? objects
+---@return Failure? failure
+local function build(kind, rt, attempt)
+  local objects, failure = kind.objects(rt, attempt)
+  if not objects then
+    return nil, failure
+  end
+  local run = objects[#objects]
+  run.apiVersion, run.kind, run.metadata = kind.apiVersion, kind.kind, run.metadata or {}
+  run.metadata.name = kind.name(rt, attempt)
+  for _, object in ipairs(objects) do
+    failure = attempt:prepare(object)
+    if failure then
+      return nil, failure
+    end
+  end
+  run.spec[kind.hold.field] = kind.hold.value
+  run.metadata.annotations = tables.merge(run.metadata.annotations, {
+    [HELD] = "true",
+    [COMMIT] = attempt:commit(),
+    [held_run.SECRETS] = attempt.secret_keys[1] and rt.json.encode(attempt.secret_keys),
+  })
+  return objects
+end
+
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? observation
+---@return Failure? failure
+local function start(kind, rt, attempt)
+  local objects, failure = build(kind, rt, attempt)
+  failure = failure or attempt:grant_access()
+  local created
+  for _, object in ipairs(objects or {}) do
+    if failure then
+      break
+    end
+    local title, warnings = attempt.titles[object], nil
+    created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title)
+    for _, warning in ipairs(warnings or {}) do
+      attempt:warn("APIWarning", ("%s: %s"):format(title or object.kind, warning))
+    end
+  end
+  return created and running(created), failure
+end
+
+---@param kind HeldRun
+---@param rt Runtime
+---@param run Object
+---@return Failure?
+local function release(kind, rt, run)
+  local patch = {
+    { op = "test", path = "/metadata/uid", value = run.metadata.uid },
+    { op = "remove", path = "/metadata/annotations/" .. HELD:gsub("/", "~1") },
+  }
+  if run.spec[kind.hold.field] == kind.hold.value then -- else someone has cancelled or released it
+    patch[3] = { op = "test", path = "/spec/" .. kind.hold.field, value = kind.hold.value }
+    patch[4] = { op = "remove", path = "/spec/" .. kind.hold.field }
+  end
+  local _, failure = rt.kube.patch(run, patch)
+  return failure and failures.explain(failure, ("cannot release %s %s"):format(run.kind, run.metadata.name), "Unknown")
+end
+
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? observation
+---@return Failure? failure
+local function track(kind, rt, attempt)
+  local handle = assert(attempt.run)
+  local run = rt.kube.cached(ref(kind, attempt, handle.name))
+  local failure
+  if not run or run.metadata.uid ~= handle.uid then -- the cache may be behind, so only the server can say it is gone
+    run, failure = rt.kube.get(ref(kind, attempt, handle.name))
+    if failures.is_absence(failure) or (run and run.metadata.uid ~= handle.uid) then
+      return lost(kind, handle.name)
+    elseif not run then
+      return nil, failure
+    end
+  end
+
+  local outcome = kind.outcome(run)
+  if outcome then
+    return outcome
+  elseif annotation(run, HELD) then
+    failure = release(kind, rt, run)
+  elseif not tables.dig(run, "metadata", "labels", names.DEPLOYMENT_LABEL) then -- the watch does not see it yet
+    failure = select(2, rt.kube.patch(run, { metadata = { labels = attempt:labels() } }))
+  end
+  return not failure and running(run) or nil, failure
+end
+
+---The Go operator's runs have other names and none of our labels.
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? observation
+---@return Failure? failure
+local function find_inherited(kind, rt, attempt)
+  local query = { apiVersion = kind.apiVersion, kind = kind.kind, namespace = attempt.namespace, keep = {} }
+  local runs, failure = rt.kube.list(query)
+  local named, found = text.given(tables.dig(attempt.deployment, "status", "pipelineRunName")), nil
+  for _, run in ipairs(runs or {}) do
+    if owners.owns(attempt.deployment, run) and (not found or run.metadata.name == named) then
+      found = run
+    end
+  end
+  return found and running(found), not failures.is_absence(failure) and failure or nil
+end
+
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Object?
+local function cached_own_run(kind, rt, attempt)
+  local run = rt.kube.cached(ref(kind, attempt, kind.name(rt, attempt)))
+  return run and owners.owns(attempt.deployment, run) and not run.metadata.deletionTimestamp and run or nil
+end
+
+---@param kind HeldRun
+---@return Engine
+function held_run.engine(kind)
+  ---@type Engine
+  return {
+    watches = {
+      {
+        apiVersion = kind.apiVersion,
+        kind = kind.kind,
+        labelSelector = names.DEPLOYMENT_LABEL,
+        keep = tables.concat(kind.keep, { "spec." .. kind.hold.field }),
+        wake = "owner",
+      },
+    },
+    objects = function(rt, attempt)
+      return build(kind, rt, attempt)
+    end,
+    advance = function(rt, attempt)
+      return (attempt.run and track or start)(kind, rt, attempt)
+    end,
+    find = function(rt, attempt)
+      if attempt.inherited then
+        return find_inherited(kind, rt, attempt)
+      end
+      local run = cached_own_run(kind, rt, attempt)
+      return run and running(run)
+    end,
+    diagnose = kind.diagnose and function(rt, attempt)
+      local run, failure = rt.kube.get(ref(kind, attempt, attempt.run.name))
+      if not run or run.metadata.uid ~= attempt.run.uid then
+        return nil, failure
+      end
+      return kind.diagnose(rt, attempt, run)
+    end,
+    tidy = function(rt, attempt)
+      local run = cached_own_run(kind, rt, attempt)
+      if run and annotation(run, HELD) and run.metadata.uid ~= tables.dig(attempt.run, "uid") then
+        return select(2, rt.kube.delete(run, { resource_version = run.metadata.resourceVersion }))
+      end
+    end,
+  }
+end
+
+return held_run

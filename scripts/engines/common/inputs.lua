@@ -1,0 +1,79 @@
+-- A Deployment's `parameters` and `valuesFrom`.
+local failures = require("lib.failures")
+local secrets = require("services.secrets")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local inputs = {}
+
+---The parameters file, with every scalar as it was typed. No file gives an empty map.
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
+---@return table<string, any>? parameters
+---@return Failure? failure
+function inputs.parameters(rt, attempt, release)
+  local path = text.given(attempt.spec.parameters)
+  if not path then
+    return {}
+  end
+  local document, failure = release:document(path, "spec.parameters")
+  if document and rt.json.is_array(document) and #document > 0 then
+    return nil, failures.config(path .. " must be a map of `name: value` lines, and is a list")
+  end
+  return document, failure
+end
+
+---@class ReferencedValue
+---@field name string
+---@field value string|Secret
+---@field secret? { name: string, key: string } where a secret value is kept
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param account string
+---@param item table
+---@return ReferencedValue? value nothing if it is optional and missing
+---@return Failure? failure
+local function read_reference(rt, attempt, account, item)
+  local source, kind = item.secretKeyRef or item.configMapKeyRef, item.secretKeyRef and "Secret" or "ConfigMap"
+  if
+    not (text.given(item.name) and source and source.name and source.key)
+    or (item.secretKeyRef and item.configMapKeyRef)
+  then
+    return nil, failures.config("it needs a name, and one of secretKeyRef and configMapKeyRef with a name and a key")
+  end
+  local ref = { apiVersion = "v1", kind = kind, namespace = attempt.namespace, name = source.name }
+  local object, failure = rt.kube.as(attempt.namespace, account).get(ref)
+  local value = item.secretKeyRef and secrets.value(rt, object, source.key) or tables.dig(object, "data", source.key)
+  if value then
+    return { name = item.name, value = value, secret = item.secretKeyRef and { name = source.name, key = source.key } }
+  elseif source.optional and (object or failures.is_absence(failure)) then
+    return nil
+  end
+  return nil, failure or failures.config(("%s %s has no key %s"):format(kind, source.name, source.key))
+end
+
+---Reads `valuesFrom` as the account that does the work, so that a Deployment gains no right through the operator.
+---@param rt Runtime
+---@param attempt Attempt
+---@param account string
+---@return ReferencedValue[]? values
+---@return Failure? failure
+function inputs.referenced(rt, attempt, account)
+  local values = {}
+  for index, item in ipairs(attempt.spec.valuesFrom or {}) do
+    local value, failure = read_reference(rt, attempt, account, item)
+    if failure then
+      local hint = ("The object must exist, and service account %s needs the right to get it."):format(account)
+      return nil, failures.explain(failure, ("spec.valuesFrom[%d]"):format(index - 1), "ConfigError", hint)
+    end
+    values[#values + 1] = value
+    if value and value.secret then
+      attempt:use_secret(value.secret, value.value)
+    end
+  end
+  return values
+end
+
+return inputs

@@ -1,0 +1,154 @@
+-- The base of an engine whose run is a Job.
+local Output = require("engines.common.output")
+local conditions = require("lib.conditions")
+local failures = require("lib.failures")
+local held_run = require("engines.common.held_run")
+local names = require("lib.names")
+local run_access = require("services.run_access")
+local tables = require("lib.tables")
+
+---@class JobEngine
+---@field suffix string of the Job's name, after the Deployment's
+---@field component string names the engine in diagnostics
+---@field objects fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what to create, with the Job last
+---@field explain? fun(diagnosis: Observation, diagnostic: Diagnostic, report: string) adds what it knows
+
+local job = {}
+
+-- A Job whose pod is refused or never scheduled would otherwise stay active for ever.
+local DEADLINE = 24 * 3600
+
+---@param run Object
+---@return Observation?
+local function outcome(run)
+  local complete, failed = conditions.find(run, "Complete"), conditions.find(run, "Failed")
+  if complete and complete.status == "True" then
+    return { phase = "Succeeded", message = ("Job %s completed."):format(run.metadata.name) }
+  elseif failed and failed.status == "True" then
+    return {
+      phase = "Failed",
+      category = failed.reason == "DeadlineExceeded" and "Timeout" or "JobFailed",
+      message = ("Job %s failed: %s"):format(run.metadata.name, failed.message or failed.reason),
+    }
+  end
+end
+
+---@param pods Object[]
+---@return Object? pod
+---@return table? container the status of the one that failed
+local function culprit(pods)
+  for _, pod in ipairs(pods) do
+    local status = pod.status or {}
+    for _, container in ipairs(tables.concat(status.initContainerStatuses, status.containerStatuses)) do
+      if (tables.dig(container, "state", "terminated", "exitCode") or 0) ~= 0 then
+        return pod, container
+      end
+    end
+  end
+  return pods[1]
+end
+
+---@param engine JobEngine
+---@param rt Runtime
+---@param run Object
+---@return Observation? diagnosis
+---@return Failure? failure
+local function diagnose(engine, rt, run)
+  local selector = "batch.kubernetes.io/controller-uid=" .. run.metadata.uid
+  local query = { apiVersion = "v1", kind = "Pod", namespace = run.metadata.namespace, labelSelector = selector }
+  local pods, failure = rt.kube.list(query)
+  local output, output_failure = Output.of(rt, run, run.spec.template.spec.serviceAccountName or "default")
+  if not (pods and output) then
+    return nil, failure or output_failure
+  end
+  local failed = assert(conditions.find(run, "Failed"))
+  local pod, container = culprit(pods)
+  local diagnostic = {
+    component = engine.component,
+    reason = tables.dig(pod, "status", "reason") or failed.reason,
+    message = tables.dig(pod, "status", "message") or failed.message,
+    remediationHint = ("Its pod was stopped or never started: see `kubectl describe job %s`."):format(
+      run.metadata.name
+    ),
+  }
+  local diagnosis = { diagnostics = { diagnostic } }
+  if pod and container then
+    local ended = container.state.terminated
+    diagnostic.stepName, diagnostic.exitCode, diagnostic.reason = container.name, ended.exitCode, ended.reason
+    diagnostic.message = ("Container %s exited with code %d."):format(container.name, ended.exitCode)
+    diagnostic.logTail = output:log_tail(pod.metadata.name, container.name)
+    diagnostic.remediationHint = ("Read `kubectl logs %s -c %s`."):format(pod.metadata.name, container.name)
+    if ended.reason == "OOMKilled" then
+      diagnostic.remediationHint = "It ran out of memory: raise spec.podTemplate.resources.limits.memory."
+    elseif engine.explain then
+      engine.explain(diagnosis, diagnostic, output:clean(ended.message) or "")
+    end
+    diagnosis.message = diagnostic.message
+  end
+  return diagnosis
+end
+
+---Notes the Secrets in a container's environment, so that their values are kept out of status.
+---@param attempt Attempt
+---@param container table
+local function note_secrets(attempt, container)
+  for _, variable in ipairs(container.env or {}) do
+    local source = tables.dig(variable, "valueFrom", "secretKeyRef")
+    if source and source.name ~= run_access.GIT_SECRET and source.name ~= run_access.PROXY_SECRET then
+      attempt:use_secret(source)
+    end
+  end
+  for _, source in ipairs(container.envFrom or {}) do
+    if source.secretRef then
+      attempt:use_secret(source.secretRef)
+    end
+  end
+end
+
+---Fills in what every Job needs: one try, a deadline, the account, and the Deployment's podTemplate.
+---@param attempt Attempt
+---@param object Object
+---@return Failure?
+local function complete(attempt, object)
+  local pod, wanted = tables.dig(object, "spec", "template", "spec"), attempt.spec.podTemplate or {}
+  if not pod then
+    return failures.config("the engine's last object is not a Job with spec.template.spec")
+  end
+  object.spec.backoffLimit = object.spec.backoffLimit or 0
+  object.spec.activeDeadlineSeconds = object.spec.activeDeadlineSeconds or DEADLINE
+  pod.restartPolicy = "Never"
+  pod.serviceAccountName = pod.serviceAccountName or attempt:account()
+  for _, field in ipairs({ "nodeSelector", "tolerations", "affinity" }) do
+    pod[field] = wanted[field] or pod[field]
+  end
+  for _, container in ipairs(tables.concat(pod.initContainers, pod.containers)) do
+    container.resources = wanted.resources or container.resources
+    note_secrets(attempt, container)
+  end
+end
+
+---@param engine JobEngine
+---@return Engine
+function job.engine(engine)
+  return held_run.engine({
+    apiVersion = "batch/v1",
+    kind = "Job",
+    keep = { "status.conditions" },
+    hold = { field = "suspend", value = true },
+    name = function(rt, attempt)
+      local suffix = engine.suffix .. (attempt.number > 1 and "-" .. attempt.number or "")
+      return names.fit(rt, attempt.name, suffix, 63)
+    end,
+    objects = function(rt, attempt)
+      local objects, failure = engine.objects(rt, attempt)
+      failure = failure or complete(attempt, assert(objects)[#objects])
+      return not failure and objects or nil, failure
+    end,
+    outcome = outcome,
+    diagnose = function(rt, _, run)
+      return diagnose(engine, rt, run)
+    end,
+  })
+end
+
+return job

@@ -1,0 +1,146 @@
+-- Gives Tekton objects the field names and shapes that the rest of the engine relies on. The Go operator matched
+-- keys in any case, so released files have such slips as `TaskRef`.
+local tables = require("lib.tables")
+
+local fields = {}
+
+-- The field names of Tekton's kinds, and of the Kubernetes types in them.
+local KNOWN = tables.set([[
+  accessModes add affinity allowPrivilegeEscalation annotations apiVersion appArmorProfile args audience
+  automountServiceAccountToken bundle capabilities cel certificateChainPath claimName claims clusterTrustBundle
+  command computeResources configMap configMapKeyRef configMapRef containerName containerPort credentialBundlePath
+  csi dataSource default defaultMode description devicePath displayName divisor dnsConfig dnsPolicy downwardAPI
+  driver drop effect emptyDir enableServiceLinks enum env envFrom exec expirationSeconds failureThreshold fieldName
+  fieldPath fieldRef fileKeyRef finally from fsGroup fsGroupChangePolicy fsType generateName gmsaCredentialSpec
+  gmsaCredentialSpecName grpc host hostAliases hostIP hostnames hostNetwork hostPath hostPort hostProcess hostUsers
+  httpGet httpHeaders image imagePullPolicy imagePullSecrets include initialDelaySeconds input inputs ip items key
+  keyPath keyType kind labels labelSelector level lifecycle limits livenessProbe localhostProfile managedBy
+  matchExpressions matchLabelKeys matchLabels matrix maxExpirationSeconds maxSkew medium metadata minDomains mode
+  mountPath mountPropagation name nameservers namespace nodeAffinity nodeAffinityPolicy nodePublishSecretRef
+  nodeSelector nodeSelectorTerms nodeTaintsPolicy onError operator optional options outputs params path
+  periodSeconds persistentVolumeClaim pipeline pipelineRef pipelineSpec pipelineTaskName podAffinity podAffinityTerm
+  podAntiAffinity podCertificate podTemplate port ports postStart preference
+  preferredDuringSchedulingIgnoredDuringExecution prefix preStop priorityClassName privileged procMount projected
+  properties protocol readinessProbe readOnly readOnlyRootFilesystem recursiveReadOnly ref request requests
+  requiredDuringSchedulingIgnoredDuringExecution resolver resource resourceFieldRef resourceRef resources
+  resourceSpec restartPolicy results retries role runAfter runAsGroup runAsNonRoot runAsUser runAsUserName
+  runtimeClassName schedulerName scheme script searches seccompProfile seconds secret secretKey secretKeyRef
+  secretName secretRef secrets securityContext selector seLinuxOptions service serviceAccountName
+  serviceAccountToken sidecarOverrides sidecars sidecarSpecs signerName sizeLimit sleep sources spec startupProbe
+  status stderrConfig stdin stdinOnce stdoutConfig stepOverrides steps stepSpecs stepTemplate stopSignal
+  storageClassName subPath subPathExpr successThreshold supplementalGroups sysctls targetPath taskPodTemplate
+  taskRef taskRunSpecs taskRunTemplate tasks taskServiceAccountName taskSpec tcpSocket terminationGracePeriodSeconds
+  terminationMessagePath terminationMessagePolicy timeout timeouts timeoutSeconds tolerations tolerationSeconds
+  topologyKey topologySpreadConstraints tty type user userAnnotations value valueFrom values volumeAttributes
+  volumeClaimTemplate volumeDevices volumeMode volumeMounts volumeName volumes weight when whenUnsatisfiable
+  windowsOptions workingDir workspace workspaces
+]])
+-- Below these, the keys are the author's own.
+local FREE_FORM = tables.set([[
+  annotations default labels limits matchLabels nodeSelector options properties requests value volumeAttributes
+]])
+-- These hold text, so what was typed counts where YAML sees a number or a boolean: `4.10` must not become "4.1".
+local TEXT = tables.set([[
+  annotations args command default description enum input labels name nodeSelector timeout timeouts value values
+]])
+local LISTS_OF_MAPS = tables.set([[
+  finally params sidecarOverrides sidecars stepOverrides steps taskRunSpecs tasks tolerations workspaces
+]])
+local MAPS = tables.set([[
+  annotations labels metadata nodeSelector pipelineRef pipelineSpec podTemplate ref spec stepTemplate taskRef
+  taskRunTemplate taskSpec timeouts
+]])
+
+local BY_LOWER_CASE = {}
+for name in pairs(KNOWN) do
+  BY_LOWER_CASE[name:lower()] = name
+end
+
+---@param rt Runtime
+---@param value any
+---@return boolean
+local function is_map(rt, value)
+  return type(value) == "table" and not rt.json.is_array(value)
+end
+
+---@param rt Runtime
+---@param key string
+---@param value any
+---@return string?
+local function wrong_shape(rt, key, value)
+  if MAPS[key] and not is_map(rt, value) then
+    return "must be a map"
+  elseif LISTS_OF_MAPS[key] then
+    local fits = rt.json.is_array(value)
+    for _, item in ipairs(fits and value or {}) do
+      fits = fits and is_map(rt, item) and (key ~= "params" or (item.name or item.Name) ~= nil)
+    end
+    return not fits and "must be a list of maps" .. (key == "params" and ", each with a name" or "") or nil
+  end
+end
+
+---@param value any
+---@return boolean
+local function is_all_text(value)
+  for _, member in pairs(type(value) == "table" and value or { value }) do
+    if type(member) ~= "string" then
+      return false
+    end
+  end
+  return true
+end
+
+---@class FieldWalk
+---@field rt Runtime
+---@field as_typed fun(): table
+---@field path (string|integer)[] to the node, with the keys as they were written
+---@field mended table<string, true>
+
+---@param walk FieldWalk
+---@param node table
+---@return string? problem
+local function mend_node(walk, node)
+  local rt, path, renames = walk.rt, walk.path, {}
+  for written, value in pairs(node) do
+    local key = (KNOWN[written] or type(written) ~= "string") and written or BY_LOWER_CASE[written:lower()] or written
+    path[#path + 1] = written
+    if value == rt.json.null and type(key) == "string" then
+      node[written] = key == "value" and "" or nil -- as in `annotations:` with nothing after it
+    elseif TEXT[key] and not is_all_text(value) and not wrong_shape(rt, key, value) then
+      node[written] = tables.dig(walk.as_typed(), table.unpack(path)) or value
+    else
+      local problem = wrong_shape(rt, key, value)
+        or (type(value) == "table" and not FREE_FORM[key] and mend_node(walk, value))
+      if problem then
+        return problem
+      end
+    end
+    path[#path] = nil
+    renames[written] = key ~= written and key or nil
+  end
+  for written, key in pairs(renames) do
+    if node[key] == nil then
+      node[key], node[written] = node[written], nil
+      walk.mended[("%s as %s"):format(written, key)] = true
+    end
+  end
+end
+
+---Mends the case of keys, drops null fields and restores text, in place.
+---@param rt Runtime
+---@param document table
+---@param as_typed fun(): table the same document, with its scalars as they were typed
+---@return string[] mended such as "TaskRef as taskRef"
+---@return string? problem a field of the wrong shape
+function fields.mend(rt, document, as_typed)
+  local walk = { rt = rt, as_typed = as_typed, path = {}, mended = {} }
+  document.status = nil
+  local problem = mend_node(walk, document)
+  local place = ""
+  for _, step in ipairs(walk.path) do
+    place = place .. (type(step) == "string" and "." .. step or ("[%d]"):format(step - 1))
+  end
+  return tables.sorted_keys(walk.mended), problem and place:sub(2) .. " " .. problem
+end
+
+return fields

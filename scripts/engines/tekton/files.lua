@@ -1,0 +1,166 @@
+-- Reads a release's Tekton files into v1 objects.
+local convert = require("engines.tekton.convert")
+local failures = require("lib.failures")
+local fields = require("engines.tekton.fields")
+local paths = require("lib.paths")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class TektonContent
+---@field run Object
+---@field run_path string
+---@field definitions Object[] the Pipelines, Tasks and StepActions
+---@field digest string of the files
+---@field missing? Failure the default pipeline file does not exist
+
+local files = {}
+
+-- The operator creates these under its own identity, so it creates nothing else.
+local KINDS = tables.set("Pipeline PipelineRun Task StepAction")
+local VERSIONS = tables.set("tekton.dev/v1 tekton.dev/v1beta1")
+local APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param path string
+---@param document table
+---@param as_typed fun(): table the same document, with its scalars as they were typed
+---@return Object? object
+---@return string? problem
+local function adopt(rt, attempt, path, document, as_typed)
+  local mended, problem = fields.mend(rt, document, as_typed)
+  local metadata = type(document.metadata) == "table" and document.metadata or {}
+  local title = ("%s %s"):format(document.kind, metadata.name or metadata.generateName or "")
+  if not (KINDS[document.kind] and VERSIONS[document.apiVersion]) then
+    problem = ("it is %s, but only Pipeline, PipelineRun, Task and StepAction of tekton.dev/v1 or v1beta1 are created"):format(
+      document.apiVersion
+    )
+  elseif not document.spec then
+    problem = "it has no spec"
+  elseif document.kind ~= "PipelineRun" and not text.given(metadata.name) then
+    problem = "it has no metadata.name"
+  end
+  problem = problem or convert.to_v1(document)
+  if problem then
+    return nil, ("%s: %s"):format(text.trim(title), problem)
+  end
+  if #mended > 0 then
+    attempt:warn("KeyCase", ("%s: %s: read %s"):format(path, title, table.concat(mended, ", ")))
+  end
+  local annotations = tables.merge(metadata.annotations)
+  annotations[APPLIED] = nil
+  local object = {
+    apiVersion = document.apiVersion,
+    kind = document.kind,
+    metadata = { name = metadata.name, labels = metadata.labels, annotations = annotations },
+    spec = document.spec,
+  }
+  attempt.titles[object] = ("%s from %s"):format(text.trim(title), path)
+  return object
+end
+
+---The documents of a file, with the items of a List in its place.
+---@param rt Runtime
+---@param content string
+---@param as_typed? boolean
+---@return any[]? documents
+---@return Failure? failure
+local function documents_of(rt, content, as_typed)
+  local documents, failure = rt.yaml.decode(content, { as_typed = as_typed })
+  local flat = {}
+  for _, document in ipairs(documents or {}) do
+    local items = tables.dig(document, "kind") == "List" and tables.dig(document, "items")
+    flat = tables.concat(flat, type(items) == "table" and items or { document })
+  end
+  return documents and flat, failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param path string
+---@param content string
+---@return Object[]? objects
+---@return Failure? failure
+local function parse(rt, attempt, path, content)
+  local hint = "Mend the file, and release it again."
+  local documents, failure = documents_of(rt, content)
+  if not documents then
+    return nil, failures.explain(failure, path, "ConfigError", hint)
+  end
+  local objects, typed = {}, nil
+  for index, document in ipairs(documents) do
+    if type(document) ~= "table" or rt.json.is_array(document) or not (document.kind or document.Kind) then
+      return nil,
+        failures.config(("%s: document %d is not a Kubernetes object: it has no kind"):format(path, index), hint)
+    end
+    local object, problem = adopt(rt, attempt, path, document, function()
+      typed = typed or assert(documents_of(rt, content, true))
+      return typed[index]
+    end)
+    if not object then
+      return nil, failures.config(("%s: %s"):format(path, problem), hint)
+    end
+    objects[index] = object
+  end
+  return objects
+end
+
+---@param attempt Attempt
+---@param content TektonContent
+---@param path string
+---@param objects Object[]
+---@return Failure?
+local function sort_in(attempt, content, path, objects)
+  for _, object in ipairs(objects) do
+    if object.kind ~= "PipelineRun" then
+      for _, other in ipairs(content.definitions) do
+        if other.kind == object.kind and other.metadata.name == object.metadata.name then
+          return failures.config(("%s: %s %s is defined twice"):format(path, object.kind, object.metadata.name))
+        end
+      end
+      content.definitions[#content.definitions + 1] = object
+    elseif path ~= content.run_path then
+      attempt:warn("RunIgnored", ("%s: its PipelineRun is ignored; the one in %s runs"):format(path, content.run_path))
+    elseif content.run then
+      return failures.config(path .. " has more than one PipelineRun", "A Deployment starts one run: keep one.")
+    else
+      content.run = object
+    end
+  end
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
+---@return TektonContent? content
+---@return Failure? failure
+function files.read(rt, attempt, release)
+  local wanted = attempt.spec.tekton or {}
+  local run_path = text.given(wanted.pipelineRun) or "pipelinerun.yaml"
+  local pipeline_path = text.given(wanted.pipeline) or "pipeline.yaml"
+  local sources = { { run_path, "spec.tekton.pipelineRun" } }
+  if paths.clean(pipeline_path, "") ~= paths.clean(run_path, "") then
+    sources[2] = { pipeline_path, "spec.tekton.pipeline", optional = not text.given(wanted.pipeline) }
+  end
+
+  local content = { run_path = run_path, definitions = {}, digest = "" }
+  for _, source in ipairs(sources) do
+    local bytes, failure = release:read(source[1], source[2])
+    local objects
+    if bytes then
+      content.digest = content.digest .. rt.hash.sha256(bytes)
+      objects, failure = parse(rt, attempt, source[1], bytes)
+      failure = failure or sort_in(attempt, content, source[1], assert(objects))
+    end
+    if failure and source.optional and failure.kind == "NoSuchFile" then
+      content.missing = failure
+    elseif failure then
+      return nil, failure
+    elseif not content.run then
+      return nil, failures.config(run_path .. " has no PipelineRun")
+    end
+  end
+  return content
+end
+
+return files

@@ -1,0 +1,98 @@
+-- Runs a Tekton Pipeline.
+local diagnose = require("engines.tekton.diagnose")
+local failures = require("lib.failures")
+local files = require("engines.tekton.files")
+local held_run = require("engines.common.held_run")
+local link = require("engines.tekton.link")
+local names = require("lib.names")
+local params = require("engines.tekton.params")
+local tables = require("lib.tables")
+
+local PIPELINE_RUN = { apiVersion = "tekton.dev/v1", kind = "PipelineRun" }
+
+---@param attempt Attempt
+---@param spec table the run's
+---@param pipeline table? the Pipeline's spec, where it is known
+local function apply_pod_template(attempt, spec, pipeline)
+  local wanted = attempt.spec.podTemplate or {}
+  if wanted.nodeSelector or wanted.tolerations or wanted.affinity then
+    local template = spec.taskRunTemplate.podTemplate or {}
+    template.nodeSelector = wanted.nodeSelector and tables.merge(template.nodeSelector, wanted.nodeSelector)
+      or template.nodeSelector
+    if tables.dig(wanted, "tolerations", 1) then
+      template.tolerations = tables.concat(template.tolerations, wanted.tolerations)
+    end
+    template.affinity = wanted.affinity or template.affinity
+    spec.taskRunTemplate.podTemplate = template
+  end
+  if wanted.resources and not pipeline then
+    attempt:warn("ResourcesIgnored", "spec.podTemplate.resources is ignored: a resolver supplies the Pipeline.")
+  elseif wanted.resources and pipeline then -- Tekton takes them task by task
+    for _, task in ipairs(tables.concat(pipeline.tasks, pipeline.finally)) do
+      local own = tables.find(spec.taskRunSpecs, "pipelineTaskName", task.name)
+      if not own then
+        spec.taskRunSpecs =
+          tables.concat(spec.taskRunSpecs, { { pipelineTaskName = task.name, computeResources = wanted.resources } })
+      elseif not own.stepSpecs then -- it may not have both
+        own.computeResources = wanted.resources
+      end
+    end
+  end
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Object[]? objects
+---@return Failure? failure
+local function objects(rt, attempt)
+  local served, failure = rt.kube.resource(PIPELINE_RUN)
+  if not served then
+    local hint = "Install Tekton Pipelines, or select another engine, such as with spec.ansible.ansiblePlaybook."
+    return nil, failures.explain(failure, "this Deployment needs Tekton", "ConfigError", hint)
+  end
+  local release, release_failure = attempt:release()
+  if not release then
+    return nil, release_failure
+  end
+  local content, files_failure = files.read(rt, attempt, release)
+  if not content then
+    return nil, files_failure
+  end
+
+  local spec = content.run.spec
+  local pipeline, link_failure = link.resolve(rt, attempt, content)
+  spec.taskRunTemplate = spec.taskRunTemplate or {}
+  spec.taskRunTemplate.serviceAccountName = attempt:account(spec.taskRunTemplate.serviceAccountName)
+  failure = link_failure or params.merge(rt, attempt, release, spec)
+  if failure then
+    return nil, failure
+  end
+  params.review(attempt, spec, pipeline)
+  apply_pod_template(attempt, spec, pipeline)
+  return tables.concat(content.definitions, { content.run })
+end
+
+---@type Engine
+return tables.merge(
+  held_run.engine({
+    apiVersion = PIPELINE_RUN.apiVersion,
+    kind = PIPELINE_RUN.kind,
+    keep = { "status.conditions" },
+    hold = { field = "status", value = "PipelineRunPending" },
+    name = function(rt, attempt)
+      local suffix = ("-%s-%d"):format(names.digest(rt, attempt.deployment.metadata.uid), attempt.number)
+      return names.fit(rt, attempt.name, suffix, 63)
+    end,
+    objects = objects,
+    outcome = diagnose.outcome,
+    diagnose = diagnose.run,
+  }),
+  {
+    fallback = true,
+    ---@param spec DeploymentSpec
+    ---@return boolean
+    applies = function(spec)
+      return next(spec.tekton or {}) ~= nil
+    end,
+  }
+)

@@ -1,0 +1,102 @@
+-- Tekton params are strings, or lists or maps of strings.
+local failures = require("lib.failures")
+local inputs = require("engines.common.inputs")
+local tables = require("lib.tables")
+
+local params = {}
+
+---@param rt Runtime
+---@param value any
+---@return string|Secret|nil
+local function scalar(rt, value)
+  if type(value) == "string" or rt.secret.is(value) then
+    return value
+  elseif type(value) ~= "table" then
+    return value == rt.json.null and "" or rt.json.encode(value)
+  end
+end
+
+---@param rt Runtime
+---@param value any
+---@return any? param nil if the value is nested too deeply to be one
+local function to_param(rt, value)
+  if type(value) ~= "table" then
+    return scalar(rt, value)
+  end
+  local param = rt.json.is_array(value) and rt.json.array() or {}
+  for key, member in pairs(value) do
+    param[key] = scalar(rt, member)
+    if param[key] == nil then
+      return nil
+    end
+  end
+  return param
+end
+
+---Later sources win: the run's file, `parameters`, `values`, `valuesFrom`. The file's params keep their order, and
+---new ones follow by name.
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
+---@param spec table the run's, edited in place
+---@return Failure?
+function params.merge(rt, attempt, release, spec)
+  local parameters, failure = inputs.parameters(rt, attempt, release)
+  if not parameters then
+    return failure
+  end
+  local referenced, values_failure = inputs.referenced(rt, attempt, spec.taskRunTemplate.serviceAccountName)
+  if not referenced then
+    return values_failure
+  end
+  local given = tables.merge(parameters, attempt.spec.values)
+  for _, item in ipairs(referenced) do
+    given[item.name] = item.value
+  end
+
+  local merged, by_name = rt.json.array(), {}
+  for _, param in ipairs(spec.params or {}) do
+    if by_name[param.name] then
+      return failures.config(("the PipelineRun sets the param %s twice"):format(param.name))
+    end
+    merged[#merged + 1], by_name[param.name] = param, param
+  end
+  for _, name in ipairs(tables.sorted_keys(given)) do
+    local param = by_name[name] or { name = name }
+    param.value = to_param(rt, given[name])
+    if param.value == nil then
+      local source = tables.dig(attempt.spec.values, name) and "spec.values" or attempt.spec.parameters
+      return failures.config(
+        ("%s: %s is nested too deeply: a Tekton param is text, or a list or map of text"):format(source, name)
+      )
+    end
+    merged[#merged + 1] = not by_name[name] and param or nil
+  end
+  spec.params = #merged > 0 and merged or nil
+end
+
+---Warns of params that Tekton would ignore, or miss.
+---@param attempt Attempt
+---@param spec table the run's
+---@param pipeline table? the Pipeline's spec, where it is known
+function params.review(attempt, spec, pipeline)
+  local undeclared, missing = {}, {}
+  for _, param in ipairs(pipeline and not spec.pipelineSpec and spec.params or {}) do -- inline, they need no declaring
+    undeclared[#undeclared + 1] = not tables.find(assert(pipeline).params, "name", param.name) and param.name or nil
+  end
+  for _, param in ipairs(pipeline and pipeline.params or {}) do
+    missing[#missing + 1] = param.default == nil and not tables.find(spec.params, "name", param.name) and param.name
+      or nil
+  end
+  if #undeclared > 0 then
+    attempt:warn(
+      "UndeclaredParams",
+      "The Pipeline does not declare, and will ignore: " .. table.concat(undeclared, ", ")
+    )
+  end
+  if #missing > 0 then
+    attempt:warn("MissingParams", "The Pipeline requires, and nothing sets: " .. table.concat(missing, ", "))
+  end
+end
+
+return params

@@ -1,0 +1,50 @@
+-- Finds the specs that are nested in a Tekton object.
+local tables = require("lib.tables")
+
+---@class TektonParts
+---@field runs table[] specs of PipelineRuns
+---@field pipelines table[] specs of Pipelines, inline ones too
+---@field pipeline_tasks table[] their tasks and finally tasks
+---@field tasks table[] specs of Tasks, inline ones too
+---@field steps table[]
+
+local parts = {}
+
+---@param found TektonParts
+---@param spec table?
+local function add_task(found, spec)
+  if spec then
+    table.insert(found.tasks, spec)
+    found.steps = tables.concat(found.steps, spec.steps)
+  end
+end
+
+---@param found TektonParts
+---@param spec table?
+local function add_pipeline(found, spec)
+  if spec then
+    table.insert(found.pipelines, spec)
+    for _, task in ipairs(tables.concat(spec.tasks, spec.finally)) do
+      table.insert(found.pipeline_tasks, task)
+      add_task(found, task.taskSpec)
+      add_pipeline(found, task.pipelineSpec)
+    end
+  end
+end
+
+---@param object table
+---@return TektonParts
+function parts.of(object)
+  local found = { runs = {}, pipelines = {}, pipeline_tasks = {}, tasks = {}, steps = {} }
+  if object.kind == "PipelineRun" then
+    found.runs[1] = object.spec
+    add_pipeline(found, object.spec.pipelineSpec)
+  elseif object.kind == "Pipeline" then
+    add_pipeline(found, object.spec)
+  elseif object.kind == "Task" then
+    add_task(found, object.spec)
+  end
+  return found
+end
+
+return parts

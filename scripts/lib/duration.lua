@@ -1,0 +1,23 @@
+local duration = {}
+
+local SECONDS_BY_UNIT = { ns = 1e-9, us = 1e-6, ["µs"] = 1e-6, ms = 1e-3, s = 1, m = 60, h = 3600 }
+
+---Reads a Go duration such as `90s` or `1h30m`.
+---@param value string
+---@return number? seconds
+function duration.parse(value)
+  local seconds, from = 0, 1
+  if value == "0" then
+    return 0
+  end
+  repeat
+    local amount, unit, after = value:match("^([%d.]+)([^%d.]+)()", from)
+    if not (amount and tonumber(amount) and SECONDS_BY_UNIT[unit]) then
+      return nil
+    end
+    seconds, from = seconds + tonumber(amount) * SECONDS_BY_UNIT[unit], after
+  until from > #value
+  return seconds
+end
+
+return duration

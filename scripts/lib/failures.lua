@@ -1,0 +1,39 @@
+local tables = require("lib.tables")
+
+local failures = {}
+
+---The same failure, with what was being done in front of its message. The first category and hint given stay.
+---@param failure Failure?
+---@param doing string
+---@param category FailureCategory
+---@param hint? string
+---@return Failure
+function failures.explain(failure, doing, category, hint)
+  assert(failure)
+  return tables.merge({ category = category, hint = hint }, failure, { message = doing .. ": " .. failure.message })
+end
+
+---A lasting fault in what a user wrote.
+---@param message string
+---@param hint? string
+---@return Failure
+function failures.config(message, hint)
+  return { kind = "Invalid", category = "ConfigError", retryable = false, message = message, hint = hint }
+end
+
+---Something that has to happen first, and for which there is no deadline.
+---@param message string
+---@param after? number seconds until the next look, in case no watch tells of it
+---@return Failure
+function failures.waiting(message, after)
+  return { kind = "Waiting", retryable = false, message = message, after = after or 5 }
+end
+
+---Whether it only says that there is no such object, as when its whole kind is not installed.
+---@param failure Failure?
+---@return boolean
+function failures.is_absence(failure)
+  return failure ~= nil and (failure.kind == "NotFound" or failure.kind == "NoSuchKind")
+end
+
+return failures

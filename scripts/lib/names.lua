@@ -1,0 +1,34 @@
+local names = {}
+
+---The label on everything that is made for a Deployment. Watches select by it, so other objects cost no memory.
+names.DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
+
+---@param rt Runtime
+---@param value string
+---@return string
+function names.digest(rt, value)
+  return rt.hash.sha256(value):sub(1, 8)
+end
+
+---`stem .. suffix`. Where that is too long, the end of the stem gives way to a digest of it.
+---@param rt Runtime
+---@param stem string
+---@param suffix string
+---@param limit integer
+---@return string
+function names.fit(rt, stem, suffix, limit)
+  if #stem + #suffix <= limit then
+    return stem .. suffix
+  end
+  local digest = "-" .. names.digest(rt, stem)
+  return stem:sub(1, limit - #suffix - #digest):gsub("[.-]+$", "") .. digest .. suffix
+end
+
+---@param rt Runtime
+---@param name string
+---@return string
+function names.label_value(rt, name)
+  return names.fit(rt, name, "", 63)
+end
+
+return names

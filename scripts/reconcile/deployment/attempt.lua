@@ -1,0 +1,134 @@
+-- One attempt at a Deployment, as an engine sees it.
+local Release = require("services.release")
+local credentials = require("credentials")
+local names = require("lib.names")
+local owners = require("lib.owners")
+local run_access = require("services.run_access")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class Attempt
+---@field deployment Deployment
+---@field spec DeploymentSpec
+---@field name string the Deployment's
+---@field namespace string
+---@field number integer from 1
+---@field settings Settings
+---@field run? RunHandle what the engine put into status.run; nil until the attempt is Running
+---@field inherited boolean the Go operator has handled the Deployment, and may have started a run
+---@field titles table<Object, string> what to call an object in a message, where its name is not the author's
+---@field warnings { reason: string, message: string }[]
+---@field secret_keys SecretSource[] the Secrets that the run is given
+---@field secret_values (Secret|string)[]
+---@field private rt Runtime
+---@field private opened? Release
+local Attempt = {}
+Attempt.__index = Attempt
+
+---@class SecretSource
+---@field name string
+---@field key? string all keys if nil
+---@field optional? boolean
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param settings Settings
+---@return Attempt
+function Attempt.new(rt, deployment, settings)
+  local spec, status = deployment.spec or {}, deployment.status or {}
+  -- The Go operator writes both of these into every spec that it touches.
+  local marked = spec.ansible ~= nil and spec.postDeployment ~= nil and spec.postDeployment.ansible ~= nil
+  return setmetatable({
+    rt = rt,
+    deployment = deployment,
+    spec = spec,
+    name = deployment.metadata.name,
+    namespace = deployment.metadata.namespace,
+    number = status.attempt or 1,
+    settings = settings,
+    run = status.run,
+    inherited = not status.engine and (marked or text.given(status.pipelineRunName) ~= nil),
+    titles = {},
+    warnings = {},
+    secret_keys = {},
+    secret_values = {},
+  }, Attempt)
+end
+
+---The repository at the release's commit. The first call gets credentials and fetches.
+---@return Release? release
+---@return Failure? failure
+function Attempt:release()
+  local failure
+  if not self.opened then
+    self.opened, failure = Release.open(self.rt, self.settings, self.spec)
+  end
+  return self.opened, failure
+end
+
+---The commit, once the release has been opened.
+---@return string?
+function Attempt:commit()
+  return self.opened and self.opened.commit
+end
+
+---The service account that does the work.
+---@param named_by_content? string
+---@return string
+function Attempt:account(named_by_content)
+  return text.given(self.spec.serviceAccountName) or text.given(named_by_content) or run_access.ACCOUNT
+end
+
+---@return table<string, string>
+function Attempt:labels()
+  return { [names.DEPLOYMENT_LABEL] = names.label_value(self.rt, self.name) }
+end
+
+---A name that no other Deployment, attempt or content gets. If an object has it, it is the one that is wanted.
+---@param stem string
+---@param content string
+---@return string
+function Attempt:unique_name(stem, content)
+  local identity = ("%s %d %s"):format(self.deployment.metadata.uid, self.number, content)
+  return names.fit(self.rt, stem, "-" .. self.rt.hash.sha256(identity):sub(1, 12), 63)
+end
+
+---Makes an object the Deployment's own: in its namespace, labelled, and deleted with it.
+---@param object Object
+---@return Failure?
+function Attempt:prepare(object)
+  local metadata = object.metadata
+  metadata.namespace, metadata.ownerReferences = self.namespace, owners.references(self.deployment)
+  metadata.labels = tables.merge(metadata.labels, self:labels())
+  return nil
+end
+
+---Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
+---@return Failure?
+function Attempt:grant_access()
+  if not run_access.covers(self.settings, self.namespace) then
+    return nil
+  end
+  local credential, failure = self.opened and self.opened.credential, nil
+  if not credential then
+    credential, failure = credentials.get(self.rt, self.settings)
+  end
+  return failure or run_access.grant(self.rt, self.settings, self.namespace, assert(credential))
+end
+
+---Becomes a Warning Event once the attempt has started or failed.
+---@param reason string CamelCase
+---@param message string
+function Attempt:warn(reason, message)
+  table.insert(self.warnings, { reason = reason, message = message })
+end
+
+---Notes a Secret that the run is given, so that its values are kept out of status.
+---@param source SecretSource
+---@param value? Secret|string
+function Attempt:use_secret(source, value)
+  table.insert(self.secret_keys, { name = source.name, key = source.key, optional = source.optional })
+  self.secret_values[#self.secret_values + 1] = value
+end
+
+return Attempt

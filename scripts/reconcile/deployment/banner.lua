@@ -1,0 +1,124 @@
+-- A Deployment's banner in the OpenShift console. Every user sees it, so it holds no output of a run.
+local failures = require("lib.failures")
+local names = require("lib.names")
+local phases = require("reconcile.deployment.phases")
+local tables = require("lib.tables")
+
+local banner = {}
+
+local KIND = { apiVersion = "console.openshift.io/v1", kind = "ConsoleNotification" }
+local CONSOLE =
+  { apiVersion = "route.openshift.io/v1", kind = "Route", namespace = "openshift-console", name = "console" }
+local OWNER = "techzone.ibm.com/banner-of" -- a cluster-scoped object cannot have a namespaced owner
+
+local LOOKS = {
+  Pending = { colour = "#6929C4", words = "is starting..." },
+  Running = { colour = "#0043CE", words = "is running..." },
+  Succeeded = { colour = "#198038", words = "is finished!" },
+  Failed = { colour = "#C00000", words = "failed" },
+}
+
+---@type Watch[]
+banner.watches = {
+  tables.merge(CONSOLE, { keep = { "spec.host" }, wake = "all" }),
+  tables.merge(KIND, {
+    ---@param _ Runtime
+    ---@param object Object
+    ---@return ObjectKey[]
+    wake = function(_, object)
+      local namespace, name = (tables.dig(object, "metadata", "annotations", OWNER) or ""):match("^(.+)/(.+)$")
+      return { name and { namespace = namespace, name = name } }
+    end,
+  }),
+}
+
+---Names in `default` end with "-status-banner" and others with ".status-banner", and a namespace has no dots.
+---@param rt Runtime
+---@param key ObjectKey
+---@return ObjectRef
+local function ref(rt, key)
+  local name = key.namespace == "default" and names.fit(rt, key.name, "-status-banner", 253)
+    or names.fit(rt, key.namespace .. "." .. key.name, ".status-banner", 253)
+  return tables.merge(KIND, { name = name })
+end
+
+---@param namespace string
+---@return string
+local function pods_path(namespace)
+  return ("/k8s/ns/%s/core~v1~Pod"):format(namespace)
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@return table
+local function spec_of(rt, deployment)
+  local metadata, look = deployment.metadata, LOOKS[phases.of(deployment.status)]
+  local title = metadata.namespace == "default" and metadata.name or metadata.namespace .. "/" .. metadata.name
+  local category = tables.dig(deployment, "status", "failureCategory")
+  local host = tables.dig(rt.kube.cached(CONSOLE), "spec", "host")
+  return {
+    text = ("CR '%s' %s%s"):format(title, look.words, category and ": " .. category or ""),
+    location = "BannerTop",
+    backgroundColor = look.colour,
+    color = "#FFFFFF",
+    link = host
+      and { href = "https://" .. host .. pods_path(metadata.namespace), text = "See more information in the pods here." },
+  }
+end
+
+---@param rt Runtime
+---@param target ObjectRef|Object
+---@return Failure?
+local function delete(rt, target)
+  local _, failure = rt.kube.delete(target)
+  return not failures.is_absence(failure) and failure or nil
+end
+
+---The Go operator gave a banner the same name in every namespace. Its link tells whose it is.
+---@param rt Runtime
+---@param key ObjectKey
+---@return Failure?
+local function delete_inherited(rt, key)
+  local old = key.namespace ~= "default" and rt.kube.cached(ref(rt, { namespace = "default", name = key.name }))
+  local path = pods_path(key.namespace)
+  local is_ours = old and (tables.dig(old, "spec", "link", "href") or ""):sub(-#path) == path
+  return old and is_ours and delete(rt, old) or nil
+end
+
+---@param rt Runtime
+---@param key ObjectKey of the Deployment
+---@param certain? boolean do not trust the cache, which may not show a new banner yet
+---@return Failure?
+function banner.remove(rt, key, certain)
+  local existing, failure = rt.kube.cached(ref(rt, key))
+  local served = not failure or failure.kind ~= "NoSuchKind"
+  return (existing or (certain and served)) and delete(rt, ref(rt, key)) or delete_inherited(rt, key)
+end
+
+---Writes the banner if it differs. Without OpenShift's console there is nothing to do.
+---@param rt Runtime
+---@param deployment Deployment
+---@param settings Settings
+---@return Failure?
+function banner.show(rt, deployment, settings)
+  local key = { namespace = deployment.metadata.namespace, name = deployment.metadata.name }
+  if settings.banners == "off" then
+    return banner.remove(rt, key)
+  end
+  local target = ref(rt, key)
+  local existing, failure = rt.kube.cached(target)
+  if failure and failure.kind ~= "NotFound" then
+    return failure.kind ~= "NoSuchKind" and failure or nil
+  end
+  local spec, owner = spec_of(rt, deployment), key.namespace .. "/" .. key.name
+  local stored = tables.merge(existing and existing.spec)
+  stored.link = spec.link and stored.link -- a link that someone else wrote would not go by applying
+  failure = nil
+  if not tables.equal(stored, spec) or tables.dig(existing, "metadata", "annotations", OWNER) ~= owner then
+    local metadata = { name = target.name, annotations = { [OWNER] = owner } }
+    failure = select(2, rt.kube.apply(tables.merge(KIND, { metadata = metadata, spec = spec }), { force = true }))
+  end
+  return failure or delete_inherited(rt, key)
+end
+
+return banner

@@ -1,0 +1,154 @@
+-- A Deployment's repository at the one commit that its release stands for.
+local credentials = require("credentials")
+local failures = require("lib.failures")
+local paths = require("lib.paths")
+local settings = require("services.settings")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class Release
+---@field remote GitRemote
+---@field commit string
+---@field credential Credential
+---@field private rt Runtime
+---@field private title string
+local Release = {}
+Release.__index = Release
+
+local ABOUT_THE_FILE = tables.set("NoSuchFile NotAFile NotAFolder BadPath TooLarge")
+
+---@param rt Runtime
+---@param current Settings
+---@param spec DeploymentSpec
+---@return string? url
+---@return Failure? failure
+local function url_of(rt, current, spec)
+  local name = text.given(spec.repoName)
+  if not (name and text.given(spec.release)) then
+    return nil, failures.config("spec.repoName and spec.release are both required")
+  end
+  local wrapped = "/" .. name .. "/"
+  if name:find("[^%w._/-]") or wrapped:find("//") or wrapped:find("/%.%.?/") then
+    return nil, failures.config(("spec.repoName must be a name or owner/name, not %q"):format(name))
+  end
+  if spec.release:find("[%c%s]") then
+    return nil, failures.config(("spec.release must be a tag, branch or commit, not %q"):format(spec.release))
+  end
+  if not current.gitBaseURL then
+    return nil, settings.fault(rt, "gitBaseURL is not set")
+  end
+  return ("%s/%s.git"):format(current.gitBaseURL, name:gsub("%.git$", ""))
+end
+
+---@param failure Failure?
+---@return boolean
+local function is_refusal(failure)
+  return failure ~= nil and (failure.status == 401 or failure.status == 403)
+end
+
+---@param failure Failure
+---@param title string
+---@return Failure
+local function explain(failure, title)
+  local hint = "Check that the repository and the release exist, and that the Git token may read them."
+  if is_refusal(failure) then
+    hint = "Check that the Git token is valid and may read the repository, and that the repository exists."
+    return failures.explain(failure, "Git refused access to " .. title, "CredentialError", hint)
+  elseif failure.kind == "Certificate" then
+    hint = "Put the Git host's certificate authority into the setting caBundle."
+  end
+  return failures.explain(failure, "cannot fetch " .. title, "CloneError", hint)
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param spec DeploymentSpec
+---@return Release? release
+---@return Failure? failure
+function Release.open(rt, current, spec)
+  local url, failure = url_of(rt, current, spec)
+  if not url then
+    return nil, failure
+  end
+  local roots, roots_failure = settings.roots(rt, current)
+  if not roots then
+    return nil, roots_failure
+  end
+  local title = ("%s at %s"):format(spec.repoName, spec.release)
+
+  for _, fresh in ipairs({ false, true }) do -- a refused token may have been rotated
+    local credential, token_failure = credentials.get(rt, current, fresh)
+    if not credential then
+      return nil, token_failure
+    end
+    local remote = { url = url, username = credential.username, password = credential.token, ca = text.given(roots) }
+    local found
+    found, failure = rt.git.resolve(remote, spec.release)
+    if found then
+      local release = { rt = rt, remote = remote, commit = found.commit, credential = credential, title = title }
+      return setmetatable(release, Release)
+    elseif not is_refusal(failure) then
+      break
+    end
+  end
+  return nil, explain(assert(failure), title)
+end
+
+---@private
+---@param verb "read"|"list"
+---@param path string
+---@param field string
+---@return any
+---@return Failure?
+function Release:ask(verb, path, field)
+  local clean, failure = paths.clean(path, field)
+  if not clean then
+    return nil, failure
+  end
+  local answer
+  answer, failure = self.rt.git[verb](self.remote, self.commit, clean)
+  if failure and ABOUT_THE_FILE[failure.kind] then
+    local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
+    return nil, failures.explain(failure, self.title, "ConfigError", hint)
+  end
+  return answer, failure and explain(failure, self.title)
+end
+
+---@param path string
+---@param field string the field of the Deployment that the path is from
+---@return string? content
+---@return Failure? failure
+function Release:read(path, field)
+  return self:ask("read", path, field)
+end
+
+---@param path string
+---@param field string
+---@return table<string, GitEntryType>? entries
+---@return Failure? failure
+function Release:list(path, field)
+  return self:ask("list", path, field)
+end
+
+---The one document of a YAML or JSON file, with every scalar as it was typed. An empty file gives an empty map.
+---@param path string
+---@param field string
+---@return table? document
+---@return Failure? failure
+function Release:document(path, field)
+  local content, failure = self:read(path, field)
+  if not content then
+    return nil, failure
+  end
+  local documents, yaml_failure = self.rt.yaml.decode(content, { as_typed = true })
+  if not documents then
+    return nil, failures.explain(yaml_failure, path, "ConfigError", "Mend the file, and release it again.")
+  elseif #documents > 1 then
+    return nil, failures.config(("%s has %d documents, and must have one"):format(path, #documents))
+  elseif documents[1] ~= nil and type(documents[1]) ~= "table" then
+    return nil, failures.config(path .. " must hold `name: value` lines, and holds plain text")
+  end
+  return documents[1] or {}
+end
+
+return Release

@@ -1,0 +1,145 @@
+-- What a run needs in its namespace: the `pipeline` account, and the Git token in a Secret that the account lists.
+local failures = require("lib.failures")
+local secrets = require("services.secrets")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local run_access = {}
+
+run_access.ACCOUNT = "pipeline"
+run_access.GIT_SECRET = "github-ibm-pat"
+run_access.PROXY_SECRET = "itz-deployer-proxy"
+
+local MANAGED_BY = "app.kubernetes.io/managed-by"
+local GIT_SERVER = "tekton.dev/git-0"
+
+---By name, so that the operator never lists anyone's Secrets.
+---@param wake? fun(rt: Runtime, object: Object): ObjectKey[]?
+---@return Watch[]
+function run_access.watches(wake)
+  return {
+    { apiVersion = "v1", kind = "ServiceAccount", name = run_access.ACCOUNT, keep = { "secrets" }, wake = wake },
+    { apiVersion = "v1", kind = "Secret", name = run_access.GIT_SECRET, wake = wake },
+    { apiVersion = "v1", kind = "Secret", name = run_access.PROXY_SECRET, wake = wake },
+  }
+end
+
+---@param settings Settings
+---@param namespace string
+---@return boolean
+function run_access.covers(settings, namespace)
+  for _, glob in ipairs(settings.pipelineNamespaces) do
+    if text.matches_glob(namespace, glob) then
+      return true
+    end
+  end
+  return false
+end
+
+---The scheme and host that the token is good for.
+---@param settings Settings
+---@return string?
+function run_access.git_server(settings)
+  return settings.gitBaseURL and settings.gitBaseURL:match("^https?://[^/]+")
+end
+
+---@param rt Runtime
+---@param ref ObjectRef
+---@param secret_type string
+---@param values table<string, string|Secret>
+---@param annotations? table<string, string>
+---@return Failure?
+local function keep_secret(rt, ref, secret_type, values, annotations)
+  local existing, data = rt.kube.cached(ref), {}
+  local current = existing ~= nil
+  for key, value in pairs(values) do
+    data[key] = rt.hash.base64(value)
+    local stored = tables.dig(existing, "data", key)
+    current = current and stored ~= nil and rt.secret.reveal(stored) == rt.secret.reveal(data[key])
+  end
+  for key, value in pairs(annotations or {}) do
+    current = current and tables.dig(existing, "metadata", "annotations", key) == value
+  end
+  if current then
+    return nil
+  end
+  local _, failure = rt.kube.apply({
+    apiVersion = "v1",
+    kind = "Secret",
+    metadata = {
+      namespace = ref.namespace,
+      name = ref.name,
+      labels = { [MANAGED_BY] = "itz-deployer" },
+      annotations = annotations,
+    },
+    type = secret_type,
+    data = data,
+  }, { force = true })
+  return failure
+end
+
+---@param rt Runtime
+---@param namespace string
+---@param listed table[]? the Secrets that it must list
+---@return Failure?
+local function keep_account(rt, namespace, listed)
+  local ref = { apiVersion = "v1", kind = "ServiceAccount", namespace = namespace, name = run_access.ACCOUNT }
+  local account, failure = rt.kube.cached(ref)
+  if failures.is_absence(failure) then
+    local metadata = { namespace = namespace, name = ref.name }
+    account, failure = rt.kube.create({ apiVersion = "v1", kind = ref.kind, metadata = metadata, secrets = listed })
+    if failure and failure.kind == "AlreadyExists" then
+      account, failure = rt.kube.get(ref)
+    end
+  end
+  if account and listed and not tables.find(account.secrets, "name", listed[1].name) then
+    failure = select(2, rt.kube.patch(ref, { secrets = listed }, { strategic = true })) -- it keeps the others
+  end
+  return failure
+end
+
+---@param rt Runtime
+---@param namespace string
+---@return Failure?
+local function keep_proxy_passwords(rt, namespace)
+  local hidden = {}
+  for name, url in pairs(rt.http.proxies()) do
+    hidden[name] = rt.secret.is(url) and url or nil
+  end
+  return next(hidden) and keep_secret(rt, secrets.ref(namespace, run_access.PROXY_SECRET), "Opaque", hidden)
+end
+
+---Writes only what differs.
+---@param rt Runtime
+---@param settings Settings
+---@param namespace string one that the settings cover
+---@param credential Credential
+---@return Failure?
+function run_access.grant(rt, settings, namespace, credential)
+  local server = run_access.git_server(settings)
+  local has_token = server ~= nil and credential.token ~= nil
+  local ref = secrets.ref(namespace, run_access.GIT_SECRET)
+  local values = { username = credential.username, password = credential.token }
+  local failure = (has_token and keep_secret(rt, ref, "kubernetes.io/basic-auth", values, { [GIT_SERVER] = server }))
+    or keep_proxy_passwords(rt, namespace)
+    or keep_account(rt, namespace, has_token and { { name = ref.name } } or nil)
+  return failure and failures.explain(failure, "cannot prepare namespace " .. namespace, "CredentialError")
+end
+
+---Deletes the Secrets that `grant` made. The account may be in use, and stays.
+---@param rt Runtime
+---@param namespace string
+---@return Failure?
+function run_access.revoke(rt, namespace)
+  for _, name in ipairs({ run_access.GIT_SECRET, run_access.PROXY_SECRET }) do
+    local secret = rt.kube.cached(secrets.ref(namespace, name))
+    if secret and tables.dig(secret, "metadata", "labels", MANAGED_BY) == "itz-deployer" then
+      local _, failure = rt.kube.delete(secret)
+      if failure and not failures.is_absence(failure) then
+        return failure
+      end
+    end
+  end
+end
+
+return run_access

@@ -1,0 +1,32 @@
+-- Reads the values of Kubernetes Secrets.
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local secrets = {}
+
+---@param namespace string
+---@param name string
+---@return ObjectRef
+function secrets.ref(namespace, name)
+  return { apiVersion = "v1", kind = "Secret", namespace = namespace, name = name }
+end
+
+---@param rt Runtime
+---@param secret Object?
+---@param key string
+---@return Secret?
+function secrets.value(rt, secret, key)
+  local encoded = tables.dig(secret, "data", key)
+  return encoded and rt.hash.unbase64(encoded) --[[@as Secret?]]
+end
+
+---A key or token, without the line break that `echo` and editors add. nil if it is empty.
+---@param rt Runtime
+---@param value Secret|string|nil
+---@return Secret?
+function secrets.trimmed(rt, value)
+  local plain = value and text.given(text.trim(rt.secret.reveal(value)))
+  return plain and rt.secret.wrap(plain)
+end
+
+return secrets

@@ -1,0 +1,165 @@
+-- The ConfigMap itz-deployer-config, with defaults.
+local duration = require("lib.duration")
+local failures = require("lib.failures")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class Settings
+---@field version? string changes with every edit; nil while there is no ConfigMap
+---@field problem? string a value that cannot be read, for which the default stands in
+---@field raw table<string, string> every key as written, for a site's own settings
+---@field gitBaseURL? string
+---@field credentialProvider string
+---@field gitSecret? string
+---@field secretsManagerURL? string
+---@field secretsManagerSecretID? string
+---@field iamURL string
+---@field credentialRefresh number seconds
+---@field retryPeriod number seconds
+---@field caBundle? string
+---@field caBundleConfigMap? string
+---@field galaxyServer? string
+---@field ansibleRunnerImage? string
+---@field gitImage? string
+---@field ansiblePrivileged boolean
+---@field pipelineNamespaces string[] names or globs
+---@field banners "each"|"off"
+
+local settings = {}
+
+local NAME = "itz-deployer-config"
+
+---@type Watch
+settings.watch = { apiVersion = "v1", kind = "ConfigMap", own_namespace = true, name = NAME, wake = "all" }
+
+---@class SettingType
+---@field read fun(value: string): any nil if the value is not of the type
+---@field expected? string
+
+---@type table<string, SettingType>
+local TYPES = {
+  text = { read = tostring },
+  url = {
+    expected = "an https:// or http:// URL with no user, query or space in it",
+    read = function(value)
+      return value:find("^https?://[^/]") and not value:find("[@?#%s%c]") and value:match("^.*[^/]") or nil
+    end,
+  },
+  duration = {
+    expected = "a duration of at least 1s, such as 5m",
+    read = function(value)
+      local seconds = duration.parse(value)
+      return seconds and seconds >= 1 and seconds or nil
+    end,
+  },
+  boolean = {
+    expected = "true or false",
+    read = function(value)
+      return ({ ["true"] = true, ["false"] = false })[value:lower()]
+    end,
+  },
+  -- Commas, spaces, lines and YAML's list forms all separate names.
+  names = {
+    read = function(value)
+      local names = {}
+      for name in value:gmatch("[%w*?][%w*?-]*") do
+        names[#names + 1] = name
+      end
+      return names
+    end,
+  },
+  banners = {
+    expected = "each or off",
+    read = function(value)
+      return ({ each = "each", off = "off" })[value]
+    end,
+  },
+}
+
+local KEYS = {
+  { "gitBaseURL", TYPES.url },
+  { "credentialProvider", TYPES.text },
+  { "gitSecret", TYPES.text },
+  { "secretsManagerURL", TYPES.url },
+  { "secretsManagerSecretID", TYPES.text },
+  { "iamURL", TYPES.url, default = "https://iam.cloud.ibm.com" },
+  { "credentialRefresh", TYPES.duration, default = 300 },
+  { "retryPeriod", TYPES.duration, default = 360 },
+  { "caBundle", TYPES.text },
+  { "caBundleConfigMap", TYPES.text },
+  { "galaxyServer", TYPES.url },
+  { "ansibleRunnerImage", TYPES.text },
+  { "gitImage", TYPES.text },
+  { "ansiblePrivileged", TYPES.boolean, default = false },
+  { "pipelineNamespaces", TYPES.names, default = { "default" } },
+  { "banners", TYPES.banners, default = "each" },
+}
+
+---@param data table<string, string>
+---@param version? string
+---@return Settings
+function settings.parse(data, version)
+  local parsed = { raw = data, version = version }
+  for _, key in ipairs(KEYS) do
+    local name, setting_type = key[1], key[2]
+    local written = text.given(text.trim(data[name] or ""))
+    parsed[name] = written and setting_type.read(written)
+    if parsed[name] == nil then
+      parsed[name] = key.default
+      parsed.problem = parsed.problem or (written and ("%s must be %s"):format(name, setting_type.expected))
+    end
+  end
+  parsed.credentialProvider = parsed.credentialProvider
+    or ((parsed.secretsManagerURL or parsed.secretsManagerSecretID) and "ibm")
+    or (parsed.gitSecret and "secret")
+    or "none"
+  return parsed
+end
+
+---@param rt Runtime
+---@return Settings? settings
+---@return Failure? failure
+function settings.read(rt)
+  local object, failure =
+    rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = NAME })
+  if not object and not failures.is_absence(failure) then
+    return nil, failure
+  end
+  return settings.parse(object and object.data or {}, object and object.metadata.resourceVersion)
+end
+
+---A fault in the settings passes, as far as Deployments go: it is not theirs, and an edit mends it for all of them.
+---@param rt Runtime
+---@param problem string
+---@return Failure
+function settings.fault(rt, problem)
+  return {
+    kind = "BadSettings",
+    category = "ConfigError",
+    retryable = true,
+    message = ("ConfigMap %s/%s: %s"):format(rt.namespace, NAME, problem),
+    hint = "Ask the cluster's administrator to mend the operator's settings.",
+  }
+end
+
+---The roots to trust besides the system's.
+---@param rt Runtime
+---@param current Settings
+---@return string? pem "" if there are none
+---@return Failure? failure
+function settings.roots(rt, current)
+  local roots, name = { current.caBundle }, current.caBundleConfigMap
+  if name then
+    local object, failure =
+      rt.kube.get({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name })
+    if not object then
+      return nil, settings.fault(rt, "caBundleConfigMap: " .. assert(failure).message)
+    end
+    for _, key in ipairs(tables.sorted_keys(object.data or {})) do
+      roots[#roots + 1] = object.data[key]
+    end
+  end
+  return table.concat(roots, "\n")
+end
+
+return settings
