@@ -14,10 +14,10 @@ LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
 
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
-.PHONY: all binaries deps demo test test-unit lint format install uninstall run clean
+.PHONY: all binaries libraries deps demo test test-unit lint-deps lint format install uninstall run clean
 all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so
 
-$(BUILD)/objects/%.o: %.c Makefile
+$(BUILD)/objects/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) $(CODE_OPTIONS) -MMD -c -o $@ $<
@@ -42,12 +42,16 @@ $(BUILD)/scripts:
 
 binaries: all $(BUILD)/spec-host
 
+libraries:
+	@pkg-config --print-errors --short-errors --exists lua5.4 lua5.4-cjson $(LIBRARIES) || \
+		{ echo "Libraries are missing: run 'make deps'." >&2; exit 1; }
+
 deps:
 	@tools/deps build test
 
 demo: deps
 	@$(MAKE) --no-print-directory -s -j$(shell nproc)
-	@tools/with-cluster tools/demo
+	@NODE=$${NODE:-1} tools/with-cluster tools/demo
 
 test: deps
 	@$(MAKE) --no-print-directory -s -j$(shell nproc) binaries
@@ -57,13 +61,15 @@ test: deps
 test-unit: all
 	@tools/test unit
 
-lint:
+# A target of its own, because make expands C_OPTIONS before it runs a recipe's first line.
+lint-deps:
 	@tools/deps build lint
-	@tools/lint $(C_OPTIONS)
 
-format:
-	@tools/deps lint
-	@tools/lint --fix
+lint: lint-deps
+	@tools/lint $(PATHS) -- $(C_OPTIONS)
+
+format: lint-deps
+	@tools/lint --fix $(PATHS)
 
 install:
 	kubectl apply --server-side --force-conflicts -f deploy/crds
