@@ -10,7 +10,7 @@ struct log_options {
     bool json;
 };
 
-void log_configure(struct log_options options);
+void log_configure(struct log_options wanted);
 /* fields holds a name and a value in turn, and ends with a NULL name. A NULL value leaves its field out. */
 void log_write(enum log_level level, const char *message, const char *const *fields);
 

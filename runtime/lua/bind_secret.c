@@ -114,7 +114,7 @@ static int is(lua_State *L)
 
 static int scrub(lua_State *L)
 {
-    size_t size, more_size;
+    size_t size, more_size = 0;
     const char *text = luaL_checklstring(L, 1, &size);
 
     check_optional_table(L, 2);
