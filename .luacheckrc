@@ -17,6 +17,7 @@ files["scripts"] = { std = "sandbox" }
 files["examples/policies"] = { std = "sandbox" }
 files["spec"] = { std = "lua54+busted" }
 files["**/*_spec.lua"] = { std = "lua54+busted" }
+files["examples/policies/**/*_spec.lua"] = { std = "lua54+busted" } -- the longer pattern wins
 
 -- Definitions name arguments that they never use, and declare the sandbox's own globals.
 files["scripts/types"] = { unused = false, globals = { "asset", "modules" } }
