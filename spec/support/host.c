@@ -1,10 +1,15 @@
 /* A Lua interpreter with the real runtime built in as the module `host`, so that specs can call the primitives. */
 #include <lualib.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "../../runtime/lua/binding.h"
 #include "deployer/controllers.h"
 #include "deployer/http.h"
+#include "deployer/log.h"
 #include "deployer/loop.h"
 #include "deployer/metrics.h"
 #include "deployer/repo.h"
@@ -163,15 +168,55 @@ static int set_variable(lua_State *L)
     return 0;
 }
 
+static atomic_long skipped_seconds;
+
+/* It is hidden from the libraries, so only the runtime's own steady clock skips. */
+__attribute__((visibility("hidden"))) int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
+
+    if (clock == CLOCK_MONOTONIC)
+        now->tv_sec += skipped_seconds;
+    return result;
+}
+
+/* skip(whole_seconds): ages what the runtime remembers. Timers do not fire any sooner. */
+static int skip(lua_State *L)
+{
+    skipped_seconds += luaL_checkinteger(L, 1);
+    return 0;
+}
+
+/* log_to(path?, {json, debug}?): without a path, the log goes to standard error again. Sanitizers always do. */
+static int log_to(lua_State *L)
+{
+    static FILE *original;
+    const char *path = luaL_optstring(L, 1, NULL);
+
+    check_optional_table(L, 2);
+    log_configure(
+        (struct log_options){optional_flag(L, 2, "debug") ? LOG_DEBUG : LOG_INFO, optional_flag(L, 2, "json")});
+    if (!original)
+        original = stderr;
+    FILE *file = path ? fopen(path, "we") : original;
+    luaL_argcheck(L, file, 1, "it cannot be written");
+    if (stderr != original)
+        fclose(stderr);
+    setbuf(stderr = file, NULL);
+    return 0;
+}
+
 static int open_host(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"connect", connect_cluster},
                                          {"control", control},
+                                         {"log_to", log_to},
                                          {"metrics", metrics},
                                          {"ready", ready},
                                          {"reset", reset},
                                          {"run", run},
                                          {"setenv", set_variable},
+                                         {"skip", skip},
                                          {"turn", turn},
                                          {NULL, NULL}};
 
