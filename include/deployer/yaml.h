@@ -15,5 +15,6 @@ void yaml_write(struct buffer *out, json_object *value);
 
 /* What a plain scalar stands for. False for infinity and NaN, which JSON lacks. */
 bool yaml_resolve_plain(json_object **out, const char *text);
+bool yaml_is_null(const char *text);
 /* The text of a plain scalar as a map key, which the caller frees; NULL if it cannot be one. */
 char *yaml_resolve_key(const char *text);

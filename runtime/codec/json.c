@@ -9,6 +9,7 @@
 #include "deployer/text.h"
 
 #define LONGEST_STEP 128
+#define ESCAPE_SIZE ((size_t)6)
 
 enum number_check { NUMBERS_EXACT, NUMBERS_CLAMPED, NUMBERS_NOT_FINITE };
 
@@ -52,23 +53,77 @@ static bool exceeds_int64(const char *token, size_t size)
     return size > strlen(bound) || (size == strlen(bound) && memcmp(token, bound, size) > 0);
 }
 
-/* Copies valid JSON, with a fraction added to each integer that only a double can hold. */
-static void widen_integers(struct buffer *out, const char *text, size_t size)
+/* The code of the \uXXXX at the start of part of a valid string, or -1. */
+static long escape_at(const char *text, size_t size)
 {
+    if (size < ESCAPE_SIZE || text[0] != '\\' || text[1] != 'u')
+        return -1;
+    return strtol((char[]){text[2], text[3], text[4], text[5], '\0'}, NULL, 16);
+}
+
+/* Copies a string token with its surrogate pairs as UTF-8. True if it holds a NUL. */
+static bool respell_string(struct buffer *out, const char *token, size_t size)
+{
+    bool has_nul = false;
+
+    for (size_t at = 0, width; at < size; at += width) {
+        long high = escape_at(token + at, size - at);
+        long low = high >= 0xD800 && high <= 0xDBFF ? escape_at(token + at + ESCAPE_SIZE, size - at - ESCAPE_SIZE) : -1;
+
+        has_nul |= high == 0;
+        if (low >= 0xDC00 && low <= 0xDFFF) {
+            long code = 0x10000 + (high - 0xD800) * 0x400 + (low - 0xDC00);
+
+            buffer_add(out,
+                       (unsigned char[]){0xF0 | code >> 18, 0x80 | (code >> 12 & 0x3F), 0x80 | (code >> 6 & 0x3F),
+                                         0x80 | (code & 0x3F)},
+                       4);
+            width = 2 * ESCAPE_SIZE;
+        } else {
+            buffer_add(out, token + at, width = token[at] == '\\' && at + 1 < size ? 2 : 1);
+        }
+    }
+    return has_nul;
+}
+
+static bool has_risky_escape(const char *text, size_t size)
+{
+    for (const char *at = text, *end = text + size; (at = memchr(at, '\\', (size_t)(end - at))); at++) {
+        long code = escape_at(at, (size_t)(end - at));
+
+        if (code == 0 || (code >= 0xD800 && code <= 0xDBFF))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Copies valid JSON in a form that json-c reads without loss. It clamps integers that only a double can hold, garbles
+ * some surrogate pairs, and cuts a key at a NUL, for which there is no other form.
+ */
+static bool respell(struct buffer *out, const char *text, size_t size, struct failure *failure)
+{
+    bool after_nul = false;
+
     for (size_t start = 0, end; start < size; start = end) {
         end = start + 1;
         if (text[start] == '"') {
             while (end < size && text[end] != '"')
                 end += text[end] == '\\' ? 2 : 1;
             end = end < size ? end + 1 : size;
-        } else if (text[start] == '-' || isdigit((unsigned char)text[start])) {
+            after_nul = respell_string(out, text + start, end - start);
+            continue;
+        }
+        if (text[start] == ':' && after_nul)
+            return fail(failure, "Invalid", "a key contains a NUL character");
+        if (text[start] == '-' || isdigit((unsigned char)text[start]))
             while (end < size && text[end] && strchr("0123456789.eE+-", text[end]))
                 end++;
-        }
         buffer_add(out, text + start, end - start);
         if (exceeds_int64(text + start, end - start))
             buffer_add_string(out, ".0");
     }
+    return true;
 }
 
 static size_t line_at(const char *text, size_t offset)
@@ -105,14 +160,15 @@ bool json_parse_first(json_object **out, size_t *used, const char *text, size_t 
     if (!tokenize(out, used, text, size, failure))
         return false;
     enum number_check numbers = check_numbers(*out);
-    if (numbers == NUMBERS_CLAMPED) {
-        struct buffer widened = {0};
+    if (numbers == NUMBERS_CLAMPED || has_risky_escape(text, *used)) {
+        struct buffer safe = {0};
         size_t ignored;
 
         json_object_put(*out);
-        widen_integers(&widened, text, *used);
-        bool parsed = tokenize(out, &ignored, buffer_text(&widened), widened.size, failure);
-        buffer_clear(&widened);
+        *out = NULL;
+        bool parsed =
+            respell(&safe, text, *used, failure) && tokenize(out, &ignored, buffer_text(&safe), safe.size, failure);
+        buffer_clear(&safe);
         if (!parsed)
             return false;
         numbers = check_numbers(*out);

@@ -281,8 +281,8 @@ static bool read_document(json_object **out, struct reader *reader)
     } while (reader->event.type == YAML_STREAM_START_EVENT || reader->event.type == YAML_DOCUMENT_START_EVENT);
     if (reader->event.type == YAML_STREAM_END_EVENT)
         return true;
-    if (is_plain(&reader->event)) /* so that a null document is empty in either mode */
-        reader->scalars = YAML_RESOLVED;
+    if (is_plain(&reader->event) && yaml_is_null((const char *)reader->event.data.scalar.value))
+        reader->scalars = YAML_RESOLVED; /* so that a null document is empty in either mode */
     if (!read_node(out, reader, 0) || !next_event(reader))
         return false;
     /* kubectl ignores what follows `...`; any other trailing text is an error. */

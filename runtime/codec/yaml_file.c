@@ -7,7 +7,8 @@
 
 #define LARGEST_FILE (16 * MIB)
 #define MOST_DOCUMENTS 10000
-#define MOST_NODES 1000000
+#define MOST_NODES 250000   /* a json-c map takes most of a KiB */
+#define MOST_DIRECTIVES 100 /* libyaml compares each with all the others */
 #define UTF8_BOM "\xEF\xBB\xBF"
 
 static bool decode_utf16(struct buffer *out, const char *bytes, size_t size, struct failure *failure)
@@ -60,6 +61,16 @@ static json_object *as_typed(json_object *value)
     return copy;
 }
 
+/* Whether JSON is sure to be within the limit on values. If not, the YAML reader counts them exactly. */
+static bool is_small_json(const char *text)
+{
+    size_t most = 1;
+
+    for (const char *at = text; (at = strpbrk(at, "[{,:")); at++)
+        most++;
+    return text[strspn(text, " \t\r\n")] == '{' && most <= MOST_NODES;
+}
+
 static json_object *read_json_stream(const char *text, size_t size, enum yaml_scalars scalars)
 {
     json_object *documents = json_object_new_array(), *value;
@@ -104,12 +115,25 @@ static const char *document_end(const char *start, const char *end, size_t *line
     return line;
 }
 
+/* Lines that start with %TAG, after any of YAML's line breaks: the last bytes of U+0085, U+2028 and U+2029 count too.
+ */
+static size_t count_directives(const char *text, const char *end)
+{
+    size_t count = 0;
+
+    for (const char *at = text; (at = memmem(at, (size_t)(end - at), "%TAG", 4)); at++)
+        count += at == text || strchr("\n\r\x85\xA8\xA9", at[-1]);
+    return count;
+}
+
 static bool read_documents(json_object *documents, const char *text, size_t size, enum yaml_scalars scalars,
                            struct failure *failure)
 {
     struct yaml_budget budget = {MOST_NODES, 2 * LARGEST_FILE};
     const char *end = text + size;
 
+    if (count_directives(text, end) > MOST_DIRECTIVES)
+        return fail(failure, "Invalid", "the file has more than %d %%TAG directives", MOST_DIRECTIVES);
     for (size_t line = 1; text < end; line++) {
         size_t first_line = line;
         const char *separator = document_end(text, end, &line);
@@ -137,7 +161,7 @@ json_object *yaml_parse(const char *bytes, size_t size, enum yaml_scalars scalar
     } else if (decode(&decoded, bytes, size, failure)) {
         const char *text = buffer_text(&decoded);
 
-        if (text[strspn(text, " \t\r\n")] == '{')
+        if (is_small_json(text))
             documents = read_json_stream(text, decoded.size, scalars);
         if (!documents && !read_documents(documents = json_object_new_array(), text, decoded.size, scalars, failure)) {
             json_object_put(documents);

@@ -96,9 +96,14 @@ static struct scalar read_number(const char *text)
     return scalar;
 }
 
+bool yaml_is_null(const char *text)
+{
+    return !*text || is_one_of(text, "~ null Null NULL");
+}
+
 static struct scalar classify(const char *text)
 {
-    if (!*text || is_one_of(text, "~ null Null NULL"))
+    if (yaml_is_null(text))
         return (struct scalar){.type = NOTHING};
     if (is_one_of(text, "y Y yes Yes YES on On ON true True TRUE"))
         return (struct scalar){.type = BOOLEAN, .integer = 1};

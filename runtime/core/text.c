@@ -170,13 +170,23 @@ void text_format_time(char out[TIMESTAMP_SIZE], double unix_seconds, int fractio
 
 bool text_parse_time(double *unix_seconds, const char *text)
 {
-    struct tm fields = {0};
-    char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &fields);
-    double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+    struct tm fields = {0}, zone = {0};
+    char written[TIMESTAMP_SIZE];
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &fields);
+    double fraction = 0, unit = 1;
 
-    if (!rest || !(rest = strptime(rest, "%z", &fields)) || *rest)
+    if (!rest)
         return false;
-    long offset = fields.tm_gmtoff;
-    *unix_seconds = (double)(timegm(&fields) - offset) + fraction;
+    /* strptime takes short numbers and days that the month lacks, and those are not written back the same. */
+    time_t whole = timegm(&fields);
+    text_format_time(written, (double)whole, 0);
+    if (strncmp(written, text, strlen(written) - 1) != 0)
+        return false;
+    if (*rest == '.' && isdigit((unsigned char)rest[1]))
+        while (isdigit((unsigned char)*++rest))
+            fraction += (*rest - '0') / (unit *= 10);
+    if (!(rest = strptime(rest, "%z", &zone)) || *rest)
+        return false;
+    *unix_seconds = (double)(whole - zone.tm_gmtoff) + fraction;
     return true;
 }
