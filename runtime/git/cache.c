@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -218,10 +219,13 @@ static void keep_result(struct job *job)
 
     repo->stored_bytes += job->fetch.downloaded;
     stored_bytes += job->fetch.downloaded;
+    if (job->fetch.moved) {
+        map_clear(&repo->refs, free);
+        repo->listed_at = -INFINITY;
+    }
     if (failed(&job->failure)) {
         note_setback(job);
-        /* A failure that the server did not cause may come from the folder. */
-        if (job->id && job->failure.retryable && !job->failure.status && !failure_is(&job->failure, "Timeout"))
+        if (job->fetch.suspect)
             repo_mark_damaged(repo);
     } else if (job->id) {
         free(map_put(&repo->commits, job->id, mem_string(job->fetch.commit)));

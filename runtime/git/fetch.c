@@ -121,18 +121,22 @@ static bool download(struct store_fetch *fetch, git_repository *repository, stru
     return downloaded;
 }
 
-static bool download_commit(struct store_fetch *fetch, git_repository *repository, struct session *session,
-                            struct failure *failure)
+static bool download_commit(struct store_fetch *fetch, const char *ref, git_repository *repository,
+                            struct session *session, struct failure *failure)
 {
     char *everything[] = {"refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"};
-    char *wanted = (char *)(fetch->ref ? fetch->ref : fetch->id);
+    char *wanted = (char *)(ref ? ref : fetch->id);
     struct failure refused = {0};
 
-    if (fetch->ref)
+    if (ref)
         return download(fetch, repository, session, &wanted, 1, failure);
     /* Only some servers send a commit by its id. */
     if (strlen(wanted) == COMMIT_ID_SIZE - 1 && download(fetch, repository, session, &wanted, 1, &refused))
         return true;
+    if (failure_is(&refused, "Timeout") || failure_is(&refused, "TooManyRequests") || refused.after > 0) {
+        *failure = refused; /* asking for more would not help */
+        return false;
+    }
     session->failure = (struct failure){0};
     return download(fetch, repository, session, everything, COUNT_OF(everything), failure);
 }
@@ -162,9 +166,14 @@ bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, co
             return fail_session(failure, &session);
     }
     int code = find_commit(fetch, repository);
-    if (code == GIT_ENOTFOUND && download_commit(fetch, repository, &session, failure))
+    if (code == GIT_ENOTFOUND && download_commit(fetch, fetch->ref, repository, &session, failure))
+        code = find_commit(fetch, repository);
+    fetch->moved = code == GIT_ENOTFOUND && fetch->ref && !failed(failure);
+    if (fetch->moved && download_commit(fetch, NULL, repository, &session, failure)) /* other refs may reach it */
         code = find_commit(fetch, repository);
     git_repository_free(repository);
     session_clear(&session);
-    return !failed(failure) && explain_lookup(code, fetch, failure);
+    bool found = !failed(failure) && explain_lookup(code, fetch, failure);
+    fetch->suspect = !found && failure->retryable && !failed(&session.failure) && !fetch->moved;
+    return found;
 }

@@ -18,9 +18,11 @@ struct store_fetch {
     const char *ref; /* one that had this commit, or NULL */
     char commit[COMMIT_ID_SIZE];
     size_t downloaded;
+    bool moved;   /* the ref no longer leads to the commit, so the listing is out of date */
+    bool suspect; /* it failed, and neither the server nor the network is known to be the cause */
 };
 
-/* Makes sure that the folder holds the commit, and fills in the last two fields. */
+/* Makes sure that the folder holds the commit, and fills in the fields from `commit` on. */
 bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, const atomic_bool *stopping,
                  struct failure *failure);
 

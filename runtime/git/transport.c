@@ -67,7 +67,8 @@ static void send_request(struct stream *stream)
     struct session *session = stream->transport->session;
     const struct repo_remote *remote = session->remote;
     const char *base = session->moved_to ? session->moved_to : remote->url;
-    char *url = mem_format("%s%s", base, stream->listing ? REFS_PATH : "/git-upload-pack");
+    int size = (int)strlen(base) - (base[strlen(base) - 1] == '/');
+    char *url = mem_format("%.*s%s", size, base, stream->listing ? REFS_PATH : "/git-upload-pack");
     struct transfer_route route = {.ca = remote->ca, .proxy = remote->proxy};
     CURL *handle = transfer_new(url, &route, fmax(session->deadline - clock_steady(), 0.001), stream->detail);
 
