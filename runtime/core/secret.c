@@ -86,8 +86,9 @@ static void mark(bool *hidden, const char *text, size_t size, const struct map *
 {
     MAP_EACH (form, forms) {
         size_t length = strlen(form->key);
+        size_t step = 1 + length / 16; /* a secret can overlap itself, but steps of 1 could take quadratic time */
 
-        for (const char *at = text; (at = memmem(at, size - (size_t)(at - text), form->key, length)); at += length)
+        for (const char *at = text; (at = memmem(at, size - (size_t)(at - text), form->key, length)); at += step)
             memset(hidden + (at - text), true, length);
     }
 }

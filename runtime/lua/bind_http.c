@@ -5,6 +5,7 @@
 
 #include "binding.h"
 #include "deployer/http.h"
+#include "deployer/secret.h"
 #include "deployer/text.h"
 
 #define DEFAULT_TIMEOUT 30.0
@@ -67,6 +68,22 @@ static void add_form(struct buffer *body, const char *const *pairs)
     }
 }
 
+/* A server may echo the secrets in the value on top of the stack. It has been encoded, so it has no cycle. */
+static void remember_secrets(lua_State *L)
+{
+    size_t size;
+
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    if (is_secret(L, -1)) {
+        const char *bytes = to_bytes(L, -1, &size);
+
+        secret_remember(bytes, size);
+    } else if (lua_istable(L, -1)) {
+        for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+            remember_secrets(L);
+    }
+}
+
 /* Fills in the body from `body`, `json` or `form`, and returns the type that it implies. */
 static const char *read_body(lua_State *L, struct http_request *request)
 {
@@ -78,10 +95,12 @@ static const char *read_body(lua_State *L, struct http_request *request)
         kinds++;
         if (!(request->body = to_bytes(L, -1, &request->body_size)))
             luaL_error(L, "body must be a string or a secret");
+        remember_secrets(L);
     }
     if (push_field(L, 1, "json") != LUA_TNIL) {
         kinds++;
-        encode_json(body, L, -1);
+        if (encode_json(body, L, -1))
+            remember_secrets(L);
         type = "application/json";
     }
     if (push_field(L, 1, "form") != LUA_TNIL) {

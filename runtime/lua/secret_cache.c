@@ -82,9 +82,12 @@ static void land(void *argument, const char *error, const char *traceback)
 
     (void)traceback;
     if (error) {
+        struct failure scrubbed;
+
+        fail(&scrubbed, "PolicyError", "%s", error);
         store_failure(entry, json_object_new_object());
-        json_set_string(entry->failure, "kind", "PolicyError");
-        json_set_string(entry->failure, "message", error);
+        json_set_string(entry->failure, "kind", scrubbed.kind);
+        json_set_string(entry->failure, "message", scrubbed.message);
         json_set(entry->failure, "retryable", json_object_new_boolean(true));
     }
     luaL_unref(vm_state(entry->vm), LUA_REGISTRYINDEX, entry->fetch_reference);

@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 #include <string.h>
+#include <strings.h>
 
 #include "deployer/loop.h"
 #include "deployer/text.h"
@@ -17,7 +18,7 @@ struct http_call {
     size_t header_size;
     struct http_reply reply;
     struct timer *notice; /* libcurl must not be re-entered from its callbacks */
-    bool finished;
+    bool sent, finished;
     void (*progress)(void *), (*done)(void *);
     void *argument;
 };
@@ -41,6 +42,8 @@ static void finish(struct http_call *call, CURLcode code)
         fail(&reply->failure, "TooLarge", "the reply is larger than %zu bytes", reply->body.limit);
     else if (call->header_size > HEADER_LIMIT)
         fail(&reply->failure, "TooLarge", "the reply's headers are larger than %zu bytes", HEADER_LIMIT);
+    else if (code == CURLE_ABORTED_BY_CALLBACK)
+        transfer_fail(&reply->failure, call->handle, code, "the connection was lost before the reply");
     else if (code != CURLE_OK)
         transfer_fail(&reply->failure, call->handle, code, call->detail);
     else if ((reply->status = status_of(call)) / 100 != 2)
@@ -164,6 +167,25 @@ static bool set_headers(struct http_call *call, const char *const *headers)
     return true;
 }
 
+/* libcurl sends any request again when a reused connection dies, but a write may have happened already. */
+static int send_only_once(void *argument, char *address, char *local_address, int port, int local_port)
+{
+    struct http_call *call = argument;
+
+    (void)address, (void)local_address, (void)port, (void)local_port;
+    if (call->sent)
+        return CURL_PREREQFUNC_ABORT;
+    call->sent = true;
+    return CURL_PREREQFUNC_OK;
+}
+
+static bool check_url(struct http_call *call, const char *url)
+{
+    /* With no scheme, libcurl would guess, and send credentials in the clear. */
+    return strncasecmp(url, "https://", 8) == 0 || strncasecmp(url, "http://", 7) == 0 ||
+           fail(&call->reply.failure, "Invalid", "a URL must start with https:// or http://");
+}
+
 static bool set_method(struct http_call *call, const struct http_request *request)
 {
     if (!is_token(request->method))
@@ -171,9 +193,16 @@ static bool set_method(struct http_call *call, const struct http_request *reques
     if (request->body) {
         curl_easy_setopt(call->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
         curl_easy_setopt(call->handle, CURLOPT_COPYPOSTFIELDS, request->body);
+    } else if (text_equal(request->method, "POST") || text_equal(request->method, "PUT") ||
+               text_equal(request->method, "PATCH")) {
+        curl_easy_setopt(call->handle, CURLOPT_POSTFIELDS, ""); /* some servers refuse these with no length */
     }
-    if (text_equal(request->method, "HEAD"))
+    if (text_equal(request->method, "HEAD")) {
         curl_easy_setopt(call->handle, CURLOPT_NOBODY, 1L);
+    } else if (!text_equal(request->method, "GET")) {
+        curl_easy_setopt(call->handle, CURLOPT_PREREQFUNCTION, send_only_once);
+        curl_easy_setopt(call->handle, CURLOPT_PREREQDATA, call);
+    }
     curl_easy_setopt(call->handle, CURLOPT_CUSTOMREQUEST, request->method);
     return true;
 }
@@ -196,7 +225,7 @@ struct http_call *http_start(const struct http_request *request)
     curl_easy_setopt(call->handle, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(call->handle, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(call->handle, CURLOPT_HEADERDATA, call);
-    if (set_method(call, request) && set_headers(call, request->headers)) {
+    if (check_url(call, request->url) && set_method(call, request) && set_headers(call, request->headers)) {
         curl_multi_add_handle(multi, call->handle);
     } else {
         call->finished = true;
