@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "deployer/command.h"
 #include "deployer/operator.h"
 
 /* The layout is the same in the build folder and when installed: the scripts lie beside the program's folder. */
@@ -30,6 +31,7 @@ int main(int count, char **arguments)
     struct failure failure = {0};
     struct scripts bundled = {0};
     struct flags flags;
+    int status = 0;
 
     if (!flags_parse(&flags, count, arguments, &failure)) {
         fprintf(stderr, "itz-deployer: %s\nTry itz-deployer --help.\n", failure.message);
@@ -40,8 +42,10 @@ int main(int count, char **arguments)
         flags_print_usage();
     else if (flags.version)
         puts("itz-deployer " DEPLOYER_VERSION);
-    else if (!read_bundled_scripts(&bundled, &failure) || !operator_run(&flags, &bundled, &failure))
+    else if (read_bundled_scripts(&bundled, &failure) && flags.command)
+        status = command_run(&flags, &bundled);
+    else if (failed(&failure) || !operator_run(&flags, &bundled, &failure))
         LOG(LOG_ERROR, failure.message, NULL);
     scripts_clear(&bundled);
-    return failed(&failure);
+    return failed(&failure) ? 1 : status;
 }

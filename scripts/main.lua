@@ -1,5 +1,8 @@
 -- The controllers that the operator runs.
-return {
+local hooks = require("services.hooks")
+local tables = require("lib.tables")
+
+return tables.concat({
   require("reconcile.deployment"),
   require("reconcile.bootstrap.run_access"),
-}
+}, hooks.controllers)

@@ -6,7 +6,8 @@
 
 /* The strings are borrowed from the arguments. */
 struct flags {
-    const char *kubeconfig, *namespace;
+    const char *command, *argument; /* NULL for the operator itself */
+    const char *kubeconfig, *namespace, *policy_dir, *repo;
     const char *probe_address, *metrics_address; /* "0" is off */
     const char *metrics_cert_path, *metrics_cert_name, *metrics_cert_key;
     bool metrics_secure, leader_elect, help, version;

@@ -4,6 +4,7 @@
 #include "deployer/buffer.h"
 #include "deployer/failure.h"
 #include "deployer/map.h"
+#include "deployer/text.h"
 
 struct script {
     char *origin; /* the name that its author knows it by */
@@ -15,7 +16,9 @@ struct scripts {
     struct map files;
 };
 
+/* A busted spec is left out, so that it can lie beside the policy that it tests. */
 bool scripts_add(struct scripts *scripts, const char *origin, const char *text, size_t size, struct failure *failure);
 /* Every file under the folder, but for those whose name, or whose folder's, starts with a dot. */
 bool scripts_add_folder(struct scripts *scripts, const char *folder, struct failure *failure);
+void scripts_digest(char digest[SHA256_HEX_SIZE], const struct scripts *scripts);
 void scripts_clear(struct scripts *scripts);

@@ -19,6 +19,8 @@ static const struct flag {
 } FLAGS[] = {
     {"kubeconfig", TEXT, AT(kubeconfig), "FILE", "default: $KUBECONFIG, the pod's account, then ~/.kube/config"},
     {"namespace", TEXT, AT(namespace), "NAME", "where the settings are (default: the pod's or the context's)"},
+    {"policy-dir", TEXT, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
+    {"repo", TEXT, AT(repo), "DIR", "for render: a checkout of the Deployment's repository"},
     {"max-concurrent-reconciles", COUNT, AT(most_reconciles), "N", "for each controller (default 5)"},
     {"leader-elect", BOOLEAN, AT(leader_elect), NULL, "work only while holding the lease"},
     {"health-probe-bind-address", TEXT, AT(probe_address), "ADDRESS", "/healthz and /readyz; 0 is off (default :8081)"},
@@ -48,7 +50,11 @@ struct parser {
 
 void flags_print_usage(void)
 {
-    puts("Usage: itz-deployer [flags]\n\nRuns the operator.\n\nFlags:");
+    puts("Usage:\n"
+         "  itz-deployer [flags]                                    run the operator\n"
+         "  itz-deployer check --policy-dir DIR                     load a site's policy, with no cluster\n"
+         "  itz-deployer render FILE --repo DIR [--policy-dir DIR]  print what a Deployment would create\n"
+         "\nFlags:");
     for (size_t i = 0; i < COUNT_OF(FLAGS); i++) {
         char *form = mem_format("%s %s", FLAGS[i].name, FLAGS[i].value ? FLAGS[i].value : "");
 
@@ -121,6 +127,28 @@ static const struct flag *flag_named(const char *name, size_t size)
     return NULL;
 }
 
+static bool take_word(struct flags *flags, const char *word, struct failure *failure)
+{
+    if (!flags->command && index_of(word, (const char *[]){"check", "render", NULL}) >= 0)
+        flags->command = word;
+    else if (text_equal(flags->command, "render") && !flags->argument)
+        flags->argument = word;
+    else
+        return fail(failure, "Usage", "unexpected argument \"%s\"", word);
+    return true;
+}
+
+static bool check_command(const struct flags *flags, struct failure *failure)
+{
+    if (flags->help)
+        return true;
+    if (text_equal(flags->command, "check") && !flags->policy_dir)
+        return fail(failure, "Usage", "check needs --policy-dir DIR");
+    if (text_equal(flags->command, "render"))
+        return flags->argument || fail(failure, "Usage", "render needs a FILE, or - for standard input");
+    return !flags->repo || fail(failure, "Usage", "--repo is for render");
+}
+
 bool flags_parse(struct flags *flags, int count, char **arguments, struct failure *failure)
 {
     struct parser parser = {.flags = flags};
@@ -132,8 +160,11 @@ bool flags_parse(struct flags *flags, int count, char **arguments, struct failur
                             .most_reconciles = 5,
                             .log.level = LOG_INFO};
     for (int i = 1; i < count; i++) {
-        if (*arguments[i] != '-')
-            return fail(failure, "Usage", "unexpected argument \"%s\"", arguments[i]);
+        if (*arguments[i] != '-' || !arguments[i][1]) {
+            if (!take_word(flags, arguments[i], failure))
+                return false;
+            continue;
+        }
         const char *name = arguments[i] + (arguments[i][1] == '-' ? 2 : 1);
         size_t size = strcspn(name, "=");
         const struct flag *flag = flag_named(name, size);
@@ -146,5 +177,5 @@ bool flags_parse(struct flags *flags, int count, char **arguments, struct failur
             return fail(failure, "Usage", "\"%s\" is no value for --%s: %s", value, flag->name,
                         flag->help ? flag->help : "");
     }
-    return true;
+    return check_command(flags, failure);
 }

@@ -7,6 +7,7 @@
 #include "deployer/http.h"
 #include "deployer/lease.h"
 #include "deployer/loop.h"
+#include "deployer/policy.h"
 #include "deployer/repo.h"
 #include "deployer/task.h"
 #include "deployer/worker.h"
@@ -18,6 +19,7 @@ struct process {
     struct host host;
     char *namespace;
     struct controllers *controllers;
+    struct policy *policy;
     struct endpoints *endpoints;
     struct lease *lease;
     bool stopping, lost_lease;
@@ -35,6 +37,8 @@ static void on_leadership(void *argument, bool leading)
 
     process->lost_lease = !leading;
     controllers_set_active(process->controllers, leading && !process->stopping);
+    if (leading)
+        policy_announce(process->policy);
 }
 
 static bool start(struct process *process, const struct flags *flags, const struct scripts *bundled,
@@ -50,14 +54,12 @@ static bool start(struct process *process, const struct flags *flags, const stru
     process->controllers = controllers_new(flags->most_reconciles);
     if (!(process->endpoints = endpoints_new(flags, process->host.kube, process->controllers, failure)))
         return false;
-    struct vm *vm = vm_new(&process->host, bundled, &(struct scripts){0});
-    bool loaded = controllers_load(process->controllers, vm, failure);
-    vm_release(vm);
-    if (loaded && flags->leader_elect)
+    process->policy = policy_new(&process->host, bundled, flags->policy_dir, process->controllers);
+    if (flags->leader_elect)
         process->lease = lease_new(process->host.kube, process->namespace, LEASE_NAME, on_leadership, process);
-    else if (loaded)
-        controllers_set_active(process->controllers, true);
-    return loaded;
+    else
+        on_leadership(process, true);
+    return true;
 }
 
 static void work(struct process *process)
@@ -109,8 +111,9 @@ bool operator_run(const struct flags *flags, const struct scripts *bundled, stru
     }
     lease_free(process.lease);
     endpoints_free(process.endpoints);
-    controllers_free(process.controllers);
     workers_stop();
+    policy_free(process.policy);
+    controllers_free(process.controllers);
     kube_free(process.host.kube);
     free(process.namespace);
     for (size_t i = 0; i < COUNT_OF(signals); i++)

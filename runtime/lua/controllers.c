@@ -205,7 +205,17 @@ static struct controller *controller_named(struct controllers *controllers, cons
     return controller;
 }
 
-bool controllers_load(struct controllers *controllers, struct vm *vm, struct failure *failure)
+bool controllers_check(struct vm *vm, struct failure *failure)
+{
+    struct list declarations = {0};
+    bool sound = declarations_read(&declarations, vm, failure);
+
+    LIST_EACH (link, &declarations)
+        declaration_free(link->owner);
+    return sound;
+}
+
+bool controllers_load(struct controllers *controllers, struct vm *vm, bool changed, struct failure *failure)
 {
     struct list declarations = {0};
     struct map retired = {0};
@@ -225,6 +235,8 @@ bool controllers_load(struct controllers *controllers, struct vm *vm, struct fai
         struct controller *controller = controller_named(controllers, ((struct declaration *)link->owner)->name);
 
         controller->wiring = wiring_new(link->owner, controller->queue, dispatch, controller);
+        if (changed)
+            wiring_wake_all(controller->wiring);
     }
     /* Last, so that a watch that both policies want stays open. */
     MAP_EACH (entry, &retired) {

@@ -77,7 +77,7 @@ static void push_place(lua_State *L, int controller)
     if (push_field(L, controller, "reconcile") == LUA_TFUNCTION && lua_getinfo(L, ">S", &place))
         lua_pushfstring(L, "%s:%d: ", place.short_src, place.linedefined);
     else
-        lua_pushliteral(L, "");
+        lua_pushliteral(L, "site.lua:1: ");
 }
 
 static void check_unique(lua_State *L, const struct list *declarations, const char *name, const char *place)
@@ -92,6 +92,7 @@ static int read_main(lua_State *L)
     struct list *declarations = lua_touserdata(L, 1);
 
     vm_push_module(L, "main");
+    vm_load_site_modules(L);
     if (!is_array(L, 2))
         return luaL_error(L, "main.lua:1: it must return a list of controllers");
     for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_settop(L, 2)) {

@@ -169,6 +169,10 @@ static int require_module(lua_State *L)
     lua_pushlightuserdata(L, NULL); /* marks it as loading */
     lua_setfield(L, lua_upvalueindex(LOADED), name);
     loaded = loaded && lua_pcall(L, 0, 1, 0) == LUA_OK;
+    /* An error with no place, such as a lack of memory, is put down to the file. */
+    if (!loaded && (lua_type(L, -1) != LUA_TSTRING || !strstr(lua_tostring(L, -1), ".lua:")))
+        lua_pushfstring(L, "%s:1: %s", lua_tostring(L, 4) + 1,
+                        lua_isstring(L, -1) ? lua_tostring(L, -1) : "an error that is not text was raised");
     if (loaded && !lua_toboolean(L, -1))
         lua_pushboolean(L, true);
     lua_pushvalue(L, loaded ? -1 : 2); /* a failed module can be tried again */
@@ -233,10 +237,12 @@ static const luaL_Reg LIBRARIES[] = {
 void sandbox_prepare(lua_State *L)
 {
     luaL_requiref(L, LUA_GNAME, luaopen_base, false);
+    luaL_requiref(L, "table", luaopen_table, false);
     luaL_requiref(L, "string", luaopen_string, false);
     lua_pushnil(L);
     lua_setfield(L, -2, "dump");
-    lua_pop(L, 2);
+    lua_pop(L, 3);
+    sandbox_bound_libraries(L);
 }
 
 static void push_globals(lua_State *L)
@@ -262,6 +268,26 @@ static void push_globals(lua_State *L)
         lua_setfield(L, -3, LIBRARIES[i].name);
         lua_pop(L, 1);
     }
+}
+
+void sandbox_push_module_names(lua_State *L, const struct scripts *scripts)
+{
+    struct map_entry **sorted = map_sorted(&scripts->files);
+    lua_Integer count = 0;
+
+    lua_newtable(L);
+    for (size_t i = 0; i < scripts->files.count; i++) {
+        const char *name = sorted[i]->key, *ending = strrchr(name, '.');
+        size_t size = ending ? (size_t)(ending - name) : 0;
+
+        if (!text_equal(ending, ".lua"))
+            continue;
+        if (size > strlen(".init") && text_equal(ending - strlen(".init"), ".init.lua"))
+            size -= strlen(".init");
+        lua_pushlstring(L, name, size);
+        lua_rawseti(L, -2, ++count);
+    }
+    free(sorted);
 }
 
 void sandbox_push_require(lua_State *L, const struct scripts *bundled, const struct scripts *site)

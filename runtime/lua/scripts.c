@@ -12,8 +12,11 @@
 
 bool scripts_add(struct scripts *scripts, const char *origin, const char *text, size_t size, struct failure *failure)
 {
-    char *name = mem_string(origin);
+    const char *underscore = strrchr(origin, '_');
 
+    if (text_equal(underscore, "_spec.lua") || text_starts_with(origin, "spec/"))
+        return !failed(failure);
+    char *name = mem_string(origin);
     for (char *slash = name; (slash = strchr(slash, '/'));)
         *slash = '.';
     const struct script *twin = map_get(&scripts->files, name);
@@ -70,6 +73,22 @@ static bool add_path(struct scripts *scripts, const char *path, size_t root_size
 bool scripts_add_folder(struct scripts *scripts, const char *folder, struct failure *failure)
 {
     return add_entries(scripts, folder, strlen(folder), 0, failure);
+}
+
+void scripts_digest(char digest[SHA256_HEX_SIZE], const struct scripts *scripts)
+{
+    struct map_entry **sorted = map_sorted(&scripts->files);
+    struct buffer summary = {0};
+
+    for (size_t i = 0; i < scripts->files.count; i++) {
+        const struct script *script = sorted[i]->value;
+
+        text_sha256(digest, buffer_text(&script->text), script->text.size);
+        buffer_add_format(&summary, "%s %s\n", digest, script->origin);
+    }
+    text_sha256(digest, buffer_text(&summary), summary.size);
+    buffer_clear(&summary);
+    free(sorted);
 }
 
 static void free_script(void *argument)

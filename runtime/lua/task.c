@@ -10,6 +10,7 @@
 #define TICKS_PER_SECOND 50
 #define CPU_SECONDS 1
 #define LONGEST_TASK 900.0
+#define QUIET_SECONDS 0.2 /* with no policy after a long stretch of it, so that probes and the lease get through */
 
 struct task {
     struct link link;
@@ -30,6 +31,7 @@ struct task {
 
 static struct task *volatile running;
 static struct list waiting_tasks;
+static double quiet_until;
 
 /* It stays set and fires at every instruction, so a pcall that catches the error gains nothing. */
 static void out_of_time(lua_State *L, lua_Debug *where)
@@ -150,8 +152,15 @@ static void end(struct task *task, const char *error)
 static void resume(void *argument)
 {
     struct task *task = argument;
-    int status = step(task);
+    double started_at = clock_steady();
 
+    if (started_at < quiet_until) {
+        timer_start(task->wake, quiet_until - started_at);
+        return;
+    }
+    int ticks = task->ticks, forgiven = task->forgiven, status = step(task);
+    if (task->ticks - ticks > TICKS_PER_SECOND / 4 || task->forgiven != forgiven)
+        quiet_until = clock_steady() + QUIET_SECONDS;
     if (status != LUA_YIELD)
         end(task, status == LUA_OK ? NULL : error_text(task->thread));
 }

@@ -3,9 +3,13 @@
 #include <lualib.h>
 
 #include "binding.h"
+#include "deployer/loop.h"
 #include "sandbox.h"
 
 #define MEMORY_LIMIT (128 * MIB)
+#define STRIDE_LIMIT (64 * MIB) /* between two waits, so that one greedy call leaves room for the others */
+#define VERSION_SIZE 12
+#define SITE_MODULES_KEY "deployer.site"
 #define PRIMITIVES_KEY "deployer.rt"
 #define REQUIRE_KEY "deployer.require"
 
@@ -13,8 +17,9 @@ struct vm {
     lua_State *state;
     const struct host *host;
     unsigned references;
-    size_t used;
-    bool limited;
+    size_t used, ceiling; /* a ceiling of 0 is none */
+    struct timer *exhaustion;
+    char version[SHA256_HEX_SIZE];
 };
 
 static void *allocate(void *argument, void *block, size_t old_size, size_t size)
@@ -28,8 +33,11 @@ static void *allocate(void *argument, void *block, size_t old_size, size_t size)
         free(block);
         return NULL;
     }
-    if (vm->limited && size > old_size && (size > MEMORY_LIMIT || vm->used - old_size + size > MEMORY_LIMIT))
+    if (vm->ceiling && size > old_size && (size > vm->ceiling || vm->used - old_size + size > vm->ceiling)) {
+        if (vm->exhaustion)
+            timer_start(vm->exhaustion, 0);
         return NULL;
+    }
     vm->used += size - old_size;
     return mem_resize(block, size);
 }
@@ -73,14 +81,50 @@ struct vm *vm_attach(lua_State *L, const struct host *host)
     return vm;
 }
 
-struct vm *vm_new(const struct host *host, const struct scripts *bundled, const struct scripts *site)
+struct vm *vm_new(const struct host *host, const struct scripts *bundled, const struct scripts *site, const char *fault)
 {
     lua_State *L = luaL_newstate();
     struct vm *vm = vm_attach(L, host);
 
     sandbox_push_require(L, bundled, site);
     vm_set_require(L);
+    sandbox_push_module_names(L, site);
+    vm_set_site_modules(L);
+
+    scripts_digest(vm->version, site);
+    vm->version[VERSION_SIZE] = '\0';
+    vm_push_primitives(L);
+    lua_newtable(L);
+    set_text(L, "version", vm->version);
+    set_text(L, "fault", fault);
+    lua_setfield(L, -2, "policy");
+    lua_pop(L, 1);
     return vm;
+}
+
+const char *vm_policy_version(const struct vm *vm)
+{
+    return vm->version;
+}
+
+void vm_on_exhaustion(struct vm *vm, struct timer *timer)
+{
+    vm->exhaustion = timer;
+}
+
+void vm_set_site_modules(lua_State *L)
+{
+    lua_setfield(L, LUA_REGISTRYINDEX, SITE_MODULES_KEY);
+}
+
+void vm_load_site_modules(lua_State *L)
+{
+    int top = lua_gettop(L);
+
+    if (lua_getfield(L, LUA_REGISTRYINDEX, SITE_MODULES_KEY) == LUA_TTABLE)
+        for (lua_Integer i = 1; lua_rawgeti(L, top + 1, i) == LUA_TSTRING; i++, lua_pop(L, 2))
+            vm_push_module(L, lua_tostring(L, -1));
+    lua_settop(L, top);
 }
 
 void vm_set_require(lua_State *L)
@@ -114,7 +158,7 @@ const struct host *vm_host(const struct vm *vm)
 
 void vm_limit_memory(struct vm *vm, bool limited)
 {
-    vm->limited = limited;
+    vm->ceiling = !limited ? 0 : vm->used + STRIDE_LIMIT < MEMORY_LIMIT ? vm->used + STRIDE_LIMIT : MEMORY_LIMIT;
 }
 
 bool vm_is_crowded(struct vm *vm)

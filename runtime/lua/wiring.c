@@ -16,7 +16,7 @@ struct change {
     json_object *object;
 };
 
-static void wake_all(const struct wiring *wiring)
+void wiring_wake_all(const struct wiring *wiring)
 {
     const struct map *objects = watch_objects(wiring->subscriptions[0].watch);
     struct map_entry **sorted = map_sorted(objects);
@@ -87,7 +87,7 @@ static void on_change(void *argument, const char *key, json_object *object)
     else if (rule == WAKE_OWNER)
         wake_owners(wire->wiring, object);
     else if (rule == WAKE_ALL)
-        wake_all(wire->wiring);
+        wiring_wake_all(wire->wiring);
     else if (rule == WAKE_BY_FUNCTION)
         ask_policy(wire, key, object);
 }
@@ -101,7 +101,7 @@ static void on_state_change(void *argument)
         return;
     /* A kind that has just been installed may be what any of the objects was waiting for. */
     if (watch_state(wiring->subscriptions[wire - wiring->wires].watch) == WATCH_SYNCED)
-        wake_all(wiring);
+        wiring_wake_all(wiring);
     wiring->state_changed(wiring->argument);
 }
 
@@ -125,7 +125,6 @@ struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, 
             .changed = on_change, .state_changed = on_state_change, .argument = &wiring->wires[i]};
         watch_subscribe(&wiring->subscriptions[i], vm_host(declaration->vm)->kube, &declaration->watches[i].spec);
     }
-    wake_all(wiring);
     return wiring;
 }
 

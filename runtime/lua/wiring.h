@@ -14,9 +14,10 @@ struct wiring {
     unsigned references;
 };
 
-/* Takes over the declaration, and queues every object that is known already. */
+/* Takes over the declaration. */
 struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, void (*state_changed)(void *),
                           void *argument);
+void wiring_wake_all(const struct wiring *wiring);
 void wiring_release(struct wiring *wiring);
 /* Whether any of its watches is in that state. */
 bool wiring_has(const struct wiring *wiring, enum watch_state state);

@@ -136,7 +136,7 @@ static int control(lua_State *L)
     lua_settop(L, 1);
     lua_pushcclosure(L, give_upvalue, 1);
     vm_set_require(L);
-    if (!controllers_load(controllers, vm, &failure))
+    if (!controllers_load(controllers, vm, true, &failure))
         return push_failure(L, &failure);
     controllers_set_active(controllers, true);
     lua_pushboolean(L, true);

@@ -1,6 +1,7 @@
 -- One attempt at a Deployment, as an engine sees it.
 local Release = require("services.release")
 local credentials = require("credentials")
+local hooks = require("services.hooks")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local run_access = require("services.run_access")
@@ -84,23 +85,29 @@ function Attempt:labels()
   return { [names.DEPLOYMENT_LABEL] = names.label_value(self.rt, self.name) }
 end
 
----A name that no other Deployment, attempt or content gets. If an object has it, it is the one that is wanted.
+---A name that no other Deployment, attempt, policy or content gets. If an object has it, it is the one that is wanted.
 ---@param stem string
 ---@param content string
 ---@return string
 function Attempt:unique_name(stem, content)
-  local identity = ("%s %d %s"):format(self.deployment.metadata.uid, self.number, content)
+  local identity = ("%s %d %s %s"):format(self.deployment.metadata.uid, self.number, self.rt.policy.version, content)
   return names.fit(self.rt, stem, "-" .. self.rt.hash.sha256(identity):sub(1, 12), 63)
 end
 
----Makes an object the Deployment's own: in its namespace, labelled, and deleted with it.
+---Lets the site's `mutate` edit an object, and makes it the Deployment's own: in its namespace, labelled, and deleted
+---with it.
 ---@param object Object
 ---@return Failure?
 function Attempt:prepare(object)
+  object.metadata.namespace = self.namespace
+  object.metadata.labels = tables.merge(object.metadata.labels)
+  object.metadata.annotations = tables.merge(object.metadata.annotations)
+  local failure = hooks.mutate(self.rt, self.deployment, object)
   local metadata = object.metadata
-  metadata.namespace, metadata.ownerReferences = self.namespace, owners.references(self.deployment)
   metadata.labels = tables.merge(metadata.labels, self:labels())
-  return nil
+  metadata.annotations = next(metadata.annotations or {}) and metadata.annotations
+  metadata.ownerReferences = owners.references(self.deployment)
+  return failure
 end
 
 ---Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.

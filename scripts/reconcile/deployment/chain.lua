@@ -1,5 +1,6 @@
 -- What follows a success: child Deployments, created once, and how they are doing.
 local failures = require("lib.failures")
+local hooks = require("services.hooks")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local phases = require("reconcile.deployment.phases")
@@ -10,22 +11,13 @@ local chain = {}
 
 -- The Go operator's words, and its only record of having chained.
 local CHAINED = "Post-deployment CRD created."
+local DEPTH, DEEPEST = "techzone.ibm.com/chain-depth", 10
 
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@return string
 local function default_name(rt, deployment)
   return names.fit(rt, deployment.metadata.name, "-post-deploy", 253)
-end
-
----@param rt Runtime
----@param deployment Deployment
----@return Child[]? children
----@return Failure? failure
-function chain.planned(rt, deployment)
-  local spec = tables.dig(deployment, "spec", "postDeployment") or {}
-  local is_set = text.given(spec.repoName) or text.given(spec.engine)
-  return { is_set and { name = default_name(rt, deployment), spec = spec } or nil }
 end
 
 ---@param deployment Deployment
@@ -40,22 +32,55 @@ local function sibling(deployment, name)
   }
 end
 
+---@param deployment Deployment
+---@return DeploymentSpec?
+local function post_deployment(deployment)
+  local spec = deployment.spec.postDeployment or {}
+  return (text.given(spec.repoName) or text.given(spec.engine)) and spec
+end
+
+---Whether it is certain, with no hook to ask, that nothing follows a success.
 ---@param rt Runtime
 ---@param deployment Deployment
----@param child Child
----@return Object
-function chain.object(rt, deployment, child)
-  return {
-    apiVersion = deployment.apiVersion,
-    kind = deployment.kind,
-    metadata = {
-      namespace = deployment.metadata.namespace,
-      name = child.name,
-      labels = { [names.DEPLOYMENT_LABEL] = names.label_value(rt, deployment.metadata.name) },
-      ownerReferences = owners.references(deployment),
-    },
-    spec = child.spec,
-  }
+---@return boolean
+function chain.is_empty(rt, deployment)
+  return hooks.chains_by_default(rt) and not post_deployment(deployment)
+end
+
+---The child Deployments that a success brings.
+---@param rt Runtime
+---@param deployment Deployment
+---@return Object[]? children
+---@return Failure? failure
+function chain.planned(rt, deployment)
+  local children, failure = hooks.chain(rt, deployment)
+  if failure then
+    return nil, failure
+  end
+  local spec = post_deployment(deployment)
+  children = children or { spec and { name = default_name(rt, deployment), spec = spec } }
+  local depth = math.tointeger(tonumber(tables.dig(deployment, "metadata", "annotations", DEPTH) or 0)) or 0
+  if children[1] and (depth >= DEEPEST or depth < 0) then
+    local message = ("A chain ends at a depth of %d, so %s is not created."):format(DEEPEST, children[1].name)
+    rt.kube.event(deployment, { reason = "ChainTooDeep", message = message, warning = true })
+    return {}
+  end
+  local objects = {}
+  for index, child in ipairs(children) do
+    objects[index] = {
+      apiVersion = deployment.apiVersion,
+      kind = deployment.kind,
+      metadata = {
+        namespace = deployment.metadata.namespace,
+        name = child.name,
+        labels = { [names.DEPLOYMENT_LABEL] = names.label_value(rt, deployment.metadata.name) },
+        annotations = { [DEPTH] = tostring(depth + 1) },
+        ownerReferences = owners.references(deployment),
+      },
+      spec = child.spec,
+    }
+  end
+  return objects
 end
 
 ---@param rt Runtime
@@ -71,11 +96,11 @@ local function create_children(rt, deployment)
   local children, plan_failure = chain.planned(rt, deployment)
   local created = {}
   for index, child in ipairs(children or {}) do
-    failure = select(2, owners.create_once(rt, deployment, chain.object(rt, deployment, child)))
+    failure = select(2, owners.create_once(rt, deployment, child))
     if failure then
       return nil, failure
     end
-    created[index] = child.name
+    created[index] = child.metadata.name
   end
   return children and created, plan_failure
 end
@@ -116,14 +141,16 @@ end
 
 ---@param rt Runtime
 ---@param deployment Deployment one that has Succeeded
----@return Observation? observation
+---@return Progress? progress
 ---@return Failure? failure
 function chain.step(rt, deployment)
-  local status, observation = deployment.status, {}
+  local status, progress = deployment.status, {}
   if not status.chainedAttempt and status.message == CHAINED then
-    observation.chain = { children = { default_name(rt, deployment) } }
+    progress.chain = { children = { default_name(rt, deployment) } }
   elseif status.chainedAttempt ~= (status.attempt or 1) then
-    local created, failure = create_children(rt, deployment)
+    local created, failure = hooks.guard(rt, function()
+      return create_children(rt, deployment)
+    end)
     if not created then
       assert(failure)
       local blocked = {
@@ -131,14 +158,15 @@ function chain.step(rt, deployment)
         reason = "NotCreated",
         message = failure.message,
       }
-      return failure.kind ~= "Conflict" and { post_deployment = blocked } or nil, failure
+      return failure.kind ~= "Conflict" and failure.kind ~= "InProgress" and { post_deployment = blocked } or nil,
+        failure
     end
-    observation.chain = { children = created, message = created[1] and CHAINED }
+    progress.chain = { children = created, message = created[1] and CHAINED }
   end
   local condition, failure =
-    summarise(rt, deployment, tables.dig(observation, "chain", "children") or status.children or {})
-  observation.post_deployment = condition
-  return observation, failure
+    summarise(rt, deployment, tables.dig(progress, "chain", "children") or status.children or {})
+  progress.post_deployment = condition
+  return progress, failure
 end
 
 return chain

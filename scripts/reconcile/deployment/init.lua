@@ -1,9 +1,10 @@
--- The Deployment controller. Each step observes, and its observation is in status before the next step acts.
+-- The Deployment controller. Each step observes, and what it finds is in status before the next step acts.
 local Attempt = require("reconcile.deployment.attempt")
 local banner = require("reconcile.deployment.banner")
 local chain = require("reconcile.deployment.chain")
 local engines = require("engines")
 local failures = require("lib.failures")
+local hooks = require("services.hooks")
 local launch = require("reconcile.deployment.launch")
 local phases = require("reconcile.deployment.phases")
 local run_access = require("services.run_access")
@@ -26,20 +27,19 @@ local function call_engine(rt, attempt, duty)
   return not failures.is_absence(failure) and failure or nil
 end
 
----@type table<Phase, fun(rt: Runtime, attempt: Attempt): Observation?, Failure?>
+---@type table<Phase, fun(rt: Runtime, attempt: Attempt): Progress?, Failure?>
 local STEP_BY_PHASE = {
   Pending = launch.step,
   Running = function(rt, attempt)
-    local observation, failure = track.step(rt, attempt)
-    if observation and observation.phase == "Succeeded" then
-      local children = chain.planned(rt, attempt.deployment)
-      observation.chain = children and #children == 0 and { children = {} } or nil -- it saves a write
+    local progress, failure = track.step(rt, attempt)
+    if progress and progress.phase == "Succeeded" and chain.is_empty(rt, attempt.deployment) then
+      progress.chain = { children = {} } -- it saves a write
     end
-    return observation, failure
+    return progress, failure
   end,
   Succeeded = function(rt, attempt)
-    local observation, failure = chain.step(rt, attempt.deployment)
-    return observation, failure or call_engine(rt, attempt, "tidy")
+    local progress, failure = chain.step(rt, attempt.deployment)
+    return progress, failure or call_engine(rt, attempt, "tidy")
   end,
   Failed = function(rt, attempt)
     return {}, call_engine(rt, attempt, "tidy")
@@ -48,23 +48,38 @@ local STEP_BY_PHASE = {
 
 ---Takes steps until the Deployment stays where it is.
 ---@param rt Runtime
----@param deployment Deployment
+---@param versions Deployment[] as it was read; each version that is written is added
 ---@param current Settings
----@return Deployment deployment as it is now
----@return Failure? failure
-local function advance(rt, deployment, current)
+---@return Failure?
+local function advance(rt, versions, current)
+  local deployment = versions[#versions]
   local before = deployment.status or {}
-  local observation, failure = STEP_BY_PHASE[phases.of(before)](rt, Attempt.new(rt, deployment, current))
-  if not observation then
-    return deployment, failure
+  local progress, failure = STEP_BY_PHASE[phases.of(before)](rt, Attempt.new(rt, deployment, current))
+  if not progress then
+    return failure
   end
-  local written, write_failure = status.record(rt, deployment, observation)
-  if not written then
-    return deployment, write_failure
-  elseif failure or (phases.of(written.status) == phases.of(before) and written.status.engine == before.engine) then
-    return written, failure
+  local written, write_failure = status.record(rt, deployment, progress)
+  versions[#versions + 1] = written
+  if
+    not written
+    or failure
+    or (phases.of(written.status) == phases.of(before) and written.status.engine == before.engine)
+  then
+    return write_failure or failure
   end
-  return advance(rt, written, current)
+  return advance(rt, versions, current)
+end
+
+---Last of all, so that a slow or broken hook holds nothing up.
+---@param rt Runtime
+---@param versions Deployment[]
+local function notify(rt, versions)
+  for index = 2, #versions do
+    local from, to = phases.of(versions[index - 1].status), phases.of(versions[index].status)
+    if from ~= to then
+      hooks.notify(rt, versions[index], from, to)
+    end
+  end
 end
 
 ---@param rt Runtime
@@ -114,14 +129,23 @@ local function reconcile(rt, deployment)
     deployment = guarded
   end
 
-  deployment, failure = advance(rt, deployment, current)
-  if failure and (failure.kind == "Conflict" or failure.kind == "NotFound") then -- this copy is out of date
-    return nil, tables.merge(failure, { kind = "Conflict" })
-  end
-  local banner_failure = banner.show(rt, deployment, current)
+  local versions = { deployment }
+  failure = advance(rt, versions, current)
+  deployment = versions[#versions]
+  local out_of_date = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
+  local banner_failure = not out_of_date and banner.show(rt, deployment, current) or nil
+  notify(rt, versions)
+
   local phase = phases.of(deployment.status)
-  if failure and failure.after and (phase == "Pending" or failure.kind == "Waiting") then -- status says why
-    return { after = math.min(failure.after, RESYNC) }
+  if out_of_date then
+    return nil, tables.merge(failure, { kind = "Conflict" })
+  elseif
+    failure
+    and failure.after
+    and failure.kind ~= "PolicyError"
+    and (phase == "Pending" or failure.kind == "Waiting")
+  then
+    return { after = math.min(failure.after, RESYNC) } -- status says why
   elseif failure or banner_failure then
     return nil, failure or banner_failure
   end

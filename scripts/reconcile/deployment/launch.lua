@@ -1,5 +1,7 @@
 -- From Pending to Running: finds the run that an earlier try left, or has the engine start one.
 local engines = require("engines")
+local hooks = require("services.hooks")
+local observations = require("reconcile.deployment.observations")
 local settings = require("services.settings")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -9,7 +11,7 @@ local launch = {}
 ---A run that exists is the attempt, whatever the spec says by now.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
+---@return Progress? progress
 ---@return Failure? failure
 function launch.find(rt, attempt)
   for _, name in ipairs(engines.names) do
@@ -19,7 +21,7 @@ function launch.find(rt, attempt)
       found, failure = find(rt, attempt)
     end
     if found or failure then
-      return found and tables.merge(found, { engine = name }), failure
+      return found and observations.check(rt, found, name, "Pending"), failure
     end
   end
   local status = attempt.deployment.status or {}
@@ -31,35 +33,60 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
+---@return string? engine
 ---@return Failure? failure
-local function start(rt, attempt)
+function launch.choose_engine(rt, attempt)
   if attempt.settings.problem then
     return nil, settings.fault(rt, attempt.settings.problem)
   end
-  local name, failure = engines.select(attempt.spec)
+  local routed, failure = hooks.route(rt, attempt.deployment, engines.names)
+  if routed or failure then
+    return routed, failure
+  end
+  return engines.select(attempt.spec)
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Progress? progress
+---@return Failure? failure
+local function start(rt, attempt)
+  local name, failure = nil, hooks.admit(rt, attempt)
+  if not failure then
+    name, failure = launch.choose_engine(rt, attempt)
+  end
   if not name then
     return nil, failure
   end
   local observation
   observation, failure = engines.by_name[name].advance(rt, attempt)
-  return observation and tables.merge({ commit = attempt:commit() }, observation, { engine = name }), failure
+  if failure then
+    return nil, failure
+  end
+  local progress = observations.check(rt, observation, name, "Pending")
+  progress.commit = progress.commit or attempt:commit()
+  return progress
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
+---@return Progress? progress
 ---@return Failure? failure
 local function start_with_retries(rt, attempt)
   local metadata, since = attempt.deployment.metadata, tables.dig(attempt.deployment, "status", "retryingSince")
-  -- An edit to the Deployment or the settings may be the cure, so it is tried at once.
-  local streak = ("launch %s %s %s"):format(metadata.uid, metadata.generation, attempt.settings.version)
+  -- An edit to the Deployment, the settings or the policy may be the cure, so it is tried at once.
+  local streak = ("launch %s %s %s %s"):format(
+    metadata.uid,
+    metadata.generation,
+    attempt.settings.version,
+    rt.policy.version
+  )
   return rt.backoff.retry(streak, function()
-    local observation, failure = start(rt, attempt)
-    if failure then
-      failure.message = rt.secret.scrub(failure.message, attempt.secret_values)
-    end
-    return observation, failure
+    local progress, failure = hooks.guard(rt, function()
+      return start(rt, attempt)
+    end)
+    return progress,
+      failure and tables.merge(failure, { message = rt.secret.scrub(failure.message, attempt.secret_values) })
   end, {
     limit = attempt.settings.retryPeriod,
     elapsed = since and math.max(rt.time.now() - rt.time.parse(since), 0),
@@ -68,13 +95,17 @@ end
 
 ---@param attempt Attempt
 ---@param failure Failure
----@return Observation
-local function observe_failure(attempt, failure)
-  local message = failure.message:gsub("^%l", string.upper)
+---@return Progress
+local function progress_after(attempt, failure)
+  local message = failure.message:gsub("^%l+ ", function(word) -- a file's name keeps its case
+    return word:sub(1, 1):upper() .. word:sub(2)
+  end)
   if failure.kind == "InProgress" then -- a retry that is slow does not hide why it is one
     local is_retry = tables.dig(attempt.deployment, "status", "retryingSince") ~= nil
     return is_retry and {}
       or { phase = "Pending", reason = "Fetching", message = "Fetching credentials and the release." }
+  elseif failure.kind == "PolicyError" then -- it is not the Deployment's fault, so there is no deadline
+    return { phase = "Pending", reason = "PolicyError", message = "Held by an error in policy: " .. failure.message }
   elseif failure.kind == "Waiting" then
     return { phase = "Pending", reason = failure.reason or "Waiting", message = message }
   elseif failure.retryable and not failure.exhausted then
@@ -84,28 +115,32 @@ local function observe_failure(attempt, failure)
     message = ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
   end
   local hint = failure.hint or "Mend what the message names, then delete the Deployment and apply it again."
-  return { phase = "Failed", category = failure.category, reason = failure.kind, message = message, hint = hint }
+  local category = observations.category(failure.category)
+  return { phase = "Failed", category = category, reason = failure.kind, message = message, hint = hint }
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure with an observation, it is why the Deployment is still Pending
+---@return Progress? progress
+---@return Failure? failure with progress, it is why the Deployment is still Pending
 function launch.step(rt, attempt)
-  local observation, failure = launch.find(rt, attempt)
-  if observation or failure then
-    return observation, failure
+  local progress, failure = hooks.guard(rt, function()
+    return launch.find(rt, attempt)
+  end)
+  if progress or (failure and failure.kind ~= "PolicyError") then
+    return progress, failure
+  elseif not failure then
+    progress, failure = start_with_retries(rt, attempt)
   end
-  observation, failure = start_with_retries(rt, attempt)
-  observation = observation or observe_failure(attempt, assert(failure, "the engine returned nothing"))
-  if observation.phase == "Running" or observation.phase == "Failed" then
-    for _, warning in ipairs(attempt.warnings) do
-      local message = rt.secret.scrub(warning.message, attempt.secret_values)
-      rt.kube.event(attempt.deployment, { reason = warning.reason, message = message, warning = true })
-    end
-    return observation
+  progress = progress or progress_after(attempt, assert(failure))
+  if progress.phase ~= "Running" and progress.phase ~= "Failed" then
+    return progress, failure
   end
-  return observation, failure
+  for _, warning in ipairs(attempt.warnings) do
+    local message = rt.secret.scrub(warning.message, attempt.secret_values)
+    rt.kube.event(attempt.deployment, { reason = warning.reason, message = message, warning = true })
+  end
+  return progress
 end
 
 return launch

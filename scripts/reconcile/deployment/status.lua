@@ -6,7 +6,9 @@ local text = require("lib.text")
 
 local status = {}
 
-local LONGEST_MESSAGE = 2048
+local LONGEST_MESSAGE, LONGEST_LOG = 2048, 8192
+
+local TROUBLES = tables.set("PolicyError EngineMissing Blocked")
 
 -- For each phase, the conditions that are true in it.
 local TRUE_IN = {
@@ -24,44 +26,45 @@ local function presentable(rt, message)
 end
 
 ---@param rt Runtime
----@param observation Observation
+---@param progress Progress
 ---@return Diagnostic[]
-local function diagnostics_of(rt, observation)
-  local diagnostics = tables.copy(rt, observation.diagnostics)
+local function diagnostics_of(rt, progress)
+  local diagnostics = tables.copy(rt, progress.diagnostics)
     or {
       {
         component = "Operator",
-        reason = observation.reason,
-        message = observation.message,
-        remediationHint = observation.hint,
+        reason = progress.reason,
+        message = progress.message,
+        remediationHint = progress.hint,
       },
     }
   for _, diagnostic in ipairs(diagnostics) do
     diagnostic.message = presentable(rt, diagnostic.message)
+    diagnostic.logTail = diagnostic.logTail and text.tail(rt.secret.scrub(diagnostic.logTail), LONGEST_LOG)
   end
   return diagnostics
 end
 
 ---@param rt Runtime
 ---@param new DeploymentStatus
----@param observation Observation
+---@param progress Progress
 ---@param now string
-local function move(rt, new, observation, now)
-  local from, phase = phases.of(new), assert(observation.phase)
+local function move(rt, new, progress, now)
+  local from, phase = phases.of(new), assert(progress.phase)
   assert(phases.may_move(from, phase), ("a Deployment cannot go from %s to %s"):format(from, phase))
   new.phase, new.attempt = phase, new.attempt or 1
-  new.message = presentable(rt, observation.message) or phase
-  new.retryingSince = observation.retrying and (new.retryingSince or now) or nil
-  new.engine, new.commit = observation.engine or new.engine, observation.commit or new.commit
-  new.run = observation.run or new.run
+  new.message = presentable(rt, progress.message) or phase
+  new.retryingSince = progress.retrying and (new.retryingSince or now) or nil
+  new.engine, new.commit = progress.engine or new.engine, progress.commit or new.commit
+  new.run = progress.run or new.run
   new.pipelineRunName = new.run and new.run.name or new.pipelineRunName
   new.startedAt = new.startedAt or (phase == "Running" and now or nil)
   new.completedAt = phases.is_finished(phase) and now or nil
   if phase == "Failed" then
-    new.failureCategory, new.diagnostics = observation.category or "Unknown", diagnostics_of(rt, observation)
+    new.failureCategory, new.diagnostics = progress.category or "Unknown", diagnostics_of(rt, progress)
   end
 
-  local reason = new.failureCategory or observation.reason or phase
+  local reason = new.failureCategory or progress.reason or phase
   for _, name in ipairs({ "Ready", "Progressing", "Degraded", phase == "Failed" and "Stalled" or nil }) do
     local holds = TRUE_IN[phase][name]
     local message = (holds or name == "Ready") and new.message or ""
@@ -73,24 +76,28 @@ local function move(rt, new, observation, now)
   end
 end
 
----The status that follows from an observation. Pure.
+---The status that follows from some progress. Pure.
 ---@param rt Runtime
 ---@param deployment Deployment
----@param observation Observation
+---@param progress Progress
 ---@param now string
 ---@return DeploymentStatus
-function status.next(rt, deployment, observation, now)
+function status.next(rt, deployment, progress, now)
   local new = tables.copy(rt, deployment.status or {})
   new.conditions = new.conditions or rt.json.array()
-  if observation.phase then
-    move(rt, new, observation, now)
+  if progress.phase then
+    move(rt, new, progress, now)
   end
-  local chain = observation.chain
+  local chain = progress.chain
   if chain then
     new.chainedAttempt, new.children = new.attempt or 1, chain.children[1] and chain.children or nil
+    local _, outdated = tables.find(new.conditions, "type", "PostDeployment")
+    if outdated and not new.children then
+      table.remove(new.conditions, outdated)
+    end
   end
-  if observation.post_deployment then
-    local condition = tables.merge(observation.post_deployment, { type = "PostDeployment" })
+  if progress.post_deployment then
+    local condition = tables.merge(progress.post_deployment, { type = "PostDeployment" })
     condition.message = presentable(rt, condition.message)
     conditions.set(new.conditions, condition, now)
   end
@@ -105,12 +112,12 @@ end
 ---@param rt Runtime
 ---@param before Deployment
 ---@param after Deployment
----@param observation Observation
-local function announce(rt, before, after, observation)
+---@param progress Progress
+local function announce(rt, before, after, progress)
   local old, new = before.status or {}, after.status
-  if observation.phase and (new.phase ~= old.phase or new.message ~= old.message) then
-    local reason = new.failureCategory or observation.reason or new.phase
-    local warning = new.phase == "Failed" or new.retryingSince ~= nil
+  if progress.phase and (new.phase ~= old.phase or new.message ~= old.message) then
+    local reason = new.failureCategory or progress.reason or new.phase
+    local warning = new.phase == "Failed" or new.retryingSince ~= nil or TROUBLES[reason] ~= nil
     rt.log[warning and "warn" or "info"](new.message, { phase = new.phase, reason = reason })
     rt.kube.event(after, { reason = reason, message = new.message, warning = warning })
   end
@@ -126,11 +133,11 @@ end
 ---Writes the next status if it differs, unless the Deployment has changed since it was read.
 ---@param rt Runtime
 ---@param deployment Deployment
----@param observation Observation
+---@param progress Progress
 ---@return Deployment? deployment as it is now
 ---@return Failure? failure
-function status.record(rt, deployment, observation)
-  local new = status.next(rt, deployment, observation, rt.time.format(rt.time.now()))
+function status.record(rt, deployment, progress)
+  local new = status.next(rt, deployment, progress, rt.time.format(rt.time.now()))
   if tables.equal(new, deployment.status) then
     return deployment
   end
@@ -143,7 +150,7 @@ function status.record(rt, deployment, observation)
     -- A run that status cannot name would never be released.
     return nil, { kind = "OldSchema", retryable = true, message = "the CRD drops status fields: apply deploy/crds" }
   end
-  announce(rt, deployment, written, observation)
+  announce(rt, deployment, written, progress)
   return written
 end
 

@@ -1,39 +1,69 @@
 -- From Running to an end: asks the engine that started the run.
 local engines = require("engines")
+local hooks = require("services.hooks")
 local launch = require("reconcile.deployment.launch")
+local observations = require("reconcile.deployment.observations")
 local tables = require("lib.tables")
 
 local track = {}
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
+---@param name string
+---@return Progress? progress
+---@return Failure? failure
+local function observe(rt, attempt, name)
+  local observation, failure = engines.by_name[name].advance(rt, attempt)
+  if failure then
+    return nil, failure
+  end
+  return observations.check(rt, observation, name, "Running")
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param progress Progress that of a run which has failed
+---@return Progress? progress
+---@return Failure? failure
+local function diagnose(rt, attempt, progress)
+  local name = attempt.deployment.status.engine
+  local diagnosed, failure = hooks.guard(rt, function()
+    local diagnosis, problem = engines.by_name[name].diagnose(rt, attempt)
+    return observations.check(rt, tables.merge(progress, diagnosis, { phase = "Failed" }), name, "Running"), problem
+  end)
+  if failure and failure.retryable and failure.kind ~= "NoSuchKind" and failure.kind ~= "PolicyError" then
+    return nil, failure -- there is one chance to record the cause
+  elseif failure then
+    rt.log.warn("cannot diagnose the run", { error = failure.message })
+  end
+  return diagnosed or progress
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Progress? progress
 ---@return Failure? failure
 function track.step(rt, attempt)
   local name = attempt.deployment.status.engine
   if not name then
     return launch.find(rt, attempt)
-  end
-  local engine = engines.by_name[name]
-  if not engine then
+  elseif not engines.by_name[name] then
     local message = ("The policy no longer has the engine %s, so this run is not followed until it is back."):format(
       name
     )
     return { phase = "Running", reason = "EngineMissing", message = message }
   end
 
-  local observation, failure = engine.advance(rt, attempt)
-  if failure and not failure.retryable and failure.status ~= 422 then -- 422 is a guard that met a stale cache
+  local progress, failure = hooks.guard(rt, function()
+    return observe(rt, attempt, name)
+  end)
+  -- A passing fault is not worth a write, and 422 is a guard that met a stale cache.
+  if failure and (failure.kind == "PolicyError" or not (failure.retryable or failure.status == 422)) then
     return { phase = "Running", reason = "Blocked", message = "Will retry: " .. failure.message }, failure
-  elseif not (observation and observation.phase == "Failed" and engine.diagnose) then
-    return observation, failure
+  elseif progress and progress.phase == "Failed" and engines.by_name[name].diagnose then
+    return diagnose(rt, attempt, progress)
   end
-  local diagnosis
-  diagnosis, failure = engine.diagnose(rt, attempt)
-  if failure and failure.retryable and failure.kind ~= "NoSuchKind" then -- there is one chance to record the cause
-    return nil, failure
-  end
-  return tables.merge(observation, diagnosis)
+  return progress, failure
 end
 
 return track

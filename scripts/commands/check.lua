@@ -1,0 +1,31 @@
+-- itz-deployer check: by the time this runs the policy has loaded, so it only says what is in it.
+local engines = require("engines")
+local tables = require("lib.tables")
+
+---What a command has in place of a cluster.
+---@class Console
+---@field file? string the argument
+---@field repo? string the value of --repo
+---@field print fun(text: string) to standard output
+---@field report fun(line: string) to standard error
+---@field read fun(path: string, inside?: string): string?, Failure? with `inside`, the path must stay in that folder
+---@field list fun(path: string, inside?: string): table<string, GitEntryType>?, Failure?
+
+---@param _ Runtime
+---@param console Console
+---@return boolean succeeded
+return function(_, console)
+  local hooks, controllers = tables.sorted_keys(require("site")), {}
+  for index, controller in ipairs(require("main")) do
+    controllers[index] = controller.name
+  end
+  console.print(
+    ("The policy loads.\n  site.lua:     %s\n  engines:      %s\n  credentials:  %s\n  controllers:  %s\n"):format(
+      #hooks > 0 and table.concat(hooks, ", ") or "no hooks",
+      table.concat(engines.names, ", "),
+      table.concat(modules("credentials"), ", "),
+      table.concat(controllers, ", ")
+    )
+  )
+  return true
+end

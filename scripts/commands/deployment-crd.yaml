@@ -1,0 +1,1 @@
+../../deploy/crds/techzone.techzone.ibm.com_deployments.yaml

@@ -1,0 +1,113 @@
+-- An rt for `render`: the repository is a folder, and the cluster is the other objects in the file.
+local tables = require("lib.tables")
+
+local offline = {}
+
+local COMMIT = ("0"):rep(40)
+
+---@param what string
+---@return fun(): nil, Failure
+local function unavailable(what)
+  return function()
+    return nil, { kind = "Offline", retryable = true, message = "render does not " .. what }
+  end
+end
+
+---@param object Object
+---@param wanted table
+---@return boolean
+local function matches(object, wanted)
+  local identity = wanted.metadata or wanted
+  return object.kind == wanted.kind
+    and (identity.name or object.metadata.name) == object.metadata.name
+    and (not identity.namespace or (object.metadata.namespace or identity.namespace) == identity.namespace)
+end
+
+---A Secret or ConfigMap that has every key, for the valuesFrom that the file does not supply.
+---@param rt Runtime
+---@param ref table
+---@return Object
+local function placeholder(rt, ref)
+  local data = setmetatable({}, {
+    __index = function(_, key)
+      local value = ("<%s of %s %s>"):format(key, ref.kind, ref.name)
+      return ref.kind == "Secret" and rt.hash.base64(rt.secret.wrap(value)) or value
+    end,
+  })
+  return { apiVersion = "v1", kind = ref.kind, metadata = { name = ref.name }, data = data }
+end
+
+---@param rt Runtime
+---@param objects Object[]
+---@param note fun(message: string)
+---@return table
+local function cluster(rt, objects, note)
+  local kube = { event = function() end, logs = unavailable("read logs") }
+  for _, verb in ipairs({ "create", "update", "apply", "patch", "status", "delete" }) do
+    kube[verb] = unavailable("write to a cluster")
+  end
+  kube.list = function(query)
+    local found = rt.json.array()
+    for _, object in ipairs(objects) do
+      found[#found + 1] = object.kind ~= "Secret" and matches(object, query) and tables.copy(rt, object) or nil
+    end
+    return found
+  end
+  kube.get = function(ref)
+    local object, name = kube.list(ref)[1], (ref.metadata or ref).name
+    if object then
+      return object
+    end
+    note(("%s %s is taken to be absent; if the cluster has it, add it to the file"):format(ref.kind, name))
+    return nil, { kind = "NotFound", retryable = false, message = ('%s "%s" not found'):format(ref.kind, name) }
+  end
+  kube.resource = function(kind)
+    if kind.apiVersion:find("^security%.openshift%.io/") then
+      return nil, { kind = "NoSuchKind", retryable = true, message = "render assumes plain Kubernetes" }
+    end
+    return { plural = kind.kind:lower() .. "s", namespaced = true }
+  end
+  kube.cached, kube.cached_list = kube.get, kube.list
+  kube.as = function()
+    return tables.merge(kube, {
+      get = function(ref)
+        if ref.kind == "Secret" or ref.kind == "ConfigMap" then
+          return kube.list(ref)[1] or placeholder(rt, ref)
+        end
+        return kube.get(ref)
+      end,
+    })
+  end
+  return kube
+end
+
+---@param rt Runtime
+---@param console Console
+---@param objects Object[]
+---@param note fun(message: string)
+---@return Runtime
+function offline.runtime(rt, console, objects, note)
+  ---@param look fun(path: string, inside?: string): any, Failure?
+  ---@return function
+  local function in_folder(look)
+    return function(_, _, path)
+      return look(path, console.repo)
+    end
+  end
+  return tables.merge(rt, {
+    kube = cluster(rt, objects, note),
+    http = { request = unavailable("send HTTP requests"), proxies = tables.merge },
+    git = {
+      resolve = function()
+        if not console.repo then
+          return nil, { kind = "Offline", retryable = false, message = "name its checkout with --repo" }
+        end
+        return { commit = COMMIT }
+      end,
+      read = in_folder(console.read),
+      list = in_folder(console.list),
+    },
+  })
+end
+
+return offline

@@ -1,0 +1,168 @@
+-- itz-deployer render: prints what the Deployments in a file would create, by the code that would create it.
+local Attempt = require("reconcile.deployment.attempt")
+local chain = require("reconcile.deployment.chain")
+local engines = require("engines")
+local failures = require("lib.failures")
+local hooks = require("services.hooks")
+local launch = require("reconcile.deployment.launch")
+local offline = require("commands.offline")
+local schema = require("lib.schema")
+local settings = require("services.settings")
+local tables = require("lib.tables")
+
+local API_VERSION = require("reconcile.deployment").watch.apiVersion
+local STAND_IN_SETTINGS = { gitBaseURL = "https://git.example.com", ansibleRunnerImage = "ansible-runner" }
+local STAND_IN_UID = "00000000-0000-0000-0000-000000000000"
+
+---@param rt Runtime
+---@param value any
+---@return any
+local function redacted(rt, value)
+  if type(value) ~= "table" then
+    return rt.secret.is(value) and tostring(value) or value
+  end
+  local copy = rt.json.is_array(value) and rt.json.array() or {}
+  for key, member in pairs(value) do
+    copy[key] = redacted(rt, member)
+  end
+  return copy
+end
+
+---What kubectl or the API server would refuse.
+---@param rt Runtime
+---@param deployment Object
+---@return Failure?
+local function validate(rt, deployment)
+  local findings = schema.check(rt, schema.of_deployment(rt), deployment)
+  for _, path in ipairs(findings.unknown) do
+    table.insert(findings.problems, path .. " is not a field")
+  end
+  local name = deployment.metadata.name
+  if type(name) ~= "string" or #name > 253 or not name:find("^[%l%d][%l%d.-]*$") or name:find("[.-]$") then
+    table.insert(findings.problems, "metadata.name must be text of lower-case letters, digits, - and .")
+  end
+  if type(deployment.metadata.namespace or "") ~= "string" then
+    table.insert(findings.problems, "metadata.namespace must be text")
+  end
+  return findings.problems[1] and failures.config(table.concat(findings.problems, "; "))
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Object[]? objects
+---@return Failure? failure
+local function objects_of(rt, attempt)
+  local held = hooks.admit(rt, attempt)
+  if held and held.kind ~= "Waiting" then
+    return nil, held
+  elseif held then
+    attempt:warn("PolicyWait", held.message)
+  end
+  local name, failure = launch.choose_engine(rt, attempt)
+  local engine = engines.by_name[name]
+  if not engine then
+    return nil, failure
+  elseif not engine.objects then
+    attempt:warn("NoObjects", ("The engine %s does not say what it would create."):format(name))
+    return {}
+  end
+  local objects, engine_failure = engine.objects(rt, attempt)
+  if not objects then
+    return nil, engine_failure
+  end
+  local children, chain_failure = chain.planned(rt, attempt.deployment)
+  return children and tables.concat(objects, children), chain_failure
+end
+
+---@param rt Runtime
+---@param console Console
+---@param deployment Object
+---@param current Settings
+---@return boolean succeeded
+local function render_one(rt, console, deployment, current)
+  local title = ("%s: Deployment %s"):format(console.file, deployment.metadata.name or "with no name")
+  local objects, failure = nil, validate(rt, deployment)
+  if not failure then
+    ---@cast deployment Deployment
+    deployment.metadata = tables.merge(
+      { namespace = "default", generation = 1 },
+      deployment.metadata,
+      { uid = STAND_IN_UID }
+    )
+    deployment.status = { phase = "Pending" }
+    local attempt = Attempt.new(rt, deployment, current)
+    objects, failure = hooks.guard(rt, function()
+      return objects_of(rt, attempt)
+    end)
+    for _, warning in ipairs(attempt.warnings) do
+      console.report(("%s: warning: %s"):format(title, warning.message))
+    end
+  end
+  for _, object in ipairs(objects or {}) do
+    console.print("---\n" .. rt.yaml.encode(redacted(rt, object)))
+  end
+  if failure then
+    local hint = failure.hint and "\n  " .. failure.hint or ""
+    console.report(("%s: %s: %s%s"):format(title, failure.category or failure.kind, failure.message, hint))
+  end
+  return failure == nil
+end
+
+---@param rt Runtime
+---@param console Console
+---@return Object[]? objects
+---@return Failure? failure
+local function read_objects(rt, console)
+  local content, failure = console.read(assert(console.file))
+  if not content then
+    return nil, failure
+  end
+  local objects, yaml_failure = rt.yaml.objects(content)
+  for _, object in ipairs(objects or {}) do
+    object.metadata = type(object.metadata) == "table" and object.metadata or {}
+    for key in pairs(object.metadata) do
+      object.metadata[key] = tables.dig(object.metadata, key)
+    end
+  end
+  return objects, yaml_failure and failures.explain(yaml_failure, console.file, "ConfigError")
+end
+
+---The settings ConfigMap, if the file has it. A folder takes no credentials and no certificates.
+---@param objects Object[]
+---@return Settings
+local function settings_in(objects)
+  local data = tables.merge(STAND_IN_SETTINGS)
+  for _, object in ipairs(objects) do
+    if object.kind == "ConfigMap" and object.metadata.name == settings.watch.name then
+      for key, value in pairs(type(object.data) == "table" and object.data or {}) do
+        data[key] = tostring(value)
+      end
+    end
+  end
+  data.credentialProvider, data.caBundleConfigMap = "none", nil
+  return settings.parse(data, "offline")
+end
+
+---@param real Runtime
+---@param console Console
+---@return boolean succeeded
+return function(real, console)
+  local objects, failure = read_objects(real, console)
+  if not objects then
+    console.report(assert(failure).message)
+    return false
+  end
+  local rt = offline.runtime(real, console, objects, function(message)
+    console.report(("%s: note: %s"):format(console.file, message))
+  end)
+  local current, found, succeeded = settings_in(objects), false, true
+  for _, object in ipairs(objects) do
+    if object.apiVersion == API_VERSION and object.kind == "Deployment" then
+      found, succeeded = true, render_one(rt, console, object, current) and succeeded
+    end
+  end
+  if not found then
+    console.report(("%s: it has no Deployment of %s"):format(console.file, API_VERSION))
+  end
+  return found and succeeded
+end

@@ -1,0 +1,216 @@
+-- Calls the hooks of site.lua, and checks what they return. A hook that raises or returns nonsense raises here;
+-- `hooks.guard` turns that into a failure.
+local failures = require("lib.failures")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local hooks = {}
+
+local TYPE_BY_KEY = {
+  admit = "function",
+  chain = "function",
+  controllers = "table",
+  mutate = "function",
+  notify = "function",
+  route = "function",
+}
+local VERDICT_TYPES = { warn = "string", deny = "string", wait = "string", after = "number" }
+local RETRY_AFTER = 10 -- a hook that loops holds up everyone for a second, so it is not hurried
+
+---@type Site
+local site = require("site")
+if type(site) ~= "table" then
+  error("site.lua:1: it must return a table of hooks", 0)
+end
+for key, value in pairs(site) do
+  if not TYPE_BY_KEY[key] then -- a misspelt `admit` would let everything through
+    error(("site.lua:1: %s is none of %s"):format(key, table.concat(tables.sorted_keys(TYPE_BY_KEY), ", ")), 0)
+  elseif type(value) ~= TYPE_BY_KEY[key] then
+    error(("site.lua:1: %s must be a %s"):format(key, TYPE_BY_KEY[key]), 0)
+  end
+end
+if site.controllers and next(site.controllers) and not site.controllers[1] then
+  error("site.lua:1: controllers must be a list of controllers", 0)
+end
+
+---@type Controller[]
+hooks.controllers = site.controllers or {}
+
+---@param message any
+---@return Failure
+local function policy_error(message)
+  local words = type(message) == "table" and rawget(message, "message") or message
+  words = type(words) == "string" and words or "an error that is not text was raised"
+  return { kind = "PolicyError", retryable = true, after = RETRY_AFTER, message = words }
+end
+
+---Calls policy that may be a site's. An error, a loop or a lack of memory becomes the failure PolicyError.
+---@generic T
+---@param rt Runtime
+---@param call fun(): T, Failure?
+---@return T? result
+---@return Failure? failure
+function hooks.guard(rt, call)
+  local succeeded, result, failure = rt.guard(call)
+  if not succeeded then
+    return nil, policy_error(result)
+  elseif failure ~= nil and type(tables.dig(failure, "message")) ~= "string" then
+    return nil, policy_error("a function returned a failure that is not a table with a message")
+  end
+  return result, failure
+end
+
+---@param rt Runtime
+---@param name string
+---@param deployment Deployment
+---@param ... any
+---@return any result
+---@return Failure? failure
+local function call(rt, name, deployment, ...)
+  if not site[name] then
+    return nil
+  end
+  local result, failure = site[name](rt, tables.copy(rt, deployment), ...)
+  if failure == nil or tables.dig(failure, "kind") == "InProgress" then
+    return result, failure
+  end
+  return nil, policy_error(("%s: %s"):format(name, tables.dig(failure, "message") or failure))
+end
+
+---@param name string
+---@param expected string
+local function reject(name, expected)
+  error(("site.lua: %s must return %s"):format(name, expected), 0)
+end
+
+---Without the site's policy, its denials and its children would be skipped.
+---@param rt Runtime
+---@return Failure?
+local function unloaded(rt)
+  local failure = rt.policy.fault and failures.waiting("The site's policy is not loaded: " .. rt.policy.fault, 30)
+  return failure and tables.merge(failure, { reason = "PolicyError" })
+end
+
+---@param verdict any
+---@return boolean
+local function is_verdict(verdict)
+  for key, value in pairs(type(verdict) == "table" and verdict or { verdict }) do
+    if type(value) ~= VERDICT_TYPES[key] then
+      return false
+    end
+  end
+  return not (verdict and verdict.after and not (verdict.wait and verdict.after >= 0))
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure? failure why the attempt may not start
+function hooks.admit(rt, attempt)
+  local verdict, failure = call(rt, "admit", attempt.deployment)
+  if not is_verdict(verdict) then
+    reject("admit", 'nothing, { warn = "why" }, { deny = "why" } or { wait = "why", after = seconds }')
+  end
+  verdict = verdict or {}
+  if verdict.warn then
+    attempt:warn("PolicyWarning", verdict.warn)
+  end
+  if verdict.deny then
+    local hint = "Ask the cluster's administrator about the site's policy."
+    return {
+      kind = "PolicyDenied",
+      category = "PolicyDenied",
+      message = "Denied by policy: " .. verdict.deny,
+      hint = hint,
+    }
+  elseif verdict.wait then
+    local waiting = failures.waiting("Held by policy: " .. verdict.wait, math.max(verdict.after or 30, 0.1))
+    return tables.merge(waiting, { reason = "PolicyWait" })
+  end
+  return failure or unloaded(rt)
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param known string[] the names of the engines
+---@return string? engine nothing for the default
+---@return Failure? failure
+function hooks.route(rt, deployment, known)
+  local name, failure = call(rt, "route", deployment)
+  if name ~= nil and not tables.index_of(known, name) then
+    reject("route", "nothing or one of " .. table.concat(known, ", "))
+  end
+  return name, failure
+end
+
+---@param object Object
+---@return table
+local function identity(object)
+  return {
+    object.apiVersion,
+    object.kind,
+    tables.dig(object, "metadata", "namespace"),
+    tables.dig(object, "metadata", "name"),
+  }
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param object Object edited in place
+---@return Failure?
+function hooks.mutate(rt, deployment, object)
+  if not site.mutate then
+    return nil
+  end
+  for key, value in pairs(object) do -- parts may be shared, with each other or with the spec
+    object[key] = tables.copy(rt, value)
+  end
+  local before = identity(object)
+  local result, failure = call(rt, "mutate", deployment, object)
+  if result ~= nil and result ~= object then
+    reject("mutate", "nothing: it edits the object that it is given")
+  elseif not tables.equal(identity(object), before) then
+    error("site.lua: mutate must not change an object's apiVersion, kind, namespace or name", 0)
+  end
+  return failure
+end
+
+---Whether only `postDeployment` decides what follows a success.
+---@param rt Runtime
+---@return boolean
+function hooks.chains_by_default(rt)
+  return not site.chain and not rt.policy.fault
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@return Child[]? children nothing for the default
+---@return Failure? failure
+function hooks.chain(rt, deployment)
+  local children, failure = call(rt, "chain", deployment)
+  local seen = { [deployment.metadata.name] = true }
+  for key, child in pairs(type(children) == "table" and children or { children }) do
+    local name = text.given(tables.dig(child, "name"))
+    if type(key) ~= "number" or not name or seen[name] or type(child.spec) ~= "table" then
+      reject("chain", "nothing or a list of { name, spec }, each with a new name")
+    end
+    seen[name or ""] = true
+  end
+  return children, failure or unloaded(rt)
+end
+
+---A failure is reported, and changes nothing.
+---@param rt Runtime
+---@param deployment Deployment
+---@param from Phase
+---@param to Phase
+function hooks.notify(rt, deployment, from, to)
+  local _, failure = hooks.guard(rt, function()
+    return call(rt, "notify", deployment, from, to)
+  end)
+  if failure then
+    rt.log.error("the notify hook failed", { error = failure.message })
+    rt.kube.event(deployment, { reason = "NotifyFailed", message = failure.message, warning = true })
+  end
+end
+
+return hooks

@@ -1,0 +1,86 @@
+---@meta
+
+---What `site.lua` returns. Each hook gets its own copy of the Deployment. If `admit`, `route` or `mutate` raises, or
+---returns `nil` and a Failure, the Deployment stays Pending with the error and is tried again.
+---@class Site
+---@field admit? fun(rt: Runtime, deployment: Deployment): Verdict?, Failure? asked just before every attempt, of children too
+---@field route? fun(rt: Runtime, deployment: Deployment): string?, Failure? an engine's name, or nothing for the default
+---@field mutate? fun(rt: Runtime, deployment: Deployment, object: Object) edits each object of a run before it is created
+---@field chain? fun(rt: Runtime, deployment: Deployment): Child[]?, Failure? the children of a success, or nothing for the default
+---@field notify? fun(rt: Runtime, deployment: Deployment, from: Phase, to: Phase): any, Failure? told at most once of each change of phase
+---@field controllers? Controller[]
+
+---What `admit` returns. Nothing means go on.
+---@class Verdict
+---@field warn? string go on, with a Warning Event
+---@field deny? string fail with PolicyDenied
+---@field wait? string stay Pending
+---@field after? number seconds until a wait is asked about again (at most 30)
+
+---@class Child
+---@field name string
+---@field spec DeploymentSpec
+
+---What `reconcile` returns to run again later. Nothing means done, and `nil` with a Failure backs off.
+---@class Requeue
+---@field after? number seconds
+
+---@class Controller
+---@field name string in logs and metrics
+---@field watch Watch the kind that it reconciles
+---@field watches? Watch[] other kinds, for `rt.kube.cached` and to wake it
+---@field reconcile fun(rt: Runtime, object: any): Requeue?, Failure? never runs twice at once for one object
+---@field gone? fun(rt: Runtime, ref: ObjectRef): Requeue?, Failure? runs in its place for an object that does not exist
+
+---A kind that is not installed yet is watched once it is.
+---@class Watch: Query
+---@field name? string only the objects with this name
+---@field own_namespace? boolean only the operator's namespace
+---@field wake? "owner"|"all"|(fun(rt: Runtime, object: Object): ObjectKey[]?) whom a change concerns; a function cannot wait
+---@field renew? number about how many seconds a connection lasts, and a dead one goes unnoticed (60)
+
+---A module in `credentials/`, which the setting `credentialProvider` names.
+---@class CredentialProvider
+---@field fetch fun(rt: Runtime, settings: Settings): Credential?, Failure? the result is cached for `credentialRefresh`
+
+---@class Credential
+---@field token? Secret|string none for public repositories
+---@field username? string (x-oauth-basic)
+
+---A module in `engines/`, named after its file. `engines.common.job` and `engines.common.held_run` make most of one.
+---@class Engine
+---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, lets that run go and reports on it. Either may be repeated
+---@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it
+---@field fallback? boolean it runs when none applies
+---@field watches? Watch[] what tells of a run's changes
+---@field objects? fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what it would create, for `render`; it writes nothing
+---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none
+---@field diagnose? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? more about a run that has Failed
+---@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often
+---@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes
+
+---What an engine reports.
+---@class Observation
+---@field phase? Phase
+---@field message? string
+---@field reason? string CamelCase, for the conditions
+---@field run? RunHandle
+---@field commit? string
+---@field category? FailureCategory
+---@field hint? string what to do about a failure that has no diagnostics
+---@field diagnostics? Diagnostic[]
+
+---Small, plain data that the engine keeps in `status.run`.
+---@class RunHandle
+---@field name? string shown as `status.pipelineRunName`
+---@field [string] any
+
+---The text of a file that lies among the modules, such as "engines/helm/run.sh".
+---@param path string
+---@return string
+function asset(path) end
+
+---The names of the modules directly inside a folder, bundled or the site's, in order.
+---@param folder string
+---@return string[]
+function modules(folder) end
