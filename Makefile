@@ -15,7 +15,7 @@ LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
 .PHONY: all binaries libraries deps demo test test-unit lint-deps lint format install uninstall run clean
-all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so
+all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test
 
 $(BUILD)/objects/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
@@ -39,6 +39,12 @@ $(BUILD)/spec-host: $(BUILD)/objects/spec/support/host.o $(BUILD)/objects/runtim
 $(BUILD)/scripts:
 	@mkdir -p $(@D)
 	@ln -sfnr scripts $@
+
+$(BUILD)/itz-deployer-test: kit/itz-deployer-test
+	@mkdir -p $(BUILD)/lua/deployer
+	@ln -sfnr kit/deployer/mock $(BUILD)/lua/deployer/mock
+	@ln -sfnr scripts $(BUILD)/lua/deployer/scripts
+	@cp $< $@
 
 binaries: all $(BUILD)/spec-host
 

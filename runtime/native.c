@@ -77,10 +77,20 @@ static int call(lua_State *L)
     return lua_error(L);
 }
 
+/* A secret as rt.kube makes it of a Secret's value: opaque, but not remembered. */
+static int opaque(lua_State *L)
+{
+    size_t size;
+    const char *bytes = check_bytes(L, 1, &size);
+
+    push_secret(L, bytes, size);
+    return 1;
+}
+
 __attribute__((visibility("default"))) int luaopen_deployer_native(lua_State *L)
 {
     static const struct host host = {.namespace = "itz-deployer"};
-    static const luaL_Reg functions[] = {{"call", call}, {"check", check}, {"sandbox", sandbox}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"call", call}, {"check", check}, {"opaque", opaque}, {"sandbox", sandbox}, {NULL, NULL}};
 
     luaL_newlibtable(L, functions);
     lua_pushlightuserdata(L, vm_attach(L, &host));

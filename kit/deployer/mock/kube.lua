@@ -1,0 +1,247 @@
+-- rt.kube over the mock cluster.
+local Cluster = require("deployer.mock.cluster")
+local patches = require("deployer.mock.patches")
+local rt = require("deployer.native").rt
+local selectors = require("deployer.mock.selectors")
+local waiting = require("deployer.mock.waiting")
+
+local kube = {}
+
+local WRITES = { create = true, update = true, apply = true, patch = true, status = true, delete = true }
+
+---@param ref any
+---@param named boolean
+local function check_target(ref, named)
+  assert(type(ref) == "table", "bad argument #1 (table expected)")
+  for _, field in ipairs({ "apiVersion", "kind", named and "name" or nil }) do
+    local value = (field == "name" and ref.metadata or ref)[field]
+    if type(value) ~= "string" then
+      error(field .. (value == nil and " is missing" or " must be a string"), 0)
+    end
+  end
+end
+
+---The values of a Secret become secrets, in place.
+---@param object any
+---@return any
+function kube.hide(object)
+  if type(object) == "table" and object.kind == "Secret" and object.apiVersion == "v1" then
+    for key, value in pairs(object.data or {}) do
+      object.data[key] = require("deployer.native").opaque(value)
+    end
+  end
+  return object
+end
+
+---Writes `new` over `old`: either its status or all the rest.
+---@param cluster MockCluster
+---@param old Object?
+---@param new table
+---@param options? WriteOptions
+---@return Object?, Failure?, string[]?
+local function save(cluster, old, new, options)
+  options = options or {}
+  if old and options.subresource == "status" then
+    old.status, old.metadata.resourceVersion, new = new.status, new.metadata.resourceVersion, old
+  else
+    new.status = old and old.status
+  end
+  if options.strict then
+    local _, _, warnings = cluster:store(patches.copy(new), true)
+    if warnings then
+      return Cluster.refuse("BadRequest", 400, "strict decoding error: " .. warnings[1])
+    end
+  end
+  return cluster:store(new, options.dry_run)
+end
+
+---@type table<string, fun(cluster: MockCluster, ...): any, Failure?, string[]?>
+local VERBS = { get = Cluster.get }
+
+VERBS.list = function(cluster, query)
+  return cluster:list(patches.merge(query, { name = rt.json.null }))
+end
+
+VERBS.create = function(cluster, object, options)
+  local new = patches.copy(object)
+  new.metadata = new.metadata or {}
+  new.metadata.name = new.metadata.name or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(new)):sub(1, 5)
+  local old, failure = cluster:get(new)
+  if old then
+    return Cluster.refuse(
+      "AlreadyExists",
+      409,
+      ('%s "%s" already exists'):format(cluster:kind_of(new).plural, new.metadata.name)
+    )
+  elseif assert(failure).kind ~= "NotFound" then
+    return nil, failure
+  end
+  return save(cluster, nil, new, options)
+end
+
+---@param change fun(old: Object, ...): table?, WriteOptions?
+---@return fun(cluster: MockCluster, ref: table, ...): Object?, Failure?, string[]?
+local function changing(change)
+  return function(cluster, ref, ...)
+    local old, failure = cluster:get(ref)
+    if not old then
+      return nil, failure
+    end
+    local new, options = change(old, ref, ...)
+    if not new then
+      return Cluster.refuse("Invalid", 422, "the server rejected our request due to an error in our request")
+    end
+    return save(cluster, old, new, options)
+  end
+end
+
+VERBS.update = changing(function(_, object, options)
+  return patches.copy(object), options
+end)
+
+VERBS.patch = changing(function(old, _, patch, options)
+  if rt.json.is_array(patch) then
+    return patches.operations(old, patch), options
+  end
+  return patches.merge(old, patch, options and options.strategic), options
+end)
+
+VERBS.status = changing(function(_, object, status)
+  assert(object.metadata and object.metadata.resourceVersion, "resourceVersion is missing")
+  assert(not rt.secret.is(rt.json.encode(status)), "a status cannot hold a secret")
+  return patches.copy({ metadata = object.metadata, status = status }), { subresource = "status" }
+end)
+
+-- It removes what its manager has left out, but knows of no conflicts between managers.
+VERBS.apply = function(cluster, object, options)
+  local old, failure = cluster:get(object)
+  if failure and failure.kind ~= "NotFound" then
+    return nil, failure
+  end
+  local key, wanted = ("%s %s"):format(cluster:key(object), options and options.manager), patches.copy(object)
+  local base = patches.merge(old or {}, patches.removals(old and cluster.applied[key] or {}, wanted))
+  local stored, refusal, warnings = save(cluster, old, patches.merge(base, wanted), options)
+  cluster.applied[key] = stored and not (options and options.dry_run) and wanted or cluster.applied[key]
+  return stored, refusal, warnings
+end
+
+VERBS.delete = function(cluster, ref, options)
+  return cluster:delete(ref, options and options.resource_version)
+end
+
+VERBS.resource = function(cluster, ref)
+  local kind, failure = cluster:kind_of(ref)
+  return kind and { plural = kind.plural, namespaced = kind.namespaced }, failure
+end
+
+VERBS.logs = function(cluster, wanted)
+  local pod, failure =
+    cluster:get({ apiVersion = "v1", kind = "Pod", namespace = wanted.namespace, name = wanted.name })
+  local lines = {}
+  for line in
+    (cluster.logs[("%s/%s/%s"):format(wanted.namespace, wanted.name, wanted.container)] or ""):gmatch("[^\n]*\n?")
+  do
+    lines[#lines + 1] = line ~= "" and line or nil
+  end
+  return pod and table.concat(lines, "", math.max(#lines - (wanted.lines or 1000) + 1, 1)), failure
+end
+
+---@param world World
+---@param verb string
+---@param user? string
+---@return function
+local function primitive(world, verb, user)
+  local cluster = world.cluster
+  return function(target, ...)
+    if verb ~= "logs" then
+      check_target(target, verb ~= "list" and verb ~= "resource" and verb ~= "create")
+    end
+    waiting.check(world)
+    local fault, lost = cluster:fault_for(verb, target.kind)
+    if user and verb ~= "resource" and not cluster.allowed[user] then
+      return Cluster.refuse(
+        "Forbidden",
+        403,
+        ('User "system:serviceaccount:%s" cannot %s %s'):format(user, verb, target.kind)
+      )
+    elseif fault and not lost then
+      return nil, fault
+    end
+    local result, failure, warnings = VERBS[verb](cluster, target, ...)
+    if result and WRITES[verb] then
+      table.insert(world.writes, { verb = verb, kind = target.kind, name = (target.metadata or target).name })
+    end
+    for _, item in ipairs(verb == "list" and result or {}) do
+      kube.hide(item)
+    end
+    if fault or failure then
+      return nil, fault or failure
+    end
+    return kube.hide(result), nil, warnings
+  end
+end
+
+---@param watches Watch[]
+---@param ref table
+---@param name? string
+---@return Watch?
+local function covering(watches, ref, name)
+  local namespace = (ref.metadata or ref).namespace
+  for _, watch in ipairs(watches) do
+    local covers = (watch.namespace or namespace) == namespace and (watch.name or name) == name
+    if covers and watch.apiVersion == ref.apiVersion and watch.kind == ref.kind then
+      return watch
+    end
+  end
+end
+
+---@param world World
+---@param watches Watch[] those of the controller that is served
+---@param user? string
+---@return Kube
+function kube.new(world, watches, user)
+  local functions = {}
+  for verb in pairs(VERBS) do
+    functions[verb] = primitive(world, verb, user)
+  end
+  functions.as = function(namespace, account)
+    return kube.new(world, {}, namespace .. ":" .. account)
+  end
+  functions.cached = function(ref)
+    check_target(ref, true)
+    local watch = covering(watches, ref, (ref.metadata or ref).name)
+    if not watch then
+      return functions.get(ref)
+    end
+    local object, failure = world.cluster:get(ref)
+    if object and not selectors.matches(watch, object) then
+      return Cluster.refuse("NotFound", 404, ('%s "%s" not found'):format(ref.kind, object.metadata.name))
+    end
+    return object and kube.hide(selectors.trim(object, watch.keep)), failure
+  end
+  functions.cached_list = function(query)
+    check_target(query, false)
+    local watch = not (query.labelSelector or query.fieldSelector) and covering(watches, query)
+    if not watch then
+      return functions.list(query)
+    end
+    local objects, failure = world.cluster:list(setmetatable({ namespace = query.namespace }, { __index = watch }))
+    for _, object in ipairs(objects or {}) do
+      kube.hide(object)
+    end
+    return objects, failure
+  end
+  functions.event = function(object, event)
+    check_target(object, true)
+    assert(type(event.reason) == "string" and type(event.message) == "string", "reason or message is missing")
+    local shown = {
+      type = event.warning and "Warning" or "Normal",
+      reason = event.reason,
+      message = rt.secret.scrub(event.message),
+    }
+    table.insert(world.recorded, { uid = (object.metadata or object).uid, event = shown })
+  end
+  return functions
+end
+
+return kube

@@ -1,0 +1,193 @@
+-- Runs the policy's controllers against the mock cluster: a change wakes what the watches say, and nothing else.
+local kube = require("deployer.mock.kube")
+local patches = require("deployer.mock.patches")
+local selectors = require("deployer.mock.selectors")
+
+---@class MockRunner
+---@field private world World
+---@field private controllers table[]
+---@field private queue table<string, table>
+---@field private changes table[]
+local Runner = {}
+Runner.__index = Runner
+
+local MOST_AT_ONE_TIME = 200 -- reconciles of one object while the clock stands still
+
+---@param world World
+---@return MockRunner
+function Runner.new(world)
+  local runner = setmetatable({ world = world, controllers = {}, queue = {}, changes = {} }, Runner)
+  world.cluster.on_change = function(old, new)
+    table.insert(runner.changes, { old = old, new = new })
+  end
+  return runner
+end
+
+---@private
+---@param controller table
+---@param key ObjectKey
+---@param delay number
+function Runner:add(controller, key, delay)
+  local id = ("%s %s %s"):format(controller.name, key.namespace, key.name)
+  local item = self.queue[id] or { controller = controller, namespace = key.namespace, name = key.name, failures = 0 }
+  self.queue[id] = item
+  if not item.due_at or self.world.now + delay < item.due_at then
+    item.due_at, item.order = self.world.now + delay, self.world:tick()
+  end
+end
+
+---@param only? table one controller
+function Runner:wake_all(only)
+  for _, controller in ipairs(only and { only } or self.controllers) do
+    for _, object in ipairs(self.world.cluster:list(controller.watches[1]) or {}) do
+      self:add(controller, object.metadata, 0)
+    end
+  end
+end
+
+---@param declared Controller[]
+function Runner:adopt(declared)
+  self.controllers, self.queue = {}, {}
+  for index, declaration in ipairs(declared) do
+    local watches = {}
+    for position, watch in ipairs({ declaration.watch, table.unpack(declaration.watches or {}) }) do
+      watches[position] = setmetatable(
+        { namespace = watch.own_namespace and self.world.namespace or nil },
+        { __index = watch }
+      )
+    end
+    self.controllers[index] =
+      { name = declaration.name, declaration = declaration, watches = watches, kube = kube.new(self.world, watches) }
+  end
+  self:wake_all()
+end
+
+---@private
+---@param controller table
+---@param call function
+---@param object table
+---@return boolean succeeded
+---@return any result
+---@return any failure
+function Runner:call(controller, call, object)
+  local world, rt = self.world, {}
+  for name, primitive in pairs(world.rt) do
+    rt[name] = primitive
+  end
+  rt.kube, world.asked_at = controller.kube, world:tick()
+  local succeeded, result, failure = pcall(world.call, world, call, rt, object)
+  world.asked_at, world.memory.in_callback = nil, nil
+  if not succeeded then
+    table.insert(world.errors, result)
+    assert(world.tolerate_errors, result)
+  end
+  return succeeded, result, failure
+end
+
+---@private
+---@param controller table
+---@param watch Watch
+---@param object Object
+function Runner:wake(controller, watch, object)
+  local own, keys = controller.watches[1], {}
+  if watch == own then
+    keys = { object.metadata }
+  elseif watch.wake == "all" then
+    self:wake_all(controller)
+  elseif watch.wake == "owner" then
+    local namespaced = (self.world.cluster:kind_of(own) or {}).namespaced
+    for _, owner in ipairs(object.metadata.ownerReferences or {}) do
+      local is_ours = owner.kind == own.kind and owner.apiVersion == own.apiVersion
+      keys[#keys + 1] = is_ours and { namespace = namespaced and object.metadata.namespace or nil, name = owner.name }
+        or nil
+    end
+  elseif watch.wake then
+    self.world.memory.in_callback = true
+    local succeeded, named =
+      self:call(controller, watch.wake --[[@as function]], kube.hide(patches.copy(selectors.trim(object, watch.keep))))
+    keys = succeeded and named or {}
+  end
+  for _, key in ipairs(keys) do
+    self:add(controller, key, 0)
+  end
+end
+
+---@private
+function Runner:deliver_changes()
+  local changes = self.changes
+  self.changes = {}
+  for _, change in ipairs(changes) do
+    for _, controller in ipairs(self.controllers) do
+      for _, watch in ipairs(controller.watches) do
+        local object = (change.new and selectors.matches(watch, change.new) and change.new)
+          or (change.old and selectors.matches(watch, change.old) and change.old)
+        if object then
+          self:wake(controller, watch, object)
+        end
+      end
+    end
+  end
+end
+
+---@private
+---@param item table
+function Runner:reconcile(item)
+  local controller, world = item.controller, self.world
+  local own = controller.watches[1]
+  local ref = { apiVersion = own.apiVersion, kind = own.kind, namespace = item.namespace, name = item.name }
+  local object = world.cluster:find(ref)
+  object = object and selectors.matches(own, object) and kube.hide(selectors.trim(object, own.keep))
+  local call = object and controller.declaration.reconcile or controller.declaration.gone
+  if not call then
+    return
+  end
+  local succeeded, result, failure = self:call(controller, function(rt, subject)
+    local returned, problem = call(rt, subject)
+    local is_failure = not returned and type(problem) == "table" and type(problem.message) == "string"
+    local is_result = problem == nil and (returned == nil or type(returned) == "table")
+    assert(is_failure or is_result, "reconcile must return nothing, { after = seconds }, or nil and a failure")
+    return returned, problem
+  end, object or ref)
+  item.failures = (failure or not succeeded) and item.failures + 1 or 0
+  if item.failures > 0 then
+    world.rt.log.error(
+      "reconcile failed",
+      { controller = controller.name, object = item.name, error = failure and failure.message or result }
+    )
+    self:add(controller, item, math.max(failure and failure.after or 0, math.min(0.01 * 2 ^ item.failures, 300)))
+  elseif result and result.after then
+    self:add(controller, item, math.max(result.after, 0.01))
+  end
+end
+
+---@param deadline number
+function Runner:run_until(deadline)
+  local counts = {}
+  while true do
+    self:deliver_changes()
+    local first
+    for _, item in pairs(self.queue) do
+      if
+        item.due_at
+        and item.due_at <= deadline
+        and (not first or (item.due_at == first.due_at and item.order < first.order) or item.due_at < first.due_at)
+      then
+        first = item
+      end
+    end
+    if not first then
+      break
+    elseif first.due_at > self.world.now then
+      self.world.now, counts = first.due_at, {}
+    end
+    counts[first], first.due_at = (counts[first] or 0) + 1, nil
+    assert(
+      counts[first] <= MOST_AT_ONE_TIME,
+      ("controller %s never settles on %s"):format(first.controller.name, first.name)
+    )
+    self:reconcile(first)
+  end
+  self.world.now = deadline
+end
+
+return Runner
