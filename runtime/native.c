@@ -90,7 +90,8 @@ static int opaque(lua_State *L)
 __attribute__((visibility("default"))) int luaopen_deployer_native(lua_State *L)
 {
     static const struct host host = {.namespace = "itz-deployer"};
-    static const luaL_Reg functions[] = {{"call", call}, {"check", check}, {"opaque", opaque}, {"sandbox", sandbox}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"call", call}, {"check", check}, {"opaque", opaque}, {"sandbox", sandbox}, {NULL, NULL}};
 
     luaL_newlibtable(L, functions);
     lua_pushlightuserdata(L, vm_attach(L, &host));

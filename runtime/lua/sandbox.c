@@ -190,6 +190,20 @@ static int read_asset(lua_State *L)
     return 1;
 }
 
+/* Every file's dotted name, and whose it is. */
+static int list_assets(lua_State *L)
+{
+    lua_settop(L, 0);
+    lua_newtable(L);
+    for (int set = BUNDLED; set <= SITE; set++) {
+        for (lua_pushnil(L); lua_next(L, lua_upvalueindex(set)); lua_pop(L, 1)) {
+            lua_pushstring(L, set == SITE ? "site" : "bundled");
+            lua_setfield(L, 1, lua_tostring(L, -3));
+        }
+    }
+    return 1;
+}
+
 /* The names of the modules directly inside a folder, bundled or the site's, in order. */
 static int list_modules(lua_State *L)
 {
@@ -292,11 +306,8 @@ void sandbox_push_module_names(lua_State *L, const struct scripts *scripts)
 
 void sandbox_push_require(lua_State *L, const struct scripts *bundled, const struct scripts *site)
 {
-    static const luaL_Reg loaders[] = {{"asset", read_asset},
-                                       {"load", safe_load},
-                                       {"modules", list_modules},
-                                       {"require", require_module},
-                                       {NULL, NULL}};
+    static const luaL_Reg loaders[] = {{"asset", read_asset},     {"assets", list_assets},     {"load", safe_load},
+                                       {"modules", list_modules}, {"require", require_module}, {NULL, NULL}};
 
     push_globals(L);
     lua_pushvalue(L, -1);
@@ -307,6 +318,8 @@ void sandbox_push_require(lua_State *L, const struct scripts *bundled, const str
     lua_pushcfunction(L, luaopen_cjson);
     lua_call(L, 0, 1);
     lua_setfield(L, -2, "cjson");
+    bind_yaml(L); /* for a module that reads a file as it loads, before there is an rt */
+    lua_setfield(L, -2, "yaml");
     luaL_setfuncs(L, loaders, LOADER_UPVALUES);
 
     lua_createtable(L, 0, 1);

@@ -23,6 +23,9 @@ local text = require("lib.text")
 ---@field gitImage? string
 ---@field ansiblePrivileged boolean
 ---@field pipelineNamespaces string[] names or globs
+---@field pipelineClusterRole? string
+---@field argoCDRepoURL? string
+---@field taskSync? "argocd"|"direct"|"off"
 ---@field banners "each"|"off"
 
 local settings = {}
@@ -68,13 +71,19 @@ local TYPES = {
       return names
     end,
   },
-  banners = {
-    expected = "each or off",
-    read = function(value)
-      return ({ each = "each", off = "off" })[value]
-    end,
-  },
 }
+
+---@param ... string
+---@return SettingType
+local function one_of(...)
+  local words = { ... }
+  return {
+    expected = "one of " .. table.concat(words, ", "),
+    read = function(value)
+      return words[tables.index_of(words, value)]
+    end,
+  }
+end
 
 local KEYS = {
   { "gitBaseURL", TYPES.url },
@@ -92,7 +101,10 @@ local KEYS = {
   { "gitImage", TYPES.text },
   { "ansiblePrivileged", TYPES.boolean, default = false },
   { "pipelineNamespaces", TYPES.names, default = { "default" } },
-  { "banners", TYPES.banners, default = "each" },
+  { "pipelineClusterRole", TYPES.text },
+  { "argoCDRepoURL", TYPES.url },
+  { "taskSync", one_of("argocd", "direct", "off") },
+  { "banners", one_of("each", "off"), default = "each" },
 }
 
 ---@param data table<string, string>

@@ -80,6 +80,10 @@
 ---@return string
 function asset(path) end
 
+---Every such file, modules too, by a name in which dots stand for slashes.
+---@return table<string, "bundled"|"site">
+function assets() end
+
 ---The names of the modules directly inside a folder, bundled or the site's, in order.
 ---@param folder string
 ---@return string[]

@@ -155,7 +155,7 @@ function json.array(list) end
 ---@return boolean
 function json.is_array(value) end
 
----YAML as kubectl reads it.
+---YAML as kubectl reads it. While a module loads there is no rt, and `require("yaml")` gives the same functions.
 ---@class Yaml
 local yaml = {}
 

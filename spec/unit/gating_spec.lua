@@ -86,14 +86,11 @@ describe("a Deployment", function()
       deployment,
       { spec = { values = { size = "large" }, postDeployment = { repoName = "app", release = "v1" } } }
     )
-    assert.same(
-      { "Succeeded", 2, 2 },
-      {
-        deployment.status.phase,
-        deployment.status.observedGeneration,
-        deployment.status.conditions[1].observedGeneration,
-      }
-    )
+    assert.same({ "Succeeded", 2, 2 }, {
+      deployment.status.phase,
+      deployment.status.observedGeneration,
+      deployment.status.conditions[1].observedGeneration,
+    })
     assert.same({}, world:list("PipelineRun"))
     assert.equal(1, #world:list("Deployment"))
   end)

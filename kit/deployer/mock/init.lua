@@ -34,7 +34,7 @@ local primitives = require("deployer.mock.primitives")
 ---@field in_policy? boolean
 ---@field asked_at? integer
 ---@field ticks integer
----@field private runner MockRunner
+---@field runner MockRunner
 local World = {}
 World.__index = World
 
@@ -42,6 +42,7 @@ local mock = {}
 
 local DEPLOYMENT = "techzone.techzone.ibm.com/v1alpha1"
 local GIT_BASE = "https://git.example.test"
+---@diagnostic disable-next-line: undefined-global -- the kit runs outside the sandbox
 local BUNDLED = assert(package.searchpath("deployer.scripts.main", package.path)):match("^(.*)/main%.lua$")
 
 -- Every world starts with these in the repository `app`, at the tag v1.
@@ -69,21 +70,17 @@ function mock.new(options)
     namespace = native.rt.namespace,
     now = assert(native.rt.time.parse(options.now or "2026-01-05T12:00:00Z")),
     ticks = 0,
+    logs = {},
+    metrics = {},
+    requests = {},
+    writes = {},
+    errors = {},
+    proxies = {},
+    memory = {},
+    repositories = {},
+    routes = {},
+    recorded = {},
   }, World)
-  for _, field in ipairs({
-    "logs",
-    "metrics",
-    "requests",
-    "writes",
-    "errors",
-    "proxies",
-    "memory",
-    "repositories",
-    "routes",
-    "recorded",
-  }) do
-    world[field] = {}
-  end
   world.cluster = Cluster.new(world, native.sandbox(BUNDLED))
   world.rt = primitives.new(world)
   world.runner = Runner.new(world)

@@ -74,6 +74,7 @@ end
 ---@return any parent
 ---@return any key
 local function locate(root, pointer)
+  ---@type any, any
   local parent, key = { root }, 1
   for step in pointer:gmatch("/([^/]*)") do
     parent = type(parent) == "table" and parent[key] or nil

@@ -7,7 +7,7 @@ local selectors = require("deployer.mock.selectors")
 ---@field private world World
 ---@field private controllers table[]
 ---@field private queue table<string, table>
----@field private changes table[]
+---@field changes table[]
 local Runner = {}
 Runner.__index = Runner
 

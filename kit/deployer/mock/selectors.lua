@@ -73,6 +73,7 @@ function selectors.trim(object, keep)
   end
   local kept = { apiVersion = object.apiVersion, kind = object.kind, metadata = object.metadata }
   for _, path in ipairs(keep) do
+    ---@type any, any
     local value, parent = at(object, path), kept
     if value ~= nil then
       for step in path:gmatch("([^.]+)%.") do

@@ -89,7 +89,9 @@ end
 ---@return Failure? failure
 local function set_finalizers(rt, deployment, finalizers)
   local metadata = { resourceVersion = deployment.metadata.resourceVersion, finalizers = rt.json.array(finalizers) }
-  return rt.kube.patch(deployment, { metadata = metadata }) --[[@as Deployment?]]
+  local patched, failure = rt.kube.patch(deployment, { metadata = metadata })
+  ---@cast patched Deployment?
+  return patched, failure
 end
 
 ---What the Deployment owns goes by garbage collection. The banner cannot.

@@ -116,7 +116,7 @@ end
 local function announce(rt, before, after, progress)
   local old, new = before.status or {}, after.status
   if progress.phase and (new.phase ~= old.phase or new.message ~= old.message) then
-    local reason = new.failureCategory or progress.reason or new.phase
+    local reason = new.failureCategory or progress.reason or phases.of(new)
     local warning = new.phase == "Failed" or new.retryingSince ~= nil or TROUBLES[reason] ~= nil
     rt.log[warning and "warn" or "info"](new.message, { phase = new.phase, reason = reason })
     rt.kube.event(after, { reason = reason, message = new.message, warning = warning })

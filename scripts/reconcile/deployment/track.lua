@@ -26,7 +26,7 @@ end
 ---@return Progress? progress
 ---@return Failure? failure
 local function diagnose(rt, attempt, progress)
-  local name = attempt.deployment.status.engine
+  local name = assert(attempt.deployment.status.engine)
   local diagnosed, failure = hooks.guard(rt, function()
     local diagnosis, problem = engines.by_name[name].diagnose(rt, attempt)
     return observations.check(rt, tables.merge(progress, diagnosis, { phase = "Failed" }), name, "Running"), problem
