@@ -18,5 +18,7 @@ struct transfer_route {
 CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char detail[CURL_ERROR_SIZE]);
 /* Describes a libcurl error. The message names the host but no other part of the URL, which can be secret. */
 bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail);
+/* The kind of failure that a status other than 2xx stands for. */
+const char *transfer_status_kind(long status);
 /* Describes a reply by its status and Retry-After. */
 bool transfer_fail_status(struct failure *failure, CURL *handle);

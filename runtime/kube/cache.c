@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "deployer/text.h"
+
 char *cache_key(const char *namespace, const char *name)
 {
     return namespace ? mem_format("%s/%s", namespace, name) : mem_string(name);
@@ -25,7 +27,7 @@ static void copy_path(json_object *to, json_object *from, const char *path)
 {
     json_object *member = json_at(from, path);
 
-    if (member && !json_at(to, path))
+    if (member && strcmp(path, "metadata") != 0 && !text_starts_with(path, "metadata."))
         json_set(to, path, json_object_get(member));
 }
 

@@ -57,15 +57,21 @@ bool kube_fail_status(struct failure *failure, json_object *status)
 {
     const char *reason = json_string_at(status, "reason"), *message = json_string_at(status, "message");
     int code = json_object_get_int(json_at(status, "code"));
+    /* Server-side apply answers 500 to an object that does not fit its schema. */
+    bool misfit = code == 500 && message && text_starts_with(message, "failed to create typed patch object");
 
-    if (text_equal(cause_of(status), "ResourceVersionTooLarge") || code == 410)
+    if (misfit)
+        reason = "Invalid";
+    else if (text_equal(cause_of(status), "ResourceVersionTooLarge") || code == 410)
         reason = "Expired";
     else if (text_equal(cause_of(status), "NamespaceTerminating"))
         reason = "NamespaceTerminating";
-    fail(failure, reason && *reason ? reason : "Unavailable", "%s",
-         message ? message : "the API server gave no reason");
+    else if (!reason || !*reason) /* an admission webhook need not give one */
+        reason = code >= 400 ? transfer_status_kind(code) : "Unavailable";
+    fail(failure, reason, "%s", message ? message : "the API server gave no reason");
     failure->status = code;
-    failure->retryable = code == 401 || code == 429 || code >= 500 || failure_is(failure, "Conflict");
+    failure->retryable = code == 401 || code == 429 || (code >= 500 && !misfit) ||
+                         (failure_is(failure, "Conflict") && !text_equal(cause_of(status), "FieldManagerConflict"));
     return false;
 }
 

@@ -24,7 +24,9 @@ struct subject {
 struct sending {
     struct link link;
     struct kube *kube;
-    struct kube_call *call;
+    json_object *event;
+    bool repeat;
+    struct kube_call *call; /* NULL while an earlier count of the same Event is on its way */
 };
 
 static unsigned in_flight;
@@ -78,8 +80,6 @@ static json_object *describe(const struct kube_event *event, const char *name, i
     text_format_time(now, clock_unix(), 0);
     json_set_string(body, "lastTimestamp", now);
     json_set(body, "count", json_object_new_int(repeats));
-    if (repeats > 1)
-        return body;
     json_set_string(body, "firstTimestamp", now);
     json_set_string(body, "metadata.name", name);
     json_set_string(body, "involvedObject.apiVersion", json_string_at(event->object, "apiVersion"));
@@ -99,7 +99,44 @@ static void free_sending(struct sending *sending)
     in_flight--;
     list_remove(&sending->link);
     kube_call_free(sending->call);
+    json_object_put(sending->event);
     free(sending);
+}
+
+static void on_sent(void *argument);
+
+static void transmit(struct sending *sending)
+{
+    const char *namespace = json_string_at(sending->event, "involvedObject.namespace");
+    json_object *patch = json_object_new_object();
+    struct kube_request request = {"POST", .target = {"v1", "Event", namespace ? namespace : "default", NULL, NULL},
+                                   .body = json_text(sending->event), .done = on_sent, .argument = sending};
+
+    if (sending->repeat) {
+        json_set(patch, "count", json_object_get(json_at(sending->event, "count")));
+        json_set_string(patch, "lastTimestamp", json_string_at(sending->event, "lastTimestamp"));
+        request.method = "PATCH";
+        request.target.name = json_string_at(sending->event, "metadata.name");
+        request.body = json_text(patch);
+        request.content_type = "application/merge-patch+json";
+    }
+    kube_call_free(sending->call);
+    sending->call = kube_start(sending->kube, &request);
+    json_object_put(patch);
+}
+
+/* The counts of one Event go one at a time, or a later one could overtake its creation. */
+static void send_oldest_count(struct kube *kube, json_object *event)
+{
+    LIST_EACH (link, &kube->events_in_flight) {
+        struct sending *sending = link->owner;
+
+        if (!text_equal(json_string_at(sending->event, "metadata.name"), json_string_at(event, "metadata.name")))
+            continue;
+        if (!sending->call)
+            transmit(sending);
+        return;
+    }
 }
 
 static void on_sent(void *argument)
@@ -107,37 +144,31 @@ static void on_sent(void *argument)
     struct sending *sending = argument;
     const struct failure *failure = &kube_reply(sending->call)->failure;
 
-    if (failure_is(failure, "NotFound")) /* the Event that was to be counted up has expired */
-        map_clear(&sending->kube->event_subjects, free);
-    else if (failed(failure) && !failure_is(failure, "NamespaceTerminating"))
+    if (sending->repeat && failure_is(failure, "NotFound")) { /* the Event has expired */
+        sending->repeat = false;
+        transmit(sending);
+        return;
+    }
+    if (failed(failure) && !failure_is(failure, "NamespaceTerminating") && !failure_is(failure, "NotFound"))
         LOG(LOG_WARN, "cannot record an Event", "error", failure->message);
+    list_remove(&sending->link);
+    send_oldest_count(sending->kube, sending->event);
     free_sending(sending);
 }
 
 static void send_event(struct kube *kube, const struct kube_event *event, const char *key,
                        const struct subject *subject)
 {
-    const char *namespace = json_string_at(event->object, "metadata.namespace");
     struct sending *sending = mem_zeroed(sizeof *sending);
-    bool repeat = subject->repeats > 1;
     char digest[SHA256_HEX_SIZE];
 
     text_sha256(digest, key, strlen(key)); /* the object's own name may be too long, or not fit for an Event */
     char *name = mem_format("itz-deployer.%llx.%.8s", subject->last_id, digest);
-    json_object *body = describe(event, name, subject->repeats);
-    sending->kube = kube;
-    sending->call =
-        kube_start(kube, &(struct kube_request){
-                             .method = repeat ? "PATCH" : "POST",
-                             .target = {"v1", "Event", namespace ? namespace : "default", repeat ? name : NULL, NULL},
-                             .body = json_text(body),
-                             .content_type = repeat ? "application/merge-patch+json" : NULL,
-                             .done = on_sent,
-                             .argument = sending,
-                         });
+    *sending = (struct sending){
+        .kube = kube, .event = describe(event, name, subject->repeats), .repeat = subject->repeats > 1};
     list_append(&kube->events_in_flight, &sending->link, sending);
     in_flight++;
-    json_object_put(body);
+    send_oldest_count(kube, sending->event);
     free(name);
 }
 

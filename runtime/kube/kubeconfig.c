@@ -173,6 +173,10 @@ static bool read_user(struct kubeconfig *config, json_object *user, struct failu
     if (!read_pem(&config->certificate, user, "client-certificate", failure) ||
         !read_pem(&config->key, user, "client-key", failure))
         return false;
+    if (config->certificate && !config->key)
+        return fail(failure, "Invalid", "the kubeconfig has a client certificate with no key");
+    if (config->token_file && !config->token && !(config->token = file_read_text(config->token_file, failure)))
+        return false;
     bool is_static = config->token || config->token_file || config->certificate;
     return is_static || !json_at(user, "exec") || read_exec(config, json_at(user, "exec"), failure);
 }
@@ -202,7 +206,8 @@ static bool read_pod(struct kubeconfig *config, const char *host, const char *po
     config->server =
         strchr(host, ':') ? mem_format("https://[%s]:%s", host, port) : mem_format("https://%s:%s", host, port);
     config->token_file = mem_string(POD_ACCOUNT "token");
-    return (config->ca = file_read_text(POD_ACCOUNT "ca.crt", failure)) &&
+    return (config->token = file_read_text(config->token_file, failure)) &&
+           (config->ca = file_read_text(POD_ACCOUNT "ca.crt", failure)) &&
            (config->namespace = file_read_text(POD_ACCOUNT "namespace", failure));
 }
 

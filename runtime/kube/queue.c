@@ -170,7 +170,8 @@ static void give_back(struct queue_item *item, double delay)
 
 void queue_repeat_after(struct queue_item *item, double seconds)
 {
-    item->failures = 0;
+    if (!item->parked) /* waiting is no success */
+        item->failures = 0;
     give_back(item, seconds);
 }
 

@@ -104,10 +104,20 @@ int kube_list(lua_State *L)
     return task_wait(L, listed);
 }
 
-/* A watch that knows about the target. Another user's reads never come from our caches. */
+static const struct cached *entry_in(const struct watch *watch, const struct kube_target *target)
+{
+    char *key = cache_key(target->namespace, target->name);
+    const struct cached *entry = map_get(watch_objects(watch), key);
+
+    free(key);
+    return entry;
+}
+
+/* A watch that knows about the target, by preference one that has it. Another user's reads never come from there. */
 static const struct watch *covering_watch(lua_State *L, const struct kube_target *target)
 {
     const struct task_scope *scope = task_scope();
+    const struct watch *found = NULL;
 
     for (size_t i = 0; i < scope->subscription_count && !impersonated_user(L); i++) {
         const struct watch *watch = scope->subscriptions[i].watch;
@@ -116,10 +126,11 @@ static const struct watch *covering_watch(lua_State *L, const struct kube_target
         if ((watch_state(watch) == WATCH_SYNCED || watch_state(watch) == WATCH_ABSENT) &&
             text_equal(spec->kind, target->kind) && text_equal(spec->api_version, target->api_version) &&
             (!spec->namespace || text_equal(spec->namespace, target->namespace)) &&
-            (!spec->name || text_equal(spec->name, target->name)))
-            return watch;
+            (!spec->name || text_equal(spec->name, target->name)) &&
+            (!found || (target->name && !entry_in(found, target))))
+            found = watch;
     }
-    return NULL;
+    return found;
 }
 
 static int push_absent_kind(lua_State *L, const struct kube_target *target)
@@ -140,9 +151,7 @@ int kube_cached(lua_State *L)
         return kube_get(L);
     if (watch_state(watch) == WATCH_ABSENT)
         return push_absent_kind(L, &target);
-    char *key = cache_key(target.namespace, target.name);
-    const struct cached *entry = map_get(watch_objects(watch), key);
-    free(key);
+    const struct cached *entry = entry_in(watch, &target);
     if (!entry) {
         fail(&failure, "NotFound", "%s \"%s\" not found", target.kind, target.name);
         return push_failure(L, &failure);

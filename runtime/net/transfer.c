@@ -81,7 +81,7 @@ bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const c
     }
 }
 
-static const char *kind_of(long status)
+const char *transfer_status_kind(long status)
 {
     switch (status) {
     case 401:
@@ -114,7 +114,7 @@ bool transfer_fail_status(struct failure *failure, CURL *handle)
     host_of(host, handle);
     curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &after);
-    fail(failure, kind_of(status), "%s answered HTTP %ld", host, status);
+    fail(failure, transfer_status_kind(status), "%s answered HTTP %ld", host, status);
     failure->status = (int)status;
     failure->retryable = status == 408 || status == 429 || (status >= 500 && status != 501);
     failure->after = after > 0 ? (double)after : 0;
