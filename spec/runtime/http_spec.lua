@@ -97,7 +97,7 @@ describe("rt.http", function()
 
   it("speaks only HTTP, and never guesses that plain text will do", function()
     fails("Invalid", send({ url = "file://" .. server.ca_file }))
-    fails("Invalid", send({ url = "127.0.0.1:" .. server.port }))
+    fails("Invalid", send({ url = server.url:match("//(.*)") }))
     fails("Invalid", send({ url = "https://" }))
   end)
 
@@ -132,7 +132,10 @@ describe("rt.http", function()
   it("classifies a status, and names no part of the URL but the host", function()
     for status, kind in pairs({ [400] = "Invalid", [401] = "Unauthorized", [403] = "Forbidden", [404] = "NotFound" }) do
       local failure = fails(kind, request("/status/" .. status))
-      assert.same({ status, "127.0.0.1 answered HTTP " .. status }, { failure.status, failure.message })
+      assert.same(
+        { status, server.url:match("//(.*):") .. " answered HTTP " .. status },
+        { failure.status, failure.message }
+      )
       assert.equal(("status %d\n"):format(status), failure.response.body)
     end
     for status, kind in pairs({ [408] = "Timeout", [429] = "TooManyRequests", [503] = "Unavailable" }) do
