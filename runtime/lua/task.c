@@ -258,6 +258,8 @@ static int guard_returned(lua_State *L, int status, lua_KContext context)
         running->ticks = 0;
         lua_sethook(L, NULL, 0, 0);
     }
+    if (!succeeded && running)
+        vm_limit_memory(running->vm, true); /* room to report a lack of it */
     luaL_checkstack(L, 1, NULL);
     lua_pushboolean(L, succeeded);
     lua_insert(L, 1);

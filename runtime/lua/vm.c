@@ -18,6 +18,7 @@ struct vm {
     const struct host *host;
     unsigned references;
     size_t used, ceiling; /* a ceiling of 0 is none */
+    bool refused;
     struct timer *exhaustion;
     char version[SHA256_HEX_SIZE];
 };
@@ -34,6 +35,7 @@ static void *allocate(void *argument, void *block, size_t old_size, size_t size)
         return NULL;
     }
     if (vm->ceiling && size > old_size && (size > vm->ceiling || vm->used - old_size + size > vm->ceiling)) {
+        vm->refused = true;
         if (vm->exhaustion)
             timer_start(vm->exhaustion, 0);
         return NULL;
@@ -158,6 +160,9 @@ const struct host *vm_host(const struct vm *vm)
 
 void vm_limit_memory(struct vm *vm, bool limited)
 {
+    if (limited && vm->refused) /* Lua's string buffers give up without collecting what the last call left */
+        lua_gc(vm->state, LUA_GCCOLLECT);
+    vm->refused &= !limited;
     vm->ceiling = !limited ? 0 : vm->used + STRIDE_LIMIT < MEMORY_LIMIT ? vm->used + STRIDE_LIMIT : MEMORY_LIMIT;
 }
 

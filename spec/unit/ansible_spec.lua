@@ -1,0 +1,115 @@
+local mock = require("deployer.mock")
+
+describe("the Ansible engine", function()
+  local world
+
+  local function deploy(spec, options)
+    world = world or mock.new(options)
+    spec.ansible = spec.ansible or {}
+    spec.ansible.ansiblePlaybook = spec.ansible.ansiblePlaybook or "site.yml"
+    local deployment = world:deploy(spec)
+    local job = world:run_of(deployment)
+    return job and job.spec.template.spec, deployment
+  end
+
+  local function variable(container, name)
+    for _, entry in ipairs(container.env) do
+      if entry.name == name then
+        return entry.value or entry.valueFrom
+      end
+    end
+  end
+
+  before_each(function()
+    world = nil
+  end)
+
+  it("sets a user only off OpenShift", function()
+    assert.equal(1001, deploy({}).securityContext.runAsUser)
+    world = mock.new()
+    world:install({ apiVersion = "security.openshift.io/v1", kind = "SecurityContextConstraints", namespaced = false })
+    assert.same({ runAsNonRoot = true, seccompProfile = { type = "RuntimeDefault" } }, deploy({}).securityContext)
+  end)
+
+  it("is privileged only when the settings say so", function()
+    assert.is_nil(deploy({}).containers[1].securityContext.privileged)
+    world = nil
+    assert.is_true(deploy({}, { settings = { ansiblePrivileged = "true" } }).containers[1].securityContext.privileged)
+  end)
+
+  it("passes a tenant's text only as a value that the kubelet will not expand", function()
+    world = mock.new()
+    world:repository("app", { v1 = { ["$(GIT_PAT); rm.yml"] = "" } })
+    local runner = deploy({ ansible = { ansiblePlaybook = "$(GIT_PAT); rm.yml" } }).containers[1]
+    assert.same({ "/bin/sh", "/deployer/run.sh" }, runner.command)
+    assert.equal("/workspace/$$(GIT_PAT); rm.yml", variable(runner, "DEPLOYER_PLAYBOOK"))
+  end)
+
+  it("marks every string of the resource unsafe, and lets no value forge a marker", function()
+    deploy({
+      values = { greeting = "{{ 1 + 1 }}", forged = { __ansible_vault = "x" }, none = mock.new().rt.json.array() },
+    })
+    assert.equal(
+      '{"forged":{},"greeting":{"__ansible_unsafe":"{{ 1 + 1 }}"},"none":[]}',
+      world:list("ConfigMap", "default")[1].data["values.json"]
+    )
+  end)
+
+  it("leaves out empty requirements and parameters", function()
+    world = mock.new()
+    world:repository("app", { v1 = { ["site.yml"] = "", ["r.yml"] = "---\n# none\n", ["p.yml"] = "" } })
+    local runner = deploy({ parameters = "p.yml", ansible = { requirements = "r.yml" } }).containers[1]
+    assert.same({}, { variable(runner, "DEPLOYER_REQUIREMENTS"), variable(runner, "DEPLOYER_PARAMETERS") })
+  end)
+
+  it("keeps a proxy's password out of the pod", function()
+    world = mock.new()
+    world.proxies = { https_proxy = world.rt.secret.wrap("http://me:hunter2@proxy.example.test"), no_proxy = ".svc" }
+    local pod = deploy({})
+    assert.equal("itz-deployer-proxy", variable(pod.containers[1], "HTTPS_PROXY").secretKeyRef.name)
+    assert.equal(".svc", variable(pod.initContainers[1], "no_proxy"))
+    assert.is_nil(world.rt.json.encode(pod):find("hunter2"))
+    assert.is_string(world:get("Secret", "itz-deployer-proxy").data.https_proxy)
+  end)
+
+  describe("when the playbook fails", function()
+    local function fail_with_log(log, before_failing)
+      world = mock.new()
+      world:allow("default", "pipeline")
+      local secret = world:apply({
+        apiVersion = "v1",
+        kind = "Secret",
+        metadata = { name = "keys" },
+        stringData = { key = "line-one\nline-two" },
+      })
+      local _, deployment = deploy({ valuesFrom = { { name = "key", secretKeyRef = { name = "keys", key = "key" } } } })
+      local ended = { terminated = { exitCode = 2, reason = "Error", message = "task Install it" } }
+      local pod = world:apply({
+        apiVersion = "v1",
+        kind = "Pod",
+        metadata = { name = "p", labels = { ["batch.kubernetes.io/controller-uid"] = deployment.status.run.uid } },
+        status = { containerStatuses = { { name = "ansible-runner", state = ended } } },
+      })
+      world:pod_log(pod, "ansible-runner", log)
+      if before_failing then
+        before_failing(secret)
+      end
+      return world:finish(deployment, "Failed").status.diagnostics[1]
+    end
+
+    it("names the task, and removes each line of a secret from the log", function()
+      local diagnostic = fail_with_log("got line-two and line-one\n")
+      assert.same(
+        { "Install it", 2, "got <redacted> and <redacted>\n" },
+        { diagnostic.taskName, diagnostic.exitCode, diagnostic.logTail }
+      )
+    end)
+
+    it("withholds the log if a secret can no longer be read", function()
+      local diagnostic = fail_with_log("got line-two\n", function(secret)
+        world:delete(secret)
+      end)
+      assert.matches("^%(withheld", diagnostic.logTail)
+    end)
+  end)
+end)

@@ -1,0 +1,154 @@
+local mock = require("deployer.mock")
+
+local RUN = "apiVersion: tekton.dev/v1\nkind: PipelineRun\nmetadata: {name: fixed, namespace: other}\n"
+local PIPELINE = [[
+apiVersion: tekton.dev/v1beta1
+kind: Task
+metadata: {name: greet}
+spec: {steps: [{name: say, resources: {}}]}
+---
+apiVersion: tekton.dev/v1beta1
+kind: Pipeline
+metadata:
+  name: install
+  annotations:
+spec:
+  tasks:
+    - {name: own, TaskRef: {name: greet}}
+    - {name: shared, taskRef: {name: ibm-pak}}
+]]
+
+describe("the Tekton engine", function()
+  local world
+  before_each(function()
+    world = mock.new()
+  end)
+
+  local function deploy(files, spec, name)
+    files["pipeline.yaml"] = files["pipeline.yaml"] or PIPELINE
+    files["pipelinerun.yaml"] = files["pipelinerun.yaml"] or RUN .. "spec: {pipelineRef: {name: install}}"
+    world:repository("app", { v1 = files })
+    return world:deploy(spec, { name = name })
+  end
+
+  it("gives each Deployment its own Pipeline and Tasks, and leaves shared Tasks' names", function()
+    local first, second = world:run_of(deploy({}, {}, "first")), world:run_of(deploy({}, {}, "second"))
+    assert.are_not.equal(first.spec.pipelineRef.name, second.spec.pipelineRef.name)
+    local tasks = world:get("Pipeline", first.spec.pipelineRef.name).spec.tasks
+    local task = world:get("Task", tasks[1].taskRef.name)
+    assert.equal("first", task.metadata.ownerReferences[1].name)
+    assert.equal('[{"computeResources":{},"name":"say"}]', world.rt.json.encode(task.spec.steps))
+    assert.equal("ibm-pak", tasks[2].taskRef.name)
+  end)
+
+  it("warns of a key in the wrong case", function()
+    local event = world:events(deploy({}))[1]
+    assert.same({ "Warning", "KeyCase" }, { event.type, event.reason })
+    assert.matches("TaskRef as taskRef", event.message)
+  end)
+
+  it("converts a v1beta1 run", function()
+    local run = RUN:gsub("/v1", "/v1beta1")
+      .. [[
+spec:
+  pipelineRef: {name: install}
+  serviceAccountName: builder
+  timeout: 6h0m0s
+  podTemplate: {securityContext: {fsGroup: 65532}}
+  taskRunSpecs: [{pipelineTaskName: own, taskServiceAccountName: other, stepOverrides: [{name: say, resources: {limits: {cpu: 1}}}]}]
+]]
+    local spec = world:run_of(deploy({ ["pipelinerun.yaml"] = run })).spec
+    spec.pipelineRef = nil
+    assert.same({
+      timeouts = { pipeline = "6h0m0s" },
+      taskRunTemplate = { serviceAccountName = "builder", podTemplate = { securityContext = { fsGroup = 65532 } } },
+      taskRunSpecs = {
+        {
+          pipelineTaskName = "own",
+          serviceAccountName = "other",
+          stepSpecs = { { name = "say", computeResources = { limits = { cpu = 1 } } } },
+        },
+      },
+    }, spec)
+  end)
+
+  it("merges params in a stable order, as they were typed", function()
+    world:allow("default", "pipeline")
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, stringData = { key = "hunter2" } })
+    local deployment = deploy({
+      ["pipelinerun.yaml"] = RUN
+        .. "spec: {pipelineRef: {name: install}, params: [{name: z, value: 1.10}, {name: b, value: run}]}",
+      ["p.yaml"] = "b: file\nn: True\nlist: [4.10, n]\nc: file\nd: file\n",
+    }, {
+      parameters = "p.yaml",
+      values = { c = 3, d = "values" },
+      valuesFrom = { { name = "d", secretKeyRef = { name = "keys", key = "key" } } },
+    })
+    assert.same({
+      { name = "z", value = "1.10" },
+      { name = "b", value = "file" },
+      { name = "c", value = "3" },
+      { name = "d", value = "hunter2" },
+      { name = "list", value = { "4.10", "n" } },
+      { name = "n", value = "True" },
+    }, world:run_of(deployment).spec.params)
+  end)
+
+  it("reads valuesFrom only with the account's rights", function()
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, stringData = { key = "hunter2" } })
+    local status = deploy({}, { valuesFrom = { { name = "d", secretKeyRef = { name = "keys", key = "key" } } } }).status
+    assert.equal("ConfigError", status.failureCategory)
+    assert.matches("valuesFrom%[0%].*default:pipeline", status.message)
+  end)
+
+  for message, files in pairs({
+    ["pipeline.yaml: line 2"] = { ["pipeline.yaml"] = "a: 1\n b: 2\n" },
+    ["only Pipeline, PipelineRun, Task"] = { ["pipeline.yaml"] = "{apiVersion: v1, kind: Secret, metadata: {name: s}}" },
+    ["more than one PipelineRun"] = { ["pipelinerun.yaml"] = (RUN .. "spec: {}\n---\n"):rep(2) },
+    ["spec.params must be a list"] = { ["pipelinerun.yaml"] = RUN .. "spec: {params: {a: b}}" },
+    ["neither in the release nor in namespace default"] = { ["pipeline.yaml"] = "" },
+  }) do
+    it("fails with " .. message, function()
+      local status = deploy(files).status
+      assert.equal("ConfigError", status.failureCategory)
+      assert.matches(message, status.message, 1, true)
+      assert.same({}, world:list("Pipeline"))
+    end)
+  end
+
+  it("blames the step that failed, not those that were let off or skipped", function()
+    local deployment = deploy({})
+    local function step(name, code, reason)
+      return {
+        name = name,
+        container = "step-" .. name,
+        terminationReason = reason,
+        terminated = { exitCode = code, reason = "Error" },
+      }
+    end
+    local failed = { { type = "Succeeded", status = "False", reason = "Failed", message = "it exited" } }
+    local steps = { step("optional", 7, "Continued"), step("apply", 3, "Error"), step("verify", 1, "Skipped") }
+    world:apply({
+      apiVersion = "tekton.dev/v1",
+      kind = "TaskRun",
+      metadata = { name = "t" },
+      status = { conditions = failed, podName = "p", steps = steps },
+    })
+    world:pod_log(
+      world:apply({ apiVersion = "v1", kind = "Pod", metadata = { name = "p" } }),
+      "step-apply",
+      ("noise\n"):rep(99) .. "\27[31mno\27[0m\n"
+    )
+    world:patch(world:run_of(deployment), {
+      status = {
+        conditions = failed,
+        childReferences = { { kind = "TaskRun", name = "t", pipelineTaskName = "own" } },
+      },
+    })
+    local diagnostic = world:get("Deployment", "app").status.diagnostics[1]
+    assert.same(
+      { "own", "apply", 3, ("noise\n"):rep(49) .. "no\n" },
+      { diagnostic.taskName, diagnostic.stepName, diagnostic.exitCode, diagnostic.logTail }
+    )
+  end)
+end)
