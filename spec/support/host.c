@@ -171,12 +171,12 @@ static int set_variable(lua_State *L)
 static atomic_long skipped_seconds;
 
 /* It is hidden from the libraries, so only the runtime's own steady clock skips. */
-__attribute__((visibility("hidden"))) int clock_gettime(clockid_t clock, struct timespec *now)
+__attribute__((visibility("hidden"))) int clock_gettime(clockid_t clock, struct timespec *tp)
 {
-    int result = (int)syscall(SYS_clock_gettime, clock, now);
+    int result = (int)syscall(SYS_clock_gettime, clock, tp);
 
     if (clock == CLOCK_MONOTONIC)
-        now->tv_sec += skipped_seconds;
+        tp->tv_sec += skipped_seconds;
     return result;
 }
 
