@@ -171,11 +171,11 @@ static int set_variable(lua_State *L)
 static atomic_long skipped_seconds;
 
 /* It is hidden from the libraries, so only the runtime's own steady clock skips. */
-__attribute__((visibility("hidden"))) int clock_gettime(clockid_t clock, struct timespec *tp)
+__attribute__((visibility("hidden"))) int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-    int result = (int)syscall(SYS_clock_gettime, clock, tp);
+    int result = (int)syscall(SYS_clock_gettime, clock_id, tp);
 
-    if (clock == CLOCK_MONOTONIC)
+    if (clock_id == CLOCK_MONOTONIC)
         tp->tv_sec += skipped_seconds;
     return result;
 }
