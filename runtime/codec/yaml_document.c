@@ -38,6 +38,27 @@ static bool reject(struct reader *reader, const char *problem)
                 problem);
 }
 
+/* Slips that are hard to see, in the line of an error or the one before it. libyaml's own words do not name them. */
+static const char *likely_cause(const struct reader *reader, size_t line)
+{
+    const char *start = reader->text, *cause = "";
+
+    for (size_t number = reader->first_line; number <= line && *start; number++) {
+        size_t size = strcspn(start, "\n");
+        const char *content = start + strspn(start, " ");
+
+        if (number + 1 >= line) {
+            cause = *content == '\t'                     ? "; indent with spaces, not tabs"
+                    : text_starts_with(content, "```")   ? "; remove the Markdown code fence"
+                    : text_starts_with(content, "//")    ? "; a comment starts with #, and JSON has none"
+                    : memmem(start, size, "\xC2\xA0", 2) ? "; replace the no-break space with a plain one"
+                                                         : cause;
+        }
+        start += size + (start[size] != '\0');
+    }
+    return cause;
+}
+
 static bool next_event(struct reader *reader)
 {
     yaml_parser_t *parser = &reader->parser;
@@ -48,10 +69,12 @@ static bool next_event(struct reader *reader)
     size_t line = reader->first_line + parser->problem_mark.line;
     for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
         line += reader->text[i] == '\n'; /* such an error has an offset and no mark */
-    if (parser->context)
-        return fail(reader->failure, "Invalid", "line %zu: %s (%s from line %zu)", line, parser->problem,
-                    parser->context, reader->first_line + parser->context_mark.line);
-    return fail(reader->failure, "Invalid", "line %zu: %s", line, parser->problem ? parser->problem : "not YAML");
+    size_t context_line = reader->first_line + parser->context_mark.line;
+    if (parser->context && context_line != line)
+        return fail(reader->failure, "Invalid", "line %zu: %s (%s from line %zu)%s", line, parser->problem,
+                    parser->context, context_line, likely_cause(reader, line));
+    return fail(reader->failure, "Invalid", "line %zu: %s%s", line, parser->problem ? parser->problem : "not YAML",
+                likely_cause(reader, line));
 }
 
 static bool charge(struct reader *reader, size_t nodes, size_t bytes, int depth)

@@ -5,6 +5,7 @@ local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
 local launch = require("reconcile.deployment.launch")
+local names = require("lib.names")
 local offline = require("commands.offline")
 local schema = require("lib.schema")
 local settings = require("services.settings")
@@ -37,9 +38,8 @@ local function validate(rt, deployment)
   for _, path in ipairs(findings.unknown) do
     table.insert(findings.problems, path .. " is not a field")
   end
-  local name = deployment.metadata.name
-  if type(name) ~= "string" or #name > 253 or not name:find("^[%l%d][%l%d.-]*$") or name:find("[.-]$") then
-    table.insert(findings.problems, "metadata.name must be text of lower-case letters, digits, - and .")
+  if not names.is_valid(deployment.metadata.name) then
+    table.insert(findings.problems, "metadata.name " .. (deployment.metadata.name and names.RULE or "is required"))
   end
   if type(deployment.metadata.namespace or "") ~= "string" then
     table.insert(findings.problems, "metadata.namespace must be text")
@@ -162,7 +162,10 @@ return function(real, console)
     end
   end
   if not found then
-    console.report(("%s: it has no Deployment of %s"):format(console.file, API_VERSION))
+    local first = ("%s of %s"):format(objects[1].kind, objects[1].apiVersion or "no apiVersion")
+    console.report(
+      ("%s: it has no Deployment of %s; its first object is a %s"):format(console.file, API_VERSION, first)
+    )
   end
   return found and succeeded
 end

@@ -3,6 +3,19 @@ local names = {}
 ---The label on everything that is made for a Deployment. Watches select by it, so other objects cost no memory.
 names.DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
 
+names.RULE = "must be lower-case letters, digits, - and ., with a letter or digit at each end"
+
+---Whether most kinds accept it as a name.
+---@param name any
+---@return boolean
+function names.is_valid(name)
+  if type(name) ~= "string" or #name > 253 or name:find("[^%l%d.-]") then
+    return false
+  end
+  local dotted = "." .. name .. "."
+  return not (dotted:find("%.[.-]") or dotted:find("%-%."))
+end
+
 ---@param rt Runtime
 ---@param value string
 ---@return string

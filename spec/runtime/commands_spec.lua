@@ -140,6 +140,14 @@ spec:
   for message, case in pairs({
     ["ConfigError: app at v1: none.yaml does not exist"] = { "parameters: none.yaml" },
     ["params.yaml: line 2"] = { "parameters: params.yaml", { ["params.yaml"] = "a: 1\n\tb: 2\n" } },
+    ["indent with spaces, not tabs"] = { "parameters: params.yaml", { ["params.yaml"] = "a:\n\tb: 2\n" } },
+    ["replace the no-break space"] = { "parameters: params.yaml", { ["params.yaml"] = "a:\194\1601\nb: 2\n" } },
+    ["remove the Markdown code fence"] = { "parameters: params.yaml", { ["params.yaml"] = "```yaml\na: 1\n```\n" } },
+    ["JSON has none"] = { "parameters: params.yaml", { ["params.yaml"] = '// mine\n{"a": 1}\n' } },
+    ["Task My Task: metadata.name must be lower-case"] = {
+      "",
+      { ["pipeline.yaml"] = "{apiVersion: tekton.dev/v1, kind: Task, metadata: {name: My Task}, spec: {}}" },
+    },
     ["leads out of the repository"] = { "parameters: ../x" },
     ["pipelinerun.yaml has no PipelineRun"] = { "", { ["pipelinerun.yaml"] = "" } },
     ["spec.paramters is not a field"] = { "paramters: params.yaml" },

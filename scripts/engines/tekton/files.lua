@@ -2,6 +2,7 @@
 local convert = require("engines.tekton.convert")
 local failures = require("lib.failures")
 local fields = require("engines.tekton.fields")
+local names = require("lib.names")
 local paths = require("lib.paths")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -39,6 +40,8 @@ local function adopt(rt, attempt, path, document, as_typed)
     problem = "it has no spec"
   elseif document.kind ~= "PipelineRun" and not text.given(metadata.name) then
     problem = "it has no metadata.name"
+  elseif document.kind ~= "PipelineRun" and not names.is_valid(metadata.name) then
+    problem = "metadata.name " .. names.RULE
   end
   problem = problem or convert.to_v1(document)
   if problem then
