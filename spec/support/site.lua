@@ -121,7 +121,7 @@ end
 ---Edits the settings. A running operator sees that a moment later.
 ---@param changes table<string, string|false> false removes a key
 function Site:configure(changes)
-  local data = {}
+  local data = json.object()
   for key, value in pairs(changes) do
     data[key] = value or json.null
   end
@@ -174,7 +174,9 @@ end
 
 local function describe(self, deployment)
   local log = self.operator and self.operator:log():sub(-3000) or ""
-  return ("%s\nThe operator's log ends:\n%s"):format(json.encode(deployment and deployment.status), log)
+  local status = deployment and deployment.status or {}
+  local summary = ("%s: %s %s"):format(status.phase, status.message, json.encode(status.diagnostics or {}))
+  return ("%s\nThe operator's log ends:\n%s"):format(summary, log)
 end
 
 ---@param name string

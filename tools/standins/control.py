@@ -18,7 +18,7 @@ class Control:
         self._log: list[Json] = []
 
     def record(self, request: Request, connection: int) -> Json:
-        """Logs a request. The server fills in `status` and `stalled` as the reply goes on."""
+        """Logs a request. The server fills in `status`, `stalled` and `cut` as the reply goes on."""
         entry = {
             "time": time.time(),
             "connection": connection,
@@ -31,6 +31,7 @@ class Control:
             "body": request.body[:LOGGED_BODY_BYTES].decode(errors="replace"),
             "status": None,
             "stalled": False,
+            "cut": False,
         }
         self._log.append(entry)
         return entry
@@ -46,6 +47,8 @@ class Control:
         match method, name:
             case "GET", "requests":
                 return list(self._log)
+            case "GET", "stalls":
+                return [entry for entry in list(self._log) if entry["stalled"]]
             case "DELETE", "requests":
                 return self._log.clear()
             case "POST", "faults":

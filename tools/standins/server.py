@@ -108,6 +108,7 @@ class Handler(BaseHTTPRequestHandler):
             finally:
                 self.entry["stalled"] = False
         if self.fault.cut == stage:
+            self.entry["cut"] = True
             raise CutConnection
 
     def stop_if_client_left(self) -> None:

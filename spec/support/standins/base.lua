@@ -100,9 +100,12 @@ end
 
 ---@return table? request one that a `stall` fault holds now
 function StandIn:stalled()
-  return self:requests(function(request)
-    return request.stalled
-  end)[1]
+  return self:stalls()[1]
+end
+
+---@return table[] requests all that stalls hold now
+function StandIn:stalls()
+  return self:control("GET", "stalls")
 end
 
 ---@param timeout? number
