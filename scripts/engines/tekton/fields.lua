@@ -41,7 +41,9 @@ local FREE_FORM = tables.set([[
 ]])
 -- These hold text, so what was typed counts where YAML sees a number or a boolean: `4.10` must not become "4.1".
 local TEXT = tables.set([[
-  annotations args command default description enum input labels name nodeSelector timeout timeouts value values
+  annotations args command default description displayName enum image input key labels name nodeSelector
+  pipelineTaskName runAfter script secretName serviceAccountName subPath taskServiceAccountName timeout value values
+  workspace
 ]])
 local LISTS_OF_MAPS = tables.set([[
   finally params sidecarOverrides sidecars stepOverrides steps taskRunSpecs tasks tolerations workspaces
@@ -70,10 +72,14 @@ end
 local function wrong_shape(rt, key, value)
   if MAPS[key] and not is_map(rt, value) then
     return "must be a map"
+  elseif key == "name" and type(value) == "table" then
+    return "must be text"
   elseif LISTS_OF_MAPS[key] then
     local fits = rt.json.is_array(value)
     for _, item in ipairs(fits and value or {}) do
-      fits = fits and is_map(rt, item) and (key ~= "params" or (item.name or item.Name) ~= nil)
+      fits = fits
+        and is_map(rt, item)
+        and (key ~= "params" or (tables.dig(item, "name") or tables.dig(item, "Name")) ~= nil)
     end
     return not fits and "must be a list of maps" .. (key == "params" and ", each with a name" or "") or nil
   end
@@ -98,19 +104,22 @@ end
 
 ---@param walk FieldWalk
 ---@param node table
+---@param parent? string|integer the node's own key
 ---@return string? problem
-local function mend_node(walk, node)
+local function mend_node(walk, node, parent)
   local rt, path, renames = walk.rt, walk.path, {}
   for written, value in pairs(node) do
     local key = (KNOWN[written] or type(written) ~= "string") and written or BY_LOWER_CASE[written:lower()] or written
+    local role = parent == "timeouts" and "timeout" or key -- its `tasks` and `finally` are no lists
+    local is_foreign = parent == "taskSpec" and key == "spec" -- a custom task's own
     path[#path + 1] = written
     if value == rt.json.null and type(key) == "string" then
       node[written] = key == "value" and "" or nil -- as in `annotations:` with nothing after it
-    elseif TEXT[key] and not is_all_text(value) and not wrong_shape(rt, key, value) then
+    elseif TEXT[role] and not is_all_text(value) and not wrong_shape(rt, role, value) then
       node[written] = tables.dig(walk.as_typed(), table.unpack(path)) or value
-    else
-      local problem = wrong_shape(rt, key, value)
-        or (type(value) == "table" and not FREE_FORM[key] and mend_node(walk, value))
+    elseif not is_foreign then
+      local problem = wrong_shape(rt, role, value)
+        or (type(value) == "table" and not FREE_FORM[key] and mend_node(walk, value, key))
       if problem then
         return problem
       end

@@ -32,7 +32,9 @@ local function adopt(rt, attempt, path, document, as_typed)
   local mended, problem = fields.mend(rt, document, as_typed)
   local metadata = type(document.metadata) == "table" and document.metadata or {}
   local title = ("%s %s"):format(document.kind, metadata.name or metadata.generateName or "")
-  if not (KINDS[document.kind] and VERSIONS[document.apiVersion]) then
+  if not document.apiVersion then
+    problem = "it has no apiVersion"
+  elseif not (KINDS[document.kind] and VERSIONS[document.apiVersion]) then
     problem = ("it is %s, but only Pipeline, PipelineRun, Task and StepAction of tekton.dev/v1 or v1beta1 are created"):format(
       document.apiVersion
     )

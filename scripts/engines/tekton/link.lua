@@ -2,6 +2,7 @@
 local failures = require("lib.failures")
 local parts = require("engines.tekton.parts")
 local tables = require("lib.tables")
+local text = require("lib.text")
 
 local link = {}
 
@@ -22,7 +23,7 @@ end
 ---@return Failure? failure
 local function choose_pipeline(rt, attempt, content)
   local spec, own = content.run.spec, pipelines_of(content)
-  local name = tables.dig(spec, "pipelineRef", "name")
+  local name = text.given(tables.dig(spec, "pipelineRef", "name"))
   if spec.pipelineSpec or tables.dig(spec, "pipelineRef", "resolver") then
     return spec.pipelineSpec
   end
@@ -32,8 +33,7 @@ local function choose_pipeline(rt, attempt, content)
     end
   end
   if name then
-    local ref =
-      { apiVersion = "tekton.dev/v1", kind = "Pipeline", namespace = attempt.namespace, name = tostring(name) }
+    local ref = { apiVersion = "tekton.dev/v1", kind = "Pipeline", namespace = attempt.namespace, name = name }
     local shared, failure = rt.kube.get(ref)
     if not failures.is_absence(failure) then
       return shared and shared.spec,
