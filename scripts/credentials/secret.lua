@@ -9,8 +9,7 @@ return {
     if not current.gitSecret then
       return nil, settings.fault(rt, "gitSecret is not set")
     end
-    local namespace, name = current.gitSecret:match("^([^/]+)/(.+)$")
-    local ref = secrets.ref(namespace or rt.namespace, name or current.gitSecret)
+    local ref = secrets.named_by(rt, current.gitSecret)
     local secret, failure = rt.kube.get(ref)
     if not secret then
       return nil, failure

@@ -109,6 +109,50 @@ local function keep_proxy_passwords(rt, namespace)
   return next(hidden) and keep_secret(rt, secrets.ref(namespace, run_access.PROXY_SECRET), "Opaque", hidden)
 end
 
+---@param rt Runtime
+---@param ref ObjectRef
+---@return Failure?
+local function delete_if_ours(rt, ref)
+  local secret = rt.kube.cached(ref)
+  if secret and tables.dig(secret, "metadata", "labels", MANAGED_BY) == "itz-deployer" then
+    local _, failure = rt.kube.delete(secret)
+    return not failures.is_absence(failure) and failure or nil
+  end
+end
+
+---The Secret that the token comes from is its owner's: writing the cached token to it would undo a rotation.
+---@param rt Runtime
+---@param ref ObjectRef
+---@param server string
+---@return Failure?
+local function annotate_source(rt, ref, server)
+  local metadata = tables.dig(rt.kube.cached(ref), "metadata")
+  local is_claimed = tables.dig(metadata, "labels", MANAGED_BY) == "itz-deployer"
+  if metadata and (is_claimed or tables.dig(metadata, "annotations", GIT_SERVER) ~= server) then
+    local labels = is_claimed and { [MANAGED_BY] = rt.json.null } or nil
+    return (select(2, rt.kube.patch(ref, { metadata = { labels = labels, annotations = { [GIT_SERVER] = server } } })))
+  end
+end
+
+---@param rt Runtime
+---@param settings Settings
+---@param ref ObjectRef
+---@param credential Credential
+---@return Failure?
+local function keep_token(rt, settings, ref, credential)
+  local server = run_access.git_server(settings)
+  local source = settings.credentialProvider == "secret" and settings.gitSecret
+  if settings.credentialProvider == "none" then -- or pods would offer an old token to a new Git host
+    return delete_if_ours(rt, ref)
+  elseif not (server and credential.token) then
+    return nil
+  elseif source and tables.equal(secrets.named_by(rt, source), ref) then
+    return annotate_source(rt, ref, server)
+  end
+  local values = { username = credential.username, password = credential.token }
+  return keep_secret(rt, ref, "kubernetes.io/basic-auth", values, { [GIT_SERVER] = server })
+end
+
 ---Writes only what differs.
 ---@param rt Runtime
 ---@param settings Settings
@@ -116,11 +160,9 @@ end
 ---@param credential Credential
 ---@return Failure?
 function run_access.grant(rt, settings, namespace, credential)
-  local server = run_access.git_server(settings)
-  local has_token = server ~= nil and credential.token ~= nil
+  local has_token = run_access.git_server(settings) ~= nil and credential.token ~= nil
   local ref = secrets.ref(namespace, run_access.GIT_SECRET)
-  local values = { username = credential.username, password = credential.token }
-  local failure = (has_token and keep_secret(rt, ref, "kubernetes.io/basic-auth", values, { [GIT_SERVER] = server }))
+  local failure = keep_token(rt, settings, ref, credential)
     or keep_proxy_passwords(rt, namespace)
     or keep_account(rt, namespace, has_token and { { name = ref.name } } or nil)
   return failure and failures.explain(failure, "cannot prepare namespace " .. namespace, "CredentialError")
@@ -131,15 +173,8 @@ end
 ---@param namespace string
 ---@return Failure?
 function run_access.revoke(rt, namespace)
-  for _, name in ipairs({ run_access.GIT_SECRET, run_access.PROXY_SECRET }) do
-    local secret = rt.kube.cached(secrets.ref(namespace, name))
-    if secret and tables.dig(secret, "metadata", "labels", MANAGED_BY) == "itz-deployer" then
-      local _, failure = rt.kube.delete(secret)
-      if failure and not failures.is_absence(failure) then
-        return failure
-      end
-    end
-  end
+  return delete_if_ours(rt, secrets.ref(namespace, run_access.GIT_SECRET))
+    or delete_if_ours(rt, secrets.ref(namespace, run_access.PROXY_SECRET))
 end
 
 return run_access

@@ -12,6 +12,14 @@ function secrets.ref(namespace, name)
 end
 
 ---@param rt Runtime
+---@param setting string `name` in the operator's namespace, or `namespace/name`
+---@return ObjectRef
+function secrets.named_by(rt, setting)
+  local namespace, name = setting:match("^([^/]+)/(.+)$")
+  return secrets.ref(namespace or rt.namespace, name or setting)
+end
+
+---@param rt Runtime
 ---@param secret Object?
 ---@param key string
 ---@return Secret?
