@@ -40,6 +40,21 @@ local CHECKS = {
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
+---@return boolean? of_use
+---@return Failure? failure
+local function has_parameters(rt, attempt, release)
+  local path = text.given(attempt.spec.parameters)
+  local content = path and release:read(path, "spec.parameters")
+  if content and content:find("^%$ANSIBLE_VAULT;") then -- only Ansible has the password
+    return true
+  end
+  local parameters, failure = inputs.parameters(rt, attempt, release)
+  return parameters and next(parameters) ~= nil, failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
 ---@return AnsiblePaths? paths
 ---@return Failure? failure
 function layout.check(rt, attempt, release)
@@ -57,11 +72,11 @@ function layout.check(rt, attempt, release)
   if not found.ansiblePlaybook then
     return nil, failures.config("spec.ansible.ansiblePlaybook is required")
   end
-  local parameters, failure = inputs.parameters(rt, attempt, release)
-  if not parameters then
+  local of_use, failure = has_parameters(rt, attempt, release)
+  if failure then
     return nil, failure
   end
-  found.parameters = next(parameters) and paths.clean(attempt.spec.parameters, "spec.parameters")
+  found.parameters = of_use and paths.clean(attempt.spec.parameters, "spec.parameters") or nil
   found.playbook, found.ansiblePlaybook = found.ansiblePlaybook, nil
   return found
 end

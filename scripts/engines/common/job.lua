@@ -81,7 +81,7 @@ local function diagnose(engine, rt, run)
     if ended.reason == "OOMKilled" then
       diagnostic.remediationHint = "It ran out of memory: raise spec.podTemplate.resources.limits.memory."
     elseif engine.explain then
-      engine.explain(diagnosis, diagnostic, output:clean(ended.message) or "")
+      engine.explain(diagnosis, diagnostic, output:scrub(ended.message or ""))
     end
     diagnosis.message = diagnostic.message
   end
@@ -127,6 +127,20 @@ local function complete(attempt, object)
   end
 end
 
+---Without its account a Job makes no pod, and does not fail either. The account may be applied a moment later.
+---@param rt Runtime
+---@param run Object
+---@return Failure?
+local function check_account(rt, run)
+  local namespace, name = run.metadata.namespace, run.spec.template.spec.serviceAccountName
+  local _, failure = rt.kube.get({ apiVersion = "v1", kind = "ServiceAccount", namespace = namespace, name = name })
+  if failures.is_absence(failure) then
+    local message = ("there is no service account %s in namespace %s"):format(name, namespace)
+    local hint = "Create it, name another in spec.serviceAccountName, or add the namespace to pipelineNamespaces."
+    return tables.merge(failures.config(message, hint), { retryable = true })
+  end
+end
+
 ---@param engine JobEngine
 ---@return Engine
 function job.engine(engine)
@@ -144,6 +158,7 @@ function job.engine(engine)
       failure = failure or complete(attempt, assert(objects)[#objects])
       return not failure and objects or nil, failure
     end,
+    check = check_account,
     outcome = outcome,
     diagnose = function(rt, _, run)
       return diagnose(engine, rt, run)

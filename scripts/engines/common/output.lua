@@ -46,6 +46,13 @@ function Output.of(rt, run, account)
   return output
 end
 
+---For text that is not expected to hold the run's input, and so is never withheld.
+---@param message string
+---@return string
+function Output:scrub(message)
+  return self.rt.secret.scrub(message, self.hidden)
+end
+
 ---A message that may quote the run's input.
 ---@param message string?
 ---@return string?
@@ -53,7 +60,7 @@ function Output:clean(message)
   if message and self.unreadable then
     return ("(withheld: %s, so its values cannot be removed)"):format(self.unreadable)
   end
-  return message and self.rt.secret.scrub(message, self.hidden)
+  return message and self:scrub(message)
 end
 
 ---The end of a container's log, or nil if there is none any more.
