@@ -7,6 +7,7 @@ local tables = require("lib.tables")
 local banner = {}
 
 local KIND = { apiVersion = "console.openshift.io/v1", kind = "ConsoleNotification" }
+local DEPLOYMENT = { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment" }
 local CONSOLE =
   { apiVersion = "route.openshift.io/v1", kind = "Route", namespace = "openshift-console", name = "console" }
 local OWNER = "techzone.ibm.com/banner-of" -- a cluster-scoped object cannot have a namespaced owner
@@ -18,18 +19,25 @@ local LOOKS = {
   Failed = { colour = "#C00000", words = "failed" },
 }
 
+---Whose banner it is. Without the annotation it may be anyone's, so its name counts only if that Deployment exists.
+---@param rt Runtime
+---@param object Object
+---@return ObjectKey[]
+local function owner_of(rt, object)
+  local namespace, name = (tables.dig(object, "metadata", "annotations", OWNER) or ""):match("^(.+)/(.+)$")
+  if name then
+    return { { namespace = namespace, name = name } }
+  end
+  namespace, name = object.metadata.name:match("^([^.]+)%.(.+)%.status%-banner$")
+  local key =
+    { namespace = namespace or "default", name = name or object.metadata.name:match("^(.+)%-status%-banner$") }
+  return { key.name and rt.kube.cached(tables.merge(DEPLOYMENT, key)) and key or nil }
+end
+
 ---@type Watch[]
 banner.watches = {
   tables.merge(CONSOLE, { keep = { "spec.host" }, wake = "all" }),
-  tables.merge(KIND, {
-    ---@param _ Runtime
-    ---@param object Object
-    ---@return ObjectKey[]
-    wake = function(_, object)
-      local namespace, name = (tables.dig(object, "metadata", "annotations", OWNER) or ""):match("^(.+)/(.+)$")
-      return { name and { namespace = namespace, name = name } }
-    end,
-  }),
+  tables.merge(KIND, { wake = owner_of }),
 }
 
 ---Names in `default` end with "-status-banner" and others with ".status-banner", and a namespace has no dots.
