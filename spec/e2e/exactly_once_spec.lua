@@ -1,0 +1,163 @@
+-- Deployment N lives in namespace N, and the relay disturbs the Nth write for it. So all go side by side.
+local Site = require("spec.support.site")
+local api = require("spec.support.api")
+local eventually = require("spec.support.eventually")
+local needs = require("spec.support.needs")
+
+local VICTIMS = 14 -- more than a Deployment has writes
+
+local function spec_of(kind)
+  local ansible = kind == "Job" and { ansiblePlaybook = "playbook.yml" } or nil
+  return { repoName = "app", release = "v1", ansible = ansible, podTemplate = Site.UNSCHEDULED }
+end
+
+-- The child has the other engine, so that a path tells its writes from its parent's.
+local ENGINES = {
+  { kind = "PipelineRun", child = "Job", prepares = "pipelines", runs = "pipelineruns" },
+  { kind = "Job", child = "PipelineRun", prepares = "configmaps", runs = "jobs" },
+}
+
+needs.describe("cluster", "an attempt starts exactly once", function()
+  local site, victims
+  lazy_setup(function()
+    site = Site.start({
+      relay = true,
+      settings = { pipelineNamespaces = "victim-*" },
+      operator = { flags = { "--max-concurrent-reconciles=" .. 2 * VICTIMS } }, -- a held write takes up one
+    })
+    victims = {}
+    for index = 1, VICTIMS do
+      victims[index] = site:within(site:add_namespace("victim"))
+    end
+  end)
+  before_each(function() -- with the release at hand, the number of writes does not depend on how long a fetch takes
+    site:deploy("warm")
+    site:wait("warm", "Running")
+    site.relay:clear_requests()
+  end)
+  after_each(function()
+    site:clean()
+  end)
+  lazy_teardown(function()
+    site:stop()
+  end)
+
+  local function deploy_all(engine, name, disturb)
+    for index, victim in ipairs(victims) do
+      local kinds = ("deployments|consolenotifications|%s|%s"):format(engine.prepares, engine.runs)
+      disturb(site.relay, index, ("^(?!.*post-deploy)(?=.*%s).*/(%s)"):format(victim.namespace, kinds))
+    end
+    for _, victim in ipairs(victims) do
+      local spec = spec_of(engine.kind)
+      spec.postDeployment = spec_of(engine.child)
+      victim:deploy(name, spec)
+    end
+  end
+
+  local function is_released(run)
+    return not run.spec.suspend and run.spec.status ~= "PipelineRunPending"
+  end
+
+  local function has_chained(status)
+    local condition = Site.condition(status, "PostDeployment")
+    return condition and condition.reason == "Running"
+  end
+
+  -- Ends each run that is released, until every Deployment has chained or is held by the relay.
+  local function drive(engine, name, finished)
+    return eventually("each Deployment to chain or be held", function()
+      local held, is_busy = {}, nil
+      for _, write in ipairs(site.relay:stalls()) do
+        held[write.path:match("victim%-%x+")] = write
+      end
+      for _, victim in ipairs(victims) do
+        local status = not held[victim.namespace] and victim:get(name).status
+        if status and not has_chained(status) then
+          is_busy = victim.namespace .. ": " .. (status.message or "")
+          local run = status.run and not finished[victim] and api.get(engine.kind, status.run.name, victim.namespace)
+          finished[victim] = finished[victim] or (run and is_released(run) and victim:finish(name))
+        end
+      end
+      return not is_busy and held, is_busy
+    end, 90)
+  end
+
+  local function assert_once(engine, name, finished)
+    local created = {}
+    for _, write in ipairs(site.relay:writes()) do
+      local collection = write.method == "POST" and write.status == 201 and write.path:match("victim%-.*")
+      if collection then
+        created[collection] = (created[collection] or 0) + 1
+      end
+    end
+    for _, victim in ipairs(victims) do
+      local status, runs = victim:get(name).status, victim:owned(name, engine.kind)
+      assert.equal("Succeeded", status.phase)
+      assert.equal(1, #runs)
+      assert.equal(finished[victim].metadata.uid, runs[1].metadata.uid)
+      assert.equal(status.run.uid, runs[1].metadata.uid)
+      assert.equal(1, #victim:owned(name, "Deployment"))
+      assert.equal(1, #victim:owned(name .. "-post-deploy", engine.child))
+      -- One that was made, deleted and made again would count as one above.
+      for _, plural in ipairs({ engine.prepares, engine.runs, "deployments" }) do
+        assert.equal(1, created[victim.namespace .. "/" .. plural], plural)
+      end
+      if engine.kind == "Job" then
+        assert.equal(1, #Site.pods(runs[1]))
+      end
+    end
+  end
+
+  local function assert_every_write_was_hit(engine, writes)
+    local seen = {}
+    for _, write in pairs(writes) do
+      assert.is_nil(write.path:find(victims[VICTIMS].namespace, 1, true), "there are more writes than victims")
+      local target = write.path:match("/(status)$") or write.path:match("victim%-%x+/(%a+)") or "banner"
+      seen[write.method .. " " .. target] = true
+    end
+    assert.same({
+      ["PATCH deployments"] = true,
+      ["POST " .. engine.prepares] = true,
+      ["POST " .. engine.runs] = true,
+      ["PATCH status"] = true,
+      ["PATCH " .. engine.runs] = true,
+      ["PATCH banner"] = true,
+      ["POST deployments"] = true,
+    }, seen)
+  end
+
+  for _, engine in ipairs(ENGINES) do
+    it("with a " .. engine.kind .. ", after whichever write the operator is killed", function()
+      local name, finished = "killed-" .. engine.runs, {}
+      deploy_all(engine, name, site.relay.hold_write)
+      local held = drive(engine, name, finished)
+      site.operator:kill()
+      site.relay:clear_faults()
+
+      assert_every_write_was_hit(engine, held)
+      for _, victim in ipairs(victims) do
+        local run = victim:owned(name, engine.kind)[1]
+        if run and is_released(run) then
+          assert.equal(run.metadata.uid, victim:get(name).status.run.uid)
+        end
+      end
+
+      site:start_operator()
+      drive(engine, name, finished)
+      assert_once(engine, name, finished)
+    end)
+
+    it("with a " .. engine.kind .. ", whichever reply is lost", function()
+      local name, finished = "lost-" .. engine.runs, {}
+      deploy_all(engine, name, site.relay.drop_reply)
+      drive(engine, name, finished)
+      assert_every_write_was_hit(
+        engine,
+        site.relay:requests(function(request)
+          return request.cut
+        end)
+      )
+      assert_once(engine, name, finished)
+    end)
+  end
+end)
