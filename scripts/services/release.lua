@@ -86,7 +86,7 @@ function Release.open(rt, current, spec)
     found, failure = rt.git.resolve(remote, spec.release)
     if found then
       local release = { rt = rt, remote = remote, commit = found.commit, credential = credential, title = title }
-      return setmetatable(release, Release)
+      return setmetatable(release, Release), nil
     elseif not is_refusal(failure) then
       break
     end

@@ -198,15 +198,22 @@ merged: {<<: *base, z: 2}
     deploy_variables()
     deploy_fields()
     deploy("failing", {
+      hosts = "unlucky ansible_connection=local\nlucky ansible_connection=local\n",
       ["site.yml"] = [[
-- hosts: localhost
+- hosts: all
   gather_facts: false
   tasks:
     - {name: Forgiven, fail: {}, ignore_errors: true}
     - name: Use {{ key }}
       fail: {msg: "got {{ key }}, {{ lookup('env', 'other') }} and {{ lookup('env', 'GIT_PAT') }}"}
+      when: inventory_hostname == "unlucky"
+    - block: [{name: Rescued, fail: {}}]
+      rescue: [debug: {}]
 ]],
-    }, { valuesFrom = { from_secret("key") }, ansible = { envFrom = { { secretRef = { name = "keys" } } } } })
+    }, {
+      valuesFrom = { from_secret("key") },
+      ansible = { inventory = "hosts", envFrom = { { secretRef = { name = "keys" } } } },
+    })
     deploy("hostless", { ["site.yml"] = "- {name: Web servers, hosts: web, tasks: []}\n" }, {
       serviceAccountName = "blind",
       ansible = { envFrom = { { secretRef = { name = "keys" } } } },
@@ -278,20 +285,23 @@ merged: {<<: *base, z: 2}
     assert.equal(recorded, site:get("moved").status.commit)
   end)
 
-  it("runs a failing playbook once, and names the task without its secrets", function()
-    local status = ending("failing", "Failed")
-    local cause = status.diagnostics[1]
-    assert.equal("JobFailed", status.failureCategory)
-    assert.same(
-      { "AnsibleJob", "Use {{ key }}", "ansible-runner", 2 },
-      { cause.component, cause.taskName, cause.stepName, cause.exitCode }
-    )
-    assert.matches("got <redacted>, <redacted> and <redacted>", cause.logTail, 1, true)
-    assert.is_nil(json.encode({ status, site:events("failing") }):find("hush", 1, true))
-    local pods = Site.pods(site:owned("failing", "Job")[1])
-    assert.equal(1, #pods)
-    assert.equal(0, pods[1].status.containerStatuses[1].restartCount)
-  end)
+  it(
+    "runs a failing playbook once, and names the task that was not forgiven or rescued, without its secrets",
+    function()
+      local status = ending("failing", "Failed")
+      local cause = status.diagnostics[1]
+      assert.equal("JobFailed", status.failureCategory)
+      assert.same(
+        { "AnsibleJob", "Use {{ key }}", "ansible-runner", 2 },
+        { cause.component, cause.taskName, cause.stepName, cause.exitCode }
+      )
+      assert.matches("got <redacted>, <redacted> and <redacted>", cause.logTail, 1, true)
+      assert.is_nil(json.encode({ status, site:events("failing") }):find("hush", 1, true))
+      local pods = Site.pods(site:owned("failing", "Job")[1])
+      assert.equal(1, #pods)
+      assert.equal(0, pods[1].status.containerStatuses[1].restartCount)
+    end
+  )
 
   it("fails a play that matches no host, and says so even where the log must be withheld", function()
     local status = ending("hostless", "Failed")

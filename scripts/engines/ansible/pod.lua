@@ -60,7 +60,7 @@ local function environment(values, skipped)
     if not tables.find(skipped, "name", name) then
       -- The kubelet would expand $(NAME).
       list[#list + 1] = type(value) == "table" and { name = name, valueFrom = value }
-        or { name = name, value = (value:gsub("%$", "$$")) }
+        or { name = name, value = (tostring(value):gsub("%$", "$$")) }
     end
   end
   return list
@@ -72,6 +72,7 @@ end
 ---@param plan AnsiblePlan
 ---@return table<string, string|table>
 local function connection(rt, attempt, plan)
+  ---@type table<string, any>
   local values = { ANSIBLE_GALAXY_SERVER = attempt.settings.galaxyServer }
   for name, url in pairs(rt.http.proxies()) do
     values[name] = rt.secret.is(url) and from_secret(run_access.PROXY_SECRET, name) or url

@@ -106,7 +106,8 @@ local function start(kind, rt, attempt)
     if failure then
       break
     end
-    local title, warnings = attempt.titles[object], nil
+    local title = attempt.titles[object]
+    local warnings
     created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title)
     for _, warning in ipairs(warnings or {}) do
       attempt:warn("APIWarning", ("%s: %s"):format(title or object.kind, warning))

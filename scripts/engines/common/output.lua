@@ -9,7 +9,7 @@ local text = require("lib.text")
 ---@class Output
 ---@field private rt Runtime
 ---@field private namespace string
----@field private hidden Secret[]
+---@field private hidden (string|Secret)[]
 ---@field private unreadable? string a Secret of the run whose values are not known
 local Output = {}
 Output.__index = Output

@@ -22,6 +22,10 @@ class CallbackModule(CallbackBase):
     CALLBACK_NAME = "deployer_report"
     CALLBACK_NEEDS_ENABLED = False
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.last_failed_task: dict[str, Any] = {}
+
     def v2_playbook_on_play_start(self, play: Any) -> None:
         self.current_play = play
 
@@ -31,7 +35,14 @@ class CallbackModule(CallbackBase):
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         if not ignore_errors:
-            report("task", result._task, result._task.action)
+            self.last_failed_task[result._host.get_name()] = result._task
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
         self.v2_runner_on_failed(result, bool(result._task.ignore_unreachable))
+
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        # Only now is it known which failures were rescued.
+        for host, task in self.last_failed_task.items():
+            if stats.failures.get(host) or stats.dark.get(host):
+                report("task", task, task.action)
+                return
