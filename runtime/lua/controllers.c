@@ -74,6 +74,7 @@ static int reconcile_returned(lua_State *L, int status, lua_KContext context)
         const char *kind = optional_text(L, 3, "kind");
 
         fail(&reconcile->failure, kind && *kind ? kind : "Failed", "%s", required_text(L, 3, "message"));
+        reconcile->failure.retryable = optional_flag(L, 3, "retryable");
         reconcile->after = optional_number(L, 3, "after", 0);
     } else if (lua_isnil(L, 3) && (lua_isnil(L, 2) || lua_istable(L, 2))) {
         reconcile->after = optional_number(L, 2, "after", INFINITY);
@@ -146,8 +147,8 @@ static const char *give_back(struct reconcile *reconcile, const char *error, con
         queue_repeat_after(reconcile->item, fmax(reconcile->after, SHORTEST_REPEAT));
         return isfinite(reconcile->after) ? "requeue_after" : "success";
     }
-    /* A conflict only means that the cache was a step behind. */
-    bool conflict = !error && failure_is(failure, "Conflict");
+    /* A passing conflict only means that the cache was a step behind. */
+    bool conflict = !error && failure_is(failure, "Conflict") && failure->retryable;
     LOG(conflict ? LOG_DEBUG : LOG_ERROR, "reconcile failed", "controller", name, "object", key, "error",
         error ? error : failure->message, "traceback", traceback);
     METRIC(&ERRORS, !conflict, "controller", name);

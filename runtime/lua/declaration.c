@@ -25,7 +25,7 @@ static void read_wake(lua_State *L, struct declared_watch *watch, int table)
         luaL_error(L, "wake must be \"owner\", \"all\" or a function");
 }
 
-/* Reads and pops the table on top of the stack. */
+/* Reads the table on top of the stack, and pops nothing: Lua 5.4.4 can corrupt its stack when a pop closes a value. */
 static void read_watch(lua_State *L, struct declared_watch *watch)
 {
     struct watch_spec *spec = &watch->spec;
@@ -43,7 +43,6 @@ static void read_watch(lua_State *L, struct declared_watch *watch)
     spec->keep = json_object_get(check_paths(L, table, "keep"));
     spec->renew = optional_number(L, table, "renew", 0);
     read_wake(L, watch, table);
-    lua_settop(L, table - 1);
 }
 
 /* (declaration, the controller's table) */
@@ -59,6 +58,7 @@ static int read_controller(lua_State *L)
     declaration->watch_count = 1 + (type == LUA_TTABLE ? lua_rawlen(L, 3) : 0);
     declaration->watches = mem_zeroed(declaration->watch_count * sizeof *declaration->watches);
     for (size_t i = 0; i < declaration->watch_count; i++) {
+        luaL_checkstack(L, 1, NULL);
         if (i == 0)
             push_field(L, 2, "watch");
         else

@@ -140,7 +140,7 @@ local function reconcile(rt, deployment)
 
   local phase = phases.of(deployment.status)
   if out_of_date then
-    return nil, tables.merge(failure, { kind = "Conflict" })
+    return nil, tables.merge(failure, { kind = "Conflict", retryable = true })
   elseif
     failure
     and failure.after
