@@ -5,6 +5,11 @@ local tables = require("lib.tables")
 
 local credentials = {}
 
+local FETCHES =
+  { name = "itz_deployer_credential_fetches_total", help = "Fetches of the Git token, by provider and result." }
+local BROKEN =
+  { name = "itz_deployer_credential_broken", help = "1 if the latest fetch of the Git token failed, else 0." }
+
 local PROVIDERS = {}
 for _, name in ipairs(modules("credentials")) do
   PROVIDERS[name] = require("credentials." .. name)
@@ -19,6 +24,9 @@ end
 ---@return number|Failure|nil lifetime_or_failure
 local function fetch(rt, current)
   local credential, failure = PROVIDERS[current.credentialProvider].fetch(rt, current)
+  local result = credential and "Success" or tables.dig(failure, "kind") or "Failed"
+  rt.metrics.add(FETCHES, 1, { provider = current.credentialProvider, result = result })
+  rt.metrics.set(BROKEN, credential and 0 or 1)
   if not credential then
     return nil, failure
   end
