@@ -17,3 +17,5 @@ bool controllers_load(struct controllers *controllers, struct vm *vm, bool chang
 void controllers_set_active(struct controllers *controllers, bool active);
 /* Whether every controller has had an answer for its own kind. */
 bool controllers_are_ready(const struct controllers *controllers);
+/* Brings the metrics of the work under way up to date. */
+void controllers_measure(const struct controllers *controllers);

@@ -1,9 +1,21 @@
 #include "deployer/endpoints.h"
 
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "deployer/loop.h"
 #include "deployer/metrics.h"
 #include "deployer/review.h"
 #include "deployer/server.h"
 #include "deployer/text.h"
+
+static const struct metric BUILD = {"itz_deployer_build_info", "Always 1, with the version.", METRIC_GAUGE, {0}};
+static const struct metric STARTED = {
+    "process_start_time_seconds", "When the process started, in seconds since 1970.", METRIC_GAUGE, {0}};
+static const struct metric PROCESSOR = {.name = "process_cpu_seconds_total", .help = "Processor time used."};
+static const struct metric RESIDENT = {"process_resident_memory_bytes", "Resident memory.", METRIC_GAUGE, {0}};
 
 struct endpoints {
     const struct flags *flags;
@@ -11,6 +23,7 @@ struct endpoints {
     const struct controllers *controllers;
     char *certificate_file, *key_file;
     struct server *probes, *metrics;
+    double processor_seconds; /* counted so far */
 };
 
 /* The loop itself answers, so a stalled loop fails the liveness probe. */
@@ -41,10 +54,27 @@ static void reply_with_metrics(void *request, int status)
     buffer_clear(&text);
 }
 
+static void measure_process(struct endpoints *endpoints)
+{
+    double used = (double)clock() / CLOCKS_PER_SEC;
+    FILE *file = fopen("/proc/self/statm", "re");
+    char line[128];
+    const char *pages = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+
+    METRIC(&PROCESSOR, used - endpoints->processor_seconds, NULL);
+    endpoints->processor_seconds = used;
+    if (pages)
+        METRIC(&RESIDENT, strtod(pages, NULL) * (double)sysconf(_SC_PAGESIZE), NULL);
+    if (file)
+        fclose(file);
+}
+
 static void serve_metrics(void *argument, struct evhttp_request *request, const char *path, const char *bearer)
 {
-    const struct endpoints *endpoints = argument;
+    struct endpoints *endpoints = argument;
 
+    measure_process(endpoints);
+    controllers_measure(endpoints->controllers);
     if (!text_equal(path, "/metrics"))
         server_reply(request, 404, "not found\n");
     else if (!endpoints->flags->metrics_secure)
@@ -66,6 +96,8 @@ struct endpoints *endpoints_new(const struct flags *flags, struct kube *kube, co
     struct endpoints *endpoints = mem_zeroed(sizeof *endpoints);
 
     *endpoints = (struct endpoints){.flags = flags, .kube = kube, .controllers = controllers};
+    METRIC(&BUILD, 1, "version", DEPLOYER_VERSION);
+    METRIC(&STARTED, clock_unix(), NULL);
     if (flags->metrics_cert_path && flags->metrics_cert_name && flags->metrics_cert_key) {
         endpoints->certificate_file = mem_format("%s/%s", flags->metrics_cert_path, flags->metrics_cert_name);
         endpoints->key_file = mem_format("%s/%s", flags->metrics_cert_path, flags->metrics_cert_key);

@@ -97,6 +97,8 @@ struct queue *queue_new(const char *name, void (*ready)(void *), void *argument)
     queue->name = mem_string(name);
     queue->ready = timer_new(ready, argument);
     count_depth(queue, 0);
+    record(queue, &ADDS, 0);
+    record(queue, &RETRIES, 0);
     return queue;
 }
 

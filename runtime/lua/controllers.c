@@ -16,6 +16,8 @@ static const struct metric RECONCILES = {.name = "controller_runtime_reconcile_t
                                          .help = "Reconciles, by result."};
 static const struct metric ERRORS = {.name = "controller_runtime_reconcile_errors_total",
                                      .help = "Reconciles that failed."};
+static const struct metric LASTING = {.name = "controller_runtime_terminal_reconcile_errors_total",
+                                      .help = "Reconciles that failed for a reason that will not pass by itself."};
 static const struct metric RAISED = {.name = "controller_runtime_reconcile_panics_total",
                                      .help = "Reconciles that ended in a Lua error."};
 static const struct metric DURATION = {"controller_runtime_reconcile_time_seconds",
@@ -25,6 +27,10 @@ static const struct metric DURATION = {"controller_runtime_reconcile_time_second
 static const struct metric WORKERS = {"controller_runtime_active_workers", "Reconciles under way.", METRIC_GAUGE, {0}};
 static const struct metric MOST_WORKERS = {
     "controller_runtime_max_concurrent_reconciles", "The most reconciles that may be under way.", METRIC_GAUGE, {0}};
+static const struct metric UNFINISHED = {
+    "workqueue_unfinished_work_seconds", "The time that the reconciles under way have taken.", METRIC_GAUGE, {0}};
+static const struct metric LONGEST = {
+    "workqueue_longest_running_processor_seconds", "The age of the oldest reconcile under way.", METRIC_GAUGE, {0}};
 
 struct controllers {
     struct map by_name;
@@ -37,16 +43,33 @@ struct controller {
     char *name;
     struct queue *queue;
     struct wiring *wiring; /* NULL once the policy no longer declares it */
+    struct list reconciles; /* under way */
     unsigned running;
 };
 
 struct reconcile {
+    struct link link;
     struct controller *controller;
     struct wiring *wiring;
     struct queue_item *item;
     double started_at, after;
     struct failure failure;
+    bool lasting; /* the failure says that it is not retryable */
 };
+
+static void measure_work(const struct controller *controller)
+{
+    double now = clock_steady(), total = 0, longest = 0;
+
+    LIST_EACH (link, &controller->reconciles) {
+        double age = now - ((const struct reconcile *)link->owner)->started_at;
+
+        total += age;
+        longest = fmax(longest, age);
+    }
+    METRIC(&UNFINISHED, total, "controller", controller->name, "name", controller->name);
+    METRIC(&LONGEST, longest, "controller", controller->name, "name", controller->name);
+}
 
 static void free_controller(void *argument)
 {
@@ -60,8 +83,10 @@ static void free_controller(void *argument)
 
 static void free_if_unused(struct controller *controller)
 {
-    if (!controller->wiring && !controller->running)
-        free_controller(map_remove(&controller->all->by_name, controller->name));
+    if (controller->wiring || controller->running)
+        return;
+    measure_work(controller); /* or its last reading would stand for ever */
+    free_controller(map_remove(&controller->all->by_name, controller->name));
 }
 
 /* The stack is: the reconcile, then the function's two results. */
@@ -76,6 +101,7 @@ static int reconcile_returned(lua_State *L, int status, lua_KContext context)
         fail(&reconcile->failure, kind && *kind ? kind : "Failed", "%s", required_text(L, 3, "message"));
         reconcile->failure.retryable = optional_flag(L, 3, "retryable");
         reconcile->after = optional_number(L, 3, "after", 0);
+        reconcile->lasting = push_field(L, 3, "retryable") == LUA_TBOOLEAN && !lua_toboolean(L, -1);
     } else if (lua_isnil(L, 3) && (lua_isnil(L, 2) || lua_istable(L, 2))) {
         reconcile->after = optional_number(L, 2, "after", INFINITY);
     } else {
@@ -152,6 +178,7 @@ static const char *give_back(struct reconcile *reconcile, const char *error, con
     LOG(conflict ? LOG_DEBUG : LOG_ERROR, "reconcile failed", "controller", name, "object", key, "error",
         error ? error : failure->message, "traceback", traceback);
     METRIC(&ERRORS, !conflict, "controller", name);
+    METRIC(&LASTING, reconcile->lasting && !conflict, "controller", name);
     METRIC(&RAISED, error != NULL, "controller", name);
     queue_retry(reconcile->item, error ? 0 : reconcile->after);
     return conflict ? "requeue" : "error";
@@ -165,6 +192,7 @@ static void finish_reconcile(void *argument, const char *error, const char *trac
     METRIC(&RECONCILES, 1, "controller", controller->name, "result", give_back(reconcile, error, traceback));
     METRIC(&DURATION, clock_steady() - reconcile->started_at, "controller", controller->name);
     METRIC(&WORKERS, --controller->running, "controller", controller->name);
+    list_remove(&reconcile->link);
     wiring_release(reconcile->wiring);
     free(reconcile);
     free_if_unused(controller);
@@ -183,11 +211,25 @@ static void dispatch(void *argument)
         struct task_scope scope = {controller->name, queue_item_key(item), queue_item_asker(item),
                                    wiring->subscriptions, wiring->declaration->watch_count};
 
-        *reconcile = (struct reconcile){controller, wiring, item, clock_steady(), .after = INFINITY};
+        *reconcile = (struct reconcile){.controller = controller, wiring, item, clock_steady(), .after = INFINITY};
+        list_append(&controller->reconciles, &reconcile->link, reconcile);
         wiring->references++;
         METRIC(&WORKERS, ++controller->running, "controller", controller->name);
         task_start(wiring->declaration->vm, &scope, run_reconcile, finish_reconcile, reconcile);
     }
+}
+
+/* A counter that first shows as 1 has no increase for an alert to see. */
+static void open_series(const struct controller *controller)
+{
+    static const char *const results[] = {"success", "error", "requeue", "requeue_after"};
+    static const struct metric *const zeroes[] = {&WORKERS, &ERRORS, &LASTING, &RAISED};
+
+    METRIC(&MOST_WORKERS, controller->all->most_at_once, "controller", controller->name);
+    for (size_t i = 0; i < COUNT_OF(zeroes); i++)
+        METRIC(zeroes[i], 0, "controller", controller->name);
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        METRIC(&RECONCILES, 0, "controller", controller->name, "result", results[i]);
 }
 
 static struct controller *controller_named(struct controllers *controllers, const char *name)
@@ -198,10 +240,7 @@ static struct controller *controller_named(struct controllers *controllers, cons
         map_put(&controllers->by_name, name, controller = mem_zeroed(sizeof *controller));
         *controller =
             (struct controller){controllers, mem_string(name), .queue = queue_new(name, dispatch, controller)};
-        METRIC(&MOST_WORKERS, controllers->most_at_once, "controller", name);
-        METRIC(&WORKERS, 0, "controller", name);
-        METRIC(&ERRORS, 0, "controller", name);
-        METRIC(&RAISED, 0, "controller", name);
+        open_series(controller);
     }
     return controller;
 }
@@ -273,6 +312,12 @@ bool controllers_are_ready(const struct controllers *controllers)
             return false;
     }
     return controllers->by_name.count > 0;
+}
+
+void controllers_measure(const struct controllers *controllers)
+{
+    MAP_EACH (entry, &controllers->by_name)
+        measure_work(entry->value);
 }
 
 void controllers_free(struct controllers *controllers)
