@@ -1,5 +1,6 @@
 -- The one writer of a Deployment's status.
 local conditions = require("lib.conditions")
+local metrics = require("reconcile.deployment.metrics")
 local phases = require("reconcile.deployment.phases")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -151,6 +152,7 @@ function status.record(rt, deployment, progress)
     return nil, { kind = "OldSchema", retryable = true, message = "the CRD drops status fields: apply deploy/crds" }
   end
   announce(rt, deployment, written, progress)
+  metrics.record(rt, deployment, written)
   return written
 end
 
