@@ -63,18 +63,38 @@ needs.describe("cluster", "an attempt starts exactly once", function()
     return condition and condition.reason == "Running"
   end
 
+  -- The objects of each victim's namespace, in one request.
+  local function snapshot(kind, query)
+    local by_namespace = {}
+    for _, victim in ipairs(victims) do
+      by_namespace[victim.namespace] = {}
+    end
+    for _, object in ipairs(api.list(kind, nil, query)) do
+      table.insert(by_namespace[object.metadata.namespace] or {}, object)
+    end
+    return by_namespace
+  end
+
+  local function made_for(name, kind)
+    return snapshot(kind, "labelSelector=techzone.ibm.com/deployment=" .. name)
+  end
+
+  local function named(name)
+    return snapshot("Deployment", "fieldSelector=metadata.name=" .. name)
+  end
+
   -- Ends each run that is released, until every Deployment has chained or is held by the relay.
   local function drive(engine, name, finished)
     return eventually("each Deployment to chain or be held", function()
-      local held, is_busy = {}, nil
+      local held, deployments, runs, is_busy = {}, named(name), made_for(name, engine.kind), nil
       for _, write in ipairs(site.relay:stalls()) do
         held[write.path:match("victim%-%x+")] = write
       end
       for _, victim in ipairs(victims) do
-        local status = not held[victim.namespace] and victim:get(name).status
+        local status = not held[victim.namespace] and deployments[victim.namespace][1].status
         if status and not has_chained(status) then
           is_busy = victim.namespace .. ": " .. (status.message or "")
-          local run = status.run and not finished[victim] and api.get(engine.kind, status.run.name, victim.namespace)
+          local run = runs[victim.namespace][1]
           finished[victim] = finished[victim] or (run and is_released(run) and victim:finish(name))
         end
       end
@@ -90,14 +110,16 @@ needs.describe("cluster", "an attempt starts exactly once", function()
         created[collection] = (created[collection] or 0) + 1
       end
     end
+    local deployments, all_runs = named(name), made_for(name, engine.kind)
+    local children, their_runs = made_for(name, "Deployment"), made_for(name .. "-post-deploy", engine.child)
     for _, victim in ipairs(victims) do
-      local status, runs = victim:get(name).status, victim:owned(name, engine.kind)
+      local status, runs = deployments[victim.namespace][1].status, all_runs[victim.namespace]
       assert.equal("Succeeded", status.phase)
       assert.equal(1, #runs)
       assert.equal(finished[victim].metadata.uid, runs[1].metadata.uid)
       assert.equal(status.run.uid, runs[1].metadata.uid)
-      assert.equal(1, #victim:owned(name, "Deployment"))
-      assert.equal(1, #victim:owned(name .. "-post-deploy", engine.child))
+      assert.equal(1, #children[victim.namespace])
+      assert.equal(1, #their_runs[victim.namespace])
       -- One that was made, deleted and made again would count as one above.
       for _, plural in ipairs({ engine.prepares, engine.runs, "deployments" }) do
         assert.equal(1, created[victim.namespace .. "/" .. plural], plural)
@@ -135,10 +157,10 @@ needs.describe("cluster", "an attempt starts exactly once", function()
       site.relay:clear_faults()
 
       assert_every_write_was_hit(engine, held)
-      for _, victim in ipairs(victims) do
-        local run = victim:owned(name, engine.kind)[1]
-        if run and is_released(run) then
-          assert.equal(run.metadata.uid, victim:get(name).status.run.uid)
+      local deployments = named(name)
+      for namespace, runs in pairs(made_for(name, engine.kind)) do
+        if runs[1] and is_released(runs[1]) then -- only a run that status names may be at work
+          assert.equal(runs[1].metadata.uid, deployments[namespace][1].status.run.uid)
         end
       end
 

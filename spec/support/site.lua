@@ -326,18 +326,22 @@ function Site:clean()
   for _, standin in ipairs({ self.git, self.ibm, self.relay }) do
     standin:clear_faults()
   end
-  for _, namespace in ipairs(self.namespaces) do
-    eventually("the Deployments in " .. namespace .. " to go", function()
-      local left = api.list("Deployment", namespace)[1]
-      if left then
+  eventually("the Deployments to go", function()
+    local by_namespace, left = {}, nil
+    for _, deployment in ipairs(api.list("Deployment")) do
+      by_namespace[deployment.metadata.namespace] = deployment
+    end
+    for _, namespace in ipairs(self.namespaces) do
+      if by_namespace[namespace] then
+        left = by_namespace[namespace]
         api.delete("Deployment", nil, namespace)
-        if not (self.operator and self.operator:is_running()) then
-          self:start_operator()
-        end
       end
-      return not left, describe(self, left)
-    end, 60)
-  end
+    end
+    if left and not (self.operator and self.operator:is_running()) then
+      self:start_operator()
+    end
+    return not left, describe(self, left)
+  end, 60)
 end
 
 ---What all of the site's operators have logged.
