@@ -64,6 +64,9 @@ bool kube_fail_status(struct failure *failure, json_object *status);
 struct kube_list_request {
     struct kube_target target;
     const char *label_selector, *field_selector, *as_user; /* each may be NULL */
+    /* Only the page that `token` leads to (NULL: the first). `done` gets the next token in place of the version. */
+    bool one_page;
+    const char *token;
     /* Items have apiVersion and kind. With `first`, earlier pages are void: the list expired and began again. */
     void (*page)(void *argument, json_object *items, bool first);
     /* failure is NULL on success. The list may be freed from here, but not from `page`. */

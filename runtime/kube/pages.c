@@ -7,7 +7,7 @@
 struct kube_list {
     struct kube *kube;
     char *api_version, *kind, *namespace, *as_user, *query;
-    struct kube_list_request request; /* for its callbacks only */
+    struct kube_list_request request; /* not for its strings */
     struct kube_call *call;
     bool first;
     unsigned restarts;
@@ -58,7 +58,7 @@ static void on_page(void *argument)
     struct kube_reply *reply = kube_reply(list->call);
     const char *token = json_string_at(reply->object, "metadata.continue");
 
-    if (failure_is(&reply->failure, "Expired") && list->restarts++ < MOST_RESTARTS) {
+    if (failure_is(&reply->failure, "Expired") && !list->request.one_page && list->restarts++ < MOST_RESTARTS) {
         request_page(list, NULL);
         return;
     }
@@ -67,7 +67,9 @@ static void on_page(void *argument)
         return;
     }
     list->request.page(list->request.argument, json_at(reply->object, "items"), list->first);
-    if (token && *token)
+    if (list->request.one_page)
+        list->request.done(list->request.argument, NULL, token && *token ? token : NULL);
+    else if (token && *token)
         request_page(list, token);
     else
         list->request.done(list->request.argument, NULL, json_string_at(reply->object, "metadata.resourceVersion"));
@@ -88,7 +90,7 @@ struct kube_list *kube_list_start(struct kube *kube, const struct kube_list_requ
                                .as_user = mem_string(request->as_user),
                                .query = buffer_take(&query),
                                .request = *request};
-    request_page(list, NULL);
+    request_page(list, request->token);
     return list;
 }
 

@@ -275,6 +275,7 @@ static void push_functions(lua_State *L)
                                          {"get", kube_get},
                                          {"list", kube_list},
                                          {"logs", logs},
+                                         {"page", kube_page},
                                          {"patch", patch},
                                          {"resource", resource},
                                          {"status", write_status},

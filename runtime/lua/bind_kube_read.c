@@ -17,6 +17,8 @@ struct listing {
     struct task *task;
     json_object *keep;
     struct buffer lines;
+    bool one_page;
+    char *next_token;
     struct failure failure;
 };
 
@@ -27,6 +29,7 @@ static void drop_listing(void *argument)
     kube_list_free(listing->list);
     json_object_put(listing->keep);
     buffer_clear(&listing->lines);
+    free(listing->next_token);
     free(listing);
 }
 
@@ -45,11 +48,12 @@ static void on_page(void *argument, json_object *items, bool first)
     }
 }
 
-static void on_listed(void *argument, const struct failure *failure, const char *resource_version)
+static void on_listed(void *argument, const struct failure *failure, const char *mark)
 {
     struct listing *listing = argument;
 
-    (void)resource_version;
+    if (listing->one_page)
+        listing->next_token = mem_string(mark);
     if (failure)
         listing->failure = *failure;
     else if (listing->lines.overflowed)
@@ -82,15 +86,21 @@ static int listed(lua_State *L, int status, lua_KContext context)
         push_object_text(L, scratch, line, (size_t)(end - line));
         lua_rawseti(L, -2, ++count);
     }
-    return task_let_go(1);
+    if (!listing->next_token)
+        return task_let_go(1);
+    lua_pushnil(L);
+    lua_pushstring(L, listing->next_token);
+    return task_let_go(3);
 }
 
-int kube_list(lua_State *L)
+static int start_listing(lua_State *L, bool one_page, const char *token)
 {
     struct kube_list_request request = {.target = check_target(L, 1, false),
                                         .label_selector = optional_text(L, 1, "labelSelector"),
                                         .field_selector = optional_text(L, 1, "fieldSelector"),
                                         .as_user = impersonated_user(L),
+                                        .one_page = one_page,
+                                        .token = token,
                                         .page = on_page,
                                         .done = on_listed};
     json_object *keep = check_paths(L, 1, "keep");
@@ -99,6 +109,7 @@ int kube_list(lua_State *L)
     struct listing *listing = task_hold(task, mem_zeroed(sizeof *listing), drop_listing);
 
     *listing = (struct listing){.task = task, .keep = json_object_get(keep), .lines.limit = LARGEST_LIST};
+    listing->one_page = one_page;
     request.argument = listing;
     listing->list = kube_list_start(kube, &request);
     return task_wait(L, listed);
@@ -111,6 +122,16 @@ static const struct cached *entry_in(const struct watch *watch, const struct kub
 
     free(key);
     return entry;
+}
+
+int kube_list(lua_State *L)
+{
+    return start_listing(L, false, NULL);
+}
+
+int kube_page(lua_State *L)
+{
+    return start_listing(L, true, luaL_optstring(L, 2, NULL));
 }
 
 /* A watch that knows about the target, by preference one that has it. Another user's reads never come from there. */

@@ -14,5 +14,6 @@ int kube_send(lua_State *L, struct kube_request *request, lua_KFunction resumed)
 
 int kube_get(lua_State *L);
 int kube_list(lua_State *L);
+int kube_page(lua_State *L);
 int kube_cached(lua_State *L);
 int kube_cached_list(lua_State *L);

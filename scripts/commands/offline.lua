@@ -67,7 +67,7 @@ local function cluster(rt, objects, note)
     end
     return { plural = kind.kind:lower() .. "s", namespaced = true }
   end
-  kube.cached, kube.cached_list = kube.get, kube.list
+  kube.cached, kube.cached_list, kube.page = kube.get, kube.list, kube.list
   kube.as = function()
     return tables.merge(kube, {
       get = function(ref)

@@ -63,6 +63,15 @@ function kube.cached(ref) end
 ---@return Failure? failure
 function kube.list(query) end
 
+---Up to 100 objects, for a list too large for one reconcile. A token is good for a few minutes, in later reconciles too;
+---after that the failure is Expired.
+---@param query Query
+---@param token? string from the page before
+---@return Object[]? objects
+---@return Failure? failure
+---@return string? token unless this page is the last
+function kube.page(query, token) end
+
 ---Like `cached`. With a selector it is `list`.
 ---@param query Query
 ---@return Object[]? objects

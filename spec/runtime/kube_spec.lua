@@ -252,6 +252,19 @@ needs.describe("cluster", "rt.kube", function()
       assert.equal(4, #relay:requests())
     end)
 
+    it("gives one page and a token for the next, which can expire", function()
+      local query = space:watch(nil, "leaf")
+      for index = 1, 101 do
+        space:add(("leaf-%03d"):format(index), nil, "leaf")
+      end
+      local first, _, token = kube.page(query)
+      assert.same({ 100, "ConfigMap" }, { #first, first[1].kind })
+      relay:fault({ times = 1, status = 410 })
+      assert.equal("Expired", select(2, kube.page(query, token)).kind)
+      local last, _, more = kube.page(query, token)
+      assert.same({ 1, "leaf-101" }, { #last, last[1].metadata.name, more })
+    end)
+
     it("repeats a read whose reply was lost, but never a write", function()
       relay:drop_reply(1)
       fails_for_now("Unavailable", kube.create(object("once")))

@@ -9,6 +9,7 @@ local selectors = require("deployer.mock.selectors")
 ---@field allowed table<string, true>
 ---@field logs table<string, string>
 ---@field applied table<string, table> what each manager last applied to each object
+---@field pages table<string, Object[]> the rest of a list, by its token
 ---@field on_change? fun(old: Object?, new: Object?)
 ---@field private world World
 ---@field private objects table<string, Object>
@@ -32,7 +33,7 @@ end
 ---@return MockCluster
 function Cluster.new(world, bundled)
   local cluster = setmetatable(
-    { world = world, kinds = {}, objects = {}, allowed = {}, logs = {}, applied = {}, faults = {} },
+    { world = world, kinds = {}, objects = {}, allowed = {}, logs = {}, applied = {}, pages = {}, faults = {} },
     Cluster
   )
   cluster.schema = bundled("lib.schema")

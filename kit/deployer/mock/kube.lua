@@ -7,6 +7,7 @@ local waiting = require("deployer.mock.waiting")
 
 local kube = {}
 
+local PAGE_SIZE = 100
 local WRITES = { create = true, update = true, apply = true, patch = true, status = true, delete = true }
 
 ---@param ref any
@@ -55,11 +56,27 @@ local function save(cluster, old, new, options)
   return cluster:store(new, options.dry_run)
 end
 
----@type table<string, fun(cluster: MockCluster, ...): any, Failure?, string[]?>
+---@type table<string, fun(cluster: MockCluster, ...): any, Failure?, any>
 local VERBS = { get = Cluster.get }
 
 VERBS.list = function(cluster, query)
   return cluster:list(patches.merge(query, { name = rt.json.null }))
+end
+
+-- Like the API server's, the pages of one list show one moment.
+VERBS.page = function(cluster, query, token)
+  local rest, failure = token and cluster.pages[token], nil
+  if not token then
+    rest, failure = VERBS.list(cluster, query)
+  elseif not rest then
+    return Cluster.refuse("Expired", 410, "the continue token is too old")
+  end
+  if not rest or #rest <= PAGE_SIZE then
+    return rest and patches.copy(rest), failure
+  end
+  local later = table.move(rest, PAGE_SIZE + 1, #rest, 1, rt.json.array())
+  cluster.pages[tostring(later)] = later
+  return patches.copy(table.move(rest, 1, PAGE_SIZE, 1, rt.json.array())), nil, tostring(later)
 end
 
 VERBS.create = function(cluster, object, options)
@@ -154,7 +171,7 @@ local function primitive(world, verb, user)
   local cluster = world.cluster
   return function(target, ...)
     if verb ~= "logs" then
-      check_target(target, verb ~= "list" and verb ~= "resource" and verb ~= "create")
+      check_target(target, verb ~= "list" and verb ~= "page" and verb ~= "resource" and verb ~= "create")
     end
     waiting.check(world)
     local fault, lost = cluster:fault_for(verb, target.kind)
@@ -171,7 +188,7 @@ local function primitive(world, verb, user)
     if result and WRITES[verb] then
       table.insert(world.writes, { verb = verb, kind = target.kind, name = (target.metadata or target).name })
     end
-    for _, item in ipairs(verb == "list" and result or {}) do
+    for _, item in ipairs((verb == "list" or verb == "page") and result or {}) do
       kube.hide(item)
     end
     if fault or failure then
