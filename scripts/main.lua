@@ -4,5 +4,6 @@ local tables = require("lib.tables")
 
 return tables.concat({
   require("reconcile.deployment"),
+  require("reconcile.capacity"),
   require("reconcile.bootstrap.run_access"),
 }, hooks.controllers)
