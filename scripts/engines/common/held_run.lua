@@ -162,7 +162,8 @@ local function track(kind, rt, attempt)
   return not failure and running(run) or nil, failure
 end
 
----The Go operator's runs have other names and none of our labels.
+---The Go operator's runs have other names and none of our labels. It could start several, and where the file gave a
+---fixed name it followed whichever run had that name. So the one that status names wins, and else the newest.
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -173,7 +174,10 @@ local function find_inherited(kind, rt, attempt)
   local runs, failure = rt.kube.list(query)
   local named, found = text.given(tables.dig(attempt.deployment, "status", "pipelineRunName")), nil
   for _, run in ipairs(runs or {}) do
-    if owners.owns(attempt.deployment, run) and (not found or run.metadata.name == named) then
+    local is_newest = not found or run.metadata.creationTimestamp > found.metadata.creationTimestamp
+    if run.metadata.name == named then
+      return running(run)
+    elseif is_newest and owners.owns(attempt.deployment, run) then
       found = run
     end
   end
