@@ -34,11 +34,14 @@ Attempt.__index = Attempt
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param settings Settings
+---@param seen_before? boolean it had the finalizer already
 ---@return Attempt
-function Attempt.new(rt, deployment, settings)
+function Attempt.new(rt, deployment, settings, seen_before)
   local spec, status = deployment.spec or {}, deployment.status or {}
   -- The Go operator writes both of these into every spec that it touches.
   local marked = spec.ansible ~= nil and spec.postDeployment ~= nil and spec.postDeployment.ansible ~= nil
+  -- An edit can remove them. Then a finalizer with no status of ours is the only sign.
+  marked = marked or (seen_before == true and not status.attempt)
   return setmetatable({
     rt = rt,
     deployment = deployment,

@@ -50,11 +50,12 @@ local STEP_BY_PHASE = {
 ---@param rt Runtime
 ---@param versions Deployment[] as it was read; each version that is written is added
 ---@param current Settings
+---@param seen_before? boolean it had the finalizer already
 ---@return Failure?
-local function advance(rt, versions, current)
+local function advance(rt, versions, current, seen_before)
   local deployment = versions[#versions]
   local before = deployment.status or {}
-  local progress, failure = STEP_BY_PHASE[phases.of(before)](rt, Attempt.new(rt, deployment, current))
+  local progress, failure = STEP_BY_PHASE[phases.of(before)](rt, Attempt.new(rt, deployment, current, seen_before))
   if not progress then
     return failure
   end
@@ -117,12 +118,13 @@ end
 ---@return Failure? failure
 local function reconcile(rt, deployment)
   local current, failure = settings.read(rt)
+  local seen_before = tables.index_of(deployment.metadata.finalizers, FINALIZER) ~= nil
   if not current then
     return nil, failure
   elseif deployment.metadata.deletionTimestamp then
     failure = finalize(rt, deployment, current)
     return nil, not failures.is_absence(failure) and failure or nil
-  elseif not tables.index_of(deployment.metadata.finalizers, FINALIZER) then
+  elseif not seen_before then
     local guarded
     guarded, failure = set_finalizers(rt, deployment, tables.concat(deployment.metadata.finalizers, { FINALIZER }))
     if not guarded then
@@ -132,7 +134,7 @@ local function reconcile(rt, deployment)
   end
 
   local versions = { deployment }
-  failure = advance(rt, versions, current)
+  failure = advance(rt, versions, current, seen_before)
   deployment = versions[#versions]
   local out_of_date = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
   local banner_failure = not out_of_date and banner.show(rt, deployment, current) or nil

@@ -88,6 +88,10 @@ function status.next(rt, deployment, progress, now)
   new.conditions = new.conditions or rt.json.array()
   if progress.phase then
     move(rt, new, progress, now)
+  elseif new.phase == "Failed" and not tables.find(new.conditions, "type", "Stalled") then
+    -- The Go operator set none, and without it GitOps tools wait for ever.
+    local reason, message = text.given(new.failureCategory) or "Failed", presentable(rt, new.message) or ""
+    conditions.set(new.conditions, { type = "Stalled", status = "True", reason = reason, message = message }, now)
   end
   local chain = progress.chain
   if chain then
