@@ -86,7 +86,8 @@ static void wind_down(struct process *process)
     LOG(LOG_INFO, "stopping", NULL);
     controllers_set_active(process->controllers, false);
     timer_start(grace, GRACE_SECONDS);
-    while (!late && (tasks_are_running() || kube_is_recording(process->host.kube)))
+    /* Without the lease, a reconcile must not go on to call other services either. */
+    while (!late && !process->lost_lease && (tasks_are_running() || kube_is_recording(process->host.kube)))
         loop_turn();
     timer_free(grace);
     tasks_stop();

@@ -13,6 +13,7 @@
 #define RENEW_DEADLINE 10.0
 #define RENEW_PERIOD 2.0
 #define REQUEST_TIMEOUT 5.0
+#define RELEASE_TRIES 2
 
 static const struct metric LEADING = {
     "leader_election_master_status", "1 if this process holds the lease, else 0.", METRIC_GAUGE, {0}};
@@ -26,6 +27,8 @@ struct lease {
     json_object *seen; /* the Lease as last read or written */
     double seen_changing_at, sent_at;
     bool leading;
+    bool claimed; /* the Lease may name us, even if no reply has said so */
+    unsigned releases;
     struct kube_call *call;
     struct timer *next_round, *expiry;
 };
@@ -55,7 +58,7 @@ static void end_round(struct lease *lease)
     if (failed(failure) && failure->status != 409)
         LOG(LOG_WARN, "cannot read or write the lease", "lease", lease->name, "error", failure->message);
     /* A candidate looks more often than client-go does, so that a clean stop hands over within 3 s. */
-    timer_start(lease->next_round, lease->leading ? RENEW_PERIOD : random_between(1, 2));
+    timer_start(lease->next_round, lease->leading ? RENEW_PERIOD : random_between(0.5, 1));
 }
 
 static void observe(struct lease *lease, json_object *object)
@@ -86,8 +89,11 @@ static void stand_down(struct lease *lease)
 
 static void lose(void *argument)
 {
-    stand_down(argument);
-    set_leading(argument, false);
+    struct lease *lease = argument;
+
+    stand_down(lease);
+    lease->claimed = false;
+    set_leading(lease, false);
 }
 
 static void on_claimed(void *argument)
@@ -138,6 +144,15 @@ static bool is_held_by_another(const struct lease *lease)
            clock_steady() < lease->seen_changing_at + duration;
 }
 
+static void report_holder(const struct lease *lease, json_object *object)
+{
+    const char *holder = json_string_at(object, "spec.holderIdentity");
+
+    if (holder && *holder && !text_equal(holder, lease->identity) &&
+        !text_equal(holder, json_string_at(lease->seen, "spec.holderIdentity")))
+        LOG(LOG_INFO, "another process holds the lease", "lease", lease->name, "holder", holder);
+}
+
 static void on_read(void *argument)
 {
     struct lease *lease = argument;
@@ -147,8 +162,10 @@ static void on_read(void *argument)
         end_round(lease);
         return;
     }
+    report_holder(lease, reply->object);
     observe(lease, reply->object);
-    if (!is_held_by_another(lease))
+    lease->claimed = !is_held_by_another(lease);
+    if (lease->claimed)
         write_holder(lease, lease->identity, DURATION, on_claimed);
     else if (lease->leading)
         lose(lease);
@@ -185,9 +202,17 @@ struct lease *lease_new(struct kube *kube, const char *namespace, const char *na
     return lease;
 }
 
+static void on_read_to_release(void *argument);
+
 static void on_released(void *argument)
 {
-    ((struct lease *)argument)->leading = false;
+    struct lease *lease = argument;
+
+    /* A conflict is with our own last renewal, which may arrive after it was cancelled. */
+    if (kube_reply(lease->call)->failure.status == 409 && ++lease->releases < RELEASE_TRIES)
+        send_request(lease, "GET", NULL, on_read_to_release);
+    else
+        lease->claimed = false;
 }
 
 static void on_read_to_release(void *argument)
@@ -204,9 +229,9 @@ static void on_read_to_release(void *argument)
 void lease_release(struct lease *lease)
 {
     stand_down(lease);
-    if (lease->leading) /* a renewal may have been under way, so what was last seen can be stale */
+    if (lease->claimed) /* a renewal may have been under way, so what was last seen can be stale */
         send_request(lease, "GET", NULL, on_read_to_release);
-    while (lease->leading)
+    while (lease->claimed)
         loop_turn();
 }
 
