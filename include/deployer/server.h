@@ -19,4 +19,6 @@ struct server_options {
 struct server *server_new(const struct server_options *options, struct failure *failure);
 /* When every request has had its reply. */
 void server_free(struct server *server);
+/* The one that was chosen, where the address has port 0. */
+const char *server_port(const struct server *server);
 void server_reply(struct evhttp_request *request, int status, const char *text);

@@ -5,11 +5,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "deployer/log.h"
 #include "deployer/loop.h"
 #include "deployer/metrics.h"
 #include "deployer/review.h"
 #include "deployer/server.h"
 #include "deployer/text.h"
+
+#define CONTACT_TIMEOUT 5.0
 
 static const struct metric BUILD = {"itz_deployer_build_info", "Always 1, with the version.", METRIC_GAUGE, {0}};
 static const struct metric STARTED = {
@@ -23,18 +26,41 @@ struct endpoints {
     const struct controllers *controllers;
     char *certificate_file, *key_file;
     struct server *probes, *metrics;
+    struct kube_call *contact; /* under way */
+    bool cut_off;
     double processor_seconds; /* counted so far */
 };
+
+static void on_contact(void *argument)
+{
+    struct endpoints *endpoints = argument;
+    const struct failure *failure = &kube_reply(endpoints->contact)->failure;
+
+    endpoints->cut_off = failed(failure) && failure->status != 403 && failure->status != 429;
+    kube_call_free(endpoints->contact);
+    endpoints->contact = NULL;
+}
+
+/* A watch can be dead for a minute unnoticed, so each probe asks the API server. The next one gives the answer. */
+static bool is_ready(struct endpoints *endpoints)
+{
+    struct kube_request request = {"GET", .path = "/version", .timeout = CONTACT_TIMEOUT, .done = on_contact,
+                                   .argument = endpoints};
+
+    if (!endpoints->contact)
+        endpoints->contact = kube_start(endpoints->kube, &request);
+    return !endpoints->cut_off && controllers_are_ready(endpoints->controllers);
+}
 
 /* The loop itself answers, so a stalled loop fails the liveness probe. */
 static void serve_probe(void *argument, struct evhttp_request *request, const char *path, const char *bearer)
 {
-    const struct endpoints *endpoints = argument;
+    struct endpoints *endpoints = argument;
 
     (void)bearer;
     if (!text_equal(path, "/healthz") && !text_equal(path, "/readyz"))
         server_reply(request, 404, "not found\n");
-    else if (text_equal(path, "/readyz") && !controllers_are_ready(endpoints->controllers))
+    else if (text_equal(path, "/readyz") && !is_ready(endpoints))
         server_reply(request, 503, "waiting for the API server\n");
     else
         server_reply(request, 200, "ok\n");
@@ -85,9 +111,14 @@ static void serve_metrics(void *argument, struct evhttp_request *request, const 
         review_access(endpoints->kube, bearer, path, reply_with_metrics, request);
 }
 
-static bool open_server(struct server **server, const struct server_options *options, struct failure *failure)
+static bool open_server(struct server **server, const char *message, const struct server_options *options,
+                        struct failure *failure)
 {
-    return !options->address || text_equal(options->address, "0") || (*server = server_new(options, failure));
+    if (!options->address || text_equal(options->address, "0"))
+        return true;
+    if ((*server = server_new(options, failure)))
+        LOG(LOG_INFO, message, "port", server_port(*server));
+    return *server != NULL;
 }
 
 struct endpoints *endpoints_new(const struct flags *flags, struct kube *kube, const struct controllers *controllers,
@@ -105,7 +136,8 @@ struct endpoints *endpoints_new(const struct flags *flags, struct kube *kube, co
     struct server_options probes = {flags->probe_address, .handle = serve_probe, .argument = endpoints};
     struct server_options metrics = {flags->metrics_address, flags->metrics_secure, endpoints->certificate_file,
                                      endpoints->key_file,    serve_metrics,         endpoints};
-    if (open_server(&endpoints->probes, &probes, failure) && open_server(&endpoints->metrics, &metrics, failure))
+    if (open_server(&endpoints->probes, "serving probes", &probes, failure) &&
+        open_server(&endpoints->metrics, "serving metrics", &metrics, failure))
         return endpoints;
     endpoints_free(endpoints);
     return NULL;
@@ -115,6 +147,7 @@ void endpoints_free(struct endpoints *endpoints)
 {
     if (!endpoints)
         return;
+    kube_call_free(endpoints->contact);
     reviews_stop();
     server_free(endpoints->probes);
     server_free(endpoints->metrics);

@@ -21,6 +21,7 @@ struct server {
     struct server_options options;
     struct evhttp *http;
     SSL_CTX *tls;
+    char port[NI_MAXSERV];
 };
 
 static bool sign_own_certificate(SSL_CTX *tls)
@@ -121,6 +122,20 @@ static struct evconnlistener *listen_on(const char *address, struct failure *fai
     return listener;
 }
 
+static void note_port(struct server *server, struct evconnlistener *listener)
+{
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+
+    if (getsockname(evconnlistener_get_fd(listener), (struct sockaddr *)&address, &size) == 0)
+        getnameinfo((struct sockaddr *)&address, size, NULL, 0, server->port, sizeof server->port, NI_NUMERICSERV);
+}
+
+const char *server_port(const struct server *server)
+{
+    return server->port;
+}
+
 struct server *server_new(const struct server_options *options, struct failure *failure)
 {
     struct server *server = mem_zeroed(sizeof *server);
@@ -136,6 +151,7 @@ struct server *server_new(const struct server_options *options, struct failure *
         server_free(server);
         return NULL;
     }
+    note_port(server, listener);
     evhttp_bind_listener(server->http, listener);
     evhttp_set_timeout(server->http, TIMEOUT_SECONDS);
     evhttp_set_max_headers_size(server->http, LARGEST_HEADERS);
