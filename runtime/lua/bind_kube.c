@@ -265,22 +265,14 @@ static int as_service_account(lua_State *L);
 /* Replaces the user on top of the stack with the functions that act as that user. */
 static void push_functions(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"apply", apply},
-                                         {"as", as_service_account},
-                                         {"cached", kube_cached},
-                                         {"cached_list", kube_cached_list},
-                                         {"create", create},
-                                         {"delete", delete_object},
-                                         {"event", event},
-                                         {"get", kube_get},
-                                         {"list", kube_list},
-                                         {"logs", logs},
-                                         {"page", kube_page},
-                                         {"patch", patch},
-                                         {"resource", resource},
-                                         {"status", write_status},
-                                         {"update", update},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"apply", apply},        {"as", as_service_account},
+                                         {"cached", kube_cached}, {"cached_list", kube_cached_list},
+                                         {"create", create},      {"delete", delete_object},
+                                         {"event", event},        {"get", kube_get},
+                                         {"list", kube_list},     {"logs", logs},
+                                         {"page", kube_page},     {"patch", patch},
+                                         {"resource", resource},  {"status", write_status},
+                                         {"update", update},      {NULL, NULL}};
 
     luaL_newlibtable(L, functions);
     lua_insert(L, -2);

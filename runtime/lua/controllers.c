@@ -42,7 +42,7 @@ struct controller {
     struct controllers *all;
     char *name;
     struct queue *queue;
-    struct wiring *wiring; /* NULL once the policy no longer declares it */
+    struct wiring *wiring;  /* NULL once the policy no longer declares it */
     struct list reconciles; /* under way */
     unsigned running;
 };

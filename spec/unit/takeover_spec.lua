@@ -30,7 +30,8 @@ describe("taking over from the Go operator", function()
       apiVersion = kind == "Job" and "batch/v1" or "tekton.dev/v1",
       kind = kind,
       metadata = { name = name, ownerReferences = owned_by(owner) },
-      spec = kind == "Job" and { template = { spec = { restartPolicy = "Never" } } } or { pipelineRef = { name = "p" } },
+      spec = kind == "Job" and { template = { spec = { restartPolicy = "Never" } } }
+        or { pipelineRef = { name = "p" } },
       status = condition and { conditions = { condition } },
     })
   end

@@ -44,7 +44,8 @@ end
 ---@return Amounts? highest
 ---@return Failure? failure
 function peak.raise(rt, current)
-  local existing, failure = rt.kube.get({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = NAME })
+  local existing, failure =
+    rt.kube.get({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = NAME })
   if failure and failure.kind ~= "NotFound" then
     return nil, failure
   end
