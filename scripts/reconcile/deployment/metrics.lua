@@ -35,8 +35,8 @@ local repository_label, release_label = bounded(), bounded()
 ---@param before Deployment
 ---@param after Deployment
 function metrics.record(rt, before, after)
-  local phase = after.status.phase
-  if phase ~= phases.of(after.status) or phase == (before.status or {}).phase then
+  local phase = phases.of(after.status)
+  if phase ~= after.status.phase or phase == (before.status or {}).phase then
     return
   end
   local spec = after.spec or {}
