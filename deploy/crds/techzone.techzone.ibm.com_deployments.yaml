@@ -29,13 +29,191 @@ spec:
           description: Runs one release of a Git repository once, with Tekton, Ansible or another engine.
           type: object
           required: [spec]
+          # The Go operator's CRD let any text into its fields, and a stored value must never block a status write or
+          # the removal of a finalizer, even where the API server does not ratchet (before 1.30). So those fields have
+          # no rule of their own. Each is checked here on creation, the only write that has no status, and under `spec`
+          # when an edit changes it. scripts/lib/validation.lua repeats the rules for `render`.
+          x-kubernetes-validations:
+            - rule: >-
+                has(self.status) || has(self.spec.engine) && self.spec.engine != '' ||
+                has(self.spec.repoName) && self.spec.repoName != ''
+              fieldPath: .spec.repoName
+              message: is required unless engine is set
+            - rule: >-
+                has(self.status) || has(self.spec.engine) && self.spec.engine != '' ||
+                has(self.spec.release) && self.spec.release != ''
+              fieldPath: .spec.release
+              message: is required unless engine is set
+            - rule: >-
+                has(self.status) || !has(self.spec.postDeployment) ||
+                has(self.spec.postDeployment.engine) && self.spec.postDeployment.engine != '' ||
+                has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '' &&
+                has(self.spec.postDeployment.release) && self.spec.postDeployment.release != '' ||
+                (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') &&
+                (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') &&
+                (!has(self.spec.postDeployment.parameters) || self.spec.postDeployment.parameters == '') &&
+                (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.ansiblePlaybook) ||
+                self.spec.postDeployment.ansible.ansiblePlaybook == '') &&
+                !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
+              fieldPath: .spec.postDeployment
+              message: &incomplete needs repoName and release, or engine, or must be left out
+            - rule: >-
+                has(self.status) || !has(self.spec.repoName) || self.spec.repoName == '' ||
+                size(self.spec.repoName) <= 255 &&
+                !self.spec.repoName.matches(r'[^\w./-]|(^|/)\.{0,2}(/|$)')
+              fieldPath: .spec.repoName
+              message: &repoMessage must be a name or owner/name, of at most 255 letters, digits, dots, dashes and underscores
+            - rule: >-
+                has(self.status) || !has(self.spec.release) || self.spec.release == '' ||
+                size(self.spec.release) <= 255 &&
+                !self.spec.release.matches(r'[\x00- \x7f~^:?*[\\]|\.\.|@\{|(^|/)(\.|/|$)|\.(lock(/|$)|$)|^@$')
+              fieldPath: .spec.release
+              message: &refMessage must be a Git tag, branch, ref or commit id of at most 255 characters
+            - rule: >-
+                has(self.status) || !has(self.spec.parameters) ||
+                size(self.spec.parameters) <= 1024 &&
+                !self.spec.parameters.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+              fieldPath: .spec.parameters
+              message: &pathMessage must be a path in the repository of at most 1024 characters, with no .. step or control character
+            - rule: >-
+                has(self.status) || !has(self.spec.ansible) || !has(self.spec.ansible.ansiblePlaybook) ||
+                size(self.spec.ansible.ansiblePlaybook) <= 1024 &&
+                !self.spec.ansible.ansiblePlaybook.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+              fieldPath: .spec.ansible.ansiblePlaybook
+              message: *pathMessage
+            - rule: >-
+                has(self.status) || !has(self.spec.ansible) || !has(self.spec.ansible.requirements) ||
+                size(self.spec.ansible.requirements) <= 1024 &&
+                !self.spec.ansible.requirements.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+              fieldPath: .spec.ansible.requirements
+              message: *pathMessage
+            - rule: >-
+                has(self.status) || !has(self.spec.postDeployment) || !has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '' ||
+                size(self.spec.postDeployment.repoName) <= 255 &&
+                !self.spec.postDeployment.repoName.matches(r'[^\w./-]|(^|/)\.{0,2}(/|$)')
+              fieldPath: .spec.postDeployment.repoName
+              message: *repoMessage
+            - rule: >-
+                has(self.status) || !has(self.spec.postDeployment) || !has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '' ||
+                size(self.spec.postDeployment.release) <= 255 &&
+                !self.spec.postDeployment.release.matches(r'[\x00- \x7f~^:?*[\\]|\.\.|@\{|(^|/)(\.|/|$)|\.(lock(/|$)|$)|^@$')
+              fieldPath: .spec.postDeployment.release
+              message: *refMessage
+            - rule: >-
+                has(self.status) || !has(self.spec.postDeployment) || !has(self.spec.postDeployment.parameters) ||
+                size(self.spec.postDeployment.parameters) <= 1024 &&
+                !self.spec.postDeployment.parameters.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+              fieldPath: .spec.postDeployment.parameters
+              message: *pathMessage
+            - rule: >-
+                has(self.status) || !has(self.spec.postDeployment) || !has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.ansiblePlaybook) ||
+                size(self.spec.postDeployment.ansible.ansiblePlaybook) <= 1024 &&
+                !self.spec.postDeployment.ansible.ansiblePlaybook.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+              fieldPath: .spec.postDeployment.ansible.ansiblePlaybook
+              message: *pathMessage
+            - rule: >-
+                has(self.status) || !has(self.spec.postDeployment) || !has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.requirements) ||
+                size(self.spec.postDeployment.ansible.requirements) <= 1024 &&
+                !self.spec.postDeployment.ansible.requirements.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+              fieldPath: .spec.postDeployment.ansible.requirements
+              message: *pathMessage
           properties:
-            apiVersion: {type: string}
-            kind: {type: string}
+            apiVersion: {description: The group and version of this resource., type: string}
+            kind: {description: The kind of this resource., type: string}
             metadata: {type: object}
             spec:
               description: What to run.
               type: object
+              default: {} # the Go operator's CRD did not require one
+              x-kubernetes-validations:
+                - &oneEngine
+                  rule: >-
+                    has(self.engine) && self.engine != '' || !has(self.tekton) ||
+                    !has(self.tekton.pipeline) && !has(self.tekton.pipelineRun) ||
+                    !has(self.ansible) || !has(self.ansible.ansiblePlaybook) || self.ansible.ansiblePlaybook == ''
+                  message: selects more than one engine; set engine, or only one of tekton and ansible.ansiblePlaybook
+                - rule: >-
+                    (has(self.repoName) ? self.repoName : '') == (has(oldSelf.repoName) ? oldSelf.repoName : '')
+                  fieldPath: .repoName
+                  message: is immutable; create another Deployment
+                - rule: >-
+                    (has(self.release) ? self.release : '') == (has(oldSelf.release) ? oldSelf.release : '')
+                  fieldPath: .release
+                  message: is immutable; create another Deployment
+                - rule: >-
+                    has(self.engine) && self.engine != '' || !has(oldSelf.engine) || oldSelf.engine == '' ||
+                    has(self.repoName) && self.repoName != '' && has(self.release) && self.release != ''
+                  fieldPath: .engine
+                  message: is required unless repoName and release are set
+                - rule: >-
+                    !has(self.postDeployment) || has(oldSelf.postDeployment) && self.postDeployment == oldSelf.postDeployment ||
+                    has(self.postDeployment.engine) && self.postDeployment.engine != '' ||
+                    has(self.postDeployment.repoName) && self.postDeployment.repoName != '' &&
+                    has(self.postDeployment.release) && self.postDeployment.release != '' ||
+                    (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') &&
+                    (!has(self.postDeployment.release) || self.postDeployment.release == '') &&
+                    (!has(self.postDeployment.parameters) || self.postDeployment.parameters == '') &&
+                    (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.ansiblePlaybook) ||
+                    self.postDeployment.ansible.ansiblePlaybook == '') &&
+                    !has(self.postDeployment.tekton) && !has(self.postDeployment.values) && !has(self.postDeployment.valuesFrom)
+                  fieldPath: .postDeployment
+                  message: *incomplete
+                - rule: >-
+                    !has(self.parameters) ||
+                    has(oldSelf.parameters) &&
+                    self.parameters == oldSelf.parameters || size(self.parameters) <= 1024 &&
+                    !self.parameters.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                  fieldPath: .parameters
+                  message: *pathMessage
+                - rule: >-
+                    !has(self.ansible) || !has(self.ansible.ansiblePlaybook) ||
+                    has(oldSelf.ansible) && has(oldSelf.ansible.ansiblePlaybook) &&
+                    self.ansible.ansiblePlaybook == oldSelf.ansible.ansiblePlaybook || size(self.ansible.ansiblePlaybook) <= 1024 &&
+                    !self.ansible.ansiblePlaybook.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                  fieldPath: .ansible.ansiblePlaybook
+                  message: *pathMessage
+                - rule: >-
+                    !has(self.ansible) || !has(self.ansible.requirements) ||
+                    has(oldSelf.ansible) && has(oldSelf.ansible.requirements) &&
+                    self.ansible.requirements == oldSelf.ansible.requirements || size(self.ansible.requirements) <= 1024 &&
+                    !self.ansible.requirements.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                  fieldPath: .ansible.requirements
+                  message: *pathMessage
+                - rule: >-
+                    !has(self.postDeployment) || !has(self.postDeployment.repoName) || self.postDeployment.repoName == '' ||
+                    has(oldSelf.postDeployment) && has(oldSelf.postDeployment.repoName) &&
+                    self.postDeployment.repoName == oldSelf.postDeployment.repoName || size(self.postDeployment.repoName) <= 255 &&
+                    !self.postDeployment.repoName.matches(r'[^\w./-]|(^|/)\.{0,2}(/|$)')
+                  fieldPath: .postDeployment.repoName
+                  message: *repoMessage
+                - rule: >-
+                    !has(self.postDeployment) || !has(self.postDeployment.release) || self.postDeployment.release == '' ||
+                    has(oldSelf.postDeployment) && has(oldSelf.postDeployment.release) &&
+                    self.postDeployment.release == oldSelf.postDeployment.release || size(self.postDeployment.release) <= 255 &&
+                    !self.postDeployment.release.matches(r'[\x00- \x7f~^:?*[\\]|\.\.|@\{|(^|/)(\.|/|$)|\.(lock(/|$)|$)|^@$')
+                  fieldPath: .postDeployment.release
+                  message: *refMessage
+                - rule: >-
+                    !has(self.postDeployment) || !has(self.postDeployment.parameters) ||
+                    has(oldSelf.postDeployment) && has(oldSelf.postDeployment.parameters) &&
+                    self.postDeployment.parameters == oldSelf.postDeployment.parameters || size(self.postDeployment.parameters) <= 1024 &&
+                    !self.postDeployment.parameters.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                  fieldPath: .postDeployment.parameters
+                  message: *pathMessage
+                - rule: >-
+                    !has(self.postDeployment) || !has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.ansiblePlaybook) ||
+                    has(oldSelf.postDeployment) && has(oldSelf.postDeployment.ansible) && has(oldSelf.postDeployment.ansible.ansiblePlaybook) &&
+                    self.postDeployment.ansible.ansiblePlaybook == oldSelf.postDeployment.ansible.ansiblePlaybook || size(self.postDeployment.ansible.ansiblePlaybook) <= 1024 &&
+                    !self.postDeployment.ansible.ansiblePlaybook.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                  fieldPath: .postDeployment.ansible.ansiblePlaybook
+                  message: *pathMessage
+                - rule: >-
+                    !has(self.postDeployment) || !has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.requirements) ||
+                    has(oldSelf.postDeployment) && has(oldSelf.postDeployment.ansible) && has(oldSelf.postDeployment.ansible.requirements) &&
+                    self.postDeployment.ansible.requirements == oldSelf.postDeployment.ansible.requirements || size(self.postDeployment.ansible.requirements) <= 1024 &&
+                    !self.postDeployment.ansible.requirements.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                  fieldPath: .postDeployment.ansible.requirements
+                  message: *pathMessage
               properties:
                 repoName: &repoName
                   description: The repository <gitBaseURL>/<repoName>.git. It may be owner/name.
@@ -53,58 +231,85 @@ spec:
                 valuesFrom: &valuesFrom
                   description: Values from Secrets and ConfigMaps, read as the service account. They win over values.
                   type: array
+                  maxItems: 256
                   items:
                     type: object
                     required: [name]
+                    x-kubernetes-validations:
+                      - rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                        message: needs one of secretKeyRef and configMapKeyRef
                     properties:
                       name:
                         description: The name of the param or extra var.
                         type: string
+                        maxLength: 253
                       secretKeyRef:
                         description: A key of a Secret in the same namespace.
                         type: object
                         required: [name, key]
                         properties:
-                          name: {description: The Secret., type: string}
-                          key: {description: The key in it., type: string}
+                          name: {description: The Secret., type: string, maxLength: 253}
+                          key: {description: The key in it., type: string, maxLength: 253}
                           optional: {description: Go on without the value if it is missing., type: boolean}
                       configMapKeyRef:
                         description: A key of a ConfigMap in the same namespace.
                         type: object
                         required: [name, key]
                         properties:
-                          name: {description: The ConfigMap., type: string}
-                          key: {description: The key in it., type: string}
+                          name: {description: The ConfigMap., type: string, maxLength: 253}
+                          key: {description: The key in it., type: string, maxLength: 253}
                           optional: {description: Go on without the value if it is missing., type: boolean}
                 engine: &engine
                   description: Names the engine outright. By default a playbook selects ansible, and otherwise tekton runs.
                   type: string
+                  maxLength: 63
                 serviceAccountName: &serviceAccountName
                   description: The account that does the work. By default it is the one in the PipelineRun file, else pipeline.
                   type: string
+                  maxLength: 253
                 tekton: &tekton
                   description: Where the Tekton files are.
                   type: object
                   properties:
-                    pipeline: {description: Path of the file with the Pipeline and its Tasks (pipeline.yaml)., type: string}
-                    pipelineRun: {description: Path of the file with the PipelineRun (pipelinerun.yaml)., type: string}
+                    pipeline:
+                      description: Path of the file with the Pipeline and its Tasks (pipeline.yaml).
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations: &insideRepository
+                        - rule: >-
+                            !self.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
+                          message: *pathMessage
+                    pipelineRun:
+                      description: Path of the file with the PipelineRun (pipelinerun.yaml).
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations: *insideRepository
                 ansible: &ansible
                   description: The playbook to run. Paths start at the top of the repository.
                   type: object
                   properties:
                     ansiblePlaybook: {description: Path of the playbook. It selects the Ansible engine., type: string}
                     requirements: {description: Path of a Galaxy requirements file with roles and collections., type: string}
-                    inventory: {description: Path of an inventory file or folder., type: string}
-                    directory: {description: The folder to run in., type: string}
-                    image: {description: Another runner image than the setting ansibleRunnerImage., type: string}
+                    inventory:
+                      description: Path of an inventory file or folder.
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations: *insideRepository
+                    directory:
+                      description: The folder to run in.
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations: *insideRepository
+                    image: {description: Another runner image than the setting ansibleRunnerImage., type: string, maxLength: 512}
                     env:
                       description: Environment variables, as in a container.
                       type: array
+                      maxItems: 256
                       items:
                         type: object
                         required: [name]
                         properties:
-                          name: {description: The variable., type: string}
+                          name: {description: The variable., type: string, maxLength: 253}
                           value: {description: Its value., type: string}
                           valueFrom:
                             description: Where its value comes from, as in a container.
@@ -113,6 +318,7 @@ spec:
                     envFrom:
                       description: Secrets and ConfigMaps that fill the environment, as in a container.
                       type: array
+                      maxItems: 64
                       items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 podTemplate: &podTemplate
                   description: Where the run's pods go and what they may use.
@@ -129,6 +335,7 @@ spec:
                     tolerations:
                       description: Tolerations, as in a pod.
                       type: array
+                      maxItems: 64
                       items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                     affinity:
                       description: Affinity, as in a pod.
@@ -137,6 +344,7 @@ spec:
                 postDeployment:
                   description: What to run after a success, as the child Deployment <name>-post-deploy.
                   type: object
+                  x-kubernetes-validations: [*oneEngine]
                   properties:
                     repoName: *repoName
                     release: *release

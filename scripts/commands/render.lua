@@ -10,6 +10,7 @@ local offline = require("commands.offline")
 local schema = require("lib.schema")
 local settings = require("services.settings")
 local tables = require("lib.tables")
+local validation = require("lib.validation")
 
 local API_VERSION = require("reconcile.deployment").watch.apiVersion
 local STAND_IN_SETTINGS = { gitBaseURL = "https://git.example.com", ansibleRunnerImage = "ansible-runner" }
@@ -35,6 +36,9 @@ end
 ---@return Failure?
 local function validate(rt, deployment)
   local findings = schema.check(rt, schema.of_deployment(rt), deployment)
+  if not findings.problems[1] then
+    findings.problems = validation.problems(deployment.spec)
+  end
   for _, path in ipairs(findings.unknown) do
     table.insert(findings.problems, path .. " is not a field")
   end

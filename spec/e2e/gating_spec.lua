@@ -1,5 +1,6 @@
 local Site = require("spec.support.site")
 local api = require("spec.support.api")
+local crds = require("spec.support.crds")
 local eventually = require("spec.support.eventually")
 local json = require("spec.support.json")
 local needs = require("spec.support.needs")
@@ -115,9 +116,11 @@ needs.describe("cluster", "gating", function()
     lazy_setup(function()
       site.app:commit(FAULTY)
       site.app:tag("v1")
-      for index, case in ipairs(LASTING) do
-        site:deploy("lasting-" .. index, case[2])
-      end
+      crds.unchecked(function() -- what the CRD refuses may have been stored before it did
+        for index, case in ipairs(LASTING) do
+          site:deploy("lasting-" .. index, case[2])
+        end
+      end)
     end)
     lazy_teardown(function()
       site:clean()

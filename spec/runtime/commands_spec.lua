@@ -148,7 +148,7 @@ spec:
       "",
       { ["pipeline.yaml"] = "{apiVersion: tekton.dev/v1, kind: Task, metadata: {name: My Task}, spec: {}}" },
     },
-    ["leads out of the repository"] = { "parameters: ../x" },
+    ["spec.parameters must be a path in the repository"] = { "parameters: ../x" },
     ["pipelinerun.yaml has no PipelineRun"] = { "", { ["pipelinerun.yaml"] = "" } },
     ["spec.paramters is not a field"] = { "paramters: params.yaml" },
     ["spec.release must be of type string; put it in quotes"] = { "release: 1.10" },

@@ -39,6 +39,31 @@ function M.install(...)
   end
 end
 
+local function await_checks(in_force)
+  local probe = json.encode({
+    apiVersion = "techzone.techzone.ibm.com/v1alpha1",
+    kind = "Deployment",
+    metadata = { name = "probe", namespace = "default" },
+  })
+  eventually("the schema to change", function()
+    local result = kubectl.try({ "create", "--dry-run=server", "--validate=false", "--filename=-" }, { stdin = probe })
+    return in_force and result.stderr:find("is required") or not in_force and result.ok, result.stderr
+  end)
+end
+
+---Lets `store` create Deployments that our CRD would refuse, as the Go operator's did not.
+---@param store fun()
+function M.unchecked(store)
+  local lax = { type = "object", ["x-kubernetes-preserve-unknown-fields"] = true }
+  local patch = json.encode({ { op = "replace", path = "/spec/versions/0/schema/openAPIV3Schema", value = lax } })
+  kubectl.run({ "patch", "crd", "deployments.techzone.techzone.ibm.com", "--type=json", "--patch", patch })
+  await_checks(false)
+  local stored, problem = pcall(store)
+  install("deploy/crds")
+  await_checks(true)
+  assert(stored, problem)
+end
+
 ---Removes the kinds and all their objects.
 ---@param ... "tekton"|"openshift"|string
 function M.remove(...)
