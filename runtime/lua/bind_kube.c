@@ -125,9 +125,12 @@ static int send_write(lua_State *L, struct kube_request request, int body, int o
 /* (object, options?) */
 static int create(lua_State *L)
 {
+    lua_settop(L, 2);
     check_optional_table(L, 2);
     bool named = optional_text(L, 2, "subresource") != NULL;
-    return send_write(L, (struct kube_request){"POST", .target = check_target(L, 1, named)}, 1, 2, false);
+    struct kube_request request = {"POST", .target = check_target(L, 1, named)};
+    /* A subresource may take another kind than the object's own. */
+    return send_write(L, request, named && push_field(L, 2, "body") != LUA_TNIL ? lua_gettop(L) : 1, 2, false);
 }
 
 static int update(lua_State *L)

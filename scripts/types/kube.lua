@@ -29,6 +29,7 @@
 ---@field strict? boolean an unknown field is an error, not a warning
 ---@field manager? string the field manager (itz-deployer)
 ---@field subresource? string
+---@field body? table what `create` sends to a subresource in place of the object, such as a TokenRequest to `token`
 ---@field force? boolean `apply` takes fields from other managers
 ---@field strategic? boolean `patch` merges lists by their keys; built-in kinds only
 
@@ -78,7 +79,7 @@ function kube.page(query, token) end
 ---@return Failure? failure
 function kube.cached_list(query) end
 
----@param object Object
+---@param object Object|ObjectRef a reference will do with `body`
 ---@param options? WriteOptions
 ---@return Object? created
 ---@return Failure? failure
