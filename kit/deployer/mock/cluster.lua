@@ -8,8 +8,8 @@ local selectors = require("deployer.mock.selectors")
 ---@field kinds table[]
 ---@field allowed table<string, true>
 ---@field logs table<string, string>
----@field applied table<string, table> what each manager last applied to each object
 ---@field pages table<string, Object[]> the rest of a list, by its token
+---@field applied table<string, table<string, table>> for each object, what each manager last applied
 ---@field on_change? fun(old: Object?, new: Object?)
 ---@field private world World
 ---@field private objects table<string, Object>
@@ -131,6 +131,8 @@ function Cluster:get(ref)
     return nil, failure
   elseif kind.namespaced and not identity.namespace then
     return nil, { kind = "Invalid", retryable = false, message = ("a %s needs a namespace"):format(ref.kind) }
+  elseif identity.name:find("[/%%]") or identity.name:find("^%.?%.?$") then
+    return nil, { kind = "Invalid", retryable = false, message = ("%q cannot be a name"):format(identity.name) }
   elseif not object then
     return Cluster.refuse("NotFound", 404, ('%s "%s" not found'):format(kind.plural, identity.name))
   end
@@ -157,7 +159,7 @@ end
 function Cluster:remove(object)
   local key = self:key(object)
   local old = self.objects[key]
-  self.objects[key] = nil
+  self.objects[key], self.applied[key] = nil, nil
   if self.on_change then
     self.on_change(old, nil)
   end
@@ -189,7 +191,7 @@ end
 function Cluster:store(new, dry_run)
   local key, metadata, kind = self:key(new), new.metadata, assert(self:kind_of(new))
   local old = self.objects[key]
-  local failure, warnings = admission.admit(new, self.schema, kind == self.kinds[1] and self.own_rules or nil)
+  local failure, warnings = admission.admit(new, self.schema, kind == self.kinds[1] and self.own_rules or nil, old)
   if failure then
     return nil, failure
   elseif old and (metadata.resourceVersion or old.metadata.resourceVersion) ~= old.metadata.resourceVersion then

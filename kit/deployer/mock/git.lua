@@ -89,6 +89,8 @@ function git.new(world)
       local repository, fault = world.repositories[remote.url], world.cluster:fault_for(verb, "Git")
       if fault then
         return nil, fault
+      elseif not remote.url:find("^https?://") then
+        return refuse("Invalid", "the URL must start with https:// or http://")
       elseif not repository then
         return refuse("NotFound", "the Git host answered HTTP 404", 404)
       elseif repository.token and repository.token ~= rt.secret.reveal(remote.password or "") then

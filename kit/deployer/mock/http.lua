@@ -37,6 +37,9 @@ end
 ---@return table
 local function as_sent(request)
   assert(request.url, "url is missing")
+  for _, field in ipairs({ "timeout", "size_limit" }) do
+    assert(type(request[field] or 0) == "number", field .. " must be a number")
+  end
   local bodies = (request.body and 1 or 0) + (request.json ~= nil and 1 or 0) + (request.form and 1 or 0)
   assert(bodies <= 1, "a request has only one of body, json and form")
   local sent = { url = plain(request.url), headers = {}, timeout = request.timeout, ca = request.ca }
@@ -96,7 +99,7 @@ local function send(world, request)
         { kind = "Invalid", retryable = false, message = ("header %s has a line break or a bad name"):format(name) }
     end
   end
-  if not host then
+  if not host or sent.url:find("[%s%c]") then
     return nil, { kind = "Invalid", retryable = false, message = "the URL cannot be used" }
   end
   table.insert(world.requests, sent)
@@ -104,7 +107,7 @@ local function send(world, request)
     if sent.url:sub(1, #route.prefix) == route.prefix then
       local reply = type(route.reply) == "function" and route.reply(sent) or route.reply
       local response, failure = as_received(reply, host)
-      if response and #response.body > (request.size_limit or 4 * 1024 * 1024) then
+      if #(response or assert(failure).response).body > (request.size_limit or 4 * 1024 * 1024) then
         return nil, { kind = "TooLarge", retryable = false, message = "the reply is larger than the limit" }
       end
       return not reply.failure and response or nil, reply.failure or failure

@@ -62,6 +62,13 @@ spec: {pipelineRef: {name: install}}
 ]],
 }
 
+---The folder of the file that calls this, for `policy_dir`.
+---@return string
+function mock.here()
+  ---@diagnostic disable-next-line: undefined-global -- the kit runs outside the sandbox
+  return debug.getinfo(2, "S").source:match("^@(.*)/") or "."
+end
+
 ---@param options? MockOptions
 ---@return World
 function mock.new(options)
@@ -136,9 +143,9 @@ end
 ---@param ... any
 ---@return any ...
 function World:call(call, ...)
-  self.in_policy = true
+  self.in_policy, self.asked_at = true, self:tick()
   local results = table.pack(pcall(native.call, call, ...))
-  self.in_policy = false
+  self.in_policy, self.asked_at = false, nil
   if not results[1] then
     error(results[2], 0)
   end

@@ -79,7 +79,30 @@ VERBS.page = function(cluster, query, token)
   return patches.copy(table.move(rest, 1, PAGE_SIZE, 1, rt.json.array())), nil, tostring(later)
 end
 
+---The one subresource that the mock can create: a TokenRequest.
+---@param cluster MockCluster
+---@param ref table
+---@param options WriteOptions
+---@return table?, Failure?
+local function request_token(cluster, ref, options)
+  check_target(ref, true)
+  assert(ref.kind == "ServiceAccount" and options.subresource == "token", "the mock cannot create that subresource")
+  local account, failure = cluster:get(ref)
+  if not account then
+    return nil, failure
+  elseif not options.body then
+    return Cluster.refuse("BadRequest", 400, 'ServiceAccount in version "v1" cannot be handled as a TokenRequest')
+  end
+  local metadata = { namespace = account.metadata.namespace, name = account.metadata.name }
+  local status = { token = ("token-of-%s-in-%s"):format(metadata.name, metadata.namespace) }
+  local reply = { apiVersion = "authentication.k8s.io/v1", kind = "TokenRequest", metadata = metadata, status = status }
+  return patches.merge(options.body, reply)
+end
+
 VERBS.create = function(cluster, object, options)
+  if options and options.subresource then
+    return request_token(cluster, object, options)
+  end
   local new = patches.copy(object)
   new.metadata = new.metadata or {}
   new.metadata.name = new.metadata.name or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(new)):sub(1, 5)
@@ -92,6 +115,9 @@ VERBS.create = function(cluster, object, options)
     )
   elseif assert(failure).kind ~= "NotFound" then
     return nil, failure
+  elseif new.metadata.resourceVersion then
+    local message = "resourceVersion should not be set on objects to be created"
+    return nil, { kind = "Unavailable", status = 500, retryable = true, message = message }
   end
   return save(cluster, nil, new, options)
 end
@@ -129,16 +155,27 @@ VERBS.status = changing(function(_, object, status)
   return patches.copy({ metadata = object.metadata, status = status }), { subresource = "status" }
 end)
 
--- It removes what its manager has left out, but knows of no conflicts between managers.
+-- Only `apply` makes a manager own a field here, and a list is one field.
 VERBS.apply = function(cluster, object, options)
   local old, failure = cluster:get(object)
   if failure and failure.kind ~= "NotFound" then
     return nil, failure
   end
-  local key, wanted = ("%s %s"):format(cluster:key(object), options and options.manager), patches.copy(object)
-  local base = patches.merge(old or {}, patches.removals(old and cluster.applied[key] or {}, wanted))
-  local stored, refusal, warnings = save(cluster, old, patches.merge(base, wanted), options)
-  cluster.applied[key] = stored and not (options and options.dry_run) and wanted or cluster.applied[key]
+  options = options or {}
+  local key, manager, wanted = cluster:key(object), options.manager or "itz-deployer", patches.copy(object)
+  local applied = patches.copy(cluster.applied[key] or {})
+  local new = patches.merge(old or {}, patches.removals(applied[manager] or {}, wanted))
+  for other, theirs in pairs(applied) do
+    if other ~= manager then
+      if patches.cede(theirs, wanted) and not options.force then
+        return Cluster.refuse("Conflict", 409, ('Apply failed: conflict with "%s"'):format(other))
+      end
+      new = patches.merge(theirs, new) -- what both had applied stays
+    end
+  end
+  applied[manager] = wanted
+  local stored, refusal, warnings = save(cluster, old, patches.merge(new, wanted), options)
+  cluster.applied[key] = stored and not options.dry_run and applied or cluster.applied[key]
   return stored, refusal, warnings
 end
 

@@ -69,6 +69,22 @@ function patches.removals(before, after)
   return patch
 end
 
+---Takes out of `held` the fields to which `wanted` gives another value.
+---@param held table
+---@param wanted table
+---@return boolean any
+function patches.cede(held, wanted)
+  local any = false
+  for key, value in pairs(wanted) do
+    if is_map(value) and is_map(held[key]) then
+      any = patches.cede(held[key], value) or any
+    elseif held[key] ~= nil and json.encode(held[key]) ~= json.encode(value) then
+      held[key], any = nil, true
+    end
+  end
+  return any
+end
+
 ---@param root table
 ---@param pointer string
 ---@return any parent

@@ -48,10 +48,10 @@ local function run_fetch(world, fetch)
       or value
     return with(entry, { failure = { kind = "PolicyError", retryable = true, message = tostring(message) } })
   end
-  for _, field in pairs(value) do
-    if real.secret.is(field) then
+  for name, field in pairs(value) do
+    if type(name) == "string" and real.secret.is(field) then
       real.secret.wrap(field)
-    elseif type(field) ~= "string" then
+    elseif type(name) ~= "string" or type(field) ~= "string" then
       local message = "a cached value's fields must be strings or secrets, by name"
       return with(entry, { failure = { kind = "PolicyError", retryable = true, message = message } })
     end

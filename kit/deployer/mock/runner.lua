@@ -74,9 +74,9 @@ function Runner:call(controller, call, object)
   for name, primitive in pairs(world.rt) do
     rt[name] = primitive
   end
-  rt.kube, world.asked_at = controller.kube, world:tick()
+  rt.kube = controller.kube
   local succeeded, result, failure = pcall(world.call, world, call, rt, object)
-  world.asked_at, world.memory.in_callback = nil, nil
+  world.memory.in_callback = nil
   if not succeeded then
     table.insert(world.errors, result)
     assert(world.tolerate_errors, result)

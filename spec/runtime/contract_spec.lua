@@ -1,0 +1,598 @@
+-- Every case runs twice: against the mock kit, and against the real primitives with real servers.
+local Git = require("spec.support.standins.git")
+local Http = require("spec.support.standins.http")
+local cluster = require("spec.support.cluster")
+local crds = require("spec.support.crds")
+local files = require("spec.support.files")
+local host = require("host")
+local kubernetes = require("spec.runtime.kubernetes")
+local mock = require("deployer.mock")
+local needs = require("spec.support.needs")
+local support = require("spec.runtime.support")
+
+local ok, fails, fails_for_now, raises = support.ok, support.fails, support.fails_for_now, support.raises
+local json, secret, fresh_name = support.rt.json, support.rt.secret, kubernetes.fresh_name
+
+local TOKEN = "contract-t0ken"
+local TAGGED = { ["a.txt"] = "tagged\0", ["dir/b.txt"] = "b", ["dir/deep/c.txt"] = "c" }
+local BRANCHED = { ["a.txt"] = "branched" }
+
+---How to call each side's primitives, and how to arrange what lies behind them. Each `open_` returns what undoes it.
+local mocked, real = {}, {}
+
+function mocked.run(call)
+  return mocked.world:call(call, mocked.world.rt)
+end
+
+function mocked.skip(seconds)
+  mocked.world:advance(seconds)
+end
+
+function mocked.control(controller)
+  mocked.world.runner:adopt({ controller })
+end
+
+function mocked.await(what, check)
+  mocked.world:settle()
+  return assert(check(), what)
+end
+
+function mocked.open_kube()
+  mocked.namespace = "contract"
+  mocked.world:apply({ apiVersion = "v1", kind = "Namespace", metadata = { name = mocked.namespace } })
+end
+
+function mocked.allow(account)
+  mocked.world:allow(mocked.namespace, account)
+end
+
+function mocked.open_git()
+  mocked.remote =
+    { url = "https://git.example.test/repo.git", username = "x-oauth-basic", password = secret.wrap(TOKEN) }
+  local refs = { v1 = TAGGED, ["refs/heads/v1"] = BRANCHED, ["refs/heads/topic"] = BRANCHED }
+  mocked.world:repository(mocked.remote.url, refs, TOKEN)
+end
+
+function mocked.open_http()
+  mocked.url, mocked.dead_url = "http://echo.example.test", "http://dead.example.test"
+  mocked.world:route(mocked.url, function(request)
+    local status, size = request.url:match("/status/(%d+)"), request.url:match("/bytes/(%d+)")
+    local name, value = request.url:match("%?(.-)=(.*)")
+    return (
+      status
+      and { status = tonumber(status), body = ("status %s\n"):format(status), headers = name and { [name] = value } }
+    )
+      or (size and { body = ("x"):rep(size) })
+      or { json = { method = request.method, headers = request.headers, body = request.body or "" } }
+  end)
+end
+
+real.run, real.skip, real.await = host.run, host.skip, support.await
+
+function real.control(controller)
+  ok(host.control({ controller }))
+end
+
+function real.open_kube()
+  crds.install("deploy/crds")
+  real.space = kubernetes.space()
+  real.namespace = real.space.name
+  ok(host.connect(cluster.admin_kubeconfig()))
+  return function()
+    real.space:remove()
+  end
+end
+
+function real.allow(account)
+  real.space:grant(account)
+end
+
+function real.open_git()
+  local server = Git.start({ token = TOKEN })
+  local repository = server:repository("repo", TAGGED)
+  repository:branch("topic", BRANCHED)
+  repository:git("branch", "v1", "topic")
+  repository:tag("v1")
+  real.remote =
+    { url = repository.url, username = "x-oauth-basic", password = secret.wrap(TOKEN), ca = files.read(server.ca_file) }
+  return function()
+    host.reset()
+    server:stop()
+  end
+end
+
+function real.open_http()
+  local server, dead = Http.start({ tls = false }), Http.start({ tls = false })
+  dead:fault({ cut = "request" })
+  real.url, real.dead_url = server.url, dead.url
+  return function()
+    server:stop()
+    dead:stop()
+  end
+end
+
+---A primitive's functions, with each call as from a reconcile of its own.
+local function primitive(side, name)
+  return setmetatable({}, {
+    __index = function(_, verb)
+      return function(...)
+        local arguments = table.pack(...)
+        return side.run(function(rt)
+          return rt[name][verb](table.unpack(arguments, 1, arguments.n))
+        end)
+      end
+    end,
+  })
+end
+
+local function with(base, changes)
+  local copy = {}
+  for _, source in ipairs({ base, changes or {} }) do
+    for key, value in pairs(source) do
+      copy[key] = value
+    end
+  end
+  return copy
+end
+
+local CASES = {}
+
+function CASES.kube(side, kube)
+  local function object(fields, metadata)
+    metadata = with({ namespace = side.namespace, name = fresh_name() }, metadata)
+    return with({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata }, fields)
+  end
+  local function deployment(spec)
+    local fields = { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment" }
+    return object(with(fields, { spec = with({ repoName = "app", release = "v1" }, spec) }))
+  end
+  local function names(objects)
+    local found = {}
+    for index, item in ipairs(objects) do
+      found[index] = item.metadata.name
+    end
+    return found
+  end
+
+  it("creates an object once, and reads it back", function()
+    local wanted = object({ data = { a = "1" } })
+    assert.equal(404, fails("NotFound", kube.get(wanted)).status)
+    local created = ok(kube.create(wanted))
+    assert.same(created, kube.get(wanted))
+    assert.same({ a = "1" }, created.data)
+    for _, field in ipairs({ "uid", "resourceVersion", "creationTimestamp" }) do
+      assert.is_string(created.metadata[field])
+    end
+    assert.equal(409, fails("AlreadyExists", kube.create(wanted)).status)
+    local generated = object({ metadata = { namespace = side.namespace, generateName = "gen-" } })
+    assert.matches("^gen%-%w%w%w%w%w$", ok(kube.create(generated)).metadata.name)
+  end)
+
+  it("refuses what the API server does", function()
+    fails("NotFound", kube.create(object({}, { namespace = "no-such-namespace" })))
+    fails("Invalid", kube.create(object({}, { name = "Upper" })))
+    fails("Invalid", kube.create(object({}, { name = "a..b" })))
+    fails("Invalid", kube.create(object({}, { labels = { a = "b c" } })))
+    fails("Invalid", kube.create(object({}, { labels = { ["a b"] = "c" } })))
+    fails("Invalid", kube.create(object({ data = { ["a/b"] = "c" } })))
+    fails("BadRequest", kube.create(object({ data = { number = 1 } })))
+    fails("BadRequest", kube.create(object({}, { finalizers = {} })))
+    assert.is_nil(ok(kube.create(object({}, { finalizers = json.array() }))).metadata.finalizers)
+    fails("Invalid", kube.get({ apiVersion = "v1", kind = "ConfigMap", name = "no-namespace" }))
+    fails("Invalid", kube.get(object({}, { name = "a/b" })))
+    fails_for_now("NoSuchKind", kube.get(object({ apiVersion = "none.test/v1" })))
+    raises("kind is missing", kube.get, { apiVersion = "v1", name = "a" })
+  end)
+
+  it("refuses to create an object that was read, or to change an immutable one", function()
+    local created = ok(kube.create(object({ data = { a = "1" }, immutable = true })))
+    fails("Invalid", kube.patch(created, { data = { a = "2" } }))
+    ok(kube.patch(created, { metadata = { labels = { a = "b" } } }))
+    created.metadata.name = fresh_name()
+    assert.matches("resourceVersion should not be set", select(2, kube.create(created)).message)
+  end)
+
+  it("stores nothing in a dry run", function()
+    local wanted = object()
+    ok(kube.create(wanted, { dry_run = true }))
+    fails("NotFound", kube.get(wanted))
+  end)
+
+  it("updates only from the newest version, and makes none for no change", function()
+    local first = ok(kube.create(object({ data = { a = "1" } })))
+    assert.equal(first.metadata.resourceVersion, ok(kube.update(first)).metadata.resourceVersion)
+    assert.same({ b = "2" }, ok(kube.update(with(first, { data = { b = "2" } }))).data)
+    fails_for_now("Conflict", kube.update(first))
+    fails_for_now("Conflict", kube.patch(first, { metadata = { resourceVersion = first.metadata.resourceVersion } }))
+    fails("NotFound", kube.update(object()))
+  end)
+
+  it("takes merge patches and JSON patches", function()
+    local made = ok(kube.create(object({ data = { a = "1", b = "2" } })))
+    assert.same({ b = "2", c = "3" }, ok(kube.patch(made, { data = { a = json.null, c = "3" } })).data)
+    local remove = { op = "remove", path = "/data/c" }
+    assert.equal(
+      422,
+      fails("Invalid", kube.patch(made, { { op = "test", path = "/data/b", value = "9" }, remove })).status
+    )
+    assert.same({ b = "2" }, ok(kube.patch(made, { { op = "test", path = "/data/b", value = "2" }, remove })).data)
+    assert.is_nil(ok(kube.patch(made, { data = { b = json.null } })).data)
+    fails("NotFound", kube.patch(object(), { data = { a = "1" } }))
+  end)
+
+  it("applies: a manager drops only its own fields, and takes another's only by force", function()
+    local base = object()
+    ok(kube.apply(with(base, { data = { a = "1", b = "2" } })))
+    ok(kube.apply(with(base, { data = { theirs = "3" } }), { manager = "other" }))
+    assert.same({ a = "1", theirs = "3" }, ok(kube.apply(with(base, { data = { a = "1" } }))).data)
+    local taking = with(base, { data = { theirs = "4" } })
+    assert.equal("Conflict", select(2, kube.apply(taking)).kind)
+    assert.same({ theirs = "4" }, ok(kube.apply(taking, { force = true })).data)
+    assert.same({ theirs = "4" }, ok(kube.apply(base, { manager = "other" })).data)
+  end)
+
+  it("lists in order, by selectors, and with only the kept fields", function()
+    local group = fresh_name()
+    for name, tier in pairs({ b = "web", a = "db", c = false }) do
+      local labels = { group = group, tier = tier or nil }
+      ok(kube.create(object({ data = { x = "1", y = "2" } }, { name = "list-" .. name, labels = labels })))
+    end
+    local function list(selector, more)
+      local query = { apiVersion = "v1", kind = "ConfigMap", namespace = side.namespace }
+      return ok(kube.list(with(with(query, more), { labelSelector = "group=" .. group .. selector })))
+    end
+    assert.same({ "list-a", "list-b", "list-c" }, names(list("")))
+    assert.same({ "list-a", "list-c" }, names(list(",tier!=web")))
+    assert.same({ "list-a", "list-b" }, names(list(",tier in (web, db)")))
+    assert.same({ "list-c" }, names(list(",!tier")))
+    assert.same({ "list-b" }, names(list("", { fieldSelector = "metadata.name=list-b" })))
+    assert.equal("[]", json.encode(list(",tier=none")))
+    local page, _, token = kube.page({
+      apiVersion = "v1",
+      kind = "ConfigMap",
+      namespace = side.namespace,
+      labelSelector = "group=" .. group,
+    })
+    assert.same({ list("") }, { page, token })
+    local kept = list("", { keep = { "data.x" } })[1]
+    assert.same({ "v1", "ConfigMap", { x = "1" } }, { kept.apiVersion, kept.kind, kept.data })
+  end)
+
+  it("keeps status apart from the spec, and counts generations", function()
+    local made = ok(kube.create(with(deployment(), { status = { message = "ignored" } })))
+    assert.same({ "Pending", 1 }, { made.status.phase, made.metadata.generation })
+    assert.is_nil(made.status.message)
+    local written = ok(kube.status(made, { phase = "Running" }))
+    assert.same({ "Running", 1 }, { written.status.phase, written.metadata.generation })
+    fails_for_now("Conflict", kube.status(made, { phase = "Failed" }))
+    fails("Invalid", kube.status(written, { phase = 1 }))
+    raises("cannot hold a secret", kube.status, written, { message = secret.wrap(TOKEN) })
+    local edited = ok(kube.patch(made, { spec = { parameters = "p.yaml" }, status = { phase = "Failed" } }))
+    assert.same({ "Running", 2 }, { edited.status.phase, edited.metadata.generation })
+  end)
+
+  it("checks a Deployment against its schema, and keeps [] apart from {}", function()
+    fails("Invalid", kube.create(deployment({ release = 1 })))
+    fails("BadRequest", kube.create(deployment({ typo = "a" }), { strict = true }))
+    local made, _, warnings = kube.create(deployment({ typo = "a", values = { list = json.array(), map = {} } }))
+    assert.same({ 'unknown field "spec.typo"' }, warnings)
+    assert.is_nil(made.spec.typo)
+    assert.equal('{"list":[],"map":{}}', json.encode(made.spec.values))
+  end)
+
+  it("deletes only the object that was read, and after its finalizers", function()
+    local wanted = object({}, { finalizers = { "example.test/hold" } })
+    local first = ok(kube.create(wanted))
+    ok(kube.delete(first))
+    assert.is_string(ok(kube.get(first)).metadata.deletionTimestamp)
+    ok(kube.patch(first, { metadata = { finalizers = json.array() } }))
+    fails("NotFound", kube.delete(first))
+    local second = ok(kube.create(object({}, { name = first.metadata.name })))
+    fails_for_now("Conflict", kube.delete(first))
+    fails_for_now("Conflict", kube.delete(second, { resource_version = first.metadata.resourceVersion }))
+    ok(kube.delete(second))
+    fails("NotFound", kube.get(second))
+  end)
+
+  it("gives a Secret's values as secrets, in base64", function()
+    local made = ok(kube.create(object({ kind = "Secret", stringData = { key = secret.wrap("value") } })))
+    local listed = ok(kube.list({ apiVersion = "v1", kind = "Secret", namespace = side.namespace }))[1]
+    for _, read in ipairs({ made, ok(kube.get(made)), listed }) do
+      assert.is_true(secret.is(read.data.key))
+      assert.same({ "dmFsdWU=", "Opaque" }, { secret.reveal(read.data.key), read.type })
+    end
+  end)
+
+  it("requests a token for a service account", function()
+    local account = object({ kind = "ServiceAccount" })
+    local options = { subresource = "token", body = { spec = { audiences = { "vault" } } } }
+    fails("NotFound", kube.create(account, options))
+    ok(kube.create(account))
+    local reply = ok(kube.create(account, options))
+    assert.same({ "TokenRequest", { "vault" } }, { reply.kind, reply.spec.audiences })
+    assert.is_string(reply.status.token)
+    fails("BadRequest", kube.create(account, { subresource = "token" }))
+  end)
+
+  it("acts as an account with only its rights", function()
+    local made = ok(kube.create(object()))
+    local function get_as(account)
+      return side.run(function(rt)
+        return rt.kube.as(side.namespace, account).get(made)
+      end)
+    end
+    side.allow("reader")
+    assert.same(
+      made,
+      side.await("the right to read", function()
+        return get_as("reader")
+      end)
+    )
+    assert.equal(403, fails("Forbidden", get_as("nobody")).status)
+  end)
+
+  it("knows plurals and scopes", function()
+    for _, kind in ipairs(require("deployer.mock.kinds")) do
+      if not (kind.apiVersion:find("tekton") or kind.apiVersion:find("openshift")) then
+        assert.equal(kind.namespaced, ok(kube.resource(kind)).namespaced, kind.kind)
+      end
+    end
+    assert.same({ plural = "resourcequotas", namespaced = true }, kube.resource(object({ kind = "ResourceQuota" })))
+    fails_for_now("NoSuchKind", kube.resource(object({ kind = "Mouse" })))
+  end)
+
+  it("gives a controller, and its cache, only what its watch selects and keeps", function()
+    local group, seen, gone = fresh_name(), nil, nil
+    local outside = ok(kube.create(object()))
+    local inside = ok(kube.create(object({ data = { x = "1", y = "2" } }, { labels = { group = group } })))
+    side.control({
+      name = "contract",
+      watch = {
+        apiVersion = "v1",
+        kind = "ConfigMap",
+        namespace = side.namespace,
+        labelSelector = "group=" .. group,
+        keep = { "data.x" },
+      },
+      reconcile = function(rt, given)
+        seen = { given.data, rt.kube.cached(inside).data, select(2, rt.kube.cached(outside)).kind }
+      end,
+      gone = function(_, ref)
+        gone = ref
+      end,
+    })
+    side.await("a reconcile", function()
+      return seen
+    end)
+    assert.same({ { x = "1" }, { x = "1" }, "NotFound" }, seen)
+    ok(kube.patch(inside, { metadata = { labels = json.null } }))
+    side.await("it to be gone", function()
+      return gone
+    end)
+    assert.same(
+      { apiVersion = "v1", kind = "ConfigMap", namespace = side.namespace, name = inside.metadata.name },
+      gone
+    )
+  end)
+end
+
+function CASES.git(side, git)
+  local function commit(revision)
+    return ok(git.resolve(side.remote, revision)).commit
+  end
+
+  it("resolves tags before branches, full refs and commit ids", function()
+    assert.matches("^" .. ("%x"):rep(40) .. "$", commit("v1"))
+    assert.equal("refs/tags/v1", ok(git.resolve(side.remote, "v1")).ref)
+    assert.same({ commit = commit("refs/heads/v1"), ref = "refs/heads/topic" }, git.resolve(side.remote, "topic"))
+    assert.not_equal(commit("v1"), commit("topic"))
+    assert.same({ commit = commit("v1") }, git.resolve(side.remote, commit("v1")))
+    assert.equal(commit("v1"), commit(commit("v1"):sub(1, 10)))
+    fails("NoSuchRef", git.resolve(side.remote, "v9"))
+  end)
+
+  it("reads files and lists folders at a commit", function()
+    assert.equal("tagged\0", git.read(side.remote, commit("v1"), "a.txt"))
+    assert.equal("branched", git.read(side.remote, commit("topic"), "a.txt"))
+    assert.equal("b", git.read(side.remote, commit("v1"), "./dir/deep/../b.txt"))
+    assert.same({ ["a.txt"] = "file", dir = "folder" }, git.list(side.remote, commit("v1"), ""))
+    assert.same({ ["b.txt"] = "file", deep = "folder" }, git.list(side.remote, commit("v1"), "dir/"))
+  end)
+
+  it("says what is wrong with a path", function()
+    fails("NoSuchFile", git.read(side.remote, commit("v1"), "none"))
+    fails("NoSuchFile", git.list(side.remote, commit("v1"), "none"))
+    fails("NotAFile", git.read(side.remote, commit("v1"), "dir"))
+    fails("NotAFolder", git.list(side.remote, commit("v1"), "a.txt"))
+    fails("BadPath", git.read(side.remote, commit("v1"), "../a.txt"))
+  end)
+
+  it("reports a refused token, a missing repository and a URL that is not HTTP", function()
+    assert.equal(401, fails("Unauthorized", git.resolve(with(side.remote, { password = "wrong" }), "v1")).status)
+    local missing = with(side.remote, { url = side.remote.url:gsub("repo%.git$", "none.git") })
+    assert.equal(404, fails("NotFound", git.resolve(missing, "v1")).status)
+    fails("Invalid", git.resolve({ url = "repo.git" }, "v1"))
+    raises("url is missing", git.resolve, {}, "v1")
+  end)
+end
+
+function CASES.http(side, http)
+  local function request(path, fields)
+    return http.request(with({ url = side.url .. path }, fields))
+  end
+  local function echo(fields)
+    local seen = json.decode(ok(request("/echo", fields)).body)
+    return { seen.method, seen.body, seen.headers["content-type"] }, seen.headers
+  end
+
+  it("encodes each kind of body, with its secrets", function()
+    local token = secret.wrap("a b&c-t0ken")
+    assert.same({ "GET", "" }, (echo()))
+    assert.same(
+      { "POST", '{"a":[],"b":"a b&c-t0ken"}', "application/json" },
+      (echo({ json = { a = json.array(), b = token } }))
+    )
+    assert.same(
+      { "POST", "key=a%20b%26c-t0ken", "application/x-www-form-urlencoded" },
+      (echo({ form = { key = token } }))
+    )
+    local headers = { ["Content-Type"] = "text/plain", Authorization = "Bearer " .. token }
+    local sent, sent_headers = echo({ method = "PUT", body = "text", headers = headers })
+    assert.same({ "PUT", "text", "text/plain" }, sent)
+    assert.equal("Bearer a b&c-t0ken", sent_headers.authorization)
+  end)
+
+  it("turns each status into the same failure", function()
+    local lasting = { [302] = "Redirected", [400] = "Invalid", [401] = "Unauthorized", [403] = "Forbidden" }
+    lasting = with(
+      lasting,
+      { [404] = "NotFound", [409] = "Conflict", [410] = "Gone", [413] = "TooLarge", [501] = "Unavailable" }
+    )
+    local passing = { [408] = "Timeout", [429] = "TooManyRequests", [500] = "Unavailable", [503] = "Unavailable" }
+    for status, kind in pairs(with(lasting, passing)) do
+      local failure = (lasting[status] and fails or fails_for_now)(kind, request("/status/" .. status))
+      assert.same({ status, ("status %d\n"):format(status) }, { failure.status, failure.response.body })
+    end
+    assert.equal(7, fails_for_now("TooManyRequests", request("/status/429?Retry-After=7")).after)
+    assert.equal("yes", ok(request("/status/201?X-Made=yes")).headers["x-made"])
+  end)
+
+  it("limits the size of a reply", function()
+    assert.equal(100, #ok(request("/bytes/100", { size_limit = 100 })).body)
+    fails("TooLarge", request("/bytes/101", { size_limit = 100 }))
+    fails("TooLarge", request("/status/500", { size_limit = 3 }))
+  end)
+
+  it("reports a dead host, a bad request and misuse", function()
+    fails_for_now("Unavailable", http.request({ url = side.dead_url }))
+    fails("Invalid", request("/echo", { headers = { A = "b\r\nC: d" } }))
+    fails("Invalid", request("/a b"))
+    raises("url is missing", http.request, {})
+    raises("only one of", request, "/echo", { body = "a", json = {} })
+    raises("timeout must be a number", request, "/echo", { timeout = "5s" })
+  end)
+end
+
+function CASES.secret(side, secrets)
+  local key, fetches
+
+  local function fetch()
+    fetches = fetches + 1
+    return { token = secret.wrap("cached-t0ken-" .. fetches), user = "me" }, 1000
+  end
+
+  before_each(function()
+    key, fetches = fresh_name(), 0
+  end)
+
+  it("keeps a value until it expires, or a fresh one is wanted", function()
+    local value, _, left = secrets.cached(key, fetch)
+    assert.same({ "cached-t0ken-1", "me", true }, { secret.reveal(value.token), value.user, secret.is(value.token) })
+    assert.is_true(left > 700 and left <= 1000)
+    value.user = "changed"
+    side.skip(500)
+    assert.same({ "me", 1 }, { ok(secrets.cached(key, fetch)).user, fetches })
+    side.skip(501)
+    assert.equal("cached-t0ken-2", secret.reveal(ok(secrets.cached(key, fetch)).token))
+    assert.equal("cached-t0ken-3", secret.reveal(ok(secrets.cached(key, fetch, { fresh = true })).token))
+  end)
+
+  it("fetches once for one reconcile, however fresh it wants the value", function()
+    side.run(function(rt)
+      ok(rt.secret.cached(key, fetch, { fresh = true }))
+      ok(rt.secret.cached(key, fetch, { fresh = true }))
+    end)
+    assert.equal(1, fetches)
+  end)
+
+  it("passes on a failure's plain fields, and does not keep it", function()
+    local _, failure = secrets.cached(key, function()
+      return nil, { kind = "Down", message = "down", retryable = true, status = 503, response = {} }
+    end)
+    assert.same({ kind = "Down", message = "down", retryable = true, status = 503 }, failure)
+    assert.equal("me", ok(secrets.cached(key, fetch)).user)
+  end)
+
+  it("turns an error or nonsense into PolicyError", function()
+    for _, body in ipairs({
+      "error('oops')",
+      "return 'text', 5",
+      "return {}",
+      "return { a = {} }, 5",
+      "return { 'a' }, 5",
+    }) do
+      fails_for_now("PolicyError", secrets.cached(key, load(body)))
+    end
+  end)
+end
+
+function CASES.backoff(side, backoff)
+  local name, calls
+
+  local function failing(fields)
+    return function()
+      calls = calls + 1
+      return nil, with({ kind = "Down", message = "down", retryable = true }, fields)
+    end
+  end
+
+  before_each(function()
+    name, calls = fresh_name(), 0
+  end)
+
+  it("gives the same failure with no call until the wait is over", function()
+    local call = failing({ after = 100 })
+    for _ = 1, 2 do
+      local failure = fails_for_now("Down", backoff.retry(name, call))
+      assert.is_true(failure.after > 50 and failure.after <= 100.001)
+      assert.same({ false, 1 }, { failure.exhausted, calls })
+    end
+    side.skip(101)
+    assert.same({ "a", "b" }, { backoff.retry(name, load("return 'a', 'b'")) })
+  end)
+
+  it("holds back neither a lasting failure nor one in progress", function()
+    for _, fields in ipairs({ { retryable = false }, { kind = "InProgress" }, { retryable = false } }) do
+      assert.is_nil(select(2, backoff.retry(name, failing(fields))).after)
+    end
+    assert.equal(3, calls)
+  end)
+
+  it("gives up at the limit, and then starts again", function()
+    local call, options = failing({ after = 1000 }), { limit = 100 }
+    assert.is_true(select(2, backoff.retry(name, call, options)).after <= 100.001)
+    side.skip(101)
+    assert.is_true(select(2, backoff.retry(name, call, options)).exhausted)
+    assert.is_false(select(2, backoff.retry(name, call, options)).exhausted)
+    assert.is_true(select(2, backoff.retry(fresh_name(), call, { limit = 100, elapsed = 100 })).exhausted)
+  end)
+
+  it("has waits that grow to a ceiling", function()
+    for failures, middle in pairs({ [1] = 0.5, [3] = 1.125, [50] = 60 }) do
+      assert.near(middle, backoff.delay(failures), middle / 2)
+    end
+    raises("count from 1", backoff.delay, 0)
+  end)
+end
+
+for _, name in ipairs({ "kube", "git", "http", "secret", "backoff" }) do
+  for title, side in pairs({ mock = mocked, real = real }) do
+    needs.describe(side == real and name == "kube" and "cluster" or {}, ("the %s rt.%s"):format(title, name), function()
+      local restore_proxies, close
+
+      lazy_setup(function()
+        restore_proxies, mocked.world = support.without_proxies(), mock.new()
+        mocked.world.runner:adopt({}) -- no operator acts on either side
+        close = side["open_" .. name] and side["open_" .. name]()
+      end)
+      lazy_teardown(function()
+        if close then
+          close()
+        end
+        restore_proxies()
+      end)
+
+      CASES[name](side, primitive(side, name))
+    end)
+  end
+end
