@@ -4,22 +4,6 @@ local secrets = require("services.secrets")
 local settings = require("services.settings")
 local text = require("lib.text")
 
-local API_KEY = secrets.ref("kube-system", "ibm-secret")
-
----@param rt Runtime
----@return Secret? api_key
----@return Failure? failure
-local function read_api_key(rt)
-  local secret, failure = rt.kube.get(API_KEY)
-  local api_key = secrets.trimmed(rt, secrets.value(rt, secret, "apiKey"))
-  if api_key then
-    return api_key
-  end
-  failure = failure or { kind = "Invalid", retryable = false, message = "it has no key apiKey" }
-  failure.message = ("Secret %s/%s: %s"):format(API_KEY.namespace, API_KEY.name, failure.message)
-  return nil, failure
-end
-
 ---@param rt Runtime
 ---@param current Settings
 ---@param api_key Secret
@@ -50,7 +34,7 @@ return {
       return nil, settings.fault(rt, "secretsManagerURL and secretsManagerSecretID must both be set")
     end
     local roots, roots_failure = settings.roots(rt, current)
-    local api_key, key_failure = read_api_key(rt)
+    local api_key, key_failure = secrets.read(rt, "kube-system", "ibm-secret", "apiKey")
     if not (roots and api_key) then
       return nil, roots_failure or key_failure
     end

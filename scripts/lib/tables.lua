@@ -19,6 +19,18 @@ function tables.dig(value, ...)
   return value
 end
 
+---The table at a path of keys, with each missing step made on the way.
+---@param node table
+---@param ... string
+---@return table
+function tables.ensure(node, ...)
+  for _, key in ipairs({ ... }) do
+    node[key] = tables.dig(node, key) or {}
+    node = node[key]
+  end
+  return node
+end
+
 ---A deep copy in which an empty list stays a list.
 ---@generic T
 ---@param rt Runtime

@@ -37,4 +37,22 @@ function secrets.trimmed(rt, value)
   return plain and rt.secret.wrap(plain)
 end
 
+---One key of a Secret, trimmed, read with the operator's own rights.
+---@param rt Runtime
+---@param namespace string
+---@param name string
+---@param key string
+---@return Secret? value
+---@return Failure? failure
+function secrets.read(rt, namespace, name, key)
+  local secret, failure = rt.kube.get(secrets.ref(namespace, name))
+  local value = secrets.trimmed(rt, secrets.value(rt, secret, key))
+  if value then
+    return value
+  end
+  failure = failure or { kind = "Invalid", retryable = false, message = "it has no key " .. key }
+  failure.message = ("Secret %s/%s: %s"):format(namespace, name, failure.message)
+  return nil, failure
+end
+
 return secrets

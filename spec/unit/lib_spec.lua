@@ -15,6 +15,14 @@ describe("lib.duration", function()
   end)
 end)
 
+describe("lib.tables.ensure", function()
+  it("makes the steps that are missing or null, and keeps the others", function()
+    local object = { a = { kept = 1, b = rt.json.null } }
+    world.require("lib.tables").ensure(object, "a", "b", "c").d = 2
+    assert.same({ a = { kept = 1, b = { c = { d = 2 } } } }, object)
+  end)
+end)
+
 describe("lib.names.fit", function()
   local fit = world.require("lib.names").fit
 
