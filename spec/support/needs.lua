@@ -3,12 +3,13 @@ local busted = require("busted")
 
 local M = {}
 
----@alias spec.Need "cluster"|"node"|"shared"
+---@alias spec.Need "cluster"|"node"|"shared"|"vault"
 
 local NEEDS = {
   cluster = { variable = "DEPLOYER_CLUSTER", reason = "no cluster; run under tools/with-cluster" },
   node = { variable = "DEPLOYER_NODE", reason = "no node to run pods on" },
   shared = { variable = "DEPLOYER_SHARED", reason = "DEPLOYER_SHARED is not set" },
+  vault = { program = "vault", reason = "vault is not on PATH" },
 }
 
 local function is_set(variable)
@@ -16,12 +17,19 @@ local function is_set(variable)
   return value ~= "" and value ~= "0"
 end
 
+local function is_present(need)
+  if need.program then
+    return os.execute(("command -v %s >/dev/null"):format(need.program))
+  end
+  return is_set(need.variable)
+end
+
 ---@param needs spec.Need|spec.Need[]
 ---@return string? reason nil if all are present
 function M.missing(needs)
   for _, name in ipairs(type(needs) == "table" and needs or { needs }) do
     local need = NEEDS[name] or error("unknown need: " .. tostring(name), 2)
-    if not is_set(need.variable) then
+    if not is_present(need) then
       return need.reason
     end
   end

@@ -39,6 +39,13 @@ function M.start(argv, options)
   return self
 end
 
+---A loopback address with a port that was free a moment ago, for a server that cannot report its own.
+---@return string
+function M.free_address()
+  local probe = "import socket; s = socket.socket(); s.bind(('127.0.0.1', 0)); print(s.getsockname()[1])"
+  return "127.0.0.1:" .. shell.run({ "python3", "-c", probe })
+end
+
 ---@return integer? status nil while it runs; 128 + N after signal N
 function Process:status()
   return tonumber(files.read(self.status_file) or "")
