@@ -5,6 +5,7 @@ local shell = require("spec.support.shell")
 
 ---@class spec.OperatorOptions
 ---@field namespace? string where its settings are
+---@field binary? string default: `$DEPLOYER_BINARY`
 ---@field flags? string[] they come last, so they win
 ---@field env? table<string, string|false>
 ---@field kubeconfig? string default: the administrator's
@@ -30,10 +31,11 @@ function Operator.start(options)
   for name, value in pairs(options.env or {}) do
     env[name] = value
   end
-  local argv = shell.words(
-    { Operator.binary(), "--health-probe-bind-address=0", options.namespace and "--namespace=" .. options.namespace },
-    options.flags or {}
-  )
+  local argv = shell.words({
+    options.binary or Operator.binary(),
+    "--health-probe-bind-address=0",
+    options.namespace and "--namespace=" .. options.namespace,
+  }, options.flags or {})
   local started = process.start(argv, { env = env })
   started:wait_for_log("\n")
   return setmetatable({ process = started, pid = started.pid }, Operator)
