@@ -124,8 +124,17 @@ bool declarations_read(struct list *declarations, struct vm *vm, struct failure 
     return false;
 }
 
+/* A VM may outlive its declarations, as the mock kit's does. */
+static void forget(const struct declaration *declaration, int reference)
+{
+    if (reference > 0)
+        luaL_unref(vm_state(declaration->vm), LUA_REGISTRYINDEX, reference);
+}
+
 void declaration_free(struct declaration *declaration)
 {
+    forget(declaration, declaration->reconcile);
+    forget(declaration, declaration->gone);
     for (size_t i = 0; i < declaration->watch_count; i++) {
         struct watch_spec *spec = &declaration->watches[i].spec;
         const char *strings[] = {spec->api_version, spec->kind,           spec->namespace,
@@ -134,9 +143,10 @@ void declaration_free(struct declaration *declaration)
         for (size_t j = 0; j < COUNT_OF(strings); j++)
             free((char *)strings[j]);
         json_object_put(spec->keep);
+        forget(declaration, declaration->watches[i].function);
     }
     list_remove(&declaration->link);
-    vm_release(declaration->vm); /* the references go with it */
+    vm_release(declaration->vm);
     free(declaration->watches);
     free(declaration->name);
     free(declaration);

@@ -134,6 +134,14 @@ describe("policy that runs away", function()
   end)
 end)
 
+it("a mock world that is no longer used takes no memory", function()
+  local worlds = setmetatable({}, { __mode = "k" })
+  worlds[mock.new().require("main")[1].reconcile] = true
+  mock.new()
+  collectgarbage()
+  assert.is_nil(next(worlds))
+end)
+
 describe("the bounded string functions", function()
   it("allow linear work on a large text", function()
     local body = [[
