@@ -16,6 +16,8 @@
 
 static const struct backoff_curve RETRY = {.first = 0.8, .factor = 2, .longest = 15, .least = 1, .most = 2};
 static const struct backoff_curve LOOK_AGAIN = {.first = 0.8, .factor = 2, .longest = 5, .least = 1, .most = 2};
+/* Its longest wait stays below QUIET_TO_FORGIVE. */
+static const struct backoff_curve ASK_AGAIN = {.first = 0.8, .factor = 2, .longest = 50, .least = 1, .most = 1.5};
 
 struct watch {
     struct kube *kube;
@@ -106,7 +108,8 @@ static void look_again_now(void *argument)
 static void retry_later(struct watch *watch, struct failure failure)
 {
     bool absent = failure_is(&failure, "NoSuchKind"), expired = failure_is(&failure, "Expired");
-    bool listing = watch->list != NULL;
+    bool listing = watch->list != NULL, forbidden = failure_is(&failure, "Forbidden");
+    const struct backoff_curve *curve = absent ? &LOOK_AGAIN : forbidden ? &ASK_AGAIN : &RETRY;
 
     if (!(failure.status == 429 || (failure.retryable && !failure.status && !absent)))
         mem_replace(&watch->resource_version, NULL); /* only a lost connection or a 429 may resume */
@@ -115,14 +118,17 @@ static void retry_later(struct watch *watch, struct failure failure)
         watch->failures = 0;
     watch->failed_at = clock_steady();
     watch->failures++;
-    timer_start(watch->delay,
-                expired && watch->failures == 1 ? 0 : backoff_wait(absent ? &LOOK_AGAIN : &RETRY, watch->failures));
+    timer_start(watch->delay, expired && watch->failures == 1 ? 0 : backoff_wait(curve, watch->failures));
+    if (forbidden) { /* said once, since an install may withhold the rights for what it does not use */
+        LOG(watch->state == WATCH_FORBIDDEN ? LOG_DEBUG : LOG_WARN, "a watch is forbidden, and starts once it is allowed",
+            "kind", watch->spec.kind, "error", failure.message);
+        set_state(watch, WATCH_FORBIDDEN);
+        return;
+    }
     if (!absent) {
         LOG(expired ? LOG_DEBUG : LOG_WARN, "a watch failed and will be retried", "kind", watch->spec.kind, "error",
             failure.message);
-        if (failure_is(&failure, "Forbidden"))
-            set_state(watch, WATCH_FORBIDDEN);
-        else if (listing)
+        if (listing)
             set_state(watch, WATCH_FAILING);
         return;
     }
