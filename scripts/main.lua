@@ -6,4 +6,8 @@ return tables.concat({
   require("reconcile.deployment"),
   require("reconcile.capacity"),
   require("reconcile.bootstrap.run_access"),
+  require("reconcile.bootstrap.role_binding"),
+  require("reconcile.bootstrap.argocd"),
+  require("reconcile.bootstrap.tasks"),
+  require("reconcile.bootstrap.manifests"),
 }, hooks.controllers)

@@ -62,6 +62,39 @@ end
 
 ---@param rt Runtime
 ---@param current Settings
+---@param source { url: string, revision: string, title: string, anonymous: boolean? } `anonymous` sends no token
+---@return Release? release
+---@return Failure? failure
+function Release.at(rt, current, source)
+  local roots, failure = settings.roots(rt, current)
+  if not roots then
+    return nil, failure
+  end
+  local url, title = source.url, source.title
+
+  for _, fresh in ipairs({ false, true }) do -- a refused token may have been rotated
+    local credential, token_failure = {}, nil ---@type Credential?, Failure?
+    if not source.anonymous then
+      credential, token_failure = credentials.get(rt, current, fresh)
+    end
+    if not credential then
+      return nil, token_failure
+    end
+    local remote = { url = url, username = credential.username, password = credential.token, ca = text.given(roots) }
+    local found
+    found, failure = rt.git.resolve(remote, source.revision)
+    if found then
+      local release = { rt = rt, remote = remote, commit = found.commit, credential = credential, title = title }
+      return setmetatable(release, Release), nil
+    elseif source.anonymous or not is_refusal(failure) then
+      break
+    end
+  end
+  return nil, explain(assert(failure), title)
+end
+
+---@param rt Runtime
+---@param current Settings
 ---@param spec DeploymentSpec
 ---@return Release? release
 ---@return Failure? failure
@@ -70,28 +103,8 @@ function Release.open(rt, current, spec)
   if not url then
     return nil, failure
   end
-  local roots, roots_failure = settings.roots(rt, current)
-  if not roots then
-    return nil, roots_failure
-  end
   local title = ("%s at %s"):format(spec.repoName, spec.release)
-
-  for _, fresh in ipairs({ false, true }) do -- a refused token may have been rotated
-    local credential, token_failure = credentials.get(rt, current, fresh)
-    if not credential then
-      return nil, token_failure
-    end
-    local remote = { url = url, username = credential.username, password = credential.token, ca = text.given(roots) }
-    local found
-    found, failure = rt.git.resolve(remote, spec.release)
-    if found then
-      local release = { rt = rt, remote = remote, commit = found.commit, credential = credential, title = title }
-      return setmetatable(release, Release), nil
-    elseif not is_refusal(failure) then
-      break
-    end
-  end
-  return nil, explain(assert(failure), title)
+  return Release.at(rt, current, { url = url, revision = spec.release, title = title })
 end
 
 ---@private

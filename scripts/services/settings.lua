@@ -26,6 +26,7 @@ local text = require("lib.text")
 ---@field pipelineClusterRole? string
 ---@field argoCDRepoURL? string
 ---@field taskSync? "argocd"|"direct"|"off"
+---@field taskWait number seconds
 ---@field banners "each"|"off"
 
 local settings = {}
@@ -104,6 +105,7 @@ local KEYS = {
   { "pipelineClusterRole", TYPES.text },
   { "argoCDRepoURL", TYPES.url },
   { "taskSync", one_of("argocd", "direct", "off") },
+  { "taskWait", TYPES.duration, default = 900 },
   { "banners", one_of("each", "off"), default = "each" },
 }
 

@@ -16,7 +16,8 @@ local text = require("lib.text")
 ---@field hold { field: string, value: any } the field of the spec that keeps the run from starting
 ---@field name fun(rt: Runtime, attempt: Attempt): string
 ---@field objects fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what to create, with the run last
----@field check? fun(rt: Runtime, run: Object): Failure? whether the cluster has what the run needs
+---@field check? fun(rt: Runtime, run: Object, attempt: Attempt, objects: Object[]): Failure? whether the cluster has what the run needs
+---@field watches? Watch[] of what `check` waits for
 ---@field outcome fun(run: Object): Observation? nothing while it runs
 ---@field diagnose? fun(rt: Runtime, attempt: Attempt, run: Object): Observation?, Failure? more about a failed run
 
@@ -100,7 +101,7 @@ end
 ---@return Failure? failure
 local function start(kind, rt, attempt)
   local objects, failure = build(kind, rt, attempt)
-  failure = failure or attempt:grant_access() or (kind.check and kind.check(rt, assert(objects)[#objects]))
+  failure = failure or attempt:grant_access() or (kind.check and kind.check(rt, assert(objects)[#objects], attempt, objects))
   local created
   for _, object in ipairs(objects or {}) do
     if failure then
@@ -206,6 +207,7 @@ function held_run.engine(kind)
         keep = tables.concat(kind.keep, { "spec." .. kind.hold.field }),
         wake = "owner",
       },
+      table.unpack(kind.watches or {}),
     },
     objects = function(rt, attempt)
       return build(kind, rt, attempt)

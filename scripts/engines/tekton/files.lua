@@ -168,4 +168,6 @@ function files.read(rt, attempt, release)
   return content
 end
 
+files.parse = parse
+
 return files

@@ -7,6 +7,7 @@ local link = require("engines.tekton.link")
 local names = require("lib.names")
 local params = require("engines.tekton.params")
 local tables = require("lib.tables")
+local task_gate = require("reconcile.bootstrap.task_gate")
 
 local PIPELINE_RUN = { apiVersion = "tekton.dev/v1", kind = "PipelineRun" }
 
@@ -84,6 +85,8 @@ return tables.merge(
       return names.fit(rt, attempt.name, suffix, 63)
     end,
     objects = objects,
+    check = task_gate.check,
+    watches = task_gate.watches,
     outcome = diagnose.outcome,
     diagnose = diagnose.run,
   }),

@@ -1,0 +1,179 @@
+-- taskSync: argocd. Keeps the instance, then the repository's Secret and the Application for the shared Tasks.
+local credentials = require("credentials")
+local failures = require("lib.failures")
+local instance = require("reconcile.bootstrap.argocd_instance")
+local objects = require("reconcile.bootstrap.objects")
+local parts = require("reconcile.bootstrap.parts")
+local settings = require("services.settings")
+local tables = require("lib.tables")
+local task_sync = require("reconcile.bootstrap.task_sync")
+
+local NAMESPACE = task_sync.ARGO_NAMESPACE
+local INSTANCE = {
+  apiVersion = "argoproj.io/v1beta1",
+  kind = "ArgoCD",
+  namespace = NAMESPACE,
+  name = "openshift-gitops",
+  keep = { "spec", "status.phase" },
+  wake = "all",
+}
+local SECRET = { apiVersion = "v1", kind = "Secret", namespace = NAMESPACE, name = "ibm-connection-auth", wake = "all" }
+local LOOK_AGAIN = 15 -- no watch tells of the namespace
+
+---@param tally Tally
+---@param what string
+local function wait_for(tally, what)
+  tally:fail(failures.waiting("waiting for " .. what, LOOK_AGAIN))
+end
+
+---@param rt Runtime
+---@param tally Tally
+---@param exists boolean
+---@return Object?
+local function keep_own_instance(rt, tally, exists)
+  local routes, failure = rt.kube.resource({ apiVersion = "route.openshift.io/v1", kind = "Route" })
+  if not routes and not failures.is_absence(failure) then
+    return tally:fail(failure)
+  end
+  local wanted = objects.named_by(INSTANCE, { spec = instance.spec(routes ~= nil) })
+  if exists then
+    return objects.keep(rt, tally, wanted)
+  end
+  local created -- not by apply, which would take over an instance that OpenShift has just made
+  created, failure = rt.kube.create(objects.mark(rt, tally.part, wanted))
+  if failure and failure.kind == "NotFound" then
+    return wait_for(tally, "the namespace " .. NAMESPACE)
+  elseif failure and failure.kind == "AlreadyExists" then
+    return tally:fail(tables.merge(failure, { kind = "Conflict", retryable = true }))
+  end
+  return objects.count(tally, wanted, created, failure)
+end
+
+---@param rt Runtime
+---@param tally Tally
+---@return Object? instance
+local function keep_instance(rt, tally)
+  local existing, failure = rt.kube.cached(INSTANCE)
+  if failure and failure.kind == "NoSuchKind" then
+    return wait_for(tally, "OpenShift GitOps or the Argo CD operator to be installed")
+  elseif failure and failure.kind ~= "NotFound" then
+    return tally:fail(failures.explain(failure, "cannot read the Argo CD instance", "ConfigError"))
+  elseif not existing or objects.is_ours(tally.part, existing) then
+    return keep_own_instance(rt, tally, existing ~= nil)
+  end
+  local patch = { spec = instance.resources(existing.spec) }
+  if not objects.contains(rt, existing, patch) then
+    objects.count(tally, existing, rt.kube.patch(existing, patch))
+  end
+  return existing
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param tally Tally
+---@return boolean usable Argo CD has credentials, or needs none
+local function keep_secret(rt, current, tally)
+  local existing, credential, failure = rt.kube.cached(SECRET), {}, nil
+  if task_sync.may_send_token(current) then
+    credential, failure, tally.after = credentials.get(rt, current)
+  end
+  if not credential then
+    tally:fail(failure)
+    return existing ~= nil
+  elseif not credential.token then
+    objects.remove(rt, tally, existing)
+    return true
+  end
+  local secret = objects.named_by(SECRET, {
+    metadata = { labels = { ["argocd.argoproj.io/secret-type"] = "repository" } },
+    type = existing and existing.type or "kubernetes.io/basic-auth", -- it cannot be changed
+    data = {
+      url = rt.hash.base64(assert(current.argoCDRepoURL)),
+      username = rt.hash.base64(credential.username),
+      password = rt.hash.base64(credential.token),
+    },
+  })
+  return (objects.keep(rt, tally, secret) or existing) ~= nil
+end
+
+---@param current Settings
+---@return Object
+local function application_for(current)
+  return objects.named_by(task_sync.APPLICATION, {
+    spec = {
+      project = "default",
+      destination = { server = "https://kubernetes.default.svc", namespace = task_sync.destination(current) },
+      source = {
+        repoURL = current.argoCDRepoURL,
+        targetRevision = task_sync.BRANCH,
+        path = task_sync.FOLDER,
+        directory = { recurse = true, exclude = "{**/*/catalog-info.yaml,**/*/tests/**}" },
+      },
+      syncPolicy = {
+        automated = { prune = true, selfHeal = true },
+        syncOptions = { "CreateNamespace=true" },
+        retry = { limit = 10, backoff = { duration = "10s", factor = 2, maxDuration = "3m" } },
+      },
+    },
+  })
+end
+
+---@param tally Tally
+---@param application Object
+local function judge(tally, application)
+  local status, title = application.status or {}, objects.title(application)
+  local sync, health = tables.dig(status, "sync", "status"), tables.dig(status, "health", "status")
+  if sync == "Synced" and health == "Healthy" then
+    return
+  end
+  local phase = tables.dig(status, "operationState", "phase")
+  local problem = (phase == "Failed" or phase == "Error") and (status.operationState.message or phase)
+  for _, condition in ipairs(status.conditions or {}) do
+    problem = problem or (condition.type:find("Error$") and condition.message)
+  end
+  if problem then
+    return tally:fail(failures.config(("%s: %s"):format(title, problem)))
+  end
+  wait_for(tally, ("%s to be Synced and Healthy; it is %s and %s"):format(title, sync or "Unknown", health or "Unknown"))
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param tally Tally
+local function bring_up(rt, current, tally)
+  local argo = keep_instance(rt, tally)
+  if not argo then
+    return
+  elseif tables.dig(argo, "status", "phase") ~= "Available" then
+    wait_for(tally, objects.title(argo) .. " to be Available")
+    if not task_sync.application(rt) then -- one that is there follows the token through an outage
+      return
+    end
+  end
+  local application = keep_secret(rt, current, tally) and objects.keep(rt, tally, application_for(current))
+  if application then
+    judge(tally, application)
+  end
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param tally Tally
+local function keep(rt, current, tally)
+  local mode, failure = task_sync.mode(rt, current)
+  if mode == "argocd" then
+    bring_up(rt, current, tally)
+  elseif mode == "direct" then -- or Argo CD and the operator would undo each other's writes
+    objects.withdraw(rt, tally, task_sync.APPLICATION)
+    objects.withdraw(rt, tally, SECRET)
+  elseif current.taskSync ~= "direct" then
+    tally:fail(failure)
+  end
+end
+
+return parts.controller({
+  name = "argocd",
+  watch = settings.watch,
+  watches = { INSTANCE, SECRET, task_sync.APPLICATION },
+  keep = keep,
+})

@@ -1,0 +1,145 @@
+-- The Tekton objects on the branch of the shared Tasks. A commit is read once, for all namespaces.
+local Release = require("services.release")
+local failures = require("lib.failures")
+local files = require("engines.tekton.files")
+local objects = require("reconcile.bootstrap.objects")
+local tables = require("lib.tables")
+local task_sync = require("reconcile.bootstrap.task_sync")
+
+---@class Catalog
+---@field url string
+---@field commit string
+---@field by_title table<string, Object> such as "Task ibm-pak"
+---@field broken table<string, true> the paths that could not be read
+---@field problems Failure[]
+
+local catalog = {}
+
+catalog.PART = "tasks"
+catalog.POLL = 60
+catalog.SOURCE = "techzone.ibm.com/source"
+
+local ENDINGS = tables.set("yaml yml json")
+
+---@type Catalog?
+local latest
+---@type { at: number, settings: string?, failure: Failure? }?
+local last_look
+local looks_begun, latest_look = 0, 0 -- so that a slow look does not put an older commit back
+
+---@param release Release
+---@param folder string
+---@param found string[]
+---@return Failure?
+local function find_files(release, folder, found)
+  local entries, failure = release:list(folder, "argoCDRepoURL")
+  for _, name in ipairs(tables.sorted_keys(entries or {})) do
+    local path = folder .. "/" .. name
+    if entries and entries[name] == "folder" then
+      failure = failure or (name ~= "tests" and find_files(release, path, found) or nil)
+    elseif name ~= "catalog-info.yaml" and ENDINGS[name:match("%.(%a+)$") or ""] then
+      found[#found + 1] = path
+    end
+  end
+  return failure
+end
+
+---@param rt Runtime
+---@param release Release
+---@param path string
+---@return Object[]? objects
+---@return Failure? failure
+local function read_file(rt, release, path)
+  local content, failure = release:read(path, "argoCDRepoURL")
+  if not content then
+    return nil, failure
+  end
+  local no_attempt = { titles = {}, warn = function() end }
+  local survived, found, parse_failure = pcall(files.parse, rt, no_attempt, path, content)
+  if not survived then -- on a shape that nothing expects
+    return nil, failures.config(("%s: %s"):format(path, found))
+  end
+  return found, parse_failure
+end
+
+---@param rt Runtime
+---@param into Catalog
+---@param path string
+---@param object Object
+local function add(rt, into, path, object)
+  if object.kind == "PipelineRun" then
+    return table.insert(into.problems, failures.config(path .. ": its PipelineRun is not created"))
+  end
+  local title = objects.title(object)
+  local other = tables.dig(into.by_title[title], "metadata", "annotations", catalog.SOURCE)
+  if other then
+    table.insert(into.problems, failures.config(("%s: %s takes the place of the one in %s"):format(path, title, other)))
+  end
+  object.apiVersion = object.kind == "StepAction" and "tekton.dev/v1beta1" or object.apiVersion
+  object.metadata.annotations[catalog.SOURCE] = path
+  into.by_title[title] = objects.mark(rt, catalog.PART, object)
+end
+
+---@param rt Runtime
+---@param release Release
+---@return Catalog? catalog
+---@return Failure? failure
+local function read_commit(rt, release)
+  local read = { url = release.remote.url, commit = release.commit, by_title = {}, broken = {}, problems = {} }
+  local paths = {}
+  local failure = find_files(release, task_sync.FOLDER, paths)
+  if failure then
+    return nil, failure
+  end
+  for _, path in ipairs(paths) do
+    local found, file_failure = read_file(rt, release, path)
+    if file_failure and file_failure.category ~= "ConfigError" then -- Git's fault, not the file's
+      return nil, file_failure
+    end
+    read.broken[path], read.problems[#read.problems + 1] = file_failure and true, file_failure
+    for _, object in ipairs(found or {}) do
+      add(rt, read, path, object)
+    end
+  end
+  return read
+end
+
+---@param rt Runtime
+---@param current Settings
+---@return Failure?
+local function refresh(rt, current)
+  looks_begun = looks_begun + 1
+  local url, number = assert(current.argoCDRepoURL), looks_begun
+  local release, failure = Release.at(rt, current, {
+    url = url,
+    revision = "refs/heads/" .. task_sync.BRANCH,
+    title = ("the shared Tasks at %s"):format(task_sync.BRANCH),
+    anonymous = not task_sync.may_send_token(current),
+  })
+  if release and not (latest and latest.url == url and latest.commit == release.commit) then
+    local read
+    read, failure = read_commit(rt, release)
+    if read and number > latest_look then
+      latest, latest_look = read, number
+    end
+  end
+  return failure
+end
+
+---With a failure, the catalog is the last one that could be read, if any.
+---@param rt Runtime
+---@param current Settings
+---@param fresh? boolean look at the branch now, not only once the last look is old
+---@return Catalog? catalog
+---@return Failure? failure
+---@return number seconds until the next look is due
+function catalog.read(rt, current, fresh)
+  local look, now = last_look, rt.time.now()
+  if fresh or not look or look.settings ~= current.version or now >= look.at + catalog.POLL then
+    look = { at = now, settings = current.version, failure = refresh(rt, current) }
+    last_look = not (look.failure and look.failure.retryable) and look or nil
+  end
+  return latest and latest.url == current.argoCDRepoURL and latest or nil, look.failure, look.at + catalog.POLL - now
+end
+
+return catalog

@@ -1,0 +1,86 @@
+-- What the settings say about the shared Tasks: who applies them, from where, and to where.
+local objects = require("reconcile.bootstrap.objects")
+local parts = require("reconcile.bootstrap.parts")
+local run_access = require("services.run_access")
+local text = require("lib.text")
+
+local task_sync = {}
+
+task_sync.BRANCH = "main"
+task_sync.FOLDER = "tasks"
+task_sync.ARGO_NAMESPACE = "openshift-gitops"
+task_sync.WAITING = "WaitingForTask"
+
+---@type Watch
+task_sync.APPLICATION = {
+  apiVersion = "argoproj.io/v1alpha1",
+  kind = "Application",
+  namespace = task_sync.ARGO_NAMESPACE,
+  name = "deployer-tekton-tasks",
+  keep = {
+    "spec",
+    "status.conditions",
+    "status.health.status",
+    "status.operationState.message",
+    "status.operationState.phase",
+    "status.resources",
+    "status.sync.status",
+  },
+  wake = "all",
+}
+
+---@param rt Runtime
+---@return Object? application
+---@return Failure? failure none if it is absent, or hidden from the operator
+function task_sync.application(rt)
+  local application, failure = rt.kube.cached(task_sync.APPLICATION --[[@as ObjectRef]])
+  return application, objects.unless_unused(failure)
+end
+
+---@param rt Runtime
+---@param current Settings
+---@return "argocd"|"direct"|"off"|nil mode
+---@return Failure? failure
+function task_sync.mode(rt, current)
+  local is_wanted = current.taskSync or text.given(text.trim(current.raw.argoCDRepoURL or ""))
+  if current.taskSync == "off" or not is_wanted then
+    return "off"
+  elseif current.problem or not current.argoCDRepoURL then
+    return nil, parts.bad_settings(rt, current.problem or "taskSync needs argoCDRepoURL")
+  elseif current.taskSync then
+    return current.taskSync
+  end
+  local application, failure = task_sync.application(rt)
+  if failure then
+    return nil, failure
+  end
+  return application and "argocd" or "direct"
+end
+
+---@param url string
+---@return string
+local function server_of(url)
+  local server = url:lower():match("^https?://[^/]+")
+  return server:match("^(https://.*):443$") or server:match("^(http://.*):80$") or server
+end
+
+---The token is for the server of gitBaseURL, and no other gets to see it.
+---@param current Settings
+---@return boolean
+function task_sync.may_send_token(current)
+  return not current.gitBaseURL or server_of(current.gitBaseURL) == server_of(current.argoCDRepoURL)
+end
+
+---The one namespace that the Application fills.
+---@param current Settings
+---@return string
+function task_sync.destination(current)
+  for _, name in ipairs(run_access.covers(current, "default") and {} or current.pipelineNamespaces) do
+    if not name:find("[*?]") then
+      return name
+    end
+  end
+  return "default"
+end
+
+return task_sync
