@@ -120,8 +120,8 @@ static void retry_later(struct watch *watch, struct failure failure)
     watch->failures++;
     timer_start(watch->delay, expired && watch->failures == 1 ? 0 : backoff_wait(curve, watch->failures));
     if (forbidden) { /* said once, since an install may withhold the rights for what it does not use */
-        LOG(watch->state == WATCH_FORBIDDEN ? LOG_DEBUG : LOG_WARN, "a watch is forbidden, and starts once it is allowed",
-            "kind", watch->spec.kind, "error", failure.message);
+        LOG(watch->state == WATCH_FORBIDDEN ? LOG_DEBUG : LOG_WARN,
+            "a watch is forbidden, and starts once it is allowed", "kind", watch->spec.kind, "error", failure.message);
         set_state(watch, WATCH_FORBIDDEN);
         return;
     }

@@ -6,6 +6,10 @@ local shell = require("spec.support.shell")
 local M = {}
 
 local GROUP_OF = {
+  application = "argoproj.io/v1alpha1",
+  argocd = "argoproj.io/v1beta1",
+  clusterrole = "rbac.authorization.k8s.io/v1",
+  clusterrolebinding = "rbac.authorization.k8s.io/v1",
   configmap = "v1",
   consolenotification = "console.openshift.io/v1",
   deployment = "techzone.techzone.ibm.com/v1alpha1",

@@ -368,6 +368,7 @@ function Site:stop(options)
   end
   for _, namespace in ipairs(self.namespaces) do -- or the next site's operator would have to
     api.delete("Secret", "github-ibm-pat", namespace)
+    api.delete("Pipeline", "itz-deployer-smoke-test", namespace)
   end
   assert(cleaned, problem)
   local log, unwanted = self:log(), { Site.API_KEY, Site.GIT_TOKEN }

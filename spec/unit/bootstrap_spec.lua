@@ -299,7 +299,10 @@ describe("Argo CD", function()
     install_argo()
     world:advance(15)
     local spec = instance().spec
-    assert.same({ "", "2Gi", "dex" }, { spec.rbac.defaultPolicy, spec.controller.resources.limits.memory, spec.sso.provider })
+    assert.same(
+      { "", "2Gi", "dex" },
+      { spec.rbac.defaultPolicy, spec.controller.resources.limits.memory, spec.sso.provider }
+    )
     assert.same({}, { spec.server.insecure, spec.kustomizeBuildOptions, secret(), application() })
     make_available()
     assert.equal(URL, world.rt.hash.unbase64(secret().data.url))
@@ -542,7 +545,9 @@ describe("shipped objects", function()
   end)
 
   it("of the site win over the bundled ones, also while its policy is broken", function()
-    local own = ("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: %s}, spec: {description: x}}"):format(SMOKE)
+    local own = ("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: %s}, spec: {description: x}}"):format(
+      SMOKE
+    )
     world = mock.new({ policy = { ["a.yaml"] = own } })
     world:settle()
     world:load({})

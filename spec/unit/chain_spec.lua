@@ -58,9 +58,10 @@ describe("postDeployment", function()
 
   it("goes with its parent, as everything does", function()
     world:delete(world:finish(world:deploy(SPEC)))
-    for _, kind in ipairs({ "Deployment", "Pipeline", "PipelineRun", "Job", "ConsoleNotification" }) do
+    for _, kind in ipairs({ "Deployment", "PipelineRun", "Job", "ConsoleNotification" }) do
       assert.same({}, world:list(kind))
     end
+    assert.same({ world:get("Pipeline", "itz-deployer-smoke-test") }, world:list("Pipeline"))
     assert.same({}, world:list("ConfigMap", "default"))
   end)
 end)

@@ -112,7 +112,7 @@ spec:
       local status = deploy(files).status
       assert.equal("ConfigError", status.failureCategory)
       assert.matches(message, status.message, 1, true)
-      assert.same({}, world:list("Pipeline"))
+      assert.same({ world:get("Pipeline", "itz-deployer-smoke-test") }, world:list("Pipeline"))
     end)
   end
 

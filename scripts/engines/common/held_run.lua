@@ -101,9 +101,12 @@ end
 ---@return Failure? failure
 local function start(kind, rt, attempt)
   local objects, failure = build(kind, rt, attempt)
-  failure = failure or attempt:grant_access() or (kind.check and kind.check(rt, assert(objects)[#objects], attempt, objects))
+  if not objects then
+    return nil, failure
+  end
+  failure = attempt:grant_access() or (kind.check and kind.check(rt, objects[#objects], attempt, objects))
   local created
-  for _, object in ipairs(objects or {}) do
+  for _, object in ipairs(objects) do
     if failure then
       break
     end

@@ -73,7 +73,8 @@ end
 ---@param tally Tally
 ---@return boolean usable Argo CD has credentials, or needs none
 local function keep_secret(rt, current, tally)
-  local existing, credential, failure = rt.kube.cached(SECRET), {}, nil
+  local existing = rt.kube.cached(SECRET)
+  local credential, failure = {}, nil ---@type Credential?, Failure?
   if task_sync.may_send_token(current) then
     credential, failure, tally.after = credentials.get(rt, current)
   end
@@ -134,7 +135,10 @@ local function judge(tally, application)
   if problem then
     return tally:fail(failures.config(("%s: %s"):format(title, problem)))
   end
-  wait_for(tally, ("%s to be Synced and Healthy; it is %s and %s"):format(title, sync or "Unknown", health or "Unknown"))
+  wait_for(
+    tally,
+    ("%s to be Synced and Healthy; it is %s and %s"):format(title, sync or "Unknown", health or "Unknown")
+  )
 end
 
 ---@param rt Runtime

@@ -20,7 +20,9 @@ local EXCLUSIONS = [[
 ---@param memory_limit string
 ---@return table
 local function sized(cpu, memory, cpu_limit, memory_limit)
-  return { resources = { requests = { cpu = cpu, memory = memory }, limits = { cpu = cpu_limit, memory = memory_limit } } }
+  return {
+    resources = { requests = { cpu = cpu, memory = memory }, limits = { cpu = cpu_limit, memory = memory_limit } },
+  }
 end
 
 ---Only the resources. Naming `applicationSet` or `sso.dex` would turn it on, so those are sized only where they are.
@@ -47,7 +49,8 @@ function instance.spec(on_openshift)
   spec.resourceExclusions = EXCLUSIONS
   if on_openshift then
     spec.sso.provider, spec.sso.dex.openShiftOAuth = "dex", true
-    spec.server.route = { enabled = true, tls = { termination = "reencrypt", insecureEdgeTerminationPolicy = "Redirect" } }
+    spec.server.route =
+      { enabled = true, tls = { termination = "reencrypt", insecureEdgeTerminationPolicy = "Redirect" } }
   end
   return spec
 end

@@ -89,7 +89,8 @@ end
 local function expected_tasks(rt, attempt, missing)
   local current = attempt.settings
   local mode, failure = task_sync.mode(rt, current)
-  local promised, expected = nil, {}
+  local expected = {}
+  local promised
   if mode == "argocd" and attempt.namespace == task_sync.destination(current) then
     promised = promised_by_argo(rt)
   elseif mode == "direct" and run_access.covers(current, attempt.namespace) then
@@ -131,7 +132,8 @@ local function hold(names, cause, limit, left)
   local what = ("the shared Task%s %s"):format(names[2] and "s" or "", table.concat(names, ", "))
   local why = cause and ": " .. cause.message or "."
   if left <= 0 then
-    local hint = "Ask the cluster's administrator to look at the Events with the reason BootstrapFailed or BootstrapWaiting."
+    local hint =
+      "Ask the cluster's administrator to look at the Events with the reason BootstrapFailed or BootstrapWaiting."
     return failures.config(("Gave up after %g s of waiting for %s%s"):format(limit, what, why), hint)
   end
   local waiting = failures.waiting(("Waiting for %s%s"):format(what, why), math.min(left, LOOK_AGAIN))
@@ -178,7 +180,13 @@ end
 -- The same watches as the bootstrap's, so they cost nothing more. Argo CD's Tasks show in its Application's status.
 ---@type Watch[]
 task_gate.watches = {
-  { apiVersion = TEKTON, kind = "Task", labelSelector = objects.selector(catalog.PART), keep = {}, wake = wake_waiters },
+  {
+    apiVersion = TEKTON,
+    kind = "Task",
+    labelSelector = objects.selector(catalog.PART),
+    keep = {},
+    wake = wake_waiters,
+  },
   tables.merge(task_sync.APPLICATION, { wake = wake_waiters }),
 }
 
