@@ -279,12 +279,12 @@ needs.describe("cluster", "site policy", function()
     start({ binary = "build/itz-deployer", kubeconfig = cluster.admin_kubeconfig() })
     site:deploy("running")
     site:run("running")
-    reloads.repeatedly(site, 100) -- until the heap has its working size
+    reloads.repeatedly(site, 50) -- until the heap has its working size
     local before = reloads.resident_kib(site.operator)
     reloads.repeatedly(site, 1000)
-    assert.is_true(metric('itz_deployer_policy_loads_total{result="loaded"}') > 1100)
+    assert.is_true(metric('itz_deployer_policy_loads_total{result="loaded"}') > 1050)
     local grown = reloads.resident_kib(site.operator) - before
-    assert.is_true(grown < 2048, ("it grew by %d KiB from %d"):format(grown, before)) -- one VM is about half that
+    assert.is_true(grown < 2048, ("it grew by %d KiB from %d"):format(grown, before))
     site:finish("running")
     site:wait("running", "Succeeded")
   end)

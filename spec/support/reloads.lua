@@ -26,26 +26,24 @@ function M.mount(folder, contents)
   shell.run({ "sh", "-ec", script, "sh", version }, { cwd = folder })
 end
 
--- One connection, and each edit waits for its load, since the operator would skip a version that is already old.
+-- It counts loads, not edits, since the operator skips a version that is already old.
 local EDITOR = [[
-import http.client, json, os, ssl, sys, time, uuid
+import http.client, json, os, ssl, sys, uuid
 server, ca, path, log_file, times = sys.argv[1:]
 api = http.client.HTTPSConnection(server, context=ssl.create_default_context(cafile=ca))
 headers = {"Authorization": "Bearer " + os.environ["TOKEN"], "Content-Type": "application/merge-patch+json"}
 log = open(log_file)
 log.seek(0, os.SEEK_END)
-for _ in range(int(times)):
+left = int(times)
+while left > 0:
     source = "return { admit = function() return { warn = '%s' } end }" % uuid.uuid4()
     api.request("PATCH", path, json.dumps({"data": {"site.lua": source}}), headers)
     reply = api.getresponse()
     assert reply.read() and reply.status == 200, reply.status
-    seen = ""
-    while "policy loaded" not in seen:
-        time.sleep(0.001)
-        seen += log.read()
+    left -= log.read().count("policy loaded")
 ]]
 
----Edits the ConfigMap of policies so many times, and returns once the operator has loaded every edit.
+---Edits the ConfigMap of policies until the operator has reloaded so many times.
 ---@param site spec.Site
 ---@param times integer
 function M.repeatedly(site, times)
