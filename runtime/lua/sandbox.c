@@ -170,7 +170,8 @@ static int require_module(lua_State *L)
     lua_setfield(L, lua_upvalueindex(LOADED), name);
     loaded = loaded && lua_pcall(L, 0, 1, 0) == LUA_OK;
     /* An error with no place, such as a lack of memory, is put down to the file. */
-    if (!loaded && (lua_type(L, -1) != LUA_TSTRING || !strstr(lua_tostring(L, -1), ".lua:")))
+    const char *error = !loaded && lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "";
+    if (!loaded && !strstr(error, ".lua:") && !strstr(error, ".yaml:"))
         lua_pushfstring(L, "%s:1: %s", lua_tostring(L, 4) + 1,
                         lua_isstring(L, -1) ? lua_tostring(L, -1) : "an error that is not text was raised");
     if (loaded && !lua_toboolean(L, -1))
