@@ -29,6 +29,11 @@ needs.describe("cluster", "an attempt starts exactly once", function()
     for index = 1, VICTIMS do
       victims[index] = site:within(site:add_namespace("victim"))
     end
+    for _, victim in ipairs(victims) do -- or its write could take a fault that is meant for a Deployment's
+      eventually("the shipped Pipeline", function()
+        return api.get("Pipeline", "itz-deployer-smoke-test", victim.namespace)
+      end)
+    end
   end)
   before_each(function() -- with the release at hand, the number of writes does not depend on how long a fetch takes
     site:deploy("warm")

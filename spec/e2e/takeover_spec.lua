@@ -167,6 +167,7 @@ needs.describe({ "cluster", "shared" }, "taking over from the Go operator", func
     kubectl.delete("lease", LEASE, HOME)
     api.delete("ConfigMap", Site.SETTINGS, HOME)
     api.delete("ServiceAccount", "pipeline", "default")
+    api.delete("Pipeline", "itz-deployer-smoke-test", "default")
     assert(stopped, problem)
   end)
 

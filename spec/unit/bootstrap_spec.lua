@@ -514,7 +514,7 @@ describe("shipped objects", function()
   it("go to the cluster, to the namespace that they name, or to those on the list", function()
     local policy = {
       ["maps.yaml"] = map("name: each") .. "---\n" .. map("name: one, namespace: later"),
-      ["role.yaml"] = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'site:role'}}",
+      ["role.yaml"] = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'site:role', namespace: x}}",
       ["engines.helm.values.yaml"] = "replicas: 1",
     }
     world = mock.new({ policy = policy })
@@ -580,7 +580,7 @@ describe("shipped objects", function()
     it("reject the policy with " .. message, function()
       local loaded, problem = pcall(mock.new, { policy = { ["bad.yaml"] = content } })
       assert.is_false(loaded)
-      assert.matches(message, problem, 1, true)
+      assert.equal(message, problem:sub(1, #message))
     end)
   end
 end)

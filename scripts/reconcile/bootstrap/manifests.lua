@@ -26,10 +26,11 @@ end
 ---@return boolean|Failure|nil wanted_or_failure
 local function place(rt, current, object, namespace)
   local named = object.metadata.namespace
-  if named and named ~= namespace then
+  local is_here, is_home = (named or namespace) == namespace, namespace == rt.namespace
+  if not (is_here or is_home) then
     return nil
   end
-  local here = placed(object, namespace)
+  local here = placed(object, named or namespace)
   local _, failure = rt.kube.cached(here) -- the watch knows of an absent kind without a request
   if failure and failure.kind == "NoSuchKind" then
     return nil
@@ -38,9 +39,9 @@ local function place(rt, current, object, namespace)
   if not resource then
     return nil, objects.unless_unused(discovery_failure)
   elseif not resource.namespaced then
-    return (named or namespace == rt.namespace) and placed(object, nil) or nil, true
+    return is_home and placed(object, nil) or nil, true
   end
-  return here, named ~= nil or run_access.covers(current, namespace)
+  return is_here and here or nil, named ~= nil or run_access.covers(current, namespace)
 end
 
 ---@param rt Runtime
