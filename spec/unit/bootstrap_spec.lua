@@ -326,7 +326,7 @@ describe("Argo CD", function()
     configure({ taskSync = "argocd" })
     spec = instance().spec
     assert.same({ 3, "125m" }, { spec.server.replicas, spec.server.resources.requests.cpu })
-    assert.same({}, { spec.rbac, spec.sso, spec.applicationSet, instance().metadata.labels })
+    assert.same({}, { spec.rbac, spec.ha, spec.sso, spec.applicationSet, instance().metadata.labels })
     assert_at_rest()
   end)
 

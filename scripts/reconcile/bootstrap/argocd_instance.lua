@@ -25,7 +25,7 @@ local function sized(cpu, memory, cpu_limit, memory_limit)
   }
 end
 
----Only the resources. Naming `applicationSet` or `sso.dex` would turn it on, so those are sized only where they are.
+---Only the resources. The last three are sized only where they are: naming one would turn it on, or be invalid.
 ---@param spec table? the instance's
 ---@return table
 function instance.resources(spec)
@@ -34,7 +34,7 @@ function instance.resources(spec)
     repo = sized("250m", "256Mi", "1", "1Gi"),
     server = sized("125m", "128Mi", "500m", "256Mi"),
     redis = sized("250m", "128Mi", "500m", "256Mi"),
-    ha = sized("250m", "128Mi", "500m", "256Mi"),
+    ha = tables.dig(spec, "ha") and sized("250m", "128Mi", "500m", "256Mi"),
     applicationSet = tables.dig(spec, "applicationSet") and sized("250m", "512Mi", "2", "1Gi"),
     sso = tables.dig(spec, "sso", "dex") and { dex = sized("250m", "128Mi", "500m", "256Mi") },
   }
@@ -44,7 +44,8 @@ end
 ---@param on_openshift boolean elsewhere, OpenShift's login would keep it from ever being Available
 ---@return table
 function instance.spec(on_openshift)
-  local spec = instance.resources({ applicationSet = {}, sso = on_openshift and { dex = {} } or nil })
+  local spec = instance.resources({ applicationSet = {}, ha = {}, sso = on_openshift and { dex = {} } or nil })
+  spec.ha.enabled = false
   spec.rbac = { defaultPolicy = "", policy = "g, system:cluster-admins, role:admin", scopes = "[groups]" }
   spec.resourceExclusions = EXCLUSIONS
   if on_openshift then
