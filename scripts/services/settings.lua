@@ -1,11 +1,11 @@
--- The ConfigMap itz-deployer-config, with defaults.
+-- The ConfigMap itz-deployer-config, over the installation's itz-deployer-defaults, over the defaults here.
 local duration = require("lib.duration")
 local failures = require("lib.failures")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 ---@class Settings
----@field version? string changes with every edit; nil while there is no ConfigMap
+---@field version? string changes with every edit; nil while there is neither ConfigMap
 ---@field problem? string a value that cannot be read, for which the default stands in
 ---@field raw table<string, string> every key as written, for a site's own settings
 ---@field gitBaseURL? string
@@ -31,10 +31,13 @@ local text = require("lib.text")
 
 local settings = {}
 
-local NAME = "itz-deployer-config"
+local NAME, DEFAULTS = "itz-deployer-config", "itz-deployer-defaults"
 
 ---@type Watch
 settings.watch = { apiVersion = "v1", kind = "ConfigMap", own_namespace = true, name = NAME, wake = "all" }
+
+---@type Watch
+settings.defaults_watch = tables.merge(settings.watch, { name = DEFAULTS })
 
 ---@class SettingType
 ---@field read fun(value: string): any nil if the value is not of the type
@@ -134,12 +137,18 @@ end
 ---@return Settings? settings
 ---@return Failure? failure
 function settings.read(rt)
-  local object, failure =
-    rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = NAME })
-  if not object and not failures.is_absence(failure) then
-    return nil, failure
+  local data, versions = {}, {}
+  for _, name in ipairs({ DEFAULTS, NAME }) do
+    local object, failure =
+      rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name })
+    if object then
+      data = tables.merge(data, object.data or {})
+      table.insert(versions, object.metadata.resourceVersion)
+    elseif not failures.is_absence(failure) then
+      return nil, failure
+    end
   end
-  return settings.parse(object and object.data or {}, object and object.metadata.resourceVersion)
+  return settings.parse(data, text.given(table.concat(versions, "+")))
 end
 
 ---A fault in the settings passes, as far as Deployments go: it is not theirs, and an edit mends it for all of them.

@@ -119,7 +119,7 @@ function parts.controller(part)
   return {
     name = part.name,
     watch = part.watch,
-    watches = part.watches,
+    watches = tables.concat(part.watches, { settings.defaults_watch }),
     reconcile = function(rt, subject)
       local current, failure = settings.read(rt)
       if not current then

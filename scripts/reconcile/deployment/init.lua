@@ -161,7 +161,7 @@ return {
   name = "deployment",
   watch = KIND,
   watches = tables.concat(
-    { settings.watch, tables.merge(KIND, { wake = "owner" }) },
+    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }) },
     engines.watches(),
     banner.watches,
     run_access.watches()
