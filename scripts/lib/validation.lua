@@ -34,15 +34,15 @@ local PATH = {
 }
 
 local FIELDS = {
-  { REPOSITORY, "repoName" },
-  { REF, "release" },
-  { PATH, "parameters" },
-  { PATH, "ansible", "ansiblePlaybook" },
-  { PATH, "ansible", "requirements" },
-  { PATH, "ansible", "inventory" },
-  { PATH, "ansible", "directory" },
-  { PATH, "tekton", "pipeline" },
-  { PATH, "tekton", "pipelineRun" },
+  { rule = REPOSITORY, "repoName" },
+  { rule = REF, "release" },
+  { rule = PATH, "parameters" },
+  { rule = PATH, "ansible", "ansiblePlaybook" },
+  { rule = PATH, "ansible", "requirements" },
+  { rule = PATH, "ansible", "inventory" },
+  { rule = PATH, "ansible", "directory" },
+  { rule = PATH, "tekton", "pipeline" },
+  { rule = PATH, "tekton", "pipelineRun" },
 }
 
 ---@param spec table
@@ -56,9 +56,9 @@ end
 ---@param problems string[]
 local function check_run(spec, path, problems)
   for _, field in ipairs(FIELDS) do
-    local rule, value = field[1], text.given(tables.dig(spec, table.unpack(field, 2)))
+    local rule, value = field.rule, text.given(tables.dig(spec, table.unpack(field)))
     if value and ((utf8.len(value) or #value) > rule.longest or matches_any(value, rule.refused)) then
-      table.insert(problems, ("%s.%s %s"):format(path, table.concat(field, ".", 2), rule.message))
+      table.insert(problems, ("%s.%s %s"):format(path, table.concat(field, "."), rule.message))
     end
   end
   if not text.given(spec.engine) and next(spec.tekton or {}) and playbook_of(spec) then
