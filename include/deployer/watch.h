@@ -10,6 +10,7 @@ struct watch_spec {
     const char *api_version, *kind, *namespace, *name, *label_selector, *field_selector;
     json_object *keep; /* see cache_trim */
     double renew;      /* about how often the connection is replaced, which bounds how long a dead one goes unnoticed */
+    bool optional;     /* an installation may withhold the right to it */
 };
 
 enum watch_state {

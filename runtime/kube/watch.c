@@ -120,7 +120,7 @@ static void retry_later(struct watch *watch, struct failure failure)
     watch->failures++;
     timer_start(watch->delay, expired && watch->failures == 1 ? 0 : backoff_wait(curve, watch->failures));
     if (forbidden) { /* said once, since an install may withhold the rights for what it does not use */
-        LOG(watch->state == WATCH_FORBIDDEN ? LOG_DEBUG : LOG_WARN,
+        LOG(watch->spec.optional || watch->state == WATCH_FORBIDDEN ? LOG_DEBUG : LOG_WARN,
             "a watch is forbidden, and starts once it is allowed", "kind", watch->spec.kind, "error", failure.message);
         set_state(watch, WATCH_FORBIDDEN);
         return;
@@ -307,6 +307,7 @@ static json_object *identify(const struct watch_spec *spec)
     json_set_string(identity, "fields", spec->field_selector);
     json_set(identity, "keep", json_object_get(spec->keep));
     json_set(identity, "renew", json_object_new_double(spec->renew));
+    json_set(identity, "optional", json_object_new_boolean(spec->optional));
     return identity;
 }
 
@@ -324,7 +325,8 @@ static struct watch *watch_new(struct kube *kube, json_object *identity)
                                       json_string_at(identity, "labels"),
                                       json_string_at(identity, "fields"),
                                       json_at(identity, "keep"),
-                                      json_object_get_double(json_at(identity, "renew"))};
+                                      json_object_get_double(json_at(identity, "renew")),
+                                      json_true_at(identity, "optional")};
     watch->field_selector = spec->name ? mem_format("metadata.name=%s%s%s", spec->name, spec->field_selector ? "," : "",
                                                     spec->field_selector ? spec->field_selector : "")
                                        : mem_string(spec->field_selector);

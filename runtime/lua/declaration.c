@@ -42,6 +42,7 @@ static void read_watch(lua_State *L, struct declared_watch *watch)
     spec->field_selector = mem_string(optional_text(L, table, "fieldSelector"));
     spec->keep = json_object_get(check_paths(L, table, "keep"));
     spec->renew = optional_number(L, table, "renew", 0);
+    spec->optional = optional_flag(L, table, "optional");
     read_wake(L, watch, table);
 }
 

@@ -37,6 +37,7 @@
 ---@field name? string only the objects with this name
 ---@field own_namespace? boolean only the operator's namespace
 ---@field wake? "owner"|"all"|(fun(rt: Runtime, object: Object): ObjectKey[]?) whom a change concerns; a function cannot wait
+---@field optional? boolean an installation may withhold the right to it, so a refusal is no warning
 ---@field renew? number about how many seconds a connection lasts, and a dead one goes unnoticed (60)
 
 ---A module in `credentials/`, which the setting `credentialProvider` names.

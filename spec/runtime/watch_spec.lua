@@ -125,10 +125,12 @@ needs.describe("cluster", "a watch", function()
     assert.is_true(host.ready())
   end)
 
-  it("is reported once when forbidden, blocks nothing, and starts once it is allowed", function()
+  it("is reported once when forbidden unless optional, blocks nothing, and starts once it is allowed", function()
     space:add("a")
     ok(host.connect(relay:kubeconfig({ token = space:account("reader") })))
-    mirror(space:watch(), { space:ref(nil, "Secret") })
+    local optional = space:ref(nil, "Secret")
+    optional.optional = true
+    mirror(space:watch(), { optional })
     await("readiness", host.ready)
     await("both watches to be refused again", function()
       return lists() >= 4
@@ -136,6 +138,7 @@ needs.describe("cluster", "a watch", function()
     space:grant("reader")
     await_seen("a")
     assert.equal(1, select(2, log():gsub("level=warn[^\n]*kind=ConfigMap [^\n]*forbidden", "")))
+    assert.not_matches("level=warn[^\n]*kind=Secret ", log())
   end)
 
   it("follows a kind that is installed late, removed and restored", function()

@@ -12,12 +12,20 @@ local NAMESPACE = task_sync.ARGO_NAMESPACE
 local INSTANCE = {
   apiVersion = "argoproj.io/v1beta1",
   kind = "ArgoCD",
+  optional = true,
   namespace = NAMESPACE,
   name = "openshift-gitops",
   keep = { "spec", "status.phase" },
   wake = "all",
 }
-local SECRET = { apiVersion = "v1", kind = "Secret", namespace = NAMESPACE, name = "ibm-connection-auth", wake = "all" }
+local SECRET = {
+  apiVersion = "v1",
+  kind = "Secret",
+  namespace = NAMESPACE,
+  name = "ibm-connection-auth",
+  optional = true,
+  wake = "all",
+}
 local LOOK_AGAIN = 15 -- no watch tells of the namespace
 
 ---@param tally Tally

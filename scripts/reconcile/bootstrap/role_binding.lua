@@ -7,8 +7,13 @@ local settings = require("services.settings")
 local tables = require("lib.tables")
 
 local RBAC = "rbac.authorization.k8s.io"
-local BINDING =
-  { apiVersion = RBAC .. "/v1", kind = "ClusterRoleBinding", name = "pipeline-clusteradmin-crb", wake = "all" }
+local BINDING = {
+  apiVersion = RBAC .. "/v1",
+  kind = "ClusterRoleBinding",
+  name = "pipeline-clusteradmin-crb",
+  optional = true,
+  wake = "all",
+}
 
 ---Never by a glob: whoever may create a namespace could pick a name that fits.
 ---@param current Settings

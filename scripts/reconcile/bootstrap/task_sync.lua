@@ -15,6 +15,7 @@ task_sync.WAITING = "WaitingForTask"
 task_sync.APPLICATION = {
   apiVersion = "argoproj.io/v1alpha1",
   kind = "Application",
+  optional = true,
   namespace = task_sync.ARGO_NAMESPACE,
   name = "deployer-tekton-tasks",
   keep = {
