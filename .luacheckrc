@@ -21,3 +21,5 @@ files["examples/policies/**/*_spec.lua"] = { std = "lua54+busted" } -- the longe
 
 -- Definitions name arguments that they never use, and declare the sandbox's own globals.
 files["scripts/types"] = { unused = false, globals = { "asset", "assets", "modules" } }
+
+files["deploy/components/argocd-health"] = { std = "lua51", read_globals = { "obj" } }

@@ -1,0 +1,23 @@
+-- Argo CD's health check for a Deployment: healthy once it and its children have succeeded.
+-- Argo CD runs it as Lua 5.1, without the string library.
+local status = obj.status or {}
+local message = status.message or "Waiting for the operator."
+
+if status.phase == "Failed" then
+  return { status = "Degraded", message = message }
+elseif status.phase ~= "Succeeded" or status.observedGeneration ~= obj.metadata.generation then
+  return { status = "Progressing", message = message }
+end
+
+for _, condition in ipairs(status.conditions or {}) do
+  if condition.type == "PostDeployment" then
+    local health = { True = "Healthy", False = "Degraded" }
+    return { status = health[condition.status] or "Progressing", message = condition.message }
+  end
+end
+
+-- Until the operator has recorded what follows the success, a child may yet come.
+if status.chainedAttempt ~= (status.attempt or 1) or status.children then
+  return { status = "Progressing", message = "Waiting for what follows the run." }
+end
+return { status = "Healthy", message = message }

@@ -1,0 +1,53 @@
+local mock = require("deployer.mock")
+
+-- As Argo CD runs it: a chunk with the global `obj` and few libraries.
+local function health(object)
+  local globals = { obj = object, ipairs = ipairs, pairs = pairs, table = table }
+  return assert(loadfile("deploy/components/argocd-health/health.lua", "t", globals))()
+end
+
+describe("Argo CD's health check", function()
+  local WITH_CHILD = { postDeployment = { repoName = "app", release = "v1" } }
+  local world
+  before_each(function()
+    world = mock.new()
+  end)
+
+  local function current()
+    return health(world:get("Deployment", "app"))
+  end
+
+  it("waits for the operator", function()
+    local unseen = { metadata = { generation = 1 } }
+    assert.same({ status = "Progressing", message = "Waiting for the operator." }, health(unseen))
+    unseen.status = { phase = "Pending", observedGeneration = -1 }
+    assert.equal("Progressing", health(unseen).status)
+  end)
+
+  for outcome, expected in pairs({ Succeeded = "Healthy", Failed = "Degraded" }) do
+    it(("is %s once the run has %s"):format(expected, outcome), function()
+      local deployment = world:deploy()
+      assert.equal("Progressing", current().status)
+      local message = world:finish(deployment, outcome).status.message
+      assert.same({ status = expected, message = message }, current())
+    end)
+
+    it(("is %s only once the child has %s"):format(expected, outcome), function()
+      world:finish(world:deploy(WITH_CHILD))
+      assert.same({ status = "Progressing", message = "app-post-deploy: Running" }, current())
+      world:finish(world:get("Deployment", "app-post-deploy"), outcome)
+      assert.same({ status = expected, message = "app-post-deploy: " .. outcome }, current())
+    end)
+  end
+
+  it("waits between the success and the creation of the child", function()
+    local status = { phase = "Succeeded", observedGeneration = 1, attempt = 1 }
+    assert.equal("Progressing", health({ metadata = { generation = 1 }, spec = WITH_CHILD, status = status }).status)
+  end)
+
+  it("waits until an edit has been seen", function()
+    local deployment = world:finish(world:deploy())
+    deployment.metadata.generation = deployment.metadata.generation + 1
+    assert.equal("Progressing", health(deployment).status)
+  end)
+end)
