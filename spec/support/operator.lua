@@ -8,6 +8,7 @@ local shell = require("spec.support.shell")
 ---@field binary? string default: `$DEPLOYER_BINARY`
 ---@field flags? string[] they come last, so they win
 ---@field env? table<string, string|false>
+---@field cwd? string
 ---@field kubeconfig? string default: the administrator's
 
 ---@class spec.Operator
@@ -36,7 +37,7 @@ function Operator.start(options)
     "--health-probe-bind-address=0",
     options.namespace and "--namespace=" .. options.namespace,
   }, options.flags or {})
-  local started = process.start(argv, { env = env })
+  local started = process.start(argv, { env = env, cwd = options.cwd })
   started:wait_for_log("\n")
   return setmetatable({ process = started, pid = started.pid }, Operator)
 end
