@@ -160,7 +160,7 @@ static void on_reply(void *argument)
     if (failed(&http->failure))
         explain_refusal(call, http);
     else if (!call->request.plain_text && !call->request.progress &&
-             !json_parse(&reply->object, buffer_text(&http->body), http->body.size, &reply->failure))
+             !json_salvage(&reply->object, buffer_text(&http->body), http->body.size, &reply->failure))
         fail_retryable(&reply->failure, "BadReply", "the API server's reply is not JSON");
     if (reply->object || http->status / 100 > 2)
         buffer_clear(&http->body);

@@ -1,15 +1,16 @@
 /* A whole list, a page at a time. */
 #include "deployer/kube.h"
 
-#define PAGE_SIZE "100" /* a page is parsed whole, and its objects may be large */
+#define PAGE_SIZE "100"     /* a page is parsed whole, and its objects may be large */
+#define SMALL_PAGE_SIZE "5" /* fits in a reply however large they are */
 #define MOST_RESTARTS 3
 
 struct kube_list {
     struct kube *kube;
-    char *api_version, *kind, *namespace, *as_user, *query;
+    char *api_version, *kind, *namespace, *as_user, *query, *token;
     struct kube_list_request request; /* not for its strings */
     struct kube_call *call;
-    bool first;
+    bool small_pages;
     unsigned restarts;
 };
 
@@ -17,12 +18,13 @@ static void on_page(void *argument);
 
 static void request_page(struct kube_list *list, const char *token)
 {
-    struct kube_call *previous = list->call; /* it holds the token */
     struct buffer query = {0};
 
+    mem_replace(&list->token, token);
+    kube_call_free(list->call);
     buffer_add_string(&query, list->query);
-    kube_query_add(&query, "continue", token);
-    list->first = !token;
+    kube_query_add(&query, "limit", list->small_pages ? SMALL_PAGE_SIZE : PAGE_SIZE);
+    kube_query_add(&query, "continue", list->token);
     list->call = kube_start(list->kube, &(struct kube_request){
                                             .method = "GET",
                                             .target = {list->api_version, list->kind, list->namespace, NULL, NULL},
@@ -31,7 +33,6 @@ static void request_page(struct kube_list *list, const char *token)
                                             .done = on_page,
                                             .argument = list,
                                         });
-    kube_call_free(previous);
     buffer_clear(&query);
 }
 
@@ -62,11 +63,16 @@ static void on_page(void *argument)
         request_page(list, NULL);
         return;
     }
+    if (failure_is(&reply->failure, "TooLarge") && !list->small_pages) {
+        list->small_pages = true;
+        request_page(list, list->token);
+        return;
+    }
     if (failed(&reply->failure) || !complete_items(list, reply->object, &reply->failure)) {
         list->request.done(list->request.argument, &reply->failure, NULL);
         return;
     }
-    list->request.page(list->request.argument, json_at(reply->object, "items"), list->first);
+    list->request.page(list->request.argument, json_at(reply->object, "items"), !list->token);
     if (list->request.one_page)
         list->request.done(list->request.argument, NULL, token && *token ? token : NULL);
     else if (token && *token)
@@ -80,7 +86,6 @@ struct kube_list *kube_list_start(struct kube *kube, const struct kube_list_requ
     struct kube_list *list = mem_zeroed(sizeof *list);
     struct buffer query = {0};
 
-    kube_query_add(&query, "limit", PAGE_SIZE);
     kube_query_add(&query, "labelSelector", request->label_selector);
     kube_query_add(&query, "fieldSelector", request->field_selector);
     *list = (struct kube_list){.kube = kube,
@@ -104,5 +109,6 @@ void kube_list_free(struct kube_list *list)
     free(list->namespace);
     free(list->as_user);
     free(list->query);
+    free(list->token);
     free(list);
 }

@@ -184,7 +184,7 @@ static bool handle_lines(struct watch *watch, struct failure *failure)
         json_object *event;
 
         watch->scanned = (size_t)(end - text->data) + 1;
-        bool handled = json_parse(&event, text->data + start, watch->scanned - start, failure) &&
+        bool handled = json_salvage(&event, text->data + start, watch->scanned - start, failure) &&
                        handle_event(watch, event, failure);
         json_object_put(event);
         if (!handled)

@@ -1,8 +1,11 @@
--- The CEL rules of the Deployment CRD that apply on creation, for where there is no API server to apply them.
+-- Checks a Deployment's spec: by the CRD's CEL rules, for where there is no API server, and for what they cannot see.
+local quantity = require("lib.quantity")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local validation = {}
+
+local DEEPEST = 32
 
 ---@param value string
 ---@param patterns string[]
@@ -105,6 +108,70 @@ function validation.problems(spec)
     end
   end
   return problems
+end
+
+---The runtime reads what is nested far deeper than this as null, and a NUL in a key as U+FFFD.
+---@param node any
+---@param path string
+---@param depth integer
+---@return string?
+local function unreadable(node, path, depth)
+  for key, member in pairs(type(node) == "table" and node or {}) do
+    local inner = depth < 2 and ("%s.%s"):format(path, key) or path
+    local problem = (depth > DEEPEST and ("%s is nested more than %d deep"):format(path, DEEPEST))
+      or (tostring(key):find("\239\191\189", 1, true) and path .. " has a name with a NUL or another broken character")
+      or unreadable(member, inner, depth + 1)
+    if problem then
+      return problem
+    end
+  end
+end
+
+---@param list table[]?
+---@param path string
+---@param ... string the steps to a reference in each item
+---@return string?
+local function bad_reference(list, path, ...)
+  for index, item in ipairs(list or {}) do
+    local reference = tables.dig(item, ...)
+    if reference ~= nil and not text.given(tables.dig(reference, "name")) then
+      return ("%s[%d].%s must be a map with a name"):format(path, index - 1, table.concat({ ... }, "."))
+    end
+  end
+end
+
+---@param resources table?
+---@return string?
+local function bad_quantity(resources)
+  for _, bound in ipairs({ "requests", "limits" }) do
+    local amounts = tables.dig(resources, bound)
+    for name, amount in pairs(type(amounts) == "table" and amounts or {}) do
+      if not quantity.parse(amount) then
+        return ("spec.podTemplate.resources.%s.%s must be a quantity such as 500m or 2Gi"):format(bound, name)
+      end
+    end
+  end
+end
+
+---@param spec table
+---@return string?
+local function lost_playbook(spec)
+  for field, value in pairs(not (playbook_of(spec) or text.given(spec.engine)) and spec.ansible or {}) do
+    if value ~= "" then -- or the repository's Pipeline would run in its place
+      return ("spec.ansible.%s is set, so spec.ansible.ansiblePlaybook is required"):format(field)
+    end
+  end
+end
+
+---A fault that the CRD lets through, in its free-form fields or in what the Go operator's CRD let in.
+---@param spec table
+---@return string?
+function validation.beyond_schema(spec)
+  return unreadable(spec, "spec", 1)
+    or lost_playbook(spec)
+    or bad_reference(tables.dig(spec, "ansible", "env"), "spec.ansible.env", "valueFrom", "secretKeyRef")
+    or bad_reference(tables.dig(spec, "ansible", "envFrom"), "spec.ansible.envFrom", "secretRef")
+    or bad_quantity(tables.dig(spec, "podTemplate", "resources"))
 end
 
 return validation

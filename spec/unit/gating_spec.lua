@@ -174,6 +174,24 @@ describe("a Deployment", function()
     { "a missing file", { parameters = "none.yaml" }, "ConfigError", "none.yaml does not exist" },
     { "a path out of the repository", { parameters = "../x" }, "ConfigError", "spec.parameters" },
     { "a repository out of the base", { repoName = "../x" }, "ConfigError", "spec.repoName" },
+    {
+      "requirements with no playbook",
+      { ansible = { requirements = "r.yml" } },
+      "ConfigError",
+      "ansiblePlaybook is required",
+    },
+    {
+      "a reference that is no map",
+      { ansible = { ansiblePlaybook = "site.yml", envFrom = { { secretRef = 123 } } } },
+      "ConfigError",
+      "spec.ansible.envFrom[0].secretRef must be",
+    },
+    {
+      "a bad quantity",
+      { podTemplate = { resources = { limits = { memory = "2GB" } } } },
+      "ConfigError",
+      "limits.memory must be",
+    },
     { "an unknown engine", { engine = "common" }, "ConfigError", "ansible, tekton" },
     {
       "two engines",

@@ -1,10 +1,12 @@
 -- From Pending to Running: finds the run that an earlier try left, or has the engine start one.
 local engines = require("engines")
+local failures = require("lib.failures")
 local hooks = require("services.hooks")
 local observations = require("reconcile.deployment.observations")
 local settings = require("services.settings")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local validation = require("lib.validation")
 
 local launch = {}
 
@@ -38,6 +40,10 @@ end
 function launch.choose_engine(rt, attempt)
   if attempt.settings.problem then
     return nil, settings.fault(rt, attempt.settings.problem)
+  end
+  local fault = validation.beyond_schema(attempt.spec)
+  if fault then
+    return nil, failures.config(fault)
   end
   local routed, failure = hooks.route(rt, attempt.deployment, engines.names)
   if routed or failure then
