@@ -7,8 +7,9 @@
 #include "deployer/list.h"
 #include "deployer/text.h"
 
-#define SHORTEST_FORM 4 /* shorter text is everywhere, and hiding it would show what it is */
-#define MOST_FORMS 1024
+#define SHORTEST_FORM 4                /* shorter text is everywhere, and hiding it would show what it is */
+#define SHORTEST_REMEMBERED_STRETCH 12 /* or the keys of a JSON secret would go from every log line */
+#define MOST_FORMS 2048
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map remembered; /* form -> struct link, whose owner is a copy of the form */
@@ -26,7 +27,25 @@ static void add_form(struct map *forms, const char *text, size_t size)
     free(form);
 }
 
-void secret_add_forms(struct map *forms, const char *value, size_t size)
+/* Shells, JSON and YAML each escape these in their own way, and leave what lies between them alone. */
+static bool is_escapable(unsigned char byte)
+{
+    return byte < ' ' || byte > '~' || strchr("\"'\\", byte);
+}
+
+/* Inside a longer text, such as a Basic header, a value starts at any of three places in a group of base64. */
+static void add_base64_forms(struct map *forms, const char *value, size_t size)
+{
+    for (size_t skipped = 0; skipped < 3 && size >= skipped + 6; skipped++) {
+        struct buffer encoded = {0};
+
+        text_add_base64(&encoded, value + skipped, (size - skipped) / 3 * 3);
+        add_form(forms, encoded.data, encoded.size);
+        buffer_clear(&encoded);
+    }
+}
+
+static void add_forms(struct map *forms, const char *value, size_t size, size_t shortest_stretch)
 {
     struct buffer encoded = {0};
 
@@ -39,6 +58,13 @@ void secret_add_forms(struct map *forms, const char *value, size_t size)
         add_form(forms, value + at, length);
         at += length + 1;
     }
+    for (size_t at = 0, end = 0; at < size; at = ++end) {
+        while (end < size && !is_escapable((unsigned char)value[end]))
+            end++;
+        if (end - at >= shortest_stretch)
+            add_form(forms, value + at, end - at);
+    }
+    add_base64_forms(forms, value, size);
     text_add_base64(&encoded, value, size);
     add_form(forms, encoded.data, encoded.size);
     buffer_clear(&encoded);
@@ -48,6 +74,11 @@ void secret_add_forms(struct map *forms, const char *value, size_t size)
     text_add_quoted(&encoded, value, size);
     add_form(forms, encoded.data + 1, encoded.size - 2);
     buffer_clear(&encoded);
+}
+
+void secret_add_forms(struct map *forms, const char *value, size_t size)
+{
+    add_forms(forms, value, size, SHORTEST_FORM);
 }
 
 static void forget_oldest(void)
@@ -64,7 +95,7 @@ void secret_remember(const char *value, size_t size)
 {
     struct map forms = {0};
 
-    secret_add_forms(&forms, value, size);
+    add_forms(&forms, value, size, SHORTEST_REMEMBERED_STRETCH);
     pthread_mutex_lock(&lock);
     MAP_EACH (form, &forms) {
         struct link *link = map_get(&remembered, form->key);

@@ -63,8 +63,8 @@ function secret.reveal(value) end
 ---@return boolean
 function secret.is(value) end
 
----Replaces known secrets with `<redacted>`: each of their lines, also in base64, URL or JSON escapes. Those shorter
----than four bytes stay.
+---Replaces known secrets with `<redacted>`: each of their lines and each stretch between quotes, also in base64 and URL
+---escapes. Pieces shorter than four bytes stay, and so does a secret that was changed in another way.
 ---@param text string
 ---@param more? (Secret|string)[] others to remove from this text
 ---@return string
