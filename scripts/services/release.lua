@@ -122,7 +122,7 @@ function Release:ask(verb, path, field)
   answer, failure = self.rt.git[verb](self.remote, self.commit, clean)
   if failure and ABOUT_THE_FILE[failure.kind] then
     local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
-    return nil, failures.explain(failure, self.title, "ConfigError", hint)
+    return nil, failures.explain(failure, "in " .. self.title, "ConfigError", hint)
   end
   return answer, failure and explain(failure, self.title)
 end

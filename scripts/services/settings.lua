@@ -7,6 +7,7 @@ local text = require("lib.text")
 ---@class Settings
 ---@field version? string changes with every edit; nil while there is neither ConfigMap
 ---@field problem? string a value that cannot be read, for which the default stands in
+---@field problems table<string, string> all of them, by key
 ---@field raw table<string, string> every key as written, for a site's own settings
 ---@field gitBaseURL? string
 ---@field credentialProvider string
@@ -65,12 +66,17 @@ local TYPES = {
       return ({ ["true"] = true, ["false"] = false })[value:lower()]
     end,
   },
-  -- Commas, spaces, lines and YAML's list forms all separate names.
+  -- Nothing is guessed: these namespaces get the Git token, and `team-.*` must not be read as `team-` and `*`.
   names = {
+    expected = "names or globs of lower-case letters, digits, -, * and ?, separated by commas, spaces or lines",
     read = function(value)
       local names = {}
-      for name in value:gmatch("[%w*?][%w*?-]*") do
-        names[#names + 1] = name
+      for word in (value:match("^%[(.*)%]$") or value):gmatch("[^,%s]+") do
+        local name = word:match([[^(["'])(.*)%1$]]) and word:sub(2, -2) or word
+        if not name:find("^[%l%d*?-]+$") then
+          return nil
+        end
+        names[#names + 1] = name ~= "-" and name or nil -- a YAML list's dash
       end
       return names
     end,
@@ -116,14 +122,15 @@ local KEYS = {
 ---@param version? string
 ---@return Settings
 function settings.parse(data, version)
-  local parsed = { raw = data, version = version }
+  local parsed = { raw = data, version = version, problems = {} }
   for _, key in ipairs(KEYS) do
     local name, setting_type = key[1], key[2]
     local written = text.given(text.trim(data[name] or ""))
     parsed[name] = written and setting_type.read(written)
     if parsed[name] == nil then
       parsed[name] = key.default
-      parsed.problem = parsed.problem or (written and ("%s must be %s"):format(name, setting_type.expected))
+      parsed.problems[name] = written and ("%s must be %s"):format(name, setting_type.expected)
+      parsed.problem = parsed.problem or parsed.problems[name]
     end
   end
   parsed.credentialProvider = parsed.credentialProvider
@@ -149,6 +156,18 @@ function settings.read(rt)
     end
   end
   return settings.parse(data, text.given(table.concat(versions, "+")))
+end
+
+---The first problem with a key that says where tokens come from or go. A slip in another key stops no rotation.
+---@param current Settings
+---@param ... string more keys that matter
+---@return string?
+function settings.access_problem(current, ...)
+  for _, key in ipairs({ "gitBaseURL", "iamURL", "secretsManagerURL", "pipelineNamespaces", ... }) do
+    if current.problems[key] then
+      return current.problems[key]
+    end
+  end
 end
 
 ---A fault in the settings passes, as far as Deployments go: it is not theirs, and an edit mends it for all of them.

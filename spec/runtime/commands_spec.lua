@@ -138,7 +138,7 @@ spec:
   end)
 
   for message, case in pairs({
-    ["ConfigError: app at v1: none.yaml does not exist"] = { "parameters: none.yaml" },
+    ["ConfigError: in app at v1: none.yaml does not exist"] = { "parameters: none.yaml" },
     ["params.yaml: line 2"] = { "parameters: params.yaml", { ["params.yaml"] = "a: 1\n\tb: 2\n" } },
     ["indent with spaces, not tabs"] = { "parameters: params.yaml", { ["params.yaml"] = "a:\n\tb: 2\n" } },
     ["replace the no-break space"] = { "parameters: params.yaml", { ["params.yaml"] = "a:\194\1601\nb: 2\n" } },

@@ -62,6 +62,12 @@ describe("the Ansible engine", function()
     assert.same({}, { variable(runner, "DEPLOYER_REQUIREMENTS"), variable(runner, "DEPLOYER_PARAMETERS") })
   end)
 
+  it("refuses a parameters file that Ansible would crash on", function()
+    world = mock.new()
+    world:repository("app", { v1 = { ["site.yml"] = "", ["p.yml"] = "\255\254a\0:\0 \0b\0" } })
+    assert.matches("p.yml is saved as UTF%-16", select(2, deploy({ parameters = "p.yml" })).status.message)
+  end)
+
   it("keeps a proxy's password out of the pod", function()
     world = mock.new()
     world.proxies = { https_proxy = world.rt.secret.wrap("http://me:hunter2@proxy.example.test"), no_proxy = ".svc" }
@@ -73,7 +79,7 @@ describe("the Ansible engine", function()
   end)
 
   describe("when the playbook fails", function()
-    local function fail_with_log(log, before_failing)
+    local function fail_with_log(log, before_failing, report)
       world = mock.new()
       world:allow("default", "pipeline")
       local secret = world:apply({
@@ -83,7 +89,7 @@ describe("the Ansible engine", function()
         stringData = { key = "line-one\nline-two" },
       })
       local _, deployment = deploy({ valuesFrom = { { name = "key", secretKeyRef = { name = "keys", key = "key" } } } })
-      local ended = { terminated = { exitCode = 2, reason = "Error", message = "task Install it" } }
+      local ended = { terminated = { exitCode = 2, reason = "Error", message = report or "task Install it" } }
       local pod = world:apply({
         apiVersion = "v1",
         kind = "Pod",
@@ -103,6 +109,11 @@ describe("the Ansible engine", function()
         { "Install it", 2, "got <redacted> and <redacted>\n" },
         { diagnostic.taskName, diagnostic.exitCode, diagnostic.logTail }
       )
+    end)
+
+    it("names the file and line of a playbook that does not load", function()
+      local log = "ERROR! no such module 'cmd'\n\nThe error appears to be in '/workspace/site.yml': line 4, column 7\n"
+      assert.equal("site.yml: line 4: no such module 'cmd'", fail_with_log(log, nil, "").message)
     end)
 
     it("withholds the log if a secret can no longer be read", function()

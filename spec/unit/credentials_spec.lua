@@ -66,6 +66,13 @@ describe("the ibm provider", function()
     assert.equal("second-token", stored_token())
   end)
 
+  it("goes on rotating the token while another setting is wrong", function()
+    world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { banners = "some" } })
+    token = "second-token"
+    world:advance(301)
+    assert.equal("second-token", stored_token())
+  end)
+
   it("backs off while IAM is down, however many ask", function()
     world:route("https://iam.example.test", { status = 503 })
     for index = 1, 20 do

@@ -66,6 +66,22 @@ describe("lib.text", function()
   end)
 end)
 
+it("scrubbing finds a secret inside other base64, and however it was quoted", function()
+  local token, password = "ghp_0123456789abcdefXYZ", [[pass'word"with\qu]] .. "\195\182tes-too"
+  for _, user in ipairs({ "x-oauth-basic:", "git:", "me:" }) do
+    local header = rt.hash.base64(user .. token)
+    assert.is_true(#rt.secret.scrub(header, { token }):gsub("<redacted>", "") <= #rt.hash.base64(user) + 8, user)
+  end
+  for _, shown in ipairs({ [['pass'"'"'word"with\qu]], [[\"pass'word\\\"with\\\\qu\\u00f6tes-too\"]] }) do
+    local scrubbed = rt.secret.scrub(shown, { password })
+    assert.is_nil(
+      scrubbed:find("pass") or scrubbed:find("word") or scrubbed:find("with") or scrubbed:find("tes%-too"),
+      scrubbed
+    )
+  end
+  assert.equal("is <redacted>", rt.secret.scrub("is hunter2", { '{"password": "hunter2"}' }))
+end)
+
 describe("lib.paths.clean", function()
   local clean = world.require("lib.paths").clean
 
@@ -99,6 +115,14 @@ describe("services.settings.parse", function()
       { "https://git.example.test/org", true, "each" },
       { parsed.gitBaseURL, parsed.ansiblePrivileged, parsed.banners, parsed.problem }
     )
+  end)
+
+  it("guesses at no list of namespaces", function()
+    for _, list in ipairs({ "default, team-.*", "team-[ab]*", "[ab]*", "team_*", "{a,b}-*", "!prod", "a # not prod" }) do
+      local parsed = parse({ pipelineNamespaces = list })
+      assert.same({ "default" }, parsed.pipelineNamespaces)
+      assert.matches("^pipelineNamespaces must be", parsed.problem)
+    end
   end)
 
   it("names a key that it cannot read, but not its value", function()

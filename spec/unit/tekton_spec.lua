@@ -105,6 +105,11 @@ spec:
     ["pipeline.yaml: line 2"] = { ["pipeline.yaml"] = "a: 1\n b: 2\n" },
     ["only Pipeline, PipelineRun, Task"] = { ["pipeline.yaml"] = "{apiVersion: v1, kind: Secret, metadata: {name: s}}" },
     ["more than one PipelineRun"] = { ["pipelinerun.yaml"] = (RUN .. "spec: {}\n---\n"):rep(2) },
+    ["more than 200 objects"] = { ["pipeline.yaml"] = ("---\nkind: Task\n"):rep(9000) },
+    ["is larger than"] = { ["pipeline.yaml"] = ("#"):rep(1100000) },
+    ["spec.params has more than 1000 items"] = {
+      ["pipelinerun.yaml"] = RUN .. "spec:\n  params:\n" .. ("  - name: a\n"):rep(1001),
+    },
     ["spec.params must be a list"] = { ["pipelinerun.yaml"] = RUN .. "spec: {params: {a: b}}" },
     ["neither in the release nor in namespace default"] = { ["pipeline.yaml"] = "" },
   }) do

@@ -52,6 +52,18 @@ local function objects(rt, attempt)
   })
 end
 
+---What Ansible says when it cannot load a playbook, with the place where it names one.
+---@param log string
+---@return string?
+local function loading_error(log)
+  local words = ("\n" .. log):match("\n%[?ERROR[%]!]:? ([^\n]+)")
+  local file, line = log:match("appears to be in '/workspace/([^'\n]+)': line (%d+)")
+  if not file then
+    file, line = log:match("\nOrigin: /workspace/([^:\n]+):(%d+)")
+  end
+  return words and (file and ("%s: line %s: "):format(file, line) or "Ansible: ") .. text.head(words, 300)
+end
+
 ---@param diagnosis Observation
 ---@param diagnostic Diagnostic
 ---@param report string what the scripts in the pod left as the termination message
@@ -76,6 +88,8 @@ local function explain(diagnosis, diagnostic, report)
   elseif stage == "task" then
     diagnostic.taskName = subject
     diagnostic.message = ('The task "%s" failed.'):format(subject)
+  else
+    diagnostic.message = loading_error(diagnostic.logTail or "") or diagnostic.message
   end
 end
 

@@ -47,6 +47,8 @@ local function has_parameters(rt, attempt, release)
   local content = path and release:read(path, "spec.parameters")
   if content and content:find("^%$ANSIBLE_VAULT;") then -- only Ansible has the password
     return true
+  elseif content and content:find("^[\254\255][\254\255]") then -- as PowerShell writes; Ansible crashes on it
+    return nil, failures.config(path .. " is saved as UTF-16, which Ansible cannot read; save it as UTF-8")
   end
   local parameters, failure = inputs.parameters(rt, attempt, release)
   return parameters and next(parameters) ~= nil, failure

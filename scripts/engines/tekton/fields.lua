@@ -53,6 +53,8 @@ local MAPS = tables.set([[
   taskRunTemplate taskSpec timeouts
 ]])
 
+local LONGEST_LIST = 1000
+
 local BY_LOWER_CASE = {}
 for name in pairs(KNOWN) do
   BY_LOWER_CASE[name:lower()] = name
@@ -70,6 +72,9 @@ end
 ---@param value any
 ---@return string?
 local function wrong_shape(rt, key, value)
+  if LISTS_OF_MAPS[key] and type(value) == "table" and #value > LONGEST_LIST then
+    return ("has more than %d items"):format(LONGEST_LIST)
+  end
   if MAPS[key] and not is_map(rt, value) then
     return "must be a map"
   elseif key == "name" and type(value) == "table" then

@@ -19,6 +19,7 @@ local files = {}
 -- The operator creates these under its own identity, so it creates nothing else.
 local KINDS = tables.set("Pipeline PipelineRun Task StepAction")
 local VERSIONS = tables.set("tekton.dev/v1 tekton.dev/v1beta1")
+local LARGEST_FILE, MOST_OBJECTS = 1024 * 1024, 200 -- the largest real file has 80 KB
 local APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 ---@param rt Runtime
@@ -75,7 +76,8 @@ local function documents_of(rt, content, as_typed)
   local flat = {}
   for _, document in ipairs(documents or {}) do
     local items = tables.dig(document, "kind") == "List" and tables.dig(document, "items")
-    flat = tables.concat(flat, type(items) == "table" and items or { document })
+    items = type(items) == "table" and items or { document }
+    table.move(items, 1, #items, #flat + 1, flat)
   end
   return documents and flat, failure
 end
@@ -88,9 +90,14 @@ end
 ---@return Failure? failure
 local function parse(rt, attempt, path, content)
   local hint = "Mend the file, and release it again."
+  if #content > LARGEST_FILE then
+    return nil, failures.config(("%s is larger than %d bytes"):format(path, LARGEST_FILE), hint)
+  end
   local documents, failure = documents_of(rt, content)
   if not documents then
     return nil, failures.explain(failure, path, "ConfigError", hint)
+  elseif #documents > MOST_OBJECTS then
+    return nil, failures.config(("%s has more than %d objects"):format(path, MOST_OBJECTS), hint)
   end
   local objects, typed = {}, nil
   for index, document in ipairs(documents) do

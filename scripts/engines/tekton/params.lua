@@ -5,6 +5,8 @@ local tables = require("lib.tables")
 
 local params = {}
 
+local MOST_PARAMS = 1000
+
 ---@param rt Runtime
 ---@param value any
 ---@return string|Secret|nil
@@ -54,6 +56,11 @@ function params.merge(rt, attempt, release, spec)
     given[item.name] = item.value
   end
 
+  local given_names = tables.sorted_keys(given)
+  if #given_names > MOST_PARAMS then
+    return failures.config(("spec.parameters and spec.values give more than %d params"):format(MOST_PARAMS))
+  end
+
   local merged, by_name = rt.json.array(), {}
   for _, param in ipairs(spec.params or {}) do
     if by_name[param.name] then
@@ -61,7 +68,7 @@ function params.merge(rt, attempt, release, spec)
     end
     merged[#merged + 1], by_name[param.name] = param, param
   end
-  for _, name in ipairs(tables.sorted_keys(given)) do
+  for _, name in ipairs(given_names) do
     local param = by_name[name] or { name = name }
     param.value = to_param(rt, given[name])
     if param.value == nil then

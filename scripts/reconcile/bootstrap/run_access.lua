@@ -11,8 +11,9 @@ local tables = require("lib.tables")
 ---@param namespace string
 local function keep(rt, current, tally, namespace)
   local is_covered = run_access.covers(current, namespace)
-  if current.problem then
-    return tally:fail(is_covered and parts.bad_settings(rt, current.problem) or nil)
+  local problem = settings.access_problem(current)
+  if problem then
+    return tally:fail(is_covered and parts.bad_settings(rt, problem) or nil)
   elseif not is_covered then
     return tally:fail(run_access.revoke(rt, namespace))
   end

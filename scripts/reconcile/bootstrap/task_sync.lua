@@ -2,6 +2,7 @@
 local objects = require("reconcile.bootstrap.objects")
 local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
+local settings = require("services.settings")
 local text = require("lib.text")
 
 local task_sync = {}
@@ -44,10 +45,11 @@ end
 ---@return Failure? failure
 function task_sync.mode(rt, current)
   local is_wanted = current.taskSync or text.given(text.trim(current.raw.argoCDRepoURL or ""))
+  local problem = settings.access_problem(current, "argoCDRepoURL", "taskSync")
   if current.taskSync == "off" or not is_wanted then
     return "off"
-  elseif current.problem or not current.argoCDRepoURL then
-    return nil, parts.bad_settings(rt, current.problem or "taskSync needs argoCDRepoURL")
+  elseif problem or not current.argoCDRepoURL then
+    return nil, parts.bad_settings(rt, problem or "taskSync needs argoCDRepoURL")
   elseif current.taskSync then
     return current.taskSync
   end
