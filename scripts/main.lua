@@ -5,6 +5,8 @@ local tables = require("lib.tables")
 return tables.concat({
   require("reconcile.deployment"),
   require("reconcile.capacity"),
+  require("reconcile.admission"),
+  require("reconcile.summary"),
   require("reconcile.bootstrap.run_access"),
   require("reconcile.bootstrap.role_binding"),
   require("reconcile.bootstrap.argocd"),

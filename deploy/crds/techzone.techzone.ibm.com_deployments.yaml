@@ -19,6 +19,7 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Progress, type: string, jsonPath: .status.progress}
         - {name: Repo, type: string, jsonPath: .spec.repoName}
         - {name: Release, type: string, jsonPath: .spec.release}
         - {name: Ready, type: string, jsonPath: ".status.conditions[?(@.type=='Ready')].status"}
@@ -137,9 +138,16 @@ spec:
                   fieldPath: .repoName
                   message: is immutable; create another Deployment
                 - rule: >-
-                    (has(self.release) ? self.release : '') == (has(oldSelf.release) ? oldSelf.release : '')
+                    (has(self.release) ? self.release : '') == (has(oldSelf.release) ? oldSelf.release : '') ||
+                    has(self.upgradePolicy) && self.upgradePolicy != 'Never'
                   fieldPath: .release
-                  message: is immutable; create another Deployment
+                  message: is immutable unless upgradePolicy is Semver or Any
+                - rule: >-
+                    (has(self.release) ? self.release : '') == (has(oldSelf.release) ? oldSelf.release : '') ||
+                    has(self.release) && size(self.release) <= 255 &&
+                    !self.release.matches(r'[\x00- \x7f~^:?*[\\]|\.\.|@\{|(^|/)(\.|/|$)|\.(lock(/|$)|$)|^@$')
+                  fieldPath: .release
+                  message: *refMessage
                 - rule: >-
                     has(self.engine) && self.engine != '' || !has(oldSelf.engine) || oldSelf.engine == '' ||
                     has(self.repoName) && self.repoName != '' && has(self.release) && self.release != ''
@@ -341,6 +349,37 @@ spec:
                       description: Affinity, as in a pod.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                timeout: &timeout
+                  description: How long one attempt's run may take, as a Go duration such as 90m or 1h30m.
+                  type: string
+                  maxLength: 32
+                  x-kubernetes-validations:
+                    - rule: self.matches(r'^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$')
+                      message: must be a duration such as 90m or 1h30m
+                retries: &retries
+                  description: Further attempts after a run that fails. By default it is the setting defaultRetries.
+                  type: integer
+                  minimum: 0
+                  maximum: 100
+                upgradePolicy: &upgradePolicy
+                  description: Whether release may change, which starts a new attempt. Never (the default), Semver for safe steps only, or Any.
+                  type: string
+                  enum: [Never, Semver, Any]
+                rerunOnChange:
+                  description: An edit to a finished Deployment starts a new attempt. Otherwise it only sets the condition SpecChanged.
+                  type: boolean
+                suspend:
+                  description: Start nothing new. A run that is at work goes on.
+                  type: boolean
+                dependsOn: &dependsOn
+                  description: Deployments in the same namespace that must have Succeeded before an attempt starts.
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {description: The Deployment., type: string, minLength: 1, maxLength: 253}
                 postDeployment:
                   description: What to run after a success, as the child Deployment <name>-post-deploy.
                   type: object
@@ -356,6 +395,10 @@ spec:
                     tekton: *tekton
                     ansible: *ansible
                     podTemplate: *podTemplate
+                    timeout: *timeout
+                    retries: *retries
+                    upgradePolicy: *upgradePolicy
+                    dependsOn: *dependsOn
             status:
               description: What has happened.
               type: object
@@ -377,6 +420,47 @@ spec:
                 completedAt: {description: When the attempt ended., type: string, format: date-time}
                 retryingSince: {description: When the fault began that is being retried., type: string, format: date-time}
                 chainedAttempt: {description: The attempt whose children have been created., type: integer}
+                progress: {description: "Tasks done of all, such as 7/12.", type: string}
+                progressedAt: {description: When progress was last written., type: string, format: date-time}
+                results:
+                  description: What the run handed back, without secrets. A child gets these as values.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                trigger: {description: "What began an attempt after the first: Retry, Rerun, Upgrade or SpecChanged.", type: string}
+                release: {description: The release of the attempt., type: string}
+                installedRelease: {description: The release that was last run. Upgrades are measured from it., type: string}
+                specDigest: {description: A digest of the spec that the attempt was given., type: string}
+                retries: {description: How many retries have been used., type: integer}
+                notBefore: {description: When the retry may start., type: string, format: date-time}
+                deadline: {description: When the run times out., type: string, format: date-time}
+                admission: {description: "Queued or Admitted, under a limit on how many run at once.", type: string}
+                stopping:
+                  description: Why the run is being stopped.
+                  type: object
+                  properties:
+                    category: {description: Cancelled or Timeout., type: string}
+                    message: {description: The cause in a sentence., type: string}
+                handled:
+                  description: The values of the rerun and cancel annotations that ask for nothing more.
+                  type: object
+                  additionalProperties: {type: array, items: {type: string}}
+                history:
+                  description: The last 10 attempts that have ended, oldest first.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      attempt: {description: Its number., type: integer}
+                      outcome: {description: Succeeded or Failed., type: string}
+                      trigger: {description: What began it., type: string}
+                      release: {description: Its release., type: string}
+                      commit: {description: Its commit., type: string}
+                      failureCategory: {description: The kind of cause of a failure., type: string}
+                      message: {description: The cause of a failure., type: string}
+                      engine: {description: Its engine., type: string}
+                      run: {description: The engine's handle on its run., type: object, x-kubernetes-preserve-unknown-fields: true}
+                      startedAt: {description: When its run started., type: string, format: date-time}
+                      completedAt: {description: When it ended., type: string, format: date-time}
                 children:
                   description: The names of the child Deployments.
                   type: array
@@ -411,7 +495,7 @@ spec:
                       logTail: {description: "The last 50 lines of its log, without secrets.", type: string}
                       remediationHint: {description: What to do about it., type: string}
                 conditions:
-                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child.
+                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; SpecChanged and UpgradeRefused while they hold.
                   type: array
                   items:
                     type: object

@@ -193,6 +193,7 @@ int kube_cached_list(lua_State *L)
         return push_absent_kind(L, &target);
     const struct map *objects = watch_objects(watch);
     const char *prefix = target.namespace ? lua_pushfstring(L, "%s/", target.namespace) : "";
+    json_object *keep = check_paths(L, 1, "keep");
     struct scratch *scratch = push_scratch(L);
     struct map_entry **sorted = scratch->block = map_sorted(objects);
     lua_Integer count = 0;
@@ -202,7 +203,12 @@ int kube_cached_list(lua_State *L)
         const struct cached *entry = sorted[i]->value;
 
         if (text_starts_with(sorted[i]->key, prefix)) {
-            push_object_text(L, scratch, entry->text, strlen(entry->text));
+            json_object *whole = cache_entry_parse(entry);
+
+            json_object_put(scratch->json);
+            scratch->json = cache_trim(whole, keep);
+            json_object_put(whole);
+            push_object(L, scratch->json);
             lua_rawseti(L, -2, ++count);
         }
     }

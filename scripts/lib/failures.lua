@@ -24,9 +24,10 @@ end
 ---Something that has to happen first, and for which there is no deadline.
 ---@param message string
 ---@param after? number seconds until the next look, in case no watch tells of it
+---@param reason? string CamelCase, for the conditions
 ---@return Failure
-function failures.waiting(message, after)
-  return { kind = "Waiting", retryable = false, message = message, after = after or 5 }
+function failures.waiting(message, after, reason)
+  return { kind = "Waiting", retryable = false, message = message, after = after or 5, reason = reason }
 end
 
 ---Whether it only says that there is no such object, as when its whole kind is not installed.

@@ -3,6 +3,9 @@ local names = {}
 ---The label on everything that is made for a Deployment. Watches select by it, so other objects cost no memory.
 names.DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
 
+---The Deployment's whole name, which a label may be too short for.
+names.DEPLOYMENT_ANNOTATION = "techzone.ibm.com/deployment-name"
+
 names.RULE = "must be lower-case letters, digits, - and ., with a letter or digit at each end"
 
 ---Whether most kinds accept it as a name.

@@ -62,7 +62,7 @@ end
 
 ---@param rt Runtime
 ---@param current Settings
----@param source { url: string, revision: string, title: string, anonymous: boolean? } `anonymous` sends no token
+---@param source { url: string, revision: string, title: string, anonymous: boolean?, anew: boolean? } `anonymous` sends no token
 ---@return Release? release
 ---@return Failure? failure
 function Release.at(rt, current, source)
@@ -82,7 +82,7 @@ function Release.at(rt, current, source)
     end
     local remote = { url = url, username = credential.username, password = credential.token, ca = text.given(roots) }
     local found
-    found, failure = rt.git.resolve(remote, source.revision)
+    found, failure = rt.git.resolve(remote, source.revision, { fresh = source.anew })
     if found then
       local release = { rt = rt, remote = remote, commit = found.commit, credential = credential, title = title }
       return setmetatable(release, Release), nil
@@ -96,15 +96,16 @@ end
 ---@param rt Runtime
 ---@param current Settings
 ---@param spec DeploymentSpec
+---@param anew? boolean even a tag is looked up again: it may have been moved to mend the last attempt
 ---@return Release? release
 ---@return Failure? failure
-function Release.open(rt, current, spec)
+function Release.open(rt, current, spec, anew)
   local url, failure = url_of(rt, current, spec)
   if not url then
     return nil, failure
   end
   local title = ("%s at %s"):format(spec.repoName, spec.release)
-  return Release.at(rt, current, { url = url, revision = spec.release, title = title })
+  return Release.at(rt, current, { url = url, revision = spec.release, title = title, anew = anew })
 end
 
 ---@private

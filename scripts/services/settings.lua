@@ -28,7 +28,11 @@ local text = require("lib.text")
 ---@field argoCDRepoURL? string
 ---@field taskSync? "argocd"|"direct"|"off"
 ---@field taskWait number seconds
----@field banners "each"|"off"
+---@field banners "each"|"summary"|"off"
+---@field bannerTTL? number seconds
+---@field defaultRetries integer
+---@field maxRunning? integer
+---@field maxRunningPerNamespace? integer
 
 local settings = {}
 
@@ -95,6 +99,19 @@ local function one_of(...)
   }
 end
 
+---@param least integer
+---@param most integer
+---@return SettingType
+local function whole_number(least, most)
+  return {
+    expected = ("a whole number from %d to %d"):format(least, most),
+    read = function(value)
+      local number = value:find("^%d+$") and tonumber(value)
+      return number and number >= least and number <= most and number or nil
+    end,
+  }
+end
+
 local KEYS = {
   { "gitBaseURL", TYPES.url },
   { "credentialProvider", TYPES.text },
@@ -115,7 +132,11 @@ local KEYS = {
   { "argoCDRepoURL", TYPES.url },
   { "taskSync", one_of("argocd", "direct", "off") },
   { "taskWait", TYPES.duration, default = 900 },
-  { "banners", one_of("each", "off"), default = "each" },
+  { "banners", one_of("each", "summary", "off"), default = "each" },
+  { "bannerTTL", TYPES.duration },
+  { "defaultRetries", whole_number(0, 100), default = 0 },
+  { "maxRunning", whole_number(1, 1000000) },
+  { "maxRunningPerNamespace", whole_number(1, 1000000) },
 }
 
 ---@param data table<string, string>

@@ -21,6 +21,12 @@
 ---@field ansible? { ansiblePlaybook: string?, requirements: string?, inventory: string?, directory: string?, image: string?, env: table[]?, envFrom: table[]? }
 ---@field podTemplate? { resources: table?, nodeSelector: table?, tolerations: table[]?, affinity: table? }
 ---@field postDeployment? DeploymentSpec
+---@field dependsOn? { name: string }[]
+---@field suspend? boolean
+---@field timeout? string
+---@field retries? integer
+---@field rerunOnChange? boolean
+---@field upgradePolicy? "Never"|"Semver"|"Any"
 
 ---@class DeploymentStatus
 ---@field phase? Phase
@@ -39,6 +45,37 @@
 ---@field retryingSince? string
 ---@field chainedAttempt? integer
 ---@field children? string[]
+---@field progress? string
+---@field progressedAt? string
+---@field results? table<string, any>
+---@field history? HistoryEntry[]
+---@field trigger? string
+---@field release? string
+---@field installedRelease? string
+---@field specDigest? string
+---@field retries? integer
+---@field notBefore? string
+---@field deadline? string
+---@field stopping? Stopping
+---@field admission? "Queued"|"Admitted"
+---@field handled? table<string, string[]>
+
+---@class Stopping
+---@field category "Cancelled"|"Timeout"
+---@field message string
+
+---@class HistoryEntry
+---@field attempt integer
+---@field outcome Phase
+---@field trigger? string
+---@field release? string
+---@field commit? string
+---@field failureCategory? FailureCategory
+---@field message? string
+---@field engine? string
+---@field run? RunHandle
+---@field startedAt? string
+---@field completedAt? string
 
 ---@class Diagnostic
 ---@field component string

@@ -73,7 +73,7 @@ function kube.list(query) end
 ---@return string? token unless this page is the last
 function kube.page(query, token) end
 
----Like `cached`. With a selector it is `list`.
+---Like `cached`; `keep` saves time and memory here too. With a selector it is `list`.
 ---@param query Query
 ---@return Object[]? objects
 ---@return Failure? failure

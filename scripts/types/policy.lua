@@ -57,6 +57,9 @@
 ---@field objects? fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what it would create, for `render`; it writes nothing
 ---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none
 ---@field diagnose? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? more about a run that has Failed
+---@field cancel? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? makes the run stop for good, or returns the outcome that it had reached; it may be repeated
+---@field is_active? fun(rt: Runtime, attempt: Attempt): boolean whether an ended attempt's run is still winding down, which holds up the next
+---@field discard? fun(rt: Runtime, attempt: Attempt): Failure? deletes the run of an attempt that falls out of the history
 ---@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often
 ---@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes
 
@@ -67,6 +70,10 @@
 ---@field reason? string CamelCase, for the conditions
 ---@field run? RunHandle
 ---@field commit? string
+---@field stamp? string the `attempt:stamp()` that the run was made with
+---@field progress? string tasks done of all, such as 7/12
+---@field results? table<string, any> of a success: text, or lists or maps of text, free of secrets
+---@field after? number seconds until it wants another look, where no watch would tell of a change
 ---@field category? FailureCategory
 ---@field hint? string what to do about a failure that has no diagnostics
 ---@field diagnostics? Diagnostic[]

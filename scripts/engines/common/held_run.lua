@@ -12,12 +12,16 @@ local text = require("lib.text")
 ---@class HeldRun
 ---@field apiVersion string
 ---@field kind string
----@field keep string[] the fields that `outcome` reads
+---@field keep string[] the fields that `outcome`, `observe`, `results` and `is_active` read
+---@field watches? Watch[] of other kinds that tell of its progress, or that `check` waits for
+---@field stop? table a merge patch of the spec that ends the run
+---@field is_active? fun(run: Object): boolean whether any of it may still be at work
+---@field observe? fun(rt: Runtime, attempt: Attempt, run: Object): Observation its progress, or what hinders it
+---@field results? fun(rt: Runtime, attempt: Attempt, run: Object): table?, Failure? what a success hands back
 ---@field hold { field: string, value: any } the field of the spec that keeps the run from starting
 ---@field name fun(rt: Runtime, attempt: Attempt): string
 ---@field objects fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what to create, with the run last
 ---@field check? fun(rt: Runtime, run: Object, attempt: Attempt, objects: Object[]): Failure? whether the cluster has what the run needs
----@field watches? Watch[] of what `check` waits for
 ---@field outcome fun(run: Object): Observation? nothing while it runs
 ---@field diagnose? fun(rt: Runtime, attempt: Attempt, run: Object): Observation?, Failure? more about a failed run
 
@@ -25,6 +29,8 @@ local held_run = {}
 
 local HELD = "techzone.ibm.com/held"
 local COMMIT = "techzone.ibm.com/commit"
+local STAMP = "techzone.ibm.com/stamp"
+local PARTS = "techzone.ibm.com/parts"
 held_run.SECRETS = "techzone.ibm.com/secrets"
 
 ---@param kind HeldRun
@@ -51,6 +57,7 @@ local function running(run)
     message = ("%s %s is running."):format(run.kind, run.metadata.name),
     run = { kind = run.kind, name = run.metadata.name, uid = run.metadata.uid },
     commit = annotation(run, COMMIT),
+    stamp = annotation(run, STAMP),
   }
 end
 
@@ -79,7 +86,10 @@ local function build(kind, rt, attempt)
   local run = objects[#objects]
   run.apiVersion, run.kind, run.metadata = kind.apiVersion, kind.kind, run.metadata or {}
   run.metadata.name = kind.name(rt, attempt)
-  for _, object in ipairs(objects) do
+  local parts = {}
+  for index, object in ipairs(objects) do
+    parts[index] = object ~= run and { apiVersion = object.apiVersion, kind = object.kind, name = object.metadata.name }
+      or nil
     failure = attempt:prepare(object)
     if failure then
       return nil, failure
@@ -89,6 +99,9 @@ local function build(kind, rt, attempt)
   run.metadata.annotations = tables.merge(run.metadata.annotations, {
     [HELD] = "true",
     [COMMIT] = attempt:commit(),
+    [STAMP] = attempt:stamp(),
+    [PARTS] = parts[1] and rt.json.encode(parts),
+    [names.DEPLOYMENT_ANNOTATION] = attempt.name,
     [held_run.SECRETS] = attempt.secret_keys[1] and rt.json.encode(attempt.secret_keys),
   })
   return objects
@@ -120,6 +133,17 @@ local function start(kind, rt, attempt)
   return created and running(created), failure
 end
 
+---The run that status names, or nothing if it is gone.
+---@param kind HeldRun
+---@param read fun(ref: ObjectRef): Object?, Failure?
+---@param attempt Attempt
+---@return Object? run
+---@return Failure? failure
+local function named_run(kind, read, attempt)
+  local run, failure = read(ref(kind, attempt, attempt.run.name))
+  return run and run.metadata.uid == attempt.run.uid and run or nil, not failures.is_absence(failure) and failure or nil
+end
+
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param run Object
@@ -143,27 +167,60 @@ end
 ---@return Observation? observation
 ---@return Failure? failure
 local function track(kind, rt, attempt)
-  local handle = assert(attempt.run)
-  local run = rt.kube.cached(ref(kind, attempt, handle.name))
-  local failure
-  if not run or run.metadata.uid ~= handle.uid then -- the cache may be behind, so only the server can say it is gone
-    run, failure = rt.kube.get(ref(kind, attempt, handle.name))
-    if failures.is_absence(failure) or (run and run.metadata.uid ~= handle.uid) then
-      return lost(kind, handle.name)
-    elseif not run then
-      return nil, failure
-    end
+  local run, failure = named_run(kind, rt.kube.cached, attempt)
+  if not run then -- the cache may be behind, so only the server can say that it is gone
+    run, failure = named_run(kind, rt.kube.get, attempt)
+  end
+  if not run then
+    return not failure and lost(kind, assert(attempt.run.name)) or nil, failure
   end
 
-  local outcome = kind.outcome(run)
-  if outcome then
-    return outcome
+  local outcome, observation = kind.outcome(run), tables.merge(running(run), { run = attempt.run })
+  if outcome and outcome.phase == "Succeeded" and kind.results then
+    outcome.results, failure = kind.results(rt, attempt, run)
+    failure = failure and failure.retryable and failure or nil -- there is one chance to record them
+  end
+  if outcome or attempt.stopping then
+    observation = outcome or observation
   elseif annotation(run, HELD) then
     failure = release(kind, rt, run)
   elseif not tables.dig(run, "metadata", "labels", names.DEPLOYMENT_LABEL) then -- the watch does not see it yet
     failure = select(2, rt.kube.patch(run, { metadata = { labels = attempt:labels() } }))
+  elseif kind.observe then
+    observation = tables.merge(observation, kind.observe(rt, attempt, run))
   end
-  return not failure and running(run) or nil, failure
+  return not failure and observation or nil, failure
+end
+
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? outcome if it had ended already
+---@return Failure? failure
+local function cancel(kind, rt, attempt)
+  local run, failure = named_run(kind, rt.kube.get, attempt)
+  if not run or kind.outcome(run) then
+    return run and kind.outcome(run), failure
+  end
+  -- Without the annotation, a run that is still held can never be released.
+  local metadata = { uid = run.metadata.uid, annotations = { [HELD] = rt.json.null } }
+  return nil, select(2, rt.kube.patch(run, { metadata = metadata, spec = kind.stop }))
+end
+
+---The run goes last: it is the only record of its parts.
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+local function discard(kind, rt, attempt)
+  local run, failure = named_run(kind, rt.kube.get, attempt)
+  for _, part in ipairs(run and rt.json.decode(annotation(run, PARTS) or "[]") or {}) do
+    local object = rt.kube.get(tables.merge(part, { namespace = attempt.namespace }))
+    if object and owners.owns(attempt.deployment, object) then -- a tenant can edit the annotation
+      failure = failure or select(2, rt.kube.delete(object))
+    end
+  end
+  return failure or (run and select(2, rt.kube.delete(run)))
 end
 
 ---The Go operator's runs have other names and none of our labels. It could start several, and where the file gave a
@@ -202,7 +259,7 @@ end
 function held_run.engine(kind)
   ---@type Engine
   return {
-    watches = {
+    watches = tables.concat({
       {
         apiVersion = kind.apiVersion,
         kind = kind.kind,
@@ -210,8 +267,7 @@ function held_run.engine(kind)
         keep = tables.concat(kind.keep, { "spec." .. kind.hold.field }),
         wake = "owner",
       },
-      table.unpack(kind.watches or {}),
-    },
+    }, kind.watches),
     objects = function(rt, attempt)
       return build(kind, rt, attempt)
     end,
@@ -226,11 +282,21 @@ function held_run.engine(kind)
       return run and running(run)
     end,
     diagnose = kind.diagnose and function(rt, attempt)
-      local run, failure = rt.kube.get(ref(kind, attempt, attempt.run.name))
-      if not run or run.metadata.uid ~= attempt.run.uid then
+      local run, failure = named_run(kind, rt.kube.get, attempt)
+      if not run then
         return nil, failure
       end
       return kind.diagnose(rt, attempt, run)
+    end,
+    cancel = kind.stop and function(rt, attempt)
+      return cancel(kind, rt, attempt)
+    end,
+    is_active = kind.is_active and function(rt, attempt)
+      local run = named_run(kind, rt.kube.cached, attempt)
+      return run ~= nil and kind.is_active(run)
+    end,
+    discard = function(rt, attempt)
+      return discard(kind, rt, attempt)
     end,
     tidy = function(rt, attempt)
       local run = cached_own_run(kind, rt, attempt)

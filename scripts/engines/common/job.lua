@@ -3,7 +3,9 @@ local Output = require("engines.common.output")
 local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
+local job_progress = require("engines.common.job_progress")
 local names = require("lib.names")
+local pods = require("engines.common.pods")
 local run_access = require("services.run_access")
 local tables = require("lib.tables")
 
@@ -33,36 +35,37 @@ local function outcome(run)
   end
 end
 
----@param pods Object[]
+---@param found Object[]
 ---@return Object? pod
----@return table? container the status of the one that failed
-local function culprit(pods)
-  for _, pod in ipairs(pods) do
-    local status = pod.status or {}
-    for _, container in ipairs(tables.concat(status.initContainerStatuses, status.containerStatuses)) do
-      if (tables.dig(container, "state", "terminated", "exitCode") or 0) ~= 0 then
+---@return table? container the status of the one that failed, else of the one at work
+local function culprit(found)
+  for _, pod in ipairs(found) do
+    for _, container in ipairs(pods.containers(pod)) do
+      if
+        tables.dig(container, "state", "running")
+        or (tables.dig(container, "state", "terminated", "exitCode") or 0) ~= 0
+      then
         return pod, container
       end
     end
   end
-  return pods[1]
+  return found[1]
 end
 
 ---@param engine JobEngine
 ---@param rt Runtime
+---@param attempt Attempt
 ---@param run Object
 ---@return Observation? diagnosis
 ---@return Failure? failure
-local function diagnose(engine, rt, run)
-  local selector = "batch.kubernetes.io/controller-uid=" .. run.metadata.uid
-  local query = { apiVersion = "v1", kind = "Pod", namespace = run.metadata.namespace, labelSelector = selector }
-  local pods, failure = rt.kube.list(query)
+local function diagnose(engine, rt, attempt, run)
+  local found, failure = job_progress.list_pods(rt, run)
   local output, output_failure = Output.of(rt, run, run.spec.template.spec.serviceAccountName or "default")
-  if not (pods and output) then
+  if not (found and output) then
     return nil, failure or output_failure
   end
-  local failed = assert(conditions.find(run, "Failed"))
-  local pod, container = culprit(pods)
+  local failed = attempt:cause_of_stop() or assert(conditions.find(run, "Failed"))
+  local pod, container = culprit(found)
   local diagnostic = {
     component = engine.component,
     reason = tables.dig(pod, "status", "reason") or failed.reason,
@@ -72,7 +75,9 @@ local function diagnose(engine, rt, run)
     ),
   }
   local diagnosis = { diagnostics = { diagnostic } }
-  if pod and container then
+  if pod and container and container.state.running then
+    diagnostic.stepName, diagnostic.logTail = container.name, output:log_tail(pod.metadata.name, container.name)
+  elseif pod and container then
     local ended = container.state.terminated
     diagnostic.stepName, diagnostic.exitCode, diagnostic.reason = container.name, ended.exitCode, ended.reason
     diagnostic.message = ("Container %s exited with code %d."):format(container.name, ended.exitCode)
@@ -115,7 +120,12 @@ local function complete(attempt, object)
     return failures.config("the engine's last object is not a Job with spec.template.spec")
   end
   object.spec.backoffLimit = object.spec.backoffLimit or 0
-  object.spec.activeDeadlineSeconds = object.spec.activeDeadlineSeconds or DEADLINE
+  object.spec.activeDeadlineSeconds = object.spec.activeDeadlineSeconds or attempt:backstop() or DEADLINE
+  local metadata = object.spec.template.metadata or {}
+  object.spec.template.metadata = tables.merge(metadata, {
+    labels = tables.merge(metadata.labels, attempt:labels()),
+    annotations = tables.merge(metadata.annotations, { [names.DEPLOYMENT_ANNOTATION] = attempt.name }),
+  })
   pod.restartPolicy = "Never"
   pod.serviceAccountName = pod.serviceAccountName or attempt:account()
   for _, field in ipairs({ "nodeSelector", "tolerations", "affinity" }) do
@@ -147,8 +157,16 @@ function job.engine(engine)
   return held_run.engine({
     apiVersion = "batch/v1",
     kind = "Job",
-    keep = { "status.conditions" },
+    keep = { "status.conditions", "status.active", "status.terminating" },
+    watches = { pods.watch },
     hold = { field = "suspend", value = true },
+    stop = { activeDeadlineSeconds = 1 }, -- unlike suspending it, this is final
+    is_active = function(run)
+      local has_pods = (tables.dig(run, "status", "active") or 0) + (tables.dig(run, "status", "terminating") or 0) > 0
+      return has_pods or not (outcome(run) or tables.dig(run, "spec", "suspend"))
+    end,
+    observe = job_progress.observe,
+    results = job_progress.results,
     name = function(rt, attempt)
       local suffix = engine.suffix .. (attempt.number > 1 and "-" .. attempt.number or "")
       return names.fit(rt, attempt.name, suffix, 63)
@@ -160,8 +178,8 @@ function job.engine(engine)
     end,
     check = check_account,
     outcome = outcome,
-    diagnose = function(rt, _, run)
-      return diagnose(engine, rt, run)
+    diagnose = function(rt, attempt, run)
+      return diagnose(engine, rt, attempt, run)
     end,
   })
 end

@@ -1,6 +1,7 @@
 -- What became of a PipelineRun, and why.
 local Output = require("engines.common.output")
 local conditions = require("lib.conditions")
+local progress = require("engines.tekton.progress")
 local tables = require("lib.tables")
 
 local diagnose = {}
@@ -52,7 +53,8 @@ end
 function diagnose.outcome(run)
   local condition = conditions.find(run, "Succeeded")
   if condition and condition.status == "True" then
-    return { phase = "Succeeded", message = ("PipelineRun %s succeeded."):format(run.metadata.name) }
+    local message = ("PipelineRun %s succeeded."):format(run.metadata.name)
+    return { phase = "Succeeded", message = message, progress = progress.count(run) }
   elseif condition and condition.status == "False" then
     local reason = condition.reason
     return {
@@ -115,13 +117,13 @@ end
 ---@return Observation? diagnosis
 ---@return Failure? failure
 function diagnose.run(rt, attempt, run)
-  local condition = assert(conditions.find(run, "Succeeded"))
+  local condition = attempt:cause_of_stop() or assert(conditions.find(run, "Succeeded"))
   local output, failure = Output.of(rt, run, tables.dig(run.spec, "taskRunTemplate", "serviceAccountName") or "default")
   if not output then
     return nil, failure
   end
   local diagnostics = {}
-  for _, child in ipairs(run.status.childReferences or {}) do
+  for _, child in ipairs(tables.dig(run, "status", "childReferences") or {}) do
     if child.kind == "TaskRun" and #diagnostics < MOST_DIAGNOSTICS then
       local task_run
       task_run, failure =

@@ -1,4 +1,5 @@
 -- Runs a Tekton Pipeline.
+local conditions = require("lib.conditions")
 local diagnose = require("engines.tekton.diagnose")
 local failures = require("lib.failures")
 local files = require("engines.tekton.files")
@@ -6,6 +7,7 @@ local held_run = require("engines.common.held_run")
 local link = require("engines.tekton.link")
 local names = require("lib.names")
 local params = require("engines.tekton.params")
+local progress = require("engines.tekton.progress")
 local tables = require("lib.tables")
 local task_gate = require("reconcile.bootstrap.task_gate")
 
@@ -70,6 +72,9 @@ local function objects(rt, attempt)
   end
   params.review(attempt, spec, pipeline)
   apply_pod_template(attempt, spec, pipeline)
+  if attempt:backstop() and not spec.timeouts then -- or Tekton's default of one hour could come first
+    spec.timeouts = { pipeline = attempt:backstop() .. "s" }
+  end
   return tables.concat(content.definitions, { content.run })
 end
 
@@ -78,7 +83,19 @@ return tables.merge(
   held_run.engine({
     apiVersion = PIPELINE_RUN.apiVersion,
     kind = PIPELINE_RUN.kind,
-    keep = { "status.conditions" },
+    keep = {
+      "status.conditions",
+      "status.childReferences",
+      "status.results",
+      "spec.taskRunTemplate.serviceAccountName",
+    },
+    watches = tables.concat(progress.watches, task_gate.watches),
+    stop = { status = "Cancelled" },
+    is_active = function(run)
+      return tables.dig(conditions.find(run, "Succeeded"), "status") == "Unknown"
+    end,
+    observe = progress.observe,
+    results = progress.results,
     hold = { field = "status", value = "PipelineRunPending" },
     name = function(rt, attempt)
       local suffix = ("-%s-%d"):format(names.digest(rt, attempt.deployment.metadata.uid), attempt.number)
@@ -86,7 +103,6 @@ return tables.merge(
     end,
     objects = objects,
     check = task_gate.check,
-    watches = task_gate.watches,
     outcome = diagnose.outcome,
     diagnose = diagnose.run,
   }),

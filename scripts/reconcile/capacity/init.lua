@@ -103,6 +103,6 @@ end
 ---@type Controller
 return {
   name = "capacity",
-  watch = { apiVersion = "v1", kind = "Namespace", name = "kube-system", keep = {} }, -- one object that always exists
+  watch = require("lib.singleton"),
   reconcile = reconcile,
 }

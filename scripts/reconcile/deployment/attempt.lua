@@ -1,7 +1,9 @@
 -- One attempt at a Deployment, as an engine sees it.
 local Release = require("services.release")
 local credentials = require("credentials")
+local duration = require("lib.duration")
 local hooks = require("services.hooks")
+local intent = require("reconcile.deployment.intent")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local run_access = require("services.run_access")
@@ -17,6 +19,7 @@ local text = require("lib.text")
 ---@field settings Settings
 ---@field run? RunHandle what the engine put into status.run; nil until the attempt is Running
 ---@field inherited boolean the Go operator has handled the Deployment, and may have started a run
+---@field stopping? Stopping it is being cancelled or has timed out: `advance` lets no run go, and `diagnose` reads one that is at work
 ---@field titles table<Object, string> what to call an object in a message, where its name is not the author's
 ---@field warnings { reason: string, message: string }[]
 ---@field secret_keys SecretSource[] the Secrets that the run is given
@@ -37,7 +40,8 @@ Attempt.__index = Attempt
 ---@param seen_before? boolean it had the finalizer already
 ---@return Attempt
 function Attempt.new(rt, deployment, settings, seen_before)
-  local spec, status = deployment.spec or {}, deployment.status or {}
+  deployment = intent.effective(deployment)
+  local spec, status = deployment.spec, deployment.status or {}
   -- The Go operator writes both of these into every spec that it touches.
   local marked = spec.ansible ~= nil and spec.postDeployment ~= nil and spec.postDeployment.ansible ~= nil
   -- An edit can remove them. Then a finalizer with no status of ours is the only sign.
@@ -51,7 +55,9 @@ function Attempt.new(rt, deployment, settings, seen_before)
     number = status.attempt or 1,
     settings = settings,
     run = status.run,
-    inherited = not status.engine and (marked or text.given(status.pipelineRunName) ~= nil),
+    inherited = not status.engine
+      and (status.attempt or 1) == 1
+      and (marked or text.given(status.pipelineRunName) ~= nil),
     titles = {},
     warnings = {},
     secret_keys = {},
@@ -65,7 +71,7 @@ end
 function Attempt:release()
   local failure
   if not self.opened then
-    self.opened, failure = Release.open(self.rt, self.settings, self.spec)
+    self.opened, failure = Release.open(self.rt, self.settings, self.spec, self.number > 1)
   end
   return self.opened, failure
 end
@@ -74,6 +80,26 @@ end
 ---@return string?
 function Attempt:commit()
   return self.opened and self.opened.commit
+end
+
+---What the spec asks for, as a short text. An engine that keeps it with a run and reports it as `stamp` lets a run
+---that is adopted after an edit be recorded as what it is.
+---@return string
+function Attempt:stamp()
+  return intent.stamp(self.rt, self.spec)
+end
+
+---With spec.timeout, a deadline for the run itself. It is a little later, so that the operator collects the logs first.
+---@return integer? seconds
+function Attempt:backstop()
+  local timeout = duration.parse(self.spec.timeout or "0") or 0
+  return timeout > 0 and math.ceil(timeout) + 300 or nil
+end
+
+---While it is `stopping`, the cause in the form of a run's own condition.
+---@return Condition?
+function Attempt:cause_of_stop()
+  return self.stopping and { status = "False", reason = self.stopping.category, message = self.stopping.message }
 end
 
 ---The service account that does the work.

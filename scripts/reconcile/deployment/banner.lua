@@ -1,4 +1,5 @@
 -- A Deployment's banner in the OpenShift console. Every user sees it, so it holds no output of a run.
+local DEPLOYMENT = require("reconcile.deployment.kind")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local phases = require("reconcile.deployment.phases")
@@ -7,7 +8,7 @@ local tables = require("lib.tables")
 local banner = {}
 
 local KIND = { apiVersion = "console.openshift.io/v1", kind = "ConsoleNotification" }
-local DEPLOYMENT = { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment" }
+banner.KIND = KIND
 local CONSOLE =
   { apiVersion = "route.openshift.io/v1", kind = "Route", namespace = "openshift-console", name = "console" }
 local OWNER = "techzone.ibm.com/banner-of" -- a cluster-scoped object cannot have a namespaced owner
@@ -56,28 +57,34 @@ local function pods_path(namespace)
   return ("/k8s/ns/%s/core~v1~Pod"):format(namespace)
 end
 
+---@param phase Phase gives the colour
+---@param words string
+---@param link? table
+---@return table
+function banner.spec(phase, words, link)
+  return { text = words, location = "BannerTop", backgroundColor = LOOKS[phase].colour, color = "#FFFFFF", link = link }
+end
+
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@return table
 local function spec_of(rt, deployment)
-  local metadata, look = deployment.metadata, LOOKS[phases.of(deployment.status)]
+  local metadata, status, phase = deployment.metadata, deployment.status or {}, phases.of(deployment.status)
   local title = metadata.namespace == "default" and metadata.name or metadata.namespace .. "/" .. metadata.name
-  local category = tables.dig(deployment, "status", "failureCategory")
+  local count = phase == "Running" and (status.progress or ""):match("^%d+/%d+$")
+  local detail = (count and (" (%s)"):format(count))
+    or (status.failureCategory and ": " .. status.failureCategory)
+    or ""
   local host = tables.dig(rt.kube.cached(CONSOLE), "spec", "host")
-  return {
-    text = ("CR '%s' %s%s"):format(title, look.words, category and ": " .. category or ""),
-    location = "BannerTop",
-    backgroundColor = look.colour,
-    color = "#FFFFFF",
-    link = host
-      and { href = "https://" .. host .. pods_path(metadata.namespace), text = "See more information in the pods here." },
-  }
+  local link = host
+    and { href = "https://" .. host .. pods_path(metadata.namespace), text = "See more information in the pods here." }
+  return banner.spec(phase, ("CR '%s' %s%s"):format(title, LOOKS[phase].words, detail), link)
 end
 
 ---@param rt Runtime
 ---@param target ObjectRef|Object
 ---@return Failure?
-local function delete(rt, target)
+function banner.delete(rt, target)
   local _, failure = rt.kube.delete(target)
   return not failures.is_absence(failure) and failure or nil
 end
@@ -90,7 +97,7 @@ local function delete_inherited(rt, key)
   local old = key.namespace ~= "default" and rt.kube.cached(ref(rt, { namespace = "default", name = key.name }))
   local path = pods_path(key.namespace)
   local is_ours = old and (tables.dig(old, "spec", "link", "href") or ""):sub(-#path) == path
-  return old and is_ours and delete(rt, old) or nil
+  return old and is_ours and banner.delete(rt, old) or nil
 end
 
 ---@param rt Runtime
@@ -100,7 +107,19 @@ end
 function banner.remove(rt, key, certain)
   local existing, failure = rt.kube.cached(ref(rt, key))
   local served = not failure or failure.kind ~= "NoSuchKind"
-  return (existing or (certain and served)) and delete(rt, ref(rt, key)) or delete_inherited(rt, key)
+  return (existing or (certain and served)) and banner.delete(rt, ref(rt, key)) or delete_inherited(rt, key)
+end
+
+---For how much longer a success is shown. Nothing means for ever.
+---@param rt Runtime
+---@param deployment Object
+---@param settings Settings
+---@return number? seconds
+function banner.seconds_left(rt, deployment, settings)
+  if settings.bannerTTL and phases.of(deployment.status) == "Succeeded" then
+    local ended = deployment.status.completedAt or deployment.metadata.creationTimestamp -- the Go operator kept no time
+    return rt.time.parse(ended) + settings.bannerTTL - rt.time.now()
+  end
 end
 
 ---Writes the banner if it differs. Without OpenShift's console there is nothing to do.
@@ -110,7 +129,7 @@ end
 ---@return Failure?
 function banner.show(rt, deployment, settings)
   local key = { namespace = deployment.metadata.namespace, name = deployment.metadata.name }
-  if settings.banners == "off" then
+  if settings.banners ~= "each" or (banner.seconds_left(rt, deployment, settings) or 1) <= 0 then
     return banner.remove(rt, key)
   end
   local target = ref(rt, key)

@@ -4,6 +4,7 @@ local hooks = require("services.hooks")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local phases = require("reconcile.deployment.phases")
+local requests = require("reconcile.deployment.requests")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -11,6 +12,7 @@ local chain = {}
 
 -- The Go operator's words, and its only record of having chained.
 local CHAINED = "Post-deployment CRD created."
+local PARENT_ATTEMPT = "techzone.ibm.com/parent-attempt"
 local DEPTH, DEEPEST = "techzone.ibm.com/chain-depth", 10
 
 ---@param rt Runtime
@@ -47,6 +49,16 @@ function chain.is_empty(rt, deployment)
   return hooks.chains_by_default(rt) and not post_deployment(deployment)
 end
 
+---A child gets its parent's results as values, below its own, and its upgradePolicy unless it has one.
+---@param deployment Deployment
+---@param spec DeploymentSpec
+---@return DeploymentSpec
+local function inherit(deployment, spec)
+  local results = tables.dig(deployment, "status", "results")
+  local values = results and tables.merge(results, spec.values)
+  return tables.merge({ upgradePolicy = deployment.spec.upgradePolicy }, spec, { values = values })
+end
+
 ---The child Deployments that a success brings.
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -74,13 +86,32 @@ function chain.planned(rt, deployment)
         namespace = deployment.metadata.namespace,
         name = child.name,
         labels = { [names.DEPLOYMENT_LABEL] = names.label_value(rt, deployment.metadata.name) },
-        annotations = { [DEPTH] = tostring(depth + 1) },
+        annotations = { [DEPTH] = tostring(depth + 1), [PARENT_ATTEMPT] = tostring(deployment.status.attempt or 1) },
         ownerReferences = owners.references(deployment),
       },
-      spec = child.spec,
+      spec = inherit(deployment, child.spec),
     }
   end
   return objects
+end
+
+---Creates the child, or gives the one of an earlier attempt its new spec and a rerun, in one write that happens once.
+---@param rt Runtime
+---@param deployment Deployment
+---@param child Object
+---@return Failure?
+local function create_or_rerun(rt, deployment, child)
+  local existing, failure = owners.create_once(rt, deployment, child)
+  local attempt = child.metadata.annotations[PARENT_ATTEMPT]
+  if not existing or (tables.dig(existing, "metadata", "annotations", PARENT_ATTEMPT) or "1") == attempt then
+    return failure
+  end
+  local rerun = { [requests.ANNOTATIONS.rerun] = "parent-attempt-" .. attempt }
+  existing.metadata.annotations = tables.merge(existing.metadata.annotations, child.metadata.annotations, rerun)
+  existing.spec = tables.merge(child.spec, { suspend = existing.spec.suspend })
+  failure = select(2, rt.kube.update(existing))
+  local doing = ("cannot update Deployment %s, which can be deleted to make it anew"):format(child.metadata.name)
+  return failure and failures.explain(failure, doing, "ConfigError")
 end
 
 ---@param rt Runtime
@@ -96,7 +127,7 @@ local function create_children(rt, deployment)
   local children, plan_failure = chain.planned(rt, deployment)
   local created = {}
   for index, child in ipairs(children or {}) do
-    failure = select(2, owners.create_once(rt, deployment, child))
+    failure = create_or_rerun(rt, deployment, child)
     if failure then
       return nil, failure
     end
@@ -128,7 +159,11 @@ local function summarise(rt, deployment, children)
     if failure and not failures.is_absence(failure) then
       return nil, failure
     end
+    ---@cast child Deployment?
     local phase = child and owners.owns(deployment, child) and phases.of(child.status) or "Deleted"
+    if child and phase ~= "Deleted" and phase ~= "Running" and requests.is_open(rt, child, "rerun") then
+      phase = "Pending" -- what it shows is from before
+    end
     by_phase[phase] = tables.concat(by_phase[phase], { name })
   end
   for _, phase in ipairs(MOST_TELLING_FIRST) do
@@ -147,6 +182,8 @@ function chain.step(rt, deployment)
   local status, progress = deployment.status, {}
   if not status.chainedAttempt and status.message == CHAINED then
     progress.chain = { children = { default_name(rt, deployment) } }
+  elseif status.chainedAttempt ~= (status.attempt or 1) and deployment.spec.suspend then
+    return progress
   elseif status.chainedAttempt ~= (status.attempt or 1) then
     local created, failure = hooks.guard(rt, function()
       return create_children(rt, deployment)

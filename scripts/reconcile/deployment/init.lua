@@ -1,75 +1,19 @@
--- The Deployment controller. Each step observes, and what it finds is in status before the next step acts.
+-- The Deployment controller.
 local Attempt = require("reconcile.deployment.attempt")
+local KIND = require("reconcile.deployment.kind")
 local banner = require("reconcile.deployment.banner")
-local chain = require("reconcile.deployment.chain")
+local dependencies = require("reconcile.deployment.dependencies")
 local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
-local launch = require("reconcile.deployment.launch")
 local phases = require("reconcile.deployment.phases")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
-local status = require("reconcile.deployment.status")
+local steps = require("reconcile.deployment.steps")
 local tables = require("lib.tables")
-local track = require("reconcile.deployment.track")
 
-local KIND = { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment" }
 local FINALIZER = "techzone.ibm.com/console-notification-cleanup"
 local RESYNC = 30 -- only a safety net: watches bring every change
-
----@param rt Runtime
----@param attempt Attempt
----@param duty "tidy"|"finalize"
----@return Failure?
-local function call_engine(rt, attempt, duty)
-  local action = tables.dig(engines.by_name, tables.dig(attempt.deployment, "status", "engine") or "", duty)
-  local failure = action and action(rt, attempt)
-  return not failures.is_absence(failure) and failure or nil
-end
-
----@type table<Phase, fun(rt: Runtime, attempt: Attempt): Progress?, Failure?>
-local STEP_BY_PHASE = {
-  Pending = launch.step,
-  Running = function(rt, attempt)
-    local progress, failure = track.step(rt, attempt)
-    if progress and progress.phase == "Succeeded" and chain.is_empty(rt, attempt.deployment) then
-      progress.chain = { children = {} } -- it saves a write
-    end
-    return progress, failure
-  end,
-  Succeeded = function(rt, attempt)
-    local progress, failure = chain.step(rt, attempt.deployment)
-    return progress, failure or call_engine(rt, attempt, "tidy")
-  end,
-  Failed = function(rt, attempt)
-    return {}, call_engine(rt, attempt, "tidy")
-  end,
-}
-
----Takes steps until the Deployment stays where it is.
----@param rt Runtime
----@param versions Deployment[] as it was read; each version that is written is added
----@param current Settings
----@param seen_before? boolean it had the finalizer already
----@return Failure?
-local function advance(rt, versions, current, seen_before)
-  local deployment = versions[#versions]
-  local before = deployment.status or {}
-  local progress, failure = STEP_BY_PHASE[phases.of(before)](rt, Attempt.new(rt, deployment, current, seen_before))
-  if not progress then
-    return failure
-  end
-  local written, write_failure = status.record(rt, deployment, progress)
-  versions[#versions + 1] = written
-  if
-    not written
-    or failure
-    or (phases.of(written.status) == phases.of(before) and written.status.engine == before.engine)
-  then
-    return write_failure or failure
-  end
-  return advance(rt, versions, current)
-end
 
 ---Last of all, so that a slow or broken hook holds nothing up.
 ---@param rt Runtime
@@ -107,9 +51,29 @@ local function finalize(rt, deployment, current)
     return nil
   end
   table.remove(finalizers, position)
-  return call_engine(rt, Attempt.new(rt, deployment, current), "finalize")
+  local attempt = Attempt.new(rt, deployment, current)
+  -- Garbage collection may be slow, and an engine's run may be no object at all. `--cascade=orphan` lets it go on.
+  local must_stop = phases.of(deployment.status) == "Running" and not tables.index_of(finalizers, "orphan")
+  local unstopped = must_stop and steps.call_engine(rt, attempt, "cancel")
+  return (unstopped and unstopped.retryable and unstopped)
+    or steps.call_engine(rt, attempt, "finalize")
     or banner.remove(rt, deployment.metadata, true)
     or select(2, set_finalizers(rt, deployment, finalizers))
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param current Settings
+---@param wanted? number by the last step
+---@return number? seconds
+local function next_look(rt, deployment, current, wanted)
+  if phases.is_finished(phases.of(deployment.status)) then
+    local shown_for = current.banners == "each" and banner.seconds_left(rt, deployment, current)
+    return wanted or (shown_for and shown_for > 0 and shown_for or nil)
+  end
+  local deadline = tables.dig(deployment, "status", "deadline")
+  local time_left = deadline and rt.time.parse(deadline) - rt.time.now() or 0
+  return math.min(wanted or RESYNC, time_left > 0 and time_left or RESYNC, RESYNC)
 end
 
 ---@param rt Runtime
@@ -134,26 +98,21 @@ local function reconcile(rt, deployment)
   end
 
   local versions = { deployment }
-  failure = advance(rt, versions, current, seen_before)
+  local after
+  after, failure = steps.take(rt, versions, current, seen_before)
   deployment = versions[#versions]
   local out_of_date = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
   local banner_failure = not out_of_date and banner.show(rt, deployment, current) or nil
   notify(rt, versions)
 
-  local phase = phases.of(deployment.status)
+  local is_explained = failure and (phases.of(deployment.status) == "Pending" or failure.kind == "Waiting")
   if out_of_date then
     return nil, tables.merge(failure, { kind = "Conflict", retryable = true })
-  elseif
-    failure
-    and failure.after
-    and failure.kind ~= "PolicyError"
-    and (phase == "Pending" or failure.kind == "Waiting")
-  then
-    return { after = math.min(failure.after, RESYNC) } -- status says why
-  elseif failure or banner_failure then
-    return nil, failure or banner_failure
+  elseif failure and failure.after and is_explained and failure.kind ~= "PolicyError" then -- status says why
+    after, failure = failure.after, nil
   end
-  return not phases.is_finished(phase) and { after = RESYNC } or nil
+  failure = failure or banner_failure
+  return not failure and { after = next_look(rt, deployment, current, after) } or nil, failure
 end
 
 ---@type Controller
@@ -161,7 +120,7 @@ return {
   name = "deployment",
   watch = KIND,
   watches = tables.concat(
-    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }) },
+    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }), dependencies.watch },
     engines.watches(),
     banner.watches,
     run_access.watches()

@@ -1,6 +1,7 @@
 -- From Pending to Running: finds the run that an earlier try left, or has the engine start one.
 local engines = require("engines")
 local failures = require("lib.failures")
+local gates = require("reconcile.deployment.gates")
 local hooks = require("services.hooks")
 local observations = require("reconcile.deployment.observations")
 local settings = require("services.settings")
@@ -23,7 +24,7 @@ function launch.find(rt, attempt)
       found, failure = find(rt, attempt)
     end
     if found or failure then
-      return found and observations.check(rt, found, name, "Pending"), failure
+      return found and tables.merge(observations.check(rt, found, name, "Pending"), { adopted = true }), failure
     end
   end
   local status = attempt.deployment.status or {}
@@ -57,7 +58,7 @@ end
 ---@return Progress? progress
 ---@return Failure? failure
 local function start(rt, attempt)
-  local name, failure = nil, hooks.admit(rt, attempt)
+  local name, failure = nil, gates.check(rt, attempt)
   if not failure then
     name, failure = launch.choose_engine(rt, attempt)
   end
@@ -113,14 +114,19 @@ local function progress_after(attempt, failure)
   elseif failure.kind == "PolicyError" then -- it is not the Deployment's fault, so there is no deadline
     return { phase = "Pending", reason = "PolicyError", message = "Held by an error in policy: " .. failure.message }
   elseif failure.kind == "Waiting" then
-    return { phase = "Pending", reason = failure.reason or "Waiting", message = message }
+    return {
+      phase = "Pending",
+      reason = failure.reason or "Waiting",
+      message = message,
+      admission = tables.dig(failure, "admission"),
+    }
   elseif failure.retryable and not failure.exhausted then
     return { phase = "Pending", reason = "Retrying", retrying = true, message = "Will retry: " .. failure.message }
   end
   if failure.exhausted then
     message = ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
   end
-  local hint = failure.hint or "Mend what the message names, then delete the Deployment and apply it again."
+  local hint = failure.hint or "Mend what the message names, then: kubectl deployer rerun NAME."
   local category = observations.category(failure.category)
   return { phase = "Failed", category = category, reason = failure.kind, message = message, hint = hint }
 end

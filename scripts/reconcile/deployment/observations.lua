@@ -7,14 +7,28 @@ local tables = require("lib.tables")
 ---@field retrying? boolean a passing fault keeps the Deployment Pending
 ---@field chain? { children: string[], message: string? } the children have been created
 ---@field post_deployment? Condition
+---@field adopted? boolean the run was there already
+---@field admission? "Queued"|"Admitted"|"None"
+---@field stopping? Stopping
+---@field next_attempt? NextAttempt
 
 local observations = {}
 
 local CATEGORIES = tables.set([[
   CredentialError CloneError ConfigError StepFailed JobFailed PolicyDenied Timeout Cancelled RunLost Unknown
 ]])
-local TYPE_BY_FIELD =
-  { message = "string", reason = "string", commit = "string", hint = "string", run = "table", diagnostics = "table" }
+local TYPE_BY_FIELD = {
+  after = "number",
+  progress = "string",
+  results = "table",
+  stamp = "string",
+  message = "string",
+  reason = "string",
+  commit = "string",
+  hint = "string",
+  run = "table",
+  diagnostics = "table",
+}
 local PHASES_AFTER = { Pending = { "Pending", "Running", "Failed" }, Running = { "Running", "Succeeded", "Failed" } }
 
 ---One that the CRD accepts.
@@ -56,7 +70,9 @@ function observations.check(rt, observation, engine, phase)
   if progress.phase ~= "Pending" then
     progress.engine = engine
   end
-  if phase == "Pending" then -- the handle is how an engine knows that the attempt has started
+  if progress.phase == "Pending" then
+    progress.run, progress.progress = nil, nil
+  elseif phase == "Pending" then -- the handle is how an engine knows that the attempt has started
     progress.run = progress.phase == "Running" and (progress.run or {}) or nil
   end
   return progress

@@ -1,5 +1,6 @@
-"""Tells the operator which task failed, and fails a play that matches no host, which Ansible would let pass."""
+"""Tells the operator the results or the task that failed, and fails a play that matches no host."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from ansible.plugins.callback import CallbackBase
 
 NO_HOSTS_EXIT_CODE = 3
+LONGEST_RESULTS = 4000  # the kubelet keeps 4,096 bytes of a termination message
 
 
 def report(stage: str, subject: Any, fallback: str) -> None:
@@ -46,3 +48,7 @@ class CallbackModule(CallbackBase):
             if stats.failures.get(host) or stats.dark.get(host):
                 report("task", task, task.action)
                 return
+        results = stats.custom.get("_run")  # what set_stats gathers for the whole run
+        if results:
+            text = json.dumps(results, default=str, separators=(",", ":"))
+            Path("/dev/termination-log").write_text(f"results {text if len(text) <= LONGEST_RESULTS else 'too long'}")

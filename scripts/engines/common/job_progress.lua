@@ -1,0 +1,73 @@
+-- How far a Job has got, and what it has handed back. Its tasks are its pod's containers.
+local Output = require("engines.common.output")
+local pods = require("engines.common.pods")
+local results = require("engines.common.results")
+local tables = require("lib.tables")
+
+local job_progress = {}
+
+---@param rt Runtime
+---@param run Object
+---@return Object[]? pods
+---@return Failure? failure
+function job_progress.list_pods(rt, run)
+  local selector = "batch.kubernetes.io/controller-uid=" .. run.metadata.uid
+  return rt.kube.list({ apiVersion = "v1", kind = "Pod", namespace = run.metadata.namespace, labelSelector = selector })
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param run Object
+---@return Observation
+function job_progress.observe(rt, attempt, run)
+  local name, status = attempt.run.pod, attempt.deployment.status
+  local pod = name and rt.kube.cached({ apiVersion = "v1", kind = "Pod", namespace = attempt.namespace, name = name })
+  if name and not pod then -- it has ended, and the Job is about to say so
+    return { message = status.message, reason = tables.dig(tables.find(status.conditions, "type", "Ready"), "reason") }
+  end
+  pod = pod or ((tables.dig(run, "status", "active") or 0) > 0 and tables.dig(job_progress.list_pods(rt, run), 1))
+  if not pod then
+    local refusal, after = pods.event_about(rt, run, "FailedCreate")
+    return tables.merge(pods.observation(run, refusal and "its pod is refused: " .. refusal), { after = after })
+  end
+
+  local containers, done, at_work = pods.containers(pod), 0, nil
+  for _, container in ipairs(containers) do
+    done = done + (tables.dig(container, "state", "terminated", "exitCode") == 0 and 1 or 0)
+    at_work = at_work or (tables.dig(container, "state", "running") and container.name)
+  end
+  local cause, after = pods.why_stuck(rt, pod)
+  return tables.merge(pods.observation(run, cause, at_work), {
+    run = tables.merge(attempt.run, { pod = pod.metadata.name }), -- from now on it can be found in the cache
+    progress = containers[1] and ("%d/%d"):format(done, #containers),
+    after = after,
+  })
+end
+
+---A container hands results back in its termination message: the word `results`, a space, and a JSON map.
+---@param rt Runtime
+---@param attempt Attempt
+---@param run Object
+---@return table<string, any>? results
+---@return Failure? failure
+function job_progress.results(rt, attempt, run)
+  local found, failure = job_progress.list_pods(rt, run)
+  local values = {}
+  for _, container in ipairs(found and found[1] and pods.containers(found[1]) or {}) do
+    local encoded = (tables.dig(container, "state", "terminated", "message") or ""):match("^results (.*)$")
+    local decoded = encoded and rt.json.decode(encoded)
+    if type(decoded) == "table" and not rt.json.is_array(decoded) then
+      values = tables.merge(values, decoded)
+    elseif encoded then
+      local message = "The results are left out: they must be a JSON map of at most 4,000 bytes."
+      rt.kube.event(attempt.deployment, { reason = "ResultsTooLarge", message = message, warning = true })
+    end
+  end
+  if not next(values) then
+    return nil, failure
+  end
+  local output, output_failure = Output.of(rt, run, found and found[1].spec.serviceAccountName or "default")
+  return output and results.presentable(rt, attempt, output, values), output_failure
+end
+
+return job_progress

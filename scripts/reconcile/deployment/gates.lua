@@ -1,0 +1,49 @@
+-- What has to hold before an engine is asked to start.
+local dependencies = require("reconcile.deployment.dependencies")
+local failures = require("lib.failures")
+local history = require("reconcile.deployment.history")
+local hooks = require("services.hooks")
+local tables = require("lib.tables")
+
+local gates = {}
+
+local LONGEST_WIND_DOWN = 300 -- a node or a controller that is gone would never confirm the end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+local function check_timing(rt, attempt)
+  local status = attempt.deployment.status or {}
+  local early_by = status.notBefore and rt.time.parse(status.notBefore) - rt.time.now() or 0
+  if attempt.spec.suspend then
+    return failures.waiting("Suspended: nothing starts while spec.suspend is true.", 30, "Suspended")
+  elseif early_by > 0 then
+    return failures.waiting(
+      ("Attempt %d, a retry, starts at %s."):format(attempt.number, status.notBefore),
+      early_by,
+      "Retry"
+    )
+  end
+  local stopping = history.still_stopping(rt, attempt)
+  if stopping and rt.time.now() < rt.time.parse(stopping.completedAt) + LONGEST_WIND_DOWN then
+    return failures.waiting(("Waiting for the run of attempt %d to stop."):format(stopping.attempt), 2, "StillStopping")
+  end
+end
+
+---The controller `admission` hands out the places. One that waits for anything else neither holds one nor queues.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure? failure why it may not start now; its `admission` is for status
+function gates.check(rt, attempt)
+  local failure = check_timing(rt, attempt) or dependencies.check(rt, attempt) or hooks.admit(rt, attempt)
+  if failure then
+    return tables.merge(failure, { admission = failure.kind == "Waiting" and "None" or nil })
+  end
+  local is_limited = attempt.settings.maxRunning or attempt.settings.maxRunningPerNamespace
+  if is_limited and tables.dig(attempt.deployment, "status", "admission") ~= "Admitted" then
+    local message = "Queued: the settings limit how many Deployments run at once."
+    return tables.merge(failures.waiting(message, 30, "Queued"), { admission = "Queued" })
+  end
+end
+
+return gates

@@ -1,0 +1,230 @@
+-- The status that follows from the old one and some progress. Pure.
+local conditions = require("lib.conditions")
+local duration = require("lib.duration")
+local history = require("reconcile.deployment.history")
+local intent = require("reconcile.deployment.intent")
+local phases = require("reconcile.deployment.phases")
+local requests = require("reconcile.deployment.requests")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local LONGEST_MESSAGE, LONGEST_LOG = 2048, 8192
+
+-- For each phase, the conditions that are true in it.
+local TRUE_IN = {
+  Pending = tables.set("Progressing"),
+  Running = tables.set("Progressing"),
+  Succeeded = tables.set("Ready"),
+  Failed = tables.set("Degraded Stalled"),
+}
+-- What is about the Deployment, and not about one attempt.
+local LASTING = tables.set("chainedAttempt children conditions handled history installedRelease")
+
+---@class Transition
+---@field rt Runtime
+---@field deployment Deployment
+---@field new DeploymentStatus
+---@field now number
+local Transition = {}
+Transition.__index = Transition
+
+---@param message string?
+---@return string?
+function Transition:presentable(message)
+  return message and text.head(self.rt.secret.scrub(message), LONGEST_MESSAGE)
+end
+
+---@param seconds? number from now
+---@return string
+function Transition:time(seconds)
+  return self.rt.time.format(self.now + (seconds or 0))
+end
+
+---@param name string
+---@param condition Condition|false|nil none removes it
+function Transition:set_condition(name, condition)
+  local list = assert(self.new.conditions)
+  local _, position = tables.find(list, "type", name)
+  if condition then
+    conditions.set(
+      list,
+      tables.merge(condition, { type = name, message = self:presentable(condition.message) }),
+      self:time()
+    )
+  elseif position then
+    table.remove(list, position)
+  end
+end
+
+---@param phase Phase
+---@param reason string
+---@param message string?
+function Transition:show(phase, reason, message)
+  self.new.phase, self.new.message = phase, self:presentable(message) or phase
+  for _, name in ipairs({ "Ready", "Progressing", "Degraded", "Stalled" }) do
+    local holds = TRUE_IN[phase][name]
+    local words = (holds or name == "Ready") and self.new.message or ""
+    self:set_condition(
+      name,
+      (holds or name ~= "Stalled") and { status = holds and "True" or "False", reason = reason, message = words }
+    )
+  end
+end
+
+---@param stamp? string by default, of the spec as it is now
+function Transition:take_intent(stamp)
+  intent.record(self.new, stamp or intent.stamp(self.rt, intent.effective(self.deployment).spec))
+end
+
+---@param request Request
+function Transition:close(request)
+  requests.close(self.rt, self.new, self.deployment, request)
+end
+
+---What a Deployment has when it is first seen, new or left by an earlier operator, asks for nothing more.
+function Transition:set_baseline()
+  self:take_intent()
+  self:close("rerun")
+  self:close("cancel")
+  self.new.installedRelease = text.given(self.new.pipelineRunName) and self.new.release
+  if self.new.phase == "Failed" then -- the Go operator set no Stalled, and without it GitOps tools wait for ever
+    local reason = text.given(self.new.failureCategory) or "Failed"
+    self:set_condition("Stalled", { status = "True", reason = reason, message = self.new.message or "" })
+  end
+end
+
+---@param progress Progress
+---@return Diagnostic[]
+function Transition:diagnostics(progress)
+  local own =
+    { component = "Operator", reason = progress.reason, message = progress.message, remediationHint = progress.hint }
+  local diagnostics = tables.copy(self.rt, progress.diagnostics) or { own }
+  for _, diagnostic in ipairs(diagnostics) do
+    diagnostic.message = self:presentable(diagnostic.message)
+    diagnostic.logTail = diagnostic.logTail and text.tail(self.rt.secret.scrub(diagnostic.logTail), LONGEST_LOG)
+  end
+  return diagnostics
+end
+
+---@param progress Progress
+function Transition:leave_pending(progress)
+  local new = self.new
+  self:take_intent(progress.stamp)
+  if progress.category ~= "Cancelled" and not progress.adopted then
+    self:close("rerun") -- this is the attempt that it asks for
+  end
+  if progress.phase == "Running" then
+    local timeout = duration.parse(self.deployment.spec.timeout or "0") or 0
+    new.installedRelease, new.startedAt = new.release, self:time()
+    new.deadline = timeout > 0 and self:time(math.ceil(timeout)) or nil
+  end
+  new.notBefore, new.admission = nil, nil
+end
+
+---@param progress Progress
+function Transition:move(progress)
+  local new, from, phase = self.new, phases.of(self.new), assert(progress.phase)
+  assert(phases.may_move(from, phase), ("a Deployment cannot go from %s to %s"):format(from, phase))
+  if from == "Pending" and phase ~= "Pending" then
+    self:leave_pending(progress)
+  end
+  if
+    from == "Running"
+    and phase == "Running"
+    and (progress.message ~= new.message or (progress.progress or new.progress) ~= new.progress)
+  then
+    new.progressedAt = self:time()
+  end
+  for _, field in ipairs({ "engine", "commit", "run", "progress", "results", "stopping" }) do
+    new[field] = progress[field] or new[field]
+  end
+  new.attempt = new.attempt or 1
+  new.retryingSince = progress.retrying and (new.retryingSince or self:time()) or nil
+  new.pipelineRunName = new.run and new.run.name or new.pipelineRunName
+  if phase == "Failed" or progress.stopping then
+    new.diagnostics = self:diagnostics(progress)
+    self:close("cancel")
+  end
+  new.failureCategory = phase == "Failed" and (progress.category or "Unknown") or nil
+  self:show(phase, new.failureCategory or progress.reason or phase, progress.message)
+  if phases.is_finished(phase) then
+    new.completedAt, new.stopping, new.progressedAt = self:time(), nil, nil
+    new.diagnostics = phase == "Failed" and new.diagnostics or nil
+    history.add(new)
+  end
+end
+
+---@param next_attempt NextAttempt
+function Transition:reopen(next_attempt)
+  local old = self.new
+  assert(phases.is_finished(phases.of(old)), "an attempt starts only when the last one has ended")
+  history.add(old)
+  self.new = { attempt = (old.attempt or 1) + 1, trigger = next_attempt.trigger }
+  for field in pairs(LASTING) do
+    self.new[field] = old[field]
+  end
+  self:set_condition("PostDeployment", nil) -- it is about the last attempt
+  if next_attempt.trigger == "Retry" then
+    self.new.retries, self.new.notBefore = (old.retries or 0) + 1, self:time(next_attempt.delay)
+  end
+  self:take_intent()
+  self:close("rerun")
+  self:close("cancel")
+  self:show("Pending", next_attempt.trigger, next_attempt.message)
+end
+
+---@param progress Progress
+function Transition:follow_children(progress)
+  local new, chain = self.new, progress.chain
+  if chain then
+    new.chainedAttempt, new.children = new.attempt or 1, chain.children[1] and chain.children or nil
+    new.message = chain.message or new.message
+  end
+  if progress.post_deployment or (chain and not new.children) then
+    self:set_condition("PostDeployment", progress.post_deployment)
+  end
+end
+
+function Transition:compare_with_spec()
+  local new, spec = self.new, self.deployment.spec or {}
+  local is_finished = phases.is_finished(phases.of(new))
+  if is_finished then
+    self:close("cancel") -- it is too late, and must not strike the next attempt
+  end
+  self:set_condition("UpgradeRefused", intent.refusal(spec, new))
+  self:set_condition("SpecChanged", is_finished and intent.has_changed(self.rt, spec, new) and {
+    status = "True",
+    reason = "SpecChanged",
+    message = ("The spec is not the one that attempt %d ran. A rerun runs this one."):format(new.attempt or 1),
+  })
+  new.observedGeneration = self.deployment.metadata.generation
+  for _, condition in ipairs(assert(new.conditions)) do
+    condition.observedGeneration = new.observedGeneration
+  end
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param progress Progress
+---@param now number
+---@return DeploymentStatus
+return function(rt, deployment, progress, now)
+  local new = tables.copy(rt, deployment.status or {})
+  local self = setmetatable({ rt = rt, deployment = deployment, new = new, now = now }, Transition)
+  new.conditions = new.conditions or rt.json.array()
+  if not new.specDigest then
+    self:set_baseline()
+  end
+  if progress.admission then
+    new.admission = progress.admission ~= "None" and progress.admission --[[@as any]] or nil
+  end
+  if progress.phase then
+    self:move(progress)
+  end
+  self:follow_children(progress)
+  if progress.next_attempt then
+    self:reopen(progress.next_attempt)
+  end
+  self:compare_with_spec()
+  return self.new
+end

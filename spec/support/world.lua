@@ -1,0 +1,39 @@
+---Short cuts for unit specs on the mock kit.
+local mock = require("deployer.mock")
+
+local helpers = { PLAYBOOK = { ansiblePlaybook = "site.yml" } }
+
+---A world whose repository `app` has these releases too, each with a playbook and a commit of its own.
+function helpers.new(options, releases)
+  local world = mock.new(options)
+  for _, release in ipairs(releases or {}) do
+    world:repository("app", { [release] = { ["site.yml"] = "# " .. release } })
+  end
+  return world
+end
+
+function helpers.status(world, name, namespace)
+  return world:get("Deployment", name or "app", namespace).status
+end
+
+function helpers.annotate(world, deployment, request, value)
+  return world:patch(deployment, { metadata = { annotations = { ["techzone.ibm.com/" .. request] = value } } })
+end
+
+function helpers.condition(status, name)
+  for _, condition in ipairs(status.conditions) do
+    if condition.type == name then
+      return condition
+    end
+  end
+end
+
+function helpers.reasons(world, deployment)
+  local reasons = {}
+  for index, event in ipairs(world:events(deployment)) do
+    reasons[index] = event.reason
+  end
+  return reasons
+end
+
+return helpers

@@ -1,0 +1,165 @@
+local helpers = require("spec.support.world")
+
+local status = helpers.status
+
+describe("dependsOn", function()
+  local world
+  before_each(function()
+    world = helpers.new()
+  end)
+
+  local function deploy(name, ...)
+    local list = {}
+    for index, dependency in ipairs({ ... }) do
+      list[index] = { name = dependency }
+    end
+    return world:deploy({ dependsOn = list[1] and list or nil }, { name = name })
+  end
+
+  local function reason(name)
+    return helpers.condition(status(world, name), "Ready").reason
+  end
+
+  it("names what it waits for, and is woken by each change, also after a reload", function()
+    deploy("app", "db")
+    assert.same(
+      { "DependencyMissing", "Waiting for db, which does not exist." },
+      { reason("app"), status(world).message }
+    )
+    local db = deploy("db")
+    assert.equal("DependencyPending", reason("app"))
+    world:load({})
+    world:settle()
+    world:finish(db, "Failed")
+    world:advance(1000)
+    assert.same({ "Pending", "DependencyFailed" }, { status(world).phase, reason("app") })
+    world:finish(helpers.annotate(world, db, "rerun", "1"))
+    assert.equal("Running", status(world).phase)
+  end)
+
+  it("waits for all of them, in its own namespace", function()
+    world:finish(deploy("one"))
+    world:finish(world:deploy({}, { name = "two", namespace = "other" }))
+    assert.equal("Waiting for two, which does not exist.", deploy("app", "one", "two").status.message)
+  end)
+
+  it("shows a cycle to those in it, until it is broken", function()
+    deploy("a", "b")
+    deploy("outside", "a")
+    deploy("b", "c")
+    local c = deploy("c", "a")
+    assert.equal("dependsOn is a cycle: a -> b -> c -> a", status(world, "a").message)
+    assert.same({ "DependencyCycle", "DependencyPending" }, { reason("c"), reason("outside") })
+    assert.matches("self %-> self", deploy("self", "self").status.message)
+    world:patch(c, { spec = { dependsOn = world.rt.json.null } })
+    assert.same({ "Running", "DependencyPending" }, { status(world, "c").phase, reason("a") })
+  end)
+end)
+
+describe("admission", function()
+  local world
+
+  local function apply(namespace, count, spec)
+    for index = 1, count do
+      world:apply({
+        apiVersion = "techzone.techzone.ibm.com/v1alpha1",
+        kind = "Deployment",
+        metadata = { namespace = namespace, name = ("app-%02d"):format(count - index + 1) },
+        spec = { repoName = "app", release = "v1", suspend = spec and spec.suspend },
+      })
+      world.now = world.now + 1
+    end
+  end
+
+  local function running()
+    local keys, found = {}, {}
+    for _, deployment in ipairs(world:list("Deployment")) do
+      if deployment.status.phase == "Running" then
+        keys[#keys + 1], found[#found + 1] =
+          deployment.metadata.namespace .. "/" .. deployment.metadata.name, deployment
+      end
+    end
+    return keys, found
+  end
+
+  it("holds both limits in a burst and across a restart, oldest first", function()
+    world = helpers.new({ settings = { maxRunning = "3", maxRunningPerNamespace = "2" } })
+    apply("a", 5)
+    apply("b", 5)
+    world:settle()
+    assert.same({ "a/app-04", "a/app-05", "b/app-05" }, (running()))
+    world:restart()
+    world:advance(600)
+    assert.equal(3, #world:list("PipelineRun"))
+    assert.equal("Queued", helpers.condition(status(world, "app-01", "a"), "Ready").reason)
+    for finished = 1, 10 do
+      local _, deployments = running()
+      assert.is_true(#deployments <= 3 and #world:list("PipelineRun") <= finished + 2)
+      world:finish(deployments[1])
+    end
+    assert.same({}, (running()))
+  end)
+
+  it("gives a namespace with one Deployment the next place, however many another has", function()
+    world = helpers.new({ settings = { maxRunning = "1" } })
+    apply("crowd", 30)
+    world:settle()
+    apply("single", 1)
+    world:settle()
+    world:finish(select(2, running())[1])
+    assert.same({ "single/app-01" }, (running()))
+  end)
+
+  it("gives no place to one that waits for something else, and none twice after a lost reply", function()
+    world = helpers.new({ settings = { maxRunning = "1" } })
+    apply("asleep", 1, { suspend = true })
+    apply("b", 2)
+    world:fail({ verb = "status", skip = 3, times = 1, lost = true })
+    world:advance(10)
+    assert.same({ "b/app-02" }, (running()))
+  end)
+
+  it("lets everyone go when the limit is removed", function()
+    world = helpers.new({ settings = { maxRunning = "1" } })
+    apply("a", 3)
+    world:settle()
+    world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { maxRunning = "" } })
+    assert.equal(3, #running())
+  end)
+end)
+
+describe("banners at scale", function()
+  local function texts(world)
+    local all = {}
+    for index, banner in ipairs(world:list("ConsoleNotification")) do
+      all[index] = banner.spec.backgroundColor .. " " .. banner.spec.text
+    end
+    return all
+  end
+
+  it("are one summary in the colour of the worst", function()
+    local world = helpers.new({ settings = { banners = "summary", bannerTTL = "1h" } })
+    world:finish(world:deploy({}, { name = "done" }))
+    local one, two = world:deploy({}, { name = "one" }), world:deploy({}, { name = "two" })
+    world:advance(2)
+    assert.same({ "#0043CE Deployments: 2 running, 1 succeeded" }, texts(world))
+    world:finish(one, "Failed")
+    world:advance(3600)
+    assert.same({ "#C00000 Deployments: 1 failed, 1 running" }, texts(world))
+    world:delete(one)
+    world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { banners = "each" } })
+    assert.same({ "#0043CE CR '" .. two.metadata.name .. "' is running..." }, texts(world))
+  end)
+
+  it("go after bannerTTL if they are green, and stay gone", function()
+    local world = helpers.new({ settings = { bannerTTL = "10m" } })
+    world:finish(world:deploy({}, { name = "good" }))
+    world:finish(world:deploy({}, { name = "bad" }), "Failed")
+    world:advance(599)
+    assert.equal(2, #texts(world))
+    world:advance(2)
+    world:restart()
+    world:settle()
+    assert.same({ "#C00000 CR 'bad' failed: StepFailed" }, texts(world))
+  end)
+end)

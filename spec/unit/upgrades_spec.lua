@@ -1,0 +1,130 @@
+local helpers = require("spec.support.world")
+
+local annotate, condition, status = helpers.annotate, helpers.condition, helpers.status
+
+describe("lib.semver.unsafe_step", function()
+  local unsafe_step = helpers.new().require("lib.semver").unsafe_step
+  for step, reason in pairs({
+    ["v1.2.3 v1.2.4"] = false,
+    ["1.9.0 v1.10.0"] = false,
+    ["1.2 1.3"] = false,
+    ["0.2.1 0.2.9"] = false,
+    ["1.0.0-rc.2 1.0.0-rc.10"] = false,
+    ["1.0.0-rc.1 1.0.0+build.5"] = false,
+    ["1.0.0-1 refs/tags/1.0.0-alpha"] = false,
+    ["1.2.3 1.2.2"] = "Downgrade",
+    ["1.0.0 1.0.0-rc.1"] = "Downgrade",
+    ["1.0.0-rc.1 1.0.0-rc"] = "Downgrade",
+    ["1.9.9 2.0.0"] = "BreakingVersion",
+    ["1.9.9 2.0.0-rc.1"] = "BreakingVersion",
+    ["0.2.1 0.3.0"] = "BreakingVersion",
+    ["0.0.1 0.0.2"] = "BreakingVersion",
+    ["1.0.0 main"] = "NotSemver",
+    ["1.0.0.1 1.0.1"] = "NotSemver",
+  }) do
+    it("finds " .. step .. " " .. (reason or "safe"), function()
+      assert.equal(reason or nil, (unsafe_step(step:match("(%S+) (%S+)"))))
+    end)
+  end
+end)
+
+describe("a change of the spec", function()
+  local world
+  before_each(function()
+    world = helpers.new(nil, { "v1.0.0", "v1.1.0", "v1.2.0", "v2.0.0" })
+  end)
+
+  local function deploy(spec)
+    spec.release, spec.ansible = "v1.0.0", helpers.PLAYBOOK
+    return world:deploy(spec)
+  end
+
+  local function set_release(deployment, release)
+    return world:patch(deployment, { spec = { release = release } }).status
+  end
+
+  it("upgrades by a safe step", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    local shown = set_release(deployment, "v1.1.0")
+    assert.same({ "Running", 2, "Upgrade", "v1.1.0" }, { shown.phase, shown.attempt, shown.trigger, shown.release })
+    assert.is_nil(condition(world:finish(deployment).status, "SpecChanged"))
+  end)
+
+  it("refuses another step, also to a rerun, until Any overrides that", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    local shown = set_release(deployment, "v2.0.0")
+    assert.same(
+      { "Succeeded", 1, "BreakingVersion" },
+      { shown.phase, shown.attempt, condition(shown, "UpgradeRefused").reason }
+    )
+    assert.equal("UpgradeRefused", helpers.reasons(world, deployment)[3])
+    shown = world:finish(annotate(world, deployment, "rerun", "1")).status
+    assert.same({ 2, "v1.0.0", deployment.status.commit }, { shown.attempt, shown.release, shown.commit })
+    shown = world:patch(deployment, { spec = { upgradePolicy = "Any" } }).status
+    assert.same({ 3, "v2.0.0" }, { shown.attempt, shown.release, condition(shown, "UpgradeRefused") })
+  end)
+
+  it("waits for the run, and then goes to the latest release", function()
+    local deployment = deploy({ upgradePolicy = "Semver" })
+    set_release(deployment, "v1.1.0")
+    assert.same({ 1, "v1.0.0" }, { set_release(deployment, "v1.2.0").attempt, status(world).release })
+    assert.same({ 2, "v1.2.0" }, { world:finish(deployment).status.attempt, status(world).release })
+  end)
+
+  it("measures from what was run, not from a release that did not exist", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    assert.equal("CloneError", set_release(deployment, "v1.99.0").failureCategory)
+    assert.equal(2, set_release(deployment, "v2.0.0").attempt)
+    assert.equal("Running", set_release(deployment, "v1.1.0").phase)
+  end)
+
+  it("records a held run as the release that it was made from", function()
+    local clear = world:fail({ verb = "status" })
+    local deployment = deploy({ upgradePolicy = "Semver" })
+    set_release(deployment, "v1.1.0")
+    clear()
+    world:advance(1)
+    assert.equal("v1.0.0", status(world).release)
+    assert.equal("v1.1.0", world:finish(deployment).status.release)
+  end)
+
+  it("only says that it differs, until it is put back", function()
+    local deployment = world:finish(deploy({}))
+    local shown = world:patch(deployment, { spec = { values = { size = "large" } } }).status
+    assert.same({ 1, "True" }, { shown.attempt, condition(shown, "SpecChanged").status })
+    assert.is_nil(
+      condition(
+        world:patch(deployment, { spec = { values = world.rt.json.null, suspend = true } }).status,
+        "SpecChanged"
+      )
+    )
+  end)
+
+  it("starts one attempt under rerunOnChange, whatever else was asked with it", function()
+    local deployment = world:finish(deploy({ rerunOnChange = true, upgradePolicy = "Any" }))
+    assert.equal("SpecChanged", world:patch(deployment, { spec = { values = { size = 1 } } }).status.trigger)
+    world:finish(deployment)
+    local annotations = { ["techzone.ibm.com/rerun"] = "1" }
+    world:patch(
+      deployment,
+      { metadata = { annotations = annotations }, spec = { release = "v2.0.0", values = { size = 2 } } }
+    )
+    assert.same({ "Succeeded", 3 }, { world:finish(deployment).status.phase, status(world).attempt })
+  end)
+
+  it("updates the same child and runs it again, once", function()
+    local post = { repoName = "app", release = "v1.0.0", ansible = helpers.PLAYBOOK }
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver", postDeployment = post }))
+    local child = world:finish(world:get("Deployment", "app-post-deploy"))
+    assert.equal("Semver", child.spec.upgradePolicy)
+    world:patch(deployment, { spec = { release = "v1.1.0", postDeployment = { release = "v1.1.0" } } })
+    assert.equal(1, status(world, "app-post-deploy").attempt)
+    world:fail({ verb = "update", lost = true, times = 1 })
+    world:finish(deployment)
+    world:advance(60)
+    local again = world:finish(child)
+    world:advance(60)
+    assert.same({ child.metadata.uid, 2, "v1.1.0" }, { again.metadata.uid, again.status.attempt, again.status.release })
+    assert.same({ 2, "Succeeded" }, { status(world).chainedAttempt, condition(status(world), "PostDeployment").reason })
+  end)
+end)
