@@ -23,7 +23,7 @@ RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 .PHONY: all binaries libraries deps demo test test-unit lint-deps lint format run clean
 .PHONY: install uninstall deploy undeploy manifests bundle install-operator install-bin deb dist
 .PHONY: docker-build docker-push runner-build runner-push
-all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test
+all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(BUILD)/kubectl-deployer
 
 $(BUILD)/objects/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
@@ -43,6 +43,9 @@ $(BUILD)/lua/deployer/native.so: $(BUILD)/objects/runtime/native.o $(RUNTIME)
 $(BUILD)/spec-host: $(BUILD)/objects/spec/support/host.o $(BUILD)/objects/runtime/native.o $(RUNTIME)
 	@echo "LD $@"
 	@$(LINK) $(shell pkg-config --libs lua5.4)
+
+$(BUILD)/kubectl-deployer: $(BUILD)/itz-deployer
+	@ln -sf itz-deployer $@
 
 $(BUILD)/scripts:
 	@mkdir -p $(@D)

@@ -7,7 +7,7 @@
 /* The strings are borrowed from the arguments. */
 struct flags {
     const char *command, *argument; /* NULL for the operator itself */
-    const char *kubeconfig, *namespace, *policy_dir, *repo;
+    const char *kubeconfig, *context, *namespace, *policy_dir, *repo;
     const char *probe_address, *metrics_address; /* "0" is off */
     const char *metrics_cert_path, *metrics_cert_name, *metrics_cert_key;
     bool metrics_secure, leader_elect, help, version;
@@ -16,4 +16,5 @@ struct flags {
 };
 
 bool flags_parse(struct flags *flags, int count, char **arguments, struct failure *failure);
+bool flags_need_cluster(const struct flags *flags);
 void flags_print_usage(void);

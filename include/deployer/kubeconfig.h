@@ -12,6 +12,6 @@ struct kubeconfig {
     json_object *exec; /* the plugin's settings, with what to tell it under "info" */
 };
 
-/* From `path` if it is not NULL, else $KUBECONFIG, else the pod, else ~/.kube/config. */
-bool kubeconfig_load(struct kubeconfig *config, const char *path, struct failure *failure);
+/* From `path` if it is not NULL, else $KUBECONFIG, else the pod, else ~/.kube/config. context may be NULL. */
+bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context, struct failure *failure);
 void kubeconfig_clear(struct kubeconfig *config);

@@ -3,19 +3,26 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "../lua/binding.h"
 #include "deployer/controllers.h"
 #include "deployer/file.h"
+#include "deployer/http.h"
 #include "deployer/loop.h"
 #include "deployer/secret.h"
 #include "deployer/text.h"
+#include "deployer/worker.h"
 
 #define LARGEST_FILE (16 * MIB)
 
 struct command {
     const struct flags *flags;
+    struct vm *vm;
+    struct timer *next_call;
+    double after; /* negative once it has ended */
     bool over, succeeded;
 };
 
@@ -25,6 +32,7 @@ static int print_text(lua_State *L)
     const char *text = luaL_checklstring(L, 1, &size);
 
     fwrite(text, 1, size, stdout);
+    fflush(stdout);
     return 0;
 }
 
@@ -33,7 +41,6 @@ static void report(const char *line)
     struct buffer scrubbed = {0};
 
     secret_scrub(&scrubbed, line, strlen(line), NULL);
-    fflush(stdout);
     fprintf(stderr, "%s\n", buffer_text(&scrubbed));
     buffer_clear(&scrubbed);
 }
@@ -110,10 +117,28 @@ static int list_folder(lua_State *L)
     return 1;
 }
 
+static void describe_terminal(lua_State *L)
+{
+    struct winsize size = {0};
+    bool is_terminal = isatty(STDOUT_FILENO) && !text_equal(getenv("TERM"), "dumb");
+    const char *no_colour = getenv("NO_COLOR");
+
+    if (is_terminal) {
+        ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+        lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
+        lua_setfield(L, -2, "columns");
+    }
+    lua_pushboolean(L, is_terminal && !(no_colour && *no_colour));
+    lua_setfield(L, -2, "colour");
+}
+
 static int command_returned(lua_State *L, int status, lua_KContext context)
 {
+    struct command *command = lua_touserdata(L, 1);
+
     (void)status, (void)context;
-    ((struct command *)lua_touserdata(L, 1))->succeeded = lua_toboolean(L, -1);
+    command->after = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : -1;
+    command->succeeded = command->after < 0 && lua_toboolean(L, -1);
     return 0;
 }
 
@@ -126,43 +151,83 @@ static int run_module(lua_State *L)
     vm_push_module(L, lua_pushfstring(L, "commands.%s", flags->command));
     vm_push_primitives(L);
     luaL_newlib(L, console);
-    set_text(L, "file", flags->argument);
+    describe_terminal(L);
+    set_text(L, "argument", flags->argument);
     set_text(L, "repo", flags->repo);
     lua_callk(L, 2, 1, 0, command_returned);
     return command_returned(L, LUA_OK, 0);
 }
 
-static void finish(void *argument, const char *error, const char *traceback)
+static void finish_call(void *argument, const char *error, const char *traceback)
 {
+    struct command *command = argument;
+
     (void)traceback;
     if (error)
         report(error);
-    ((struct command *)argument)->over = true;
+    command->over = error || command->after < 0 || ferror(stdout);
+    timer_start(command->next_call, command->after);
+}
+
+/* A command that lasts for hours is many short calls, each within the limits of a task. */
+static void call_module(void *argument)
+{
+    struct command *command = argument;
+
+    if (!command->over)
+        task_start(command->vm, &(struct task_scope){0}, run_module, finish_call, command);
+}
+
+static bool connect_host(struct host *host, const struct flags *flags, struct failure *failure)
+{
+    struct kubeconfig config = {0};
+
+    if (flags_need_cluster(flags) && !kubeconfig_load(&config, flags->kubeconfig, flags->context, failure))
+        return false;
+    host->namespace = mem_string(flags->namespace   ? flags->namespace
+                                 : config.namespace ? config.namespace
+                                                    : "itz-deployer");
+    host->kube = config.server ? kube_new(&config) : NULL;
+    return true;
+}
+
+static bool load_policy(struct command *command, const struct host *host, const struct scripts *bundled,
+                        struct failure *failure)
+{
+    const struct flags *flags = command->flags;
+    struct scripts site = {0};
+    struct stat status;
+
+    if (flags->repo && (stat(flags->repo, &status) < 0 || !S_ISDIR(status.st_mode)))
+        fail(failure, "NotFound", "--repo %s is not a folder", flags->repo);
+    else if (!flags->policy_dir || scripts_add_folder(&site, flags->policy_dir, failure))
+        controllers_check(command->vm = vm_new(host, bundled, &site, NULL), failure);
+    scripts_clear(&site);
+    return !failed(failure);
 }
 
 int command_run(const struct flags *flags, const struct scripts *bundled)
 {
-    struct host host = {.namespace = flags->namespace ? flags->namespace : "itz-deployer"};
     struct command command = {.flags = flags};
     struct failure failure = {0};
-    struct scripts site = {0};
-    struct stat status;
-    struct vm *vm = NULL;
+    struct host host = {0};
 
     loop_open();
-    if (flags->repo && (stat(flags->repo, &status) < 0 || !S_ISDIR(status.st_mode)))
-        fail(&failure, "NotFound", "--repo %s is not a folder", flags->repo);
-    else if (!flags->policy_dir || scripts_add_folder(&site, flags->policy_dir, &failure))
-        controllers_check(vm = vm_new(&host, bundled, &site, NULL), &failure);
-    if (failed(&failure))
-        report(failure.message);
+    http_open();
+    command.next_call = timer_new(call_module, &command);
+    if (connect_host(&host, flags, &failure) && load_policy(&command, &host, bundled, &failure))
+        call_module(&command);
     else
-        task_start(vm, &(struct task_scope){0}, run_module, finish, &command);
+        report(failure.message);
     while (!failed(&failure) && !command.over)
         loop_turn();
     tasks_stop();
-    vm_release(vm);
-    scripts_clear(&site);
+    workers_stop();
+    vm_release(command.vm);
+    kube_free(host.kube);
+    free((char *)host.namespace);
+    timer_free(command.next_call);
+    http_close();
     loop_close();
-    return command.succeeded && fflush(stdout) == 0 ? 0 : 1;
+    return command.succeeded && !ferror(stdout) ? 0 : 1;
 }

@@ -18,7 +18,9 @@ static const struct flag {
     const char *value, *help;
 } FLAGS[] = {
     {"kubeconfig", TEXT, AT(kubeconfig), "FILE", "default: $KUBECONFIG, the pod's account, then ~/.kube/config"},
-    {"namespace", TEXT, AT(namespace), "NAME", "where the settings are (default: the pod's or the context's)"},
+    {"context", TEXT, AT(context), "NAME", "of the kubeconfig (default: the current one)"},
+    {"namespace", TEXT, AT(namespace), "NAME", "of the settings, or the Deployment (default: the context's or pod's)"},
+    {"n", TEXT, AT(namespace), "NAME", NULL},
     {"policy-dir", TEXT, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
     {"repo", TEXT, AT(repo), "DIR", "for render: a checkout of the Deployment's repository"},
     {"max-concurrent-reconciles", COUNT, AT(most_reconciles), "N", "for each controller (default 5)"},
@@ -54,6 +56,10 @@ void flags_print_usage(void)
          "  itz-deployer [flags]                                    run the operator\n"
          "  itz-deployer check --policy-dir DIR                     load a site's policy, with no cluster\n"
          "  itz-deployer render FILE --repo DIR [--policy-dir DIR]  print what a Deployment would create\n"
+         "  itz-deployer follow NAME [-n NAMESPACE]                 show its progress, then its outcome\n"
+         "  itz-deployer rerun NAME [-n NAMESPACE]                  ask for one more attempt\n"
+         "  itz-deployer cancel NAME [-n NAMESPACE]                 end the current attempt\n"
+         "\nAs kubectl-deployer it is the plugin `kubectl deployer`.\n"
          "\nFlags:");
     for (size_t i = 0; i < COUNT_OF(FLAGS); i++) {
         char *form = mem_format("%s %s", FLAGS[i].name, FLAGS[i].value ? FLAGS[i].value : "");
@@ -129,19 +135,28 @@ static const struct flag *flag_named(const char *name, size_t size)
 
 static bool take_word(struct flags *flags, const char *word, struct failure *failure)
 {
-    if (!flags->command && index_of(word, (const char *[]){"check", "render", NULL}) >= 0)
+    if (!flags->command && index_of(word, (const char *[]){"check", "render", "follow", "rerun", "cancel", NULL}) >= 0)
         flags->command = word;
-    else if (text_equal(flags->command, "render") && !flags->argument)
+    else if (flags->command && !text_equal(flags->command, "check") && !flags->argument)
         flags->argument = word;
     else
         return fail(failure, "Usage", "unexpected argument \"%s\"", word);
     return true;
 }
 
-static bool check_command(const struct flags *flags, struct failure *failure)
+bool flags_need_cluster(const struct flags *flags)
 {
-    if (flags->help)
+    return !text_equal(flags->command, "check") && !text_equal(flags->command, "render");
+}
+
+static bool check_command(const struct flags *flags, const char *program, struct failure *failure)
+{
+    if (flags->help || flags->version)
         return true;
+    if (!flags->command && strstr(program, "kubectl-deployer")) /* nobody means to start an operator that way */
+        return fail(failure, "Usage", "name a verb: follow, rerun or cancel");
+    if (flags->command && flags_need_cluster(flags) && !flags->argument)
+        return fail(failure, "Usage", "%s needs the NAME of a Deployment", flags->command);
     if (text_equal(flags->command, "check") && !flags->policy_dir)
         return fail(failure, "Usage", "check needs --policy-dir DIR");
     if (text_equal(flags->command, "render"))
@@ -177,5 +192,5 @@ bool flags_parse(struct flags *flags, int count, char **arguments, struct failur
             return fail(failure, "Usage", "\"%s\" is no value for --%s: %s", value, flag->name,
                         flag->help ? flag->help : "");
     }
-    return check_command(flags, failure);
+    return check_command(flags, basename(arguments[0]), failure);
 }

@@ -218,7 +218,7 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-bool kubeconfig_load(struct kubeconfig *config, const char *path, struct failure *failure)
+bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context, struct failure *failure)
 {
     const char *list = variable("KUBECONFIG"), *home = variable("HOME");
     const char *host = variable("KUBERNETES_SERVICE_HOST"), *port = variable("KUBERNETES_SERVICE_PORT");
@@ -227,7 +227,8 @@ bool kubeconfig_load(struct kubeconfig *config, const char *path, struct failure
 
     *config = (struct kubeconfig){0};
     *failure = (struct failure){0};
-    if (!path && !list && host && port)
+    json_set_string(merged, "current-context", context);
+    if (!path && !list && !context && host && port)
         read_pod(config, host, port, failure);
     else if (path ? merge_file(merged, path, failure) : merge_path_list(merged, list ? list : default_path, failure))
         read_context(config, merged, failure);

@@ -2,9 +2,11 @@
 local engines = require("engines")
 local tables = require("lib.tables")
 
----What a command has in place of a cluster.
+---A command's arguments and surroundings. It returns whether it succeeded, or the seconds until it is called again.
 ---@class Console
----@field file? string the argument
+---@field argument? string
+---@field columns? integer if standard output is a terminal
+---@field colour boolean
 ---@field repo? string the value of --repo
 ---@field print fun(text: string) to standard output
 ---@field report fun(line: string) to standard error

@@ -12,7 +12,7 @@ local settings = require("services.settings")
 local tables = require("lib.tables")
 local validation = require("lib.validation")
 
-local API_VERSION = require("reconcile.deployment").watch.apiVersion
+local API_VERSION = require("reconcile.deployment.kind").apiVersion
 local STAND_IN_SETTINGS = { gitBaseURL = "https://git.example.com", ansibleRunnerImage = "ansible-runner" }
 local STAND_IN_UID = "00000000-0000-0000-0000-000000000000"
 
@@ -84,7 +84,7 @@ end
 ---@param current Settings
 ---@return boolean succeeded
 local function render_one(rt, console, deployment, current)
-  local title = ("%s: Deployment %s"):format(console.file, deployment.metadata.name or "with no name")
+  local title = ("%s: Deployment %s"):format(console.argument, deployment.metadata.name or "with no name")
   local objects, failure = nil, validate(rt, deployment)
   if not failure then
     ---@cast deployment Deployment
@@ -117,7 +117,7 @@ end
 ---@return Object[]? objects
 ---@return Failure? failure
 local function read_objects(rt, console)
-  local content, failure = console.read(assert(console.file))
+  local content, failure = console.read(assert(console.argument))
   if not content then
     return nil, failure
   end
@@ -128,7 +128,7 @@ local function read_objects(rt, console)
       object.metadata[key] = tables.dig(object.metadata, key)
     end
   end
-  return objects, yaml_failure and failures.explain(yaml_failure, console.file, "ConfigError")
+  return objects, yaml_failure and failures.explain(yaml_failure, console.argument, "ConfigError")
 end
 
 ---The settings ConfigMap, if the file has it. A folder takes no credentials and no certificates.
@@ -157,7 +157,7 @@ return function(real, console)
     return false
   end
   local rt = offline.runtime(real, console, objects, function(message)
-    console.report(("%s: note: %s"):format(console.file, message))
+    console.report(("%s: note: %s"):format(console.argument, message))
   end)
   local current, found, succeeded = settings_in(objects), false, true
   for _, object in ipairs(objects) do
@@ -168,7 +168,7 @@ return function(real, console)
   if not found then
     local first = ("%s of %s"):format(objects[1].kind, objects[1].apiVersion or "no apiVersion")
     console.report(
-      ("%s: it has no Deployment of %s; its first object is a %s"):format(console.file, API_VERSION, first)
+      ("%s: it has no Deployment of %s; its first object is a %s"):format(console.argument, API_VERSION, first)
     )
   end
   return found and succeeded

@@ -1,0 +1,30 @@
+-- What `rerun` and `cancel` share: each sets its annotation to a new value.
+local KIND = require("reconcile.deployment.kind")
+local phases = require("reconcile.deployment.phases")
+local requests = require("reconcile.deployment.requests")
+local tables = require("lib.tables")
+
+---@param request Request
+---@param words table<Phase, string> what it means in each phase
+---@return fun(rt: Runtime, console: Console): boolean
+return function(request, words)
+  return function(rt, console)
+    local ref = tables.merge(KIND, { namespace = rt.namespace, name = console.argument })
+    local now = rt.time.now()
+    local value = ("%s-%06d"):format(rt.time.format(now), math.floor(now % 1 * 1e6))
+    local deployment, failure =
+      rt.kube.patch(ref, { metadata = { annotations = { [requests.ANNOTATIONS[request]] = value } } })
+    if not deployment then
+      console.report(assert(failure).message)
+    elseif not tables.dig(deployment, "status", "specDigest") then
+      console.report(
+        console.argument .. ": the operator has not seen it yet, and will take this for the value at creation"
+      )
+      return false
+    else
+      local suspended = deployment.spec.suspend and request == "rerun" and ", once spec.suspend is off" or ""
+      console.print(("%s: %s%s\n"):format(console.argument, words[phases.of(deployment.status)], suspended))
+    end
+    return deployment ~= nil
+  end
+end

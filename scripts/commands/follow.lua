@@ -1,0 +1,79 @@
+-- itz-deployer follow: shows a Deployment until it ends, then its children.
+local KIND = require("reconcile.deployment.kind")
+local Screen = require("commands.screen")
+local again = require("reconcile.deployment.again")
+local conditions = require("lib.conditions")
+local phases = require("reconcile.deployment.phases")
+local tables = require("lib.tables")
+
+local POLL = 0.25 -- one object for one person, so asking is simpler than a watch and costs as little
+local POLL_OFF_TERMINAL = 0.5
+
+-- These last from one call to the next.
+local queue ---@type string[]
+local screen ---@type Screen
+local all_succeeded = true
+
+---A finished status is not the last word while the operator has yet to see an edit or a rerun.
+---@param rt Runtime
+---@param deployment Deployment
+---@return boolean
+local function has_ended(rt, deployment)
+  local status = deployment.status or {}
+  return phases.is_finished(phases.of(status))
+    and (status.observedGeneration or math.huge) >= deployment.metadata.generation
+    and not again.after_end(rt, deployment)
+end
+
+---@param deployment Deployment one that has Succeeded
+---@return boolean is_settled
+---@return string? obstacle
+local function chaining(deployment)
+  local status, condition = deployment.status, conditions.find(deployment, "PostDeployment") or {}
+  if status.chainedAttempt == (status.attempt or 1) or not status.specDigest or deployment.spec.suspend then
+    return true
+  end
+  local is_blocked = condition.reason == "NotCreated" and condition.status == "False"
+  return is_blocked, is_blocked and condition.message or nil
+end
+
+---@param rt Runtime
+---@param name string
+---@return boolean is_over
+local function look_at(rt, name)
+  local deployment, failure = rt.kube.get(tables.merge(KIND, { namespace = rt.namespace, name = name }))
+  ---@cast deployment Deployment?
+  if not deployment then
+    local is_passing = assert(failure).retryable and screen.has_shown and failure.kind ~= "NoSuchKind"
+    screen:trouble(failure.message)
+    all_succeeded = all_succeeded and is_passing or false
+    return not is_passing
+  elseif not has_ended(rt, deployment) then
+    screen:progress(deployment)
+    return false
+  end
+  local is_settled, obstacle = true, nil
+  if deployment.status.phase == "Succeeded" then
+    is_settled, obstacle = chaining(deployment)
+    queue = is_settled and not obstacle and tables.concat(queue, deployment.status.children) or queue
+  end
+  if is_settled then
+    screen:ending(deployment, obstacle)
+    all_succeeded = all_succeeded and deployment.status.phase == "Succeeded" and not obstacle
+  end
+  return is_settled
+end
+
+---@param rt Runtime
+---@param console Console
+---@return boolean|number result whether all have succeeded, or the seconds until the next call
+return function(rt, console)
+  queue, screen = queue or { console.argument }, screen or Screen.new(rt, console)
+  while queue[1] and look_at(rt, queue[1]) do
+    table.remove(queue, 1)
+  end
+  if queue[1] then
+    return console.columns and POLL or POLL_OFF_TERMINAL
+  end
+  return all_succeeded
+end

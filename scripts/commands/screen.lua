@@ -1,0 +1,159 @@
+-- What `follow` draws: on a terminal, a live line below those that stay; elsewhere, a plain line for each change.
+local phases = require("reconcile.deployment.phases")
+local tables = require("lib.tables")
+
+---@class Screen
+---@field has_shown boolean
+---@field private rt Runtime
+---@field private console Console
+---@field private last? string the change that was printed last
+---@field private frame integer
+local Screen = {}
+Screen.__index = Screen
+
+local COLOURS = { Pending = "35", Running = "34", Succeeded = "32", Failed = "31", dim = "2" }
+local SPINNER = { "⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏" }
+local BAR_WIDTH = 12
+local CLEAR_LINE = "\r\27[K"
+
+---@param rt Runtime
+---@param console Console
+---@return Screen
+function Screen.new(rt, console)
+  return setmetatable({ rt = rt, console = console, frame = 0, has_shown = false }, Screen)
+end
+
+---A run's output must not steer the terminal.
+---@param text any
+---@return string
+local function harmless(text)
+  return (tostring(text):gsub("\t", "  "):gsub("%c", " "):gsub("\194[\128-\159]", " "))
+end
+
+---@private
+---@param style string
+---@param text string
+---@return string
+function Screen:paint(style, text)
+  return self.console.colour and ("\27[%sm%s\27[0m"):format(COLOURS[style], text) or text
+end
+
+---@private
+---@param text string
+function Screen:line(text)
+  self.console.print((self.console.columns and CLEAR_LINE or "") .. text .. "\n")
+end
+
+---@private
+---@param deployment Deployment
+---@return string
+function Screen:elapsed(deployment)
+  local time, status = self.rt.time, deployment.status or {}
+  local last = status.history and status.history[#status.history]
+  local since = status.startedAt
+    or (status.attempt ~= 1 and last and last.completedAt)
+    or deployment.metadata.creationTimestamp
+  local seconds =
+    math.max(math.floor((status.completedAt and time.parse(status.completedAt) or time.now()) - time.parse(since)), 0)
+  local minutes = math.floor(seconds / 60)
+  return minutes < 60 and ("%d:%02d"):format(minutes, seconds % 60)
+    or ("%d:%02d:%02d"):format(math.floor(minutes / 60), minutes % 60, seconds % 60)
+end
+
+---@private
+---@param deployment Deployment
+---@param phase Phase
+---@param message string
+---@return string
+function Screen:summary(deployment, phase, message)
+  local count = tables.dig(deployment, "status", "progress")
+  local words = (count and "[" .. harmless(count) .. "] " or "") .. harmless(message)
+  local time = self:paint("dim", ("%7s"):format(self:elapsed(deployment)))
+  return ("%s  %s  %s  %s"):format(time, deployment.metadata.name, self:paint(phase, phase), words)
+end
+
+---@private
+---@param deployment Deployment
+---@param phase Phase
+function Screen:draw_live_line(deployment, phase)
+  local done, total = (tables.dig(deployment, "status", "progress") or ""):match("^(%d+)/([1-9]%d*)$")
+  local filled = done and math.floor(BAR_WIDTH * math.min(done / total, 1))
+  local bar = filled and ("  %s%s %s/%s"):format(("█"):rep(filled), ("░"):rep(BAR_WIDTH - filled), done, total)
+  self.frame = self.frame % #SPINNER + 1
+  local text = ("%7s  %s %s%s"):format(
+    self:elapsed(deployment),
+    SPINNER[self.frame],
+    deployment.metadata.name,
+    bar or ""
+  )
+  local cut = utf8.offset(text, assert(self.console.columns)) -- a line that wraps cannot be drawn over
+  self.console.print(CLEAR_LINE .. self:paint(phase, cut and text:sub(1, cut - 1) or text))
+end
+
+---@param deployment Deployment
+function Screen:progress(deployment)
+  local status = deployment.status or {}
+  local phase, message = phases.of(status), status.message or "Waiting for the operator."
+  if phases.is_finished(phase) then
+    phase, message = "Pending", "Waiting for the operator to take up the change."
+  end
+  local change = ("%s %s %s %s"):format(deployment.metadata.name, phase, status.progress, message)
+  if change ~= self.last then
+    self:line(self:summary(deployment, phase, message))
+  end
+  self.last, self.has_shown = change, true
+  if self.console.columns then
+    self:draw_live_line(deployment, phase)
+  end
+end
+
+---@param message string
+function Screen:trouble(message)
+  if message ~= self.last then
+    self.console.print(self.console.columns and CLEAR_LINE or "")
+    self.console.report(harmless(message))
+  end
+  self.last = message
+end
+
+---@private
+---@param diagnostic Diagnostic
+function Screen:diagnosis(diagnostic)
+  local facts = { diagnostic.component }
+  facts[#facts + 1] = diagnostic.taskName and "task " .. diagnostic.taskName
+  facts[#facts + 1] = diagnostic.stepName and "step " .. diagnostic.stepName
+  facts[#facts + 1] = diagnostic.exitCode and "exit code " .. diagnostic.exitCode
+  facts[#facts + 1] = diagnostic.reason
+  self:line("")
+  self:line("  " .. self:paint("Failed", harmless(table.concat(facts, ", "))))
+  for text in (diagnostic.logTail or ""):gmatch("[^\r\n]+") do
+    self:line("  " .. self:paint("dim", "| ") .. harmless(text))
+  end
+  if diagnostic.remediationHint then
+    self:line("  Hint: " .. harmless(diagnostic.remediationHint))
+  end
+end
+
+---@param deployment Deployment
+---@param obstacle? string why its children were not created
+function Screen:ending(deployment, obstacle)
+  local status = deployment.status
+  local category = status.failureCategory and status.failureCategory .. ": " or ""
+  self:line(self:summary(deployment, phases.of(status), category .. (status.message or "")))
+  for _, name in ipairs(tables.sorted_keys(status.results or {})) do
+    local value = status.results[name]
+    self:line(
+      harmless(("%9s%s = %s"):format("", name, type(value) == "string" and value or self.rt.json.encode(value)))
+    )
+  end
+  for _, diagnostic in ipairs(status.diagnostics or {}) do
+    self:diagnosis(diagnostic)
+  end
+  local refusal = tables.find(status.conditions, "type", "UpgradeRefused")
+  for _, note in ipairs(tables.concat({ refusal and refusal.message }, { obstacle })) do
+    self:line("  " .. self:paint("Failed", harmless(note)))
+  end
+  self.has_shown = true
+end
+
+return Screen
