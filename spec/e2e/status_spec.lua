@@ -68,7 +68,7 @@ needs.describe("cluster", "a Deployment's status", function()
     site:deploy("listed")
     site:wait("listed", "Running")
     local listing = kubectl.run({ "get", "deployer", "listed", "--namespace", site.namespace })
-    assert.matches("^NAME +PHASE +REPO +RELEASE .*AGE\nlisted +Running +app +v1 .*%ds$", listing)
+    assert.matches("^NAME +PHASE +PROGRESS +REPO +RELEASE .*AGE\nlisted +Running +app +v1 .*%ds$", listing)
   end)
 
   it("is not written, nor is anything else, when nothing has changed", function()
