@@ -8,8 +8,8 @@ export GIT_HTTP_LOW_SPEED_LIMIT=1 GIT_HTTP_LOW_SPEED_TIME=60
 
 fetch() {
   # Not every server sends a commit by its id.
-  git fetch --quiet --depth 1 origin "$DEPLOYER_COMMIT" ||
-    git fetch --quiet --tags origin
+  run git fetch --quiet --depth 1 origin "$DEPLOYER_COMMIT" ||
+    run git fetch --quiet --tags origin
 }
 
 git -c init.defaultBranch=main init --quiet /workspace

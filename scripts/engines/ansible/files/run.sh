@@ -4,13 +4,6 @@ set -eu
 # shellcheck source=scripts/engines/ansible/files/setup.sh
 . /deployer/setup.sh
 
-# Process 1 ignores a signal that it does not handle, and a shell handles none while a command is in the foreground.
-run() {
-  "$@" &
-  trap 'kill $!' TERM
-  wait $!
-}
-
 cd "${DEPLOYER_DIRECTORY:-/workspace}"
 # Ansible ignores a file that it finds by itself in a folder that anyone may write, as a volume is.
 for config in "$PWD/ansible.cfg" /workspace/ansible.cfg; do
