@@ -110,6 +110,21 @@ describe("a Job that cannot proceed", function()
     assert.matches('secret "keys" not found', status(world).message)
   end)
 
+  it("still says why once it has been stopped", function()
+    pod_waiting("ImagePullBackOff")
+    local shown = helpers.annotate(world, world:get("Deployment", "app"), "cancel", "1").status
+    assert.equal("Cancelled", shown.failureCategory)
+    assert.matches("^Cancelled, as asked. Job .* the image none:1 cannot be pulled", shown.message)
+  end)
+
+  it("follows the pod that takes the place of a failed one", function()
+    local first = pod_waiting("PodInitializing")
+    world:patch(first, { status = { phase = "Failed" } })
+    local unschedulable = { type = "PodScheduled", status = "False", message = "0/3 nodes are available" }
+    offspring("v1", "Pod", "q", first.metadata, { phase = "Pending", conditions = { unschedulable } })
+    assert.matches("0/3 nodes", status(world).message)
+  end)
+
   it("says why its pod is refused", function()
     event(job, "FailedCreate", "exceeded quota")
     world:advance(5)
@@ -138,12 +153,44 @@ describe("results", function()
     )
   end)
 
+  local function pod_ended(deployment, name, phase, message)
+    local ended = { terminated = { exitCode = phase == "Succeeded" and 0 or 1, message = message } }
+    local metadata = { labels = { ["batch.kubernetes.io/controller-uid"] = deployment.status.run.uid } }
+    local containers = { { name = "ansible-runner", state = ended } }
+    local pod = offspring("v1", "Pod", name, metadata, { phase = phase, containerStatuses = containers })
+    world:patch(pod, { spec = { serviceAccountName = "pipeline" } })
+  end
+
+  local function deploy_with_secret()
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, stringData = { key = "hunter2" } })
+    return world:deploy({ ansible = { ansiblePlaybook = "site.yml", envFrom = { { secretRef = { name = "keys" } } } } })
+  end
+
+  it("are left out, with a Warning, when the run's secrets are not known", function()
+    local deployment = deploy_with_secret()
+    pod_ended(deployment, "p", "Succeeded", 'results {"url":"https://app"}')
+    assert.same({ "Succeeded" }, { world:finish(deployment).status.phase, status(world).results })
+    assert.same({ "Started", "ResultsWithheld", "Succeeded" }, helpers.reasons(world, deployment))
+  end)
+
+  it("have no secret in a name either", function()
+    world:allow("default", "pipeline")
+    local deployment = deploy_with_secret()
+    pod_ended(deployment, "p", "Succeeded", 'results {"hunter2":"a","users":{"hunter2":"b"}}')
+    assert.same({ ["<redacted>"] = "a", users = { ["<redacted>"] = "b" } }, world:finish(deployment).status.results)
+  end)
+
+  it("come from the pod that succeeded", function()
+    local deployment = world:deploy({ ansible = helpers.PLAYBOOK })
+    pod_ended(deployment, "a", "Failed", 'results {"from":"a"}')
+    pod_ended(deployment, "b", "Succeeded", 'results {"from":"b"}')
+    assert.same({ from = "b" }, world:finish(deployment).status.results)
+  end)
+
   it("of a playbook become text that a Tekton child can take", function()
     local deployment =
       world:deploy({ ansible = helpers.PLAYBOOK, postDeployment = { repoName = "app", release = "v1" } })
-    local ended = { terminated = { exitCode = 0, message = 'results {"count":3,"deep":{"list":[1]}}' } }
-    local metadata = { labels = { ["batch.kubernetes.io/controller-uid"] = deployment.status.run.uid } }
-    offspring("v1", "Pod", "p", metadata, { containerStatuses = { { name = "ansible-runner", state = ended } } })
+    pod_ended(deployment, "p", "Succeeded", 'results {"count":3,"deep":{"list":[1]}}')
     assert.same({ count = "3", deep = { list = "[1]" } }, world:finish(deployment).status.results)
     assert.equal("Running", status(world, "app-post-deploy").phase)
   end)

@@ -6,6 +6,20 @@ local tables = require("lib.tables")
 
 local job_progress = {}
 
+local LIVE, SUCCEEDED = tables.set("Pending Running"), tables.set("Succeeded")
+
+---A Job that may try again has several.
+---@param found Object[]?
+---@param phases table<string, true>
+---@return Object?
+local function find_pod(found, phases)
+  for _, pod in ipairs(found or {}) do
+    if phases[tables.dig(pod, "status", "phase")] then
+      return pod
+    end
+  end
+end
+
 ---@param rt Runtime
 ---@param run Object
 ---@return Object[]? pods
@@ -22,11 +36,10 @@ end
 function job_progress.observe(rt, attempt, run)
   local name, status = attempt.run.pod, attempt.deployment.status
   local pod = name and rt.kube.cached({ apiVersion = "v1", kind = "Pod", namespace = attempt.namespace, name = name })
-  if name and not pod then -- it has ended, and the Job is about to say so
+  pod = pod or ((tables.dig(run, "status", "active") or 0) > 0 and find_pod(job_progress.list_pods(rt, run), LIVE))
+  if name and not pod then -- it has ended, and the Job is about to say so or to make another
     return { message = status.message, reason = tables.dig(tables.find(status.conditions, "type", "Ready"), "reason") }
-  end
-  pod = pod or ((tables.dig(run, "status", "active") or 0) > 0 and tables.dig(job_progress.list_pods(rt, run), 1))
-  if not pod then
+  elseif not pod then
     local refusal, after = pods.event_about(rt, run, "FailedCreate")
     return tables.merge(pods.observation(run, refusal and "its pod is refused: " .. refusal), { after = after })
   end
@@ -52,8 +65,8 @@ end
 ---@return Failure? failure
 function job_progress.results(rt, attempt, run)
   local found, failure = job_progress.list_pods(rt, run)
-  local values = {}
-  for _, container in ipairs(found and found[1] and pods.containers(found[1]) or {}) do
+  local pod, values = find_pod(found, SUCCEEDED), {}
+  for _, container in ipairs(pod and pods.containers(pod) or {}) do
     local encoded = (tables.dig(container, "state", "terminated", "message") or ""):match("^results (.*)$")
     local decoded = encoded and rt.json.decode(encoded)
     if type(decoded) == "table" and not rt.json.is_array(decoded) then
@@ -66,7 +79,7 @@ function job_progress.results(rt, attempt, run)
   if not next(values) then
     return nil, failure
   end
-  local output, output_failure = Output.of(rt, run, found and found[1].spec.serviceAccountName or "default")
+  local output, output_failure = Output.of(rt, run, tables.dig(pod, "spec", "serviceAccountName") or "default")
   return output and results.presentable(rt, attempt, output, values), output_failure
 end
 

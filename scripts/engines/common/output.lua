@@ -10,7 +10,7 @@ local text = require("lib.text")
 ---@field private rt Runtime
 ---@field private namespace string
 ---@field private hidden (string|Secret)[]
----@field private unreadable? string a Secret of the run whose values are not known
+---@field unreadable? string a Secret of the run whose values are not known
 local Output = {}
 Output.__index = Output
 

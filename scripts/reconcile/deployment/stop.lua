@@ -1,4 +1,5 @@
 -- Cancellation and time-outs. The logs go into status before the run is touched, because stopping it deletes its pods.
+local conditions = require("lib.conditions")
 local engines = require("engines")
 local hooks = require("services.hooks")
 local requests = require("reconcile.deployment.requests")
@@ -17,11 +18,13 @@ local HINT_BY_CATEGORY = {
 ---@return Stopping?
 function stop.wanted(rt, deployment)
   local deadline = tables.dig(deployment, "status", "deadline")
+  local ready = conditions.find(deployment, "Ready") or {}
+  local hindrance = ready.reason == "Stuck" and " " .. ready.message or "" -- such a run has no log to tell of it
   if requests.is_open(rt, deployment, "cancel") then
-    return { category = "Cancelled", message = "Cancelled, as asked." }
+    return { category = "Cancelled", message = "Cancelled, as asked." .. hindrance }
   elseif deadline and rt.time.now() >= rt.time.parse(deadline) then
     local allowed = rt.time.parse(deadline) - rt.time.parse(deployment.status.startedAt)
-    return { category = "Timeout", message = ("Timed out after %d s."):format(allowed) }
+    return { category = "Timeout", message = ("Timed out after %d s.%s"):format(allowed, hindrance) }
   end
 end
 
@@ -62,7 +65,7 @@ local function begin(rt, attempt, stopping)
   return {
     phase = "Running",
     reason = "Stopping",
-    message = stopping.message .. " Stopping the run.",
+    message = "Stopping the run. " .. stopping.message,
     stopping = stopping,
     diagnostics = diagnosis and diagnosis.diagnostics,
   }
