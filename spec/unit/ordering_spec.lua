@@ -37,6 +37,18 @@ describe("dependsOn", function()
     assert.equal("Running", status(world).phase)
   end)
 
+  it("does not take a success for the answer to a rerun that has yet to begin", function()
+    local db = world:finish(deploy("db"))
+    local clear = world:fail({ verb = "status" })
+    helpers.annotate(world, db, "rerun", "1")
+    deploy("app", "db")
+    assert.equal(1, #world:list("PipelineRun"))
+    clear()
+    world:advance(10)
+    world:finish(db)
+    assert.equal("Running", status(world).phase)
+  end)
+
   it("waits for all of them, in its own namespace", function()
     world:finish(deploy("one"))
     world:finish(world:deploy({}, { name = "two", namespace = "other" }))
@@ -118,6 +130,19 @@ describe("admission", function()
     world:advance(10)
     assert.same({ "b/app-02" }, (running()))
   end)
+
+  for fault, code in pairs({ raises = 'error("broken")', fails = 'return nil, { message = "broken" }' }) do
+    it("takes the place back from one whose admit hook " .. fault, function()
+      local hook = 'return { admit = function(_, it) if it.metadata.namespace == "a" and it.spec.values then %s end end }'
+      world = helpers.new({ settings = { maxRunning = "1" }, policy = { ["site.lua"] = hook:format(code) } })
+      local first = world:deploy({}, { namespace = "b", name = "first" })
+      world:patch(world:deploy({}, { namespace = "a" }), { spec = { values = { size = 1 } } })
+      world:deploy({}, { namespace = "b" })
+      world:finish(first)
+      world:advance(60)
+      assert.same({ "b/app" }, (running()))
+    end)
+  end
 
   it("lets everyone go when the limit is removed", function()
     world = helpers.new({ settings = { maxRunning = "1" } })

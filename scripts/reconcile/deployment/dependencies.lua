@@ -1,5 +1,6 @@
 -- spec.dependsOn.
 local KIND = require("reconcile.deployment.kind")
+local again = require("reconcile.deployment.again")
 local failures = require("lib.failures")
 local phases = require("reconcile.deployment.phases")
 local tables = require("lib.tables")
@@ -40,14 +41,16 @@ local function read_and_follow(rt, attempt, name)
   return rt.kube.cached(tables.merge(KIND, { namespace = attempt.namespace, name = name }))
 end
 
----One whose latest edit has yet to be seen may be about to run again.
+---One whose latest edit or rerun has yet to be seen may be about to run again.
+---@param rt Runtime
 ---@param dependency Object
 ---@return boolean
-local function is_met(dependency)
+local function is_met(rt, dependency)
   local status = dependency.status or {}
   return status.phase == "Succeeded"
     and status.observedGeneration == dependency.metadata.generation
     and not dependency.metadata.deletionTimestamp
+    and not again.after_end(rt, dependency --[[@as Deployment]])
 end
 
 ---The names on a path of waiting Deployments that leads back to this one.
@@ -90,7 +93,7 @@ function dependencies.check(rt, attempt)
     local dependency, failure = read_and_follow(rt, attempt, item.name)
     if failure and not failures.is_absence(failure) then
       return failure
-    elseif not (dependency and is_met(dependency)) then
+    elseif not (dependency and is_met(rt, dependency)) then
       local has_failed = dependency and phases.of(dependency.status) == "Failed"
       local reason = not dependency and "DependencyMissing" or has_failed and "DependencyFailed" or "DependencyPending"
       unmet[reason] = tables.concat(unmet[reason], { item.name })

@@ -35,9 +35,12 @@ end
 ---@param attempt Attempt
 ---@return Failure? failure why it may not start now; its `admission` is for status
 function gates.check(rt, attempt)
-  local failure = check_timing(rt, attempt) or dependencies.check(rt, attempt) or hooks.admit(rt, attempt)
+  local _, failure = hooks.guard(rt, function()
+    return nil, check_timing(rt, attempt) or dependencies.check(rt, attempt) or hooks.admit(rt, attempt)
+  end)
   if failure then
-    return tables.merge(failure, { admission = failure.kind == "Waiting" and "None" or nil })
+    local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
+    return tables.merge(failure, { admission = is_held and "None" or nil })
   end
   local is_limited = attempt.settings.maxRunning or attempt.settings.maxRunningPerNamespace
   if is_limited and tables.dig(attempt.deployment, "status", "admission") ~= "Admitted" then

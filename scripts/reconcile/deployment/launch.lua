@@ -112,7 +112,12 @@ local function progress_after(attempt, failure)
     return is_retry and {}
       or { phase = "Pending", reason = "Fetching", message = "Fetching credentials and the release." }
   elseif failure.kind == "PolicyError" then -- it is not the Deployment's fault, so there is no deadline
-    return { phase = "Pending", reason = "PolicyError", message = "Held by an error in policy: " .. failure.message }
+    return {
+      phase = "Pending",
+      reason = "PolicyError",
+      message = "Held by an error in policy: " .. failure.message,
+      admission = tables.dig(failure, "admission"),
+    }
   elseif failure.kind == "Waiting" then
     return {
       phase = "Pending",
