@@ -60,7 +60,8 @@ return function(rt, before, after, progress)
     tell(rt, after, "Admitted", "It has a place among the Deployments that may run at once.")
   end
   local took_cancel = not tables.equal(tables.dig(old, "handled", "cancel"), tables.dig(new, "handled", "cancel"))
-  if took_cancel and old.specDigest and not new.stopping and new.failureCategory == old.failureCategory then
+  local has_struck = new.stopping or (new.failureCategory == "Cancelled" and old.failureCategory ~= "Cancelled")
+  if took_cancel and old.specDigest and not has_struck then
     tell(rt, after, "NothingToCancel", "The attempt had ended before it was cancelled.")
   end
   tell_of_conditions(rt, before, after)
