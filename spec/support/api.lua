@@ -19,6 +19,7 @@ local GROUP_OF = {
   pipeline = "tekton.dev/v1",
   pipelinerun = "tekton.dev/v1",
   pod = "v1",
+  resourcequota = "v1",
   role = "rbac.authorization.k8s.io/v1",
   rolebinding = "rbac.authorization.k8s.io/v1",
   route = "route.openshift.io/v1",

@@ -172,6 +172,21 @@ function Site:get(name)
   return api.get("Deployment", name, self.namespace)
 end
 
+---@param name string
+---@param spec table a merge patch
+---@return table deployment
+function Site:edit(name, spec)
+  return api.patch("Deployment", name, { spec = spec }, self.namespace)
+end
+
+---@param name string
+---@param request "rerun"|"cancel"
+---@param value any `json.null` removes the annotation
+function Site:ask(name, request, value)
+  local annotations = { ["techzone.ibm.com/" .. request] = value }
+  api.patch("Deployment", name, { metadata = { annotations = annotations } }, self.namespace)
+end
+
 local function describe(self, deployment)
   local log = self.operator and self.operator:log():sub(-3000) or ""
   local status = deployment and deployment.status or {}
@@ -212,6 +227,30 @@ function Site:wait(name, phase, words, timeout)
     error(("%s should be %s, and is %s"):format(name, what, describe(self, deployment)), 2)
   end
   return status, deployment
+end
+
+---Waits until that attempt is in that phase, whatever comes before.
+---@param name string
+---@param attempt integer
+---@param phase string
+---@return table status
+---@return table deployment
+function Site:wait_for_attempt(name, attempt, phase)
+  return self:wait_until(name, ("attempt %d to be %s"):format(attempt, phase), function(status)
+    return status.attempt == attempt and status.phase == phase
+  end)
+end
+
+---Waits until a condition has that reason.
+---@param name string
+---@param condition string its type
+---@param reason string
+---@return table status
+---@return table deployment
+function Site:wait_for_reason(name, condition, reason)
+  return self:wait_until(name, ("%s for the reason %s"):format(condition, reason), function(status)
+    return Site.condition(status, condition).reason == reason
+  end)
 end
 
 ---The status's condition of that type.
