@@ -149,27 +149,41 @@ end
 
 ---@param real Runtime
 ---@param console Console
----@return boolean succeeded
-return function(real, console)
+---@return (fun(): boolean|number)? step renders the next Deployment
+local function begin(real, console)
   local objects, failure = read_objects(real, console)
   if not objects then
     console.report(assert(failure).message)
-    return false
+    return nil
   end
-  local rt = offline.runtime(real, console, objects, function(message)
-    console.report(("%s: note: %s"):format(console.argument, message))
-  end)
-  local current, found, succeeded = settings_in(objects), false, true
+  local left = {}
   for _, object in ipairs(objects) do
-    if object.apiVersion == API_VERSION and object.kind == "Deployment" then
-      found, succeeded = true, render_one(rt, console, object, current) and succeeded
-    end
+    left[#left + 1] = object.apiVersion == API_VERSION and object.kind == "Deployment" and object or nil
   end
-  if not found then
+  if not left[1] then
     local first = ("%s of %s"):format(objects[1].kind, objects[1].apiVersion or "no apiVersion")
     console.report(
       ("%s: it has no Deployment of %s; its first object is a %s"):format(console.argument, API_VERSION, first)
     )
+    return nil
   end
-  return found and succeeded
+  local rt = offline.runtime(real, console, objects, function(message)
+    console.report(("%s: note: %s"):format(console.argument, message))
+  end)
+  local current, succeeded = settings_in(objects), true
+  return function()
+    succeeded = render_one(rt, console, table.remove(left, 1), current) and succeeded
+    return left[1] and 0 or succeeded
+  end
+end
+
+local step
+
+---One Deployment in each call, because a call's processor time is limited.
+---@param real Runtime
+---@param console Console
+---@return boolean|number result whether all were rendered, or the seconds until the next call
+return function(real, console)
+  step = step or begin(real, console)
+  return step ~= nil and step()
 end
