@@ -54,12 +54,13 @@ describe("the rerun annotation", function()
 
   it("keeps ten attempts, and deletes the runs of the others with their parts", function()
     local deployment = world:finish(world:deploy())
+    local shipped = #world:list("Pipeline") - 1
     for round = 1, 12 do
       world:finish(annotate(world, deployment, "rerun", tostring(round)))
     end
     local history = status(world).history
     assert.same({ 10, 4, 13 }, { #history, history[1].attempt, history[10].attempt })
-    assert.same({ 10, 10 }, { #world:list("PipelineRun"), #world:list("Pipeline") })
+    assert.same({ 10, 10 }, { #world:list("PipelineRun"), #world:list("Pipeline") - shipped })
     assert.is_table(world:get("PipelineRun", history[1].run.name))
   end)
 end)
