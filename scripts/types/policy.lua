@@ -71,6 +71,7 @@
 ---@field run? RunHandle
 ---@field commit? string
 ---@field stamp? string the `attempt:stamp()` that the run was made with
+---@field held? boolean from `find`: the run has yet to be let go, so it waits while suspended or queued
 ---@field progress? string tasks done of all, such as 7/12
 ---@field results? table<string, any> of a success: text, or lists or maps of text, free of secrets
 ---@field after? number seconds until it wants another look, where no watch would tell of a change

@@ -133,7 +133,7 @@ describe("admission", function()
 
   for fault, code in pairs({ raises = 'error("broken")', fails = 'return nil, { message = "broken" }' }) do
     it("takes the place back from one whose admit hook " .. fault, function()
-      local hook = 'return { admit = function(_, it) if it.metadata.namespace == "a" and it.spec.values then %s end end }'
+      local hook = "return { admit = function(_, it) if it.spec.values then %s end end }"
       world = helpers.new({ settings = { maxRunning = "1" }, policy = { ["site.lua"] = hook:format(code) } })
       local first = world:deploy({}, { namespace = "b", name = "first" })
       world:patch(world:deploy({}, { namespace = "a" }), { spec = { values = { size = 1 } } })

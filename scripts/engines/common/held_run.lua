@@ -279,7 +279,7 @@ function held_run.engine(kind)
         return find_inherited(kind, rt, attempt)
       end
       local run = cached_own_run(kind, rt, attempt)
-      return run and running(run)
+      return run and tables.merge(running(run), { held = annotation(run, HELD) ~= nil })
     end,
     diagnose = kind.diagnose and function(rt, attempt)
       local run, failure = named_run(kind, rt.kube.get, attempt)

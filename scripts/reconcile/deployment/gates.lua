@@ -30,6 +30,16 @@ local function check_timing(rt, attempt)
   end
 end
 
+---@param attempt Attempt
+---@return Failure?
+local function check_place(attempt)
+  local is_limited = attempt.settings.maxRunning or attempt.settings.maxRunningPerNamespace
+  if is_limited and tables.dig(attempt.deployment, "status", "admission") ~= "Admitted" then
+    local message = "Queued: the settings limit how many Deployments run at once."
+    return tables.merge(failures.waiting(message, 30, "Queued"), { admission = "Queued" })
+  end
+end
+
 ---The controller `admission` hands out the places. One that waits for anything else neither holds one nor queues.
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -42,11 +52,15 @@ function gates.check(rt, attempt)
     local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
     return tables.merge(failure, { admission = is_held and "None" or nil })
   end
-  local is_limited = attempt.settings.maxRunning or attempt.settings.maxRunningPerNamespace
-  if is_limited and tables.dig(attempt.deployment, "status", "admission") ~= "Admitted" then
-    local message = "Queued: the settings limit how many Deployments run at once."
-    return tables.merge(failures.waiting(message, 30, "Queued"), { admission = "Queued" })
-  end
+  return check_place(attempt)
+end
+
+---For a run that passed the gates, and has been held since.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure? failure as from `check`
+function gates.check_again(rt, attempt)
+  return attempt.spec.suspend and gates.check(rt, attempt) or check_place(attempt)
 end
 
 return gates

@@ -144,7 +144,10 @@ function launch.step(rt, attempt)
   local progress, failure = hooks.guard(rt, function()
     return launch.find(rt, attempt)
   end)
-  if progress or (failure and failure.kind ~= "PolicyError") then
+  local closed_gate = progress and progress.held and gates.check_again(rt, attempt)
+  if closed_gate then
+    progress, failure = nil, closed_gate
+  elseif progress or (failure and failure.kind ~= "PolicyError") then
     return progress, failure
   elseif not failure then
     progress, failure = start_with_retries(rt, attempt)

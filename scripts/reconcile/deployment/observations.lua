@@ -19,6 +19,7 @@ local CATEGORIES = tables.set([[
 ]])
 local TYPE_BY_FIELD = {
   after = "number",
+  held = "boolean",
   progress = "string",
   results = "table",
   stamp = "string",
