@@ -44,7 +44,8 @@ local function look_at(rt, name)
   local deployment, failure = rt.kube.get(tables.merge(KIND, { namespace = rt.namespace, name = name }))
   ---@cast deployment Deployment?
   if not deployment then
-    local is_passing = assert(failure).retryable and screen.has_shown and failure.kind ~= "NoSuchKind"
+    assert(failure)
+    local is_passing = failure.retryable and screen.has_shown and failure.kind ~= "NoSuchKind"
     screen:trouble(failure.message)
     all_succeeded = all_succeeded and is_passing or false
     return not is_passing

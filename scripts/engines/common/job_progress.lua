@@ -36,7 +36,9 @@ end
 function job_progress.observe(rt, attempt, run)
   local name, status = attempt.run.pod, attempt.deployment.status
   local pod = name and rt.kube.cached({ apiVersion = "v1", kind = "Pod", namespace = attempt.namespace, name = name })
-  pod = pod or ((tables.dig(run, "status", "active") or 0) > 0 and find_pod(job_progress.list_pods(rt, run), LIVE))
+  if not pod and (tables.dig(run, "status", "active") or 0) > 0 then
+    pod = find_pod(job_progress.list_pods(rt, run), LIVE)
+  end
   if name and not pod then -- it has ended, and the Job is about to say so or to make another
     return { message = status.message, reason = tables.dig(tables.find(status.conditions, "type", "Ready"), "reason") }
   elseif not pod then
