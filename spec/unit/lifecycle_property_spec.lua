@@ -25,8 +25,7 @@ Trial.__index = Trial
 function Trial.new(seed)
   math.randomseed(seed)
   local world = helpers.new({ settings = { maxRunning = seed % 3 == 0 and "1" or nil } }, RELEASES)
-  local trial =
-    setmetatable({ world = world, seed = seed, asked = 0, versions = {}, started = {}, retries = seed % 3 }, Trial)
+  local trial = setmetatable({ world = world, seed = seed, versions = {}, started = {}, retries = seed % 3 }, Trial)
   local deliver = world.cluster.on_change
   world.cluster.on_change = function(old, new)
     deliver(old, new)
@@ -39,7 +38,7 @@ function Trial.new(seed)
     timeout = "100s",
     upgradePolicy = "Semver",
     rerunOnChange = seed % 2 == 0,
-  })
+  }, { annotations = { ["techzone.ibm.com/rerun"] = "in-git" } })
   return trial
 end
 
@@ -48,7 +47,7 @@ function Trial:expect(holds, what)
   self.broken = self.broken or (not holds and what) or nil
 end
 
-function Trial:observe_status(old, new)
+function Trial:observe_status(old, new, spec)
   local attempt, old_attempt = new.attempt or 1, old.attempt or 1
   if attempt == old_attempt then
     self:expect(MOVES[old.phase]:find(new.phase), ("a move from %s to %s"):format(old.phase, new.phase))
@@ -58,10 +57,13 @@ function Trial:observe_status(old, new)
     self:expect(old.phase == "Running" and last.outcome == "Failed", "a retry of what did not fail")
     self:expect(last.failureCategory ~= "Cancelled" and new.retries <= self.retries, "a retry that nobody asked for")
   else
-    self.asked = self.asked - 1
-    self:expect(self.asked >= 0, "an attempt that nobody asked for")
+    self:expect(self.asked, "an attempt that nobody asked for")
+    self.asked = false -- one attempt answers all that was asked before it
     self:expect(old.phase == "Succeeded" or old.phase == "Failed", "a new attempt beside the old")
   end
+  self:expect(new.phase ~= "Running" or old.phase == "Running" or not spec.suspend, "a start while suspended")
+  local ended = old.phase == "Running" and new.phase ~= "Running" and self.world:get("Job", old.run.name)
+  self:expect(not (ended and is_live(ended)) or ended.spec.activeDeadlineSeconds == 1, "an end that stops nothing")
   self:expect(attempt == old_attempt or (attempt == old_attempt + 1 and new.phase == "Pending"), "a skipped attempt")
   self:expect(
     new.phase ~= "Running" or new.release ~= "v2.0.0" or not old.installedRelease or old.installedRelease == "v2.0.0",
@@ -73,10 +75,12 @@ function Trial:observe(old, new)
   if new and new.kind == "Deployment" then
     table.insert(self.versions, new)
     if old then
-      self:observe_status(old.status, new.status)
+      self:observe_status(old.status, new.status, new.spec)
     end
   elseif new and new.kind == "Job" and is_live(new) then
     self:expect((self.started[new.metadata.name] or new.metadata.uid) == new.metadata.uid, "an attempt that ran twice")
+    local named = self.versions[#self.versions].status.run or {}
+    self:expect(self.started[new.metadata.name] or named.uid == new.metadata.uid, "a run that status does not name")
     self.started[new.metadata.name] = new.metadata.uid
     for _, job in ipairs(self.world:list("Job")) do
       self:expect(job.metadata.uid == new.metadata.uid or not is_live(job), "two live runs")
@@ -95,19 +99,22 @@ function Trial:end_jobs(outcome)
 end
 
 function Trial:edit(spec, may_ask)
-  self.asked = self.asked + (may_ask and 1 or 0)
+  self.asked = self.asked or may_ask
   self.world:patch(self.deployment, { spec = spec })
 end
 
 local ACTIONS = {
   function(trial)
-    trial.asked = trial.asked + 1
+    trial.asked = true
     helpers.annotate(trial.world, trial.deployment, "rerun", tostring(trial.world:tick()))
   end,
   function(trial) -- a GitOps tool takes the annotation away, and puts it back
     local value = (trial.world:get("Deployment", "app").metadata.annotations or {})["techzone.ibm.com/rerun"]
     helpers.annotate(trial.world, trial.deployment, "rerun", trial.world.rt.json.null)
     helpers.annotate(trial.world, trial.deployment, "rerun", value)
+  end,
+  function(trial)
+    helpers.annotate(trial.world, trial.deployment, "rerun", "in-git")
   end,
   function(trial)
     helpers.annotate(trial.world, trial.deployment, "cancel", tostring(trial.world:tick()))
