@@ -119,6 +119,6 @@ end
 return {
   name = "admission",
   watch = require("lib.singleton"),
-  watches = { settings.watch, tables.merge(KIND, { wake = "all" }) },
+  watches = { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "all" }) },
   reconcile = reconcile,
 }

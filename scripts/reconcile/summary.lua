@@ -69,6 +69,11 @@ end
 return {
   name = "summary-banner",
   watch = require("lib.singleton"),
-  watches = { settings.watch, tables.merge(KIND, { wake = "all" }), tables.merge(banner.KIND, { wake = "all" }) },
+  watches = {
+    settings.watch,
+    settings.defaults_watch,
+    tables.merge(KIND, { wake = "all" }),
+    tables.merge(banner.KIND, { wake = "all" }),
+  },
   reconcile = reconcile,
 }

@@ -2,6 +2,12 @@ local helpers = require("spec.support.world")
 
 local status = helpers.status
 
+local function set_defaults(world, data)
+  local metadata = { namespace = world.namespace, name = "itz-deployer-defaults" }
+  world:apply({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata, data = data })
+  world:settle()
+end
+
 describe("dependsOn", function()
   local world
   before_each(function()
@@ -144,6 +150,15 @@ describe("admission", function()
     end)
   end
 
+  it("follows a limit in itz-deployer-defaults as it changes", function()
+    world = helpers.new()
+    set_defaults(world, { maxRunning = "1" })
+    apply("a", 3)
+    world:settle()
+    set_defaults(world, { maxRunning = "2" })
+    assert.equal(2, #running())
+  end)
+
   it("lets everyone go when the limit is removed", function()
     world = helpers.new({ settings = { maxRunning = "1" } })
     apply("a", 3)
@@ -174,6 +189,14 @@ describe("banners at scale", function()
     world:delete(one)
     world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { banners = "each" } })
     assert.same({ "#0043CE CR '" .. two.metadata.name .. "' is running..." }, texts(world))
+  end)
+
+  it("become a summary as soon as itz-deployer-defaults asks for one", function()
+    local world = helpers.new()
+    set_defaults(world, { banners = "off" })
+    world:deploy()
+    set_defaults(world, { banners = "summary" })
+    assert.same({ "#0043CE Deployments: 1 running" }, texts(world))
   end)
 
   it("go after bannerTTL if they are green, and stay gone", function()
