@@ -30,6 +30,12 @@ local function problem_with(rt, rules, value)
     return "must be one of " .. table.concat(rules.enum, ", ")
   elseif rules.maxLength and (utf8.len(value) or #value) > rules.maxLength then
     return ("may not be longer than %d characters"):format(rules.maxLength)
+  elseif rules.minLength and (utf8.len(value) or #value) < rules.minLength then
+    return ("must have at least %d characters"):format(rules.minLength)
+  elseif rules.minimum and value < rules.minimum then
+    return ("must be greater than or equal to %d"):format(rules.minimum)
+  elseif rules.maximum and value > rules.maximum then
+    return ("must be less than or equal to %d"):format(rules.maximum)
   elseif rules.maxItems and #value > rules.maxItems then
     return ("may not have more than %d items"):format(rules.maxItems)
   end

@@ -6,6 +6,7 @@ local text = require("lib.text")
 local validation = {}
 
 local DEEPEST = 32
+local TIMEOUT_UNITS = tables.set("ms s m h")
 
 ---@param value string
 ---@param patterns string[]
@@ -54,6 +55,15 @@ local function playbook_of(spec)
   return text.given(tables.dig(spec, "ansible", "ansiblePlaybook"))
 end
 
+---@param value string
+---@return boolean
+local function is_timeout(value)
+  local rest = value:gsub("(%d+)%.?%d*(%a+)", function(whole, unit)
+    return #whole <= 6 and TIMEOUT_UNITS[unit] and "" or nil
+  end)
+  return value ~= "" and rest == "" and not value:find("%.%a")
+end
+
 ---@param spec table a spec, or its postDeployment
 ---@param path string
 ---@param problems string[]
@@ -69,6 +79,9 @@ local function check_run(spec, path, problems)
       problems,
       path .. " selects more than one engine; set engine, or only one of tekton and ansible.ansiblePlaybook"
     )
+  end
+  if spec.timeout and not is_timeout(spec.timeout) then
+    table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
   end
   for index, source in ipairs(spec.valuesFrom or {}) do
     if (source.secretKeyRef == nil) == (source.configMapKeyRef == nil) then

@@ -27,7 +27,13 @@ local PATHS = {
   good = { "", "/x.yaml", "./a b//..c/d..", ("é"):rep(1024) },
   bad = { "..", "../x", "/../x", "a/../../x", "a/..", "a\nb", ("a"):rep(1025) },
 }
+local DURATIONS = {
+  words = "must be a duration",
+  good = { "90m", "1h30m", "1.5h", "500ms" },
+  bad = { "", "90", "2d", "-1h", "1.h", "1h 30m", "1234567s" },
+}
 local FIELDS = {
+  { "timeout", DURATIONS },
   { "repoName", REPOSITORIES },
   { "release", REFS },
   { "parameters", PATHS },
@@ -115,6 +121,11 @@ for _, prefix in ipairs({ "", "postDeployment." }) do
   add({ ["ansible.envFrom"] = repeated(65, { prefix = "a" }) }, "ansible.envFrom", "64")
   add({ ["podTemplate.tolerations"] = repeated(65, { key = "a" }) }, "podTemplate.tolerations", "64")
   add({ ["ansible.image"] = ("a"):rep(513) }, "ansible.image", "512")
+  add({ retries = 100 })
+  add({ retries = -1 }, "retries", "greater than or equal to 0")
+  add({ retries = 101 }, "retries", "less than or equal to 100")
+  add({ upgradePolicy = "Always" }, "upgradePolicy", "Semver")
+  add({ dependsOn = { { name = "" } } }, "dependsOn[0].name", "at least 1")
   add({ engine = ("a"):rep(64) }, "engine", "63")
   add({ serviceAccountName = ("a"):rep(254) }, "serviceAccountName", "253")
 end
@@ -166,8 +177,9 @@ describe("render", function()
   it("refuses what the CRD refuses", function()
     local file = files.temp_file(documents(changed_spec))
     local result = shell.try({ Operator.binary(), "render", file, "--repo", files.temp_dir() })
-    assert_verdicts(result.stderr, function(line) -- the rest fail later, for want of a file or an engine
-      return line:find("ConfigError: spec") and not line:find("engine must be one of")
+    assert_verdicts(result.stderr, function(line) -- the rest fail later, for want of a file, a playbook or an engine
+      return line:find("ConfigError: spec")
+        and not (line:find("engine must be one of") or line:find("ansiblePlaybook is required"))
     end)
   end)
 end)
