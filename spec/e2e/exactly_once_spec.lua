@@ -4,7 +4,7 @@ local api = require("spec.support.api")
 local eventually = require("spec.support.eventually")
 local needs = require("spec.support.needs")
 
-local VICTIMS = 14 -- more than a Deployment has writes
+local VICTIMS = 17 -- more than a Deployment has writes, with those that tell of its pod
 
 local function spec_of(kind)
   local ansible = kind == "Job" and { ansiblePlaybook = "playbook.yml" } or nil
