@@ -25,6 +25,8 @@ struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunc
 /* Runs a body at once. It cannot wait. */
 bool task_run(struct vm *vm, const struct task_scope *scope, lua_CFunction body, void *argument,
               struct failure *failure);
+/* Whether a call ended with that error because it passed the limit on processor time. */
+bool task_overran(const char *error);
 /* Ends every task where it stands, with the error "stopped". */
 void tasks_stop(void);
 bool tasks_are_running(void);

@@ -109,7 +109,8 @@ static void retry_later(struct watch *watch, struct failure failure)
 {
     bool absent = failure_is(&failure, "NoSuchKind"), expired = failure_is(&failure, "Expired");
     bool listing = watch->list != NULL, forbidden = failure_is(&failure, "Forbidden");
-    const struct backoff_curve *curve = absent ? &LOOK_AGAIN : forbidden ? &ASK_AGAIN : &RETRY;
+    bool malformed = listing && failure.status == 400; /* a bad selector: it must not cost the others readiness */
+    const struct backoff_curve *curve = absent ? &LOOK_AGAIN : forbidden || malformed ? &ASK_AGAIN : &RETRY;
 
     if (!(failure.status == 429 || (failure.retryable && !failure.status && !absent)))
         mem_replace(&watch->resource_version, NULL); /* only a lost connection or a 429 may resume */
@@ -122,6 +123,11 @@ static void retry_later(struct watch *watch, struct failure failure)
     if (forbidden) { /* said once, since an install may withhold the rights for what it does not use */
         LOG(watch->spec.optional || watch->state == WATCH_FORBIDDEN ? LOG_DEBUG : LOG_WARN,
             "a watch is forbidden, and starts once it is allowed", "kind", watch->spec.kind, "error", failure.message);
+        set_state(watch, WATCH_FORBIDDEN);
+        return;
+    }
+    if (malformed) {
+        LOG(LOG_ERROR, "the server refuses a watch as malformed", "kind", watch->spec.kind, "error", failure.message);
         set_state(watch, WATCH_FORBIDDEN);
         return;
     }

@@ -11,6 +11,7 @@
 #include "wiring.h"
 
 #define SHORTEST_REPEAT 0.01
+#define REST_AFTER_OVERRUN 30 /* each try holds up every other controller */
 
 static const struct metric RECONCILES = {.name = "controller_runtime_reconcile_total",
                                          .help = "Reconciles, by result."};
@@ -180,7 +181,7 @@ static const char *give_back(struct reconcile *reconcile, const char *error, con
     METRIC(&ERRORS, !conflict, "controller", name);
     METRIC(&LASTING, reconcile->lasting && !conflict, "controller", name);
     METRIC(&RAISED, error != NULL, "controller", name);
-    queue_retry(reconcile->item, error ? 0 : reconcile->after);
+    queue_retry(reconcile->item, !error ? reconcile->after : task_overran(error) ? REST_AFTER_OVERRUN : 0);
     return conflict ? "requeue" : "error";
 }
 

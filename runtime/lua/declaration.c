@@ -25,6 +25,23 @@ static void read_wake(lua_State *L, struct declared_watch *watch, int table)
         luaL_error(L, "wake must be \"owner\", \"all\" or a function");
 }
 
+/* A misspelt selector would have the controller act on everything. */
+static void check_watch_keys(lua_State *L, int table)
+{
+    static const char *const keys[] = {"apiVersion",    "kind", "namespace", "own_namespace", "name", "labelSelector",
+                                       "fieldSelector", "keep", "renew",     "optional",      "wake"};
+
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+        const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : luaL_typename(L, -2);
+        size_t known = 0;
+
+        while (known < COUNT_OF(keys) && !text_equal(key, keys[known]))
+            known++;
+        if (known == COUNT_OF(keys))
+            luaL_error(L, "a watch has no key %s", key);
+    }
+}
+
 /* Reads the table on top of the stack, and pops nothing: Lua 5.4.4 can corrupt its stack when a pop closes a value. */
 static void read_watch(lua_State *L, struct declared_watch *watch)
 {
@@ -33,6 +50,8 @@ static void read_watch(lua_State *L, struct declared_watch *watch)
 
     if (!lua_istable(L, table))
         luaL_error(L, "a watch must be a table with apiVersion and kind");
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    check_watch_keys(L, table);
     spec->api_version = mem_string(required_text(L, table, "apiVersion"));
     spec->kind = mem_string(required_text(L, table, "kind"));
     spec->namespace = mem_string(optional_flag(L, table, "own_namespace") ? vm_host(task_vm())->namespace

@@ -305,6 +305,22 @@ void sandbox_push_module_names(lua_State *L, const struct scripts *scripts)
     free(sorted);
 }
 
+/* Without its settings, which could lift the limit on depth, and its encoder, which has no limit on memory. */
+static void push_cjson(lua_State *L)
+{
+    lua_newtable(L);
+    lua_pushcfunction(L, luaopen_cjson);
+    lua_call(L, 0, 1);
+    lua_getfield(L, -1, "null");
+    lua_setfield(L, -3, "null");
+    lua_getfield(L, -1, "decode");
+    lua_setfield(L, -3, "decode");
+    bind_json(L);
+    lua_getfield(L, -1, "encode");
+    lua_setfield(L, -4, "encode");
+    lua_pop(L, 2);
+}
+
 void sandbox_push_require(lua_State *L, const struct scripts *bundled, const struct scripts *site)
 {
     static const luaL_Reg loaders[] = {{"asset", read_asset},     {"assets", list_assets},     {"load", safe_load},
@@ -316,8 +332,7 @@ void sandbox_push_require(lua_State *L, const struct scripts *bundled, const str
     push_files(L, bundled);
     push_files(L, site);
     lua_newtable(L);
-    lua_pushcfunction(L, luaopen_cjson);
-    lua_call(L, 0, 1);
+    push_cjson(L);
     lua_setfield(L, -2, "cjson");
     bind_yaml(L); /* for a module that reads a file as it loads, before there is an rt */
     lua_setfield(L, -2, "yaml");

@@ -59,8 +59,8 @@ static bool add_path(struct scripts *scripts, const char *path, size_t root_size
     struct buffer text = {.limit = LARGEST_FILE};
     struct stat status;
 
-    if (stat(path, &status) < 0) /* a dangling link, as editors and the kubelet leave */
-        return true;
+    if (stat(path, &status) < 0) /* the kubelet leaves dangling links for a moment, but a lost module may be a denial */
+        return text_equal(strrchr(path, '.'), ".lua") ? fail(failure, "Unreadable", "cannot open %s: %m", path) : true;
     if (S_ISDIR(status.st_mode))
         return depth < DEEPEST_FOLDER ? add_entries(scripts, path, root_size, depth, failure)
                                       : fail(failure, "TooLarge", "%s is nested too deeply", path);

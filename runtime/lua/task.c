@@ -2,6 +2,7 @@
 
 #include <lauxlib.h>
 #include <signal.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 
 #define TICKS_PER_SECOND 50
 #define CPU_SECONDS 1
+#define OVERRUN_WORDS " s of processor time"
 #define LONGEST_TASK 900.0
 #define QUIET_SECONDS 0.2 /* with no policy after a long stretch of it, so that probes and the lease get through */
 
@@ -37,9 +39,13 @@ static double quiet_until;
 static void out_of_time(lua_State *L, lua_Debug *where)
 {
     lua_getinfo(L, "Sl", where);
-    lua_pushfstring(L, "%s:%d: used more than %d s of processor time", where->short_src, where->currentline,
-                    CPU_SECONDS);
+    lua_pushfstring(L, "%s:%d: used more than %d" OVERRUN_WORDS, where->short_src, where->currentline, CPU_SECONDS);
     lua_error(L);
+}
+
+bool task_overran(const char *error)
+{
+    return strstr(error, OVERRUN_WORDS) != NULL;
 }
 
 static void on_tick(int signal)

@@ -95,7 +95,7 @@ struct vm *vm_new(const struct host *host, const struct scripts *bundled, const 
 
     scripts_digest(vm->version, site);
     vm->version[VERSION_SIZE] = '\0';
-    vm_push_primitives(L);
+    lua_getfield(L, LUA_REGISTRYINDEX, PRIMITIVES_KEY);
     lua_newtable(L);
     set_text(L, "version", vm->version);
     set_text(L, "fault", fault);
@@ -173,9 +173,26 @@ bool vm_is_crowded(struct vm *vm)
     return vm->used > MEMORY_LIMIT / 4;
 }
 
+/* Replaces the table on top of the stack with a copy, and so the tables that it holds, to that many levels. */
+static void copy_top(lua_State *L, int levels)
+{
+    lua_newtable(L);
+    for (lua_pushnil(L); lua_next(L, -3);) {
+        if (levels > 1 && lua_istable(L, -1))
+            copy_top(L, levels - 1);
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, -4);
+    }
+    lua_remove(L, -2);
+}
+
+/* A copy, so that what one call does to its rt reaches no other. */
 void vm_push_primitives(lua_State *L)
 {
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
     lua_getfield(L, LUA_REGISTRYINDEX, PRIMITIVES_KEY);
+    copy_top(L, 2);
 }
 
 void vm_push_module(lua_State *L, const char *name)

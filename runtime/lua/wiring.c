@@ -9,6 +9,7 @@
 struct wire {
     struct wiring *wiring;
     const struct declared_watch *watch;
+    bool overran; /* its function would stall the process again for every object, so everyone is woken instead */
 };
 
 struct change {
@@ -66,20 +67,25 @@ static int wake_by_function(lua_State *L)
     return 0;
 }
 
-static void ask_policy(const struct wire *wire, const char *key, json_object *object)
+static void ask_policy(struct wire *wire, const char *key, json_object *object)
 {
     const struct declaration *declaration = wire->wiring->declaration;
     struct task_scope scope = {declaration->name, key, NULL, wire->wiring->subscriptions, declaration->watch_count};
     struct failure failure;
 
-    if (!task_run(declaration->vm, &scope, wake_by_function, &(struct change){wire, object}, &failure))
+    if (!wire->overran &&
+        !task_run(declaration->vm, &scope, wake_by_function, &(struct change){wire, object}, &failure)) {
         LOG(LOG_ERROR, "a wake function failed", "controller", declaration->name, "object", key, "error",
             failure.message);
+        wire->overran = task_overran(failure.message);
+    }
+    if (wire->overran)
+        wiring_wake_all(wire->wiring);
 }
 
 static void on_change(void *argument, const char *key, json_object *object)
 {
-    const struct wire *wire = argument;
+    struct wire *wire = argument;
     enum wake rule = wire->wiring->queue ? wire->watch->wake : WAKE_NONE;
 
     if (rule == WAKE_ITSELF)
@@ -120,7 +126,7 @@ struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, 
                               argument,
                               1};
     for (size_t i = 0; i < count; i++) {
-        wiring->wires[i] = (struct wire){wiring, &declaration->watches[i]};
+        wiring->wires[i] = (struct wire){.wiring = wiring, .watch = &declaration->watches[i]};
         wiring->subscriptions[i] = (struct subscription){
             .changed = on_change, .state_changed = on_state_change, .argument = &wiring->wires[i]};
         watch_subscribe(&wiring->subscriptions[i], vm_host(declaration->vm)->kube, &declaration->watches[i].spec);

@@ -42,6 +42,9 @@ describe("itz-deployer check", function()
     ["site.lua:2: there are two controllers named deployment"] = {
       ["site.lua"] = CONTROLLER:format('name = "deployment"'),
     },
+    ["controller c: a watch has no key labelselector"] = {
+      ["site.lua"] = CONTROLLER:format('name = "c", watch = { apiVersion = "v1", kind = "Pod", labelselector = "a" }'),
+    },
     ["unused/helper.lua:3:"] = { ["unused/helper.lua"] = "\n\nreturn )" },
     ["engines/helm.lua:1: an engine must"] = { ["engines/helm.lua"] = "return {}" },
     ['the original is "bundled.lib.text"'] = { ["lib/text.lua"] = 'local text = require("lib.text") return text' },
@@ -57,6 +60,14 @@ describe("itz-deployer check", function()
   it("names a folder that is missing", function()
     local result = run({ "check", "--policy-dir", "/nonexistent" })
     assert.same({ 1, "cannot open /nonexistent: No such file or directory\n" }, { result.status, result.stderr })
+  end)
+
+  it("exits 1 for a module that is a dangling link", function()
+    local folder = files.temp_dir({})
+    assert.equal(0, shell.try({ "ln", "-s", "gone", folder .. "/site.lua" }).status)
+    local result = run({ "check", "--policy-dir", folder })
+    assert.equal(1, result.status)
+    assert.matches("site.lua: No such file", result.stderr)
   end)
 end)
 

@@ -171,6 +171,38 @@ needs.describe("cluster", "a controller's queue", function()
     await_runs({ a = 4, b = 3 })
   end)
 
+  it("asks a wake function that loops only once, and wakes everyone in its place", function()
+    local asked = 0
+    local function spin()
+      asked = asked + 1
+      while asked > 0 do
+        pcall(next)
+      end
+    end
+    space:add("a")
+    control(nothing, { watches = { space:watch({ wake = spin }, "mapped") } })
+    await_runs({ a = 1 })
+    space:add("first", nil, "mapped")
+    await_runs({ a = 2 })
+    space:add("second", nil, "mapped")
+    await_runs({ a = 3 })
+    assert.equal(1, asked)
+  end)
+
+  it("gives each reconcile an rt of its own", function()
+    local intact = {}
+    local function reconcile(own, object)
+      intact[object.metadata.name] = own.time.now ~= nil
+      own.time.now = nil
+    end
+    add_all("a", "b")
+    ok(host.control({ { name = space.name, watch = space:watch(), reconcile = reconcile } }))
+    await("both", function()
+      return intact.a ~= nil and intact.b ~= nil
+    end)
+    assert.same({ a = true, b = true }, intact)
+  end)
+
   describe("with slow shared work", function()
     ---Three keys ask through one slot while `server` stalls, and all get the answer once it goes on.
     local function parks(server, ask)

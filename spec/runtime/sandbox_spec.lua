@@ -69,6 +69,20 @@ describe("the sandbox", function()
     assert.is_true(run('local rt = ... return require("cjson").decode("null") == rt.json.null', native.rt))
   end)
 
+  it("keeps cjson within the limits", function()
+    assert.equal('{"a":[1]}', run('return require("cjson").encode({ a = { 1 } })'))
+    assert.is_nil(run('local cjson = require("cjson") return cjson.new or cjson.decode_max_depth'))
+    assert.is_false((pcall(run, 'local t = {} for _ = 1, 60 do t = { t, t } end require("cjson").encode(t)')))
+  end)
+
+  it("keeps what one call does to its rt from the next", function()
+    local admit = 'return { admit = function(rt, d) if d.metadata.name == "bad" then rt.time.now = nil end end }'
+    local world = mock.new({ policy = { ["site.lua"] = admit } })
+    world.tolerate_errors = true
+    world:deploy({}, { name = "bad" })
+    assert.equal("Succeeded", world:finish(world:deploy()).status.phase)
+  end)
+
   it("keeps xpcall's results", function()
     assert.same({ true, 3, 4 }, { run("return xpcall(function(a, b) return a + b, 4 end, error, 1, 2)") })
     assert.same({ false, "handled x" }, { run('return xpcall(error, function(e) return "handled " .. e end, "x")') })

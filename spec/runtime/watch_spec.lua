@@ -141,6 +141,12 @@ needs.describe("cluster", "a watch", function()
     assert.not_matches("level=warn[^\n]*kind=Secret ", log())
   end)
 
+  it("is reported when its selector is malformed, and blocks nothing", function()
+    mirror(space:watch({ fieldSelector = "no.such=field" }))
+    await("readiness", host.ready)
+    assert.matches("refuses a watch as malformed", log())
+  end)
+
   it("follows a kind that is installed late, removed and restored", function()
     local function install_with(name)
       admin("POST", space:install_mice(), space:mouse(name))

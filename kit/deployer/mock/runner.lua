@@ -13,6 +13,16 @@ Runner.__index = Runner
 
 local MOST_AT_ONE_TIME = 200 -- reconciles of one object while the clock stands still
 
+---@param original table
+---@return table
+local function shallow_copy(original)
+  local copy = {}
+  for key, value in pairs(original) do
+    copy[key] = value
+  end
+  return copy
+end
+
 ---@param world World
 ---@return MockRunner
 function Runner.new(world)
@@ -70,11 +80,12 @@ end
 ---@return any result
 ---@return any failure
 function Runner:call(controller, call, object)
-  local world, rt = self.world, {}
-  for name, primitive in pairs(world.rt) do
-    rt[name] = primitive
-  end
+  local world = self.world
+  local rt = shallow_copy(world.rt)
   rt.kube = controller.kube
+  for name, primitive in pairs(rt) do
+    rt[name] = type(primitive) == "table" and shallow_copy(primitive) or primitive
+  end
   local succeeded, result, failure = pcall(world.call, world, call, rt, object)
   world.memory.in_callback = nil
   if not succeeded then
