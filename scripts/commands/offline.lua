@@ -1,4 +1,5 @@
 -- An rt for `render`: the repository is a folder, and the cluster is the other objects in the file.
+local selectors = require("lib.selectors")
 local tables = require("lib.tables")
 
 local offline = {}
@@ -13,14 +14,23 @@ local function unavailable(what)
   end
 end
 
----@param object Object
----@param wanted table
----@return boolean
-local function matches(object, wanted)
-  local identity = wanted.metadata or wanted
-  return object.kind == wanted.kind
-    and (identity.name or object.metadata.name) == object.metadata.name
-    and (not identity.namespace or (object.metadata.namespace or identity.namespace) == identity.namespace)
+---A copy, as rt.kube would give it.
+---@param rt Runtime
+---@param written Object
+---@return Object
+local function as_served(rt, written)
+  local object = tables.copy(rt, written)
+  if object.kind == "Secret" then
+    local data = {}
+    for _, field in ipairs({ "data", "stringData" }) do
+      for key, value in pairs(type(object[field]) == "table" and object[field] or {}) do
+        local secret = rt.secret.wrap(tostring(value))
+        data[key] = field == "data" and secret or rt.hash.base64(secret)
+      end
+    end
+    object.data, object.stringData = data, nil
+  end
+  return object
 end
 
 ---A Secret or ConfigMap that has every key, for the valuesFrom that the file does not supply.
@@ -47,9 +57,9 @@ local function cluster(rt, objects, note)
     kube[verb] = unavailable("write to a cluster")
   end
   kube.list = function(query)
-    local found = rt.json.array()
+    local found, wanted = rt.json.array(), tables.merge(query, query.metadata)
     for _, object in ipairs(objects) do
-      found[#found + 1] = object.kind ~= "Secret" and matches(object, query) and tables.copy(rt, object) or nil
+      found[#found + 1] = selectors.matches(wanted, object) and as_served(rt, object) or nil
     end
     return found
   end

@@ -5,17 +5,39 @@ local text = require("lib.text")
 
 local engines = {}
 
+local TYPE_BY_KEY = { fallback = "boolean", watches = "table" }
+for duty in ("advance applies cancel diagnose discard finalize find is_active objects tidy"):gmatch("%S+") do
+  TYPE_BY_KEY[duty] = "function"
+end
+
+---@param name string
+---@return Engine
+local function load_engine(name)
+  local engine, place = require("engines." .. name), ("engines/%s.lua:1: "):format(name)
+  if type(tables.dig(engine, "advance")) ~= "function" then
+    error(place .. "an engine must return a table with `advance`", 0)
+  end
+  for key, value in pairs(engine) do
+    if not TYPE_BY_KEY[key] then -- a misspelt `finalize` would leave things behind
+      error(("%s%s is none of %s"):format(place, key, table.concat(tables.sorted_keys(TYPE_BY_KEY), ", ")), 0)
+    elseif type(value) ~= TYPE_BY_KEY[key] then
+      error(("%s%s must be a %s"):format(place, key, TYPE_BY_KEY[key]), 0)
+    end
+  end
+  return engine
+end
+
 ---@type string[]
 engines.names = modules("engines")
 
 ---@type table<string, Engine>
 engines.by_name = {}
+local fallback
 for _, name in ipairs(engines.names) do
-  local engine = require("engines." .. name)
-  if type(tables.dig(engine, "advance")) ~= "function" then
-    error(("engines/%s.lua:1: an engine must return a table with `advance`"):format(name), 0)
+  engines.by_name[name] = load_engine(name)
+  if engines.by_name[name].fallback and (fallback == nil or fallback == "tekton") then
+    fallback = name
   end
-  engines.by_name[name] = engine
 end
 
 ---@return Watch[]
@@ -32,19 +54,20 @@ end
 ---@return string? name
 ---@return Failure? failure
 function engines.select(spec)
-  local named, applying, fallback = text.given(spec.engine), {}, nil
+  local named, applying = text.given(spec.engine), {}
   if named and not engines.by_name[named] then
     return nil, failures.config(("spec.engine must be one of %s"):format(table.concat(engines.names, ", ")))
+  elseif named then
+    return named
   end
   for _, name in ipairs(engines.names) do
     local engine = engines.by_name[name]
     applying[#applying + 1] = engine.applies and engine.applies(spec) and name or nil
-    fallback = fallback or (engine.fallback and name)
   end
-  if not named and #applying > 1 then
+  if #applying > 1 then
     return nil, failures.config(("the spec selects more than one engine: %s"):format(table.concat(applying, ", ")))
   end
-  return named or applying[1] or fallback
+  return applying[1] or fallback
 end
 
 return engines

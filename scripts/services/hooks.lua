@@ -33,12 +33,15 @@ if site.controllers and next(site.controllers) and not site.controllers[1] then
   error("site.lua:1: controllers must be a list of controllers", 0)
 end
 
+hooks.TYPE_BY_KEY = TYPE_BY_KEY
+hooks.can_mutate = site.mutate ~= nil
+
 ---@type Controller[]
 hooks.controllers = site.controllers or {}
 
 ---@param message any
 ---@return Failure
-local function policy_error(message)
+function hooks.policy_error(message)
   local words = type(message) == "table" and rawget(message, "message") or message
   words = type(words) == "string" and words or "an error that is not text was raised"
   return { kind = "PolicyError", retryable = true, after = RETRY_AFTER, message = words }
@@ -53,9 +56,9 @@ end
 function hooks.guard(rt, call)
   local succeeded, result, failure = rt.guard(call)
   if not succeeded then
-    return nil, policy_error(result)
+    return nil, hooks.policy_error(result)
   elseif failure ~= nil and type(tables.dig(failure, "message")) ~= "string" then
-    return nil, policy_error("a function returned a failure that is not a table with a message")
+    return nil, hooks.policy_error("a function returned a failure that is not a table with a message")
   end
   return result, failure
 end
@@ -74,7 +77,7 @@ local function call(rt, name, deployment, ...)
   if failure == nil or tables.dig(failure, "kind") == "InProgress" then
     return result, failure
   end
-  return nil, policy_error(("%s: %s"):format(name, tables.dig(failure, "message") or failure))
+  return nil, hooks.policy_error(("%s: %s"):format(name, tables.dig(failure, "message") or failure))
 end
 
 ---@param name string
@@ -190,8 +193,9 @@ function hooks.chain(rt, deployment)
   local seen = { [deployment.metadata.name] = true }
   for key, child in pairs(type(children) == "table" and children or { children }) do
     local name = text.given(tables.dig(child, "name"))
-    if type(key) ~= "number" or not name or seen[name] or type(child.spec) ~= "table" then
-      reject("chain", "nothing or a list of { name, spec }, each with a new name")
+    local follows_on = key == 1 or (math.type(key) == "integer" and key > 1 and children[key - 1] ~= nil)
+    if not follows_on or not name or seen[name] or type(child.spec) ~= "table" then
+      reject("chain", "nothing or a list of { name, spec }, with no gaps and each with a new name")
     end
     seen[name or ""] = true
   end

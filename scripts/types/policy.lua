@@ -52,7 +52,7 @@
 ---@class Engine
 ---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, lets that run go and reports on it. Either may be repeated
 ---@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it
----@field fallback? boolean it runs when none applies
+---@field fallback? boolean it runs when none applies; a site's wins over Tekton
 ---@field watches? Watch[] what tells of a run's changes
 ---@field objects? fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what it would create, for `render`; it writes nothing
 ---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none
@@ -71,7 +71,7 @@
 ---@field run? RunHandle
 ---@field commit? string
 ---@field stamp? string the `attempt:stamp()` that the run was made with
----@field held? boolean from `find`: the run has yet to be let go, so it waits while suspended or queued
+---@field held? boolean from `find`: the run has yet to be let go, so it is admitted like a new one
 ---@field progress? string tasks done of all, such as 7/12
 ---@field results? table<string, any> of a success: text, or lists or maps of text, free of secrets
 ---@field after? number seconds until it wants another look, where no watch would tell of a change

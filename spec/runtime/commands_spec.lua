@@ -45,6 +45,12 @@ describe("itz-deployer check", function()
     ["controller c: a watch has no key labelselector"] = {
       ["site.lua"] = CONTROLLER:format('name = "c", watch = { apiVersion = "v1", kind = "Pod", labelselector = "a" }'),
     },
+    ["Site.lua:1: hooks are read only from site.lua"] = { ["Site.lua"] = "return {}" },
+    ["policy.site.lua:1: hooks are read only"] = { ["policy/site.lua"] = "return {}" },
+    ["hooks.lua:1: hooks are read only"] = { ["hooks.lua"] = "return { admit = print }" },
+    ["engines/a.lua:1: finalise is none of"] = { ["engines/a.lua"] = "return { advance = print, finalise = print }" },
+    ["engines/a.lua:1: applies must be"] = { ["engines/a.lua"] = "return { advance = print, applies = true }" },
+    ["job.engine needs"] = { ["engines/a.lua"] = 'return require("engines.common.job").engine({})' },
     ["unused/helper.lua:3:"] = { ["unused/helper.lua"] = "\n\nreturn )" },
     ["engines/helm.lua:1: an engine must"] = { ["engines/helm.lua"] = "return {}" },
     ['the original is "bundled.lib.text"'] = { ["lib/text.lua"] = 'local text = require("lib.text") return text' },
@@ -129,6 +135,17 @@ spec:
     local secret = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: keys}\nstringData: {key: hunter2}\n"
     local result = render("valuesFrom: [{name: version, secretKeyRef: {name: keys, key: key}}]", nil, nil, secret)
     assert.same({ { name = "version", value = "<redacted>" } }, result.objects[2].spec.params)
+  end)
+
+  it("serves the file's objects to hooks as a cluster would", function()
+    local secret =
+      "---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, labels: {use: %s}}\nstringData: {key: hunter2}\n"
+    local admit = [[return { admit = function(rt)
+      local found = rt.kube.list({ apiVersion = "v1", kind = "Secret", labelSelector = "use=chat" })
+      return { deny = ("%d %s %s"):format(#found, found[1].metadata.name, found[1].data.key) }
+    end }]]
+    local result = render("", nil, admit, secret:format("a", "git") .. secret:format("b", "chat"))
+    assert.matches("Denied by policy: 1 b <redacted>", result.stderr)
   end)
 
   it("applies the site's policy", function()

@@ -25,6 +25,17 @@ describe("admit", function()
     assert.same({}, world:list("PipelineRun"))
   end)
 
+  it("is asked about a run that a crash left held", function()
+    local world = mock.new()
+    local mend = world:fail({ verb = "status" })
+    world:deploy()
+    assert.equal(1, #world:list("PipelineRun"))
+    mend()
+    world:load(site('admit = function() return { deny = "not now" } end'))
+    world:advance(60)
+    assert.same({ "PolicyDenied", {} }, { status_of(world).failureCategory, world:list("PipelineRun") })
+  end)
+
   it("warns and goes on", function()
     local world = admitting('return { warn = "old release" }')
     local deployment = world:deploy()
@@ -75,6 +86,18 @@ describe("admit", function()
   end
 end)
 
+describe("the cluster's admission policy", function()
+  it("shows in status when it refuses to let a run go", function()
+    local world = mock.new()
+    local refusal = { kind = "Invalid", status = 422, retryable = false, message = "runs are frozen" }
+    local lift = world:fail({ verb = "patch", kind = "PipelineRun", failure = refusal })
+    assert.matches("cannot release PipelineRun .*runs are frozen", world:deploy().status.message)
+    lift()
+    world:advance(60)
+    assert.is_nil(world:list("PipelineRun")[1].spec.status)
+  end)
+end)
+
 describe("route", function()
   it("picks the engine, or leaves the default", function()
     local world = mock.new(site('route = function(_, d) return d.metadata.name == "routed" and "tekton" or nil end'))
@@ -113,6 +136,7 @@ describe("mutate", function()
     'object.metadata.name = "other"',
     "return { kind = object.kind }",
     "object.spec.hook = print",
+    'object.metadata.labels.team = "not a label"',
   }) do
     it("holds the Deployment and creates no run after " .. body, function()
       local world = mutating(body)
@@ -125,6 +149,11 @@ describe("mutate", function()
 end)
 
 describe("chain", function()
+  it("may not return a list with a gap", function()
+    local world = mock.new(site('chain = function(_, d) return { [2] = { name = "b", spec = d.spec } } end'))
+    assert.matches("no gaps", world.rt.json.encode(world:finish(world:deploy()).status.conditions))
+  end)
+
   it("replaces postDeployment, also with nothing", function()
     local world = mock.new(site([[chain = function(_, d)
       local spec = { repoName = "app", release = "v1" }
@@ -218,6 +247,28 @@ describe("a site's modules", function()
       assert.matches("engine odd", status.message)
     end)
   end
+
+  it("add a fallback engine, and one whose `applies` is not asked about a named engine", function()
+    local extras = '{ fallback = true, applies = function(spec) return spec.engine and error("asked") end, advance'
+    local world = mock.new({ policy = { ["engines.timer.lua"] = TIMER:gsub("{ advance", extras) } })
+    assert.equal("timer", world:deploy().status.engine)
+    assert.equal("tekton", world:deploy({ engine = "tekton" }, { name = "named" }).status.engine)
+  end)
+
+  it("keep a Deployment until its engine can finalize it", function()
+    local world =
+      mock.new({ policy = { ["engines.timer.lua"] = TIMER:gsub("{ advance", "{ finalize = error, advance") } })
+    local deployment = world:deploy({ engine = "timer" })
+    world:delete(deployment)
+    assert.is_table(world:get("Deployment", "app"))
+    world:load({})
+    world.rt.policy.fault = "site.lua:3: broken"
+    world:advance(600)
+    assert.is_table(world:get("Deployment", "app"))
+    world:load({ policy = { ["engines.timer.lua"] = TIMER } })
+    world:settle()
+    assert.same({}, world:list("Deployment"))
+  end)
 
   it("add a credential provider", function()
     local provider = "return { fetch = function(_, settings) return { token = settings.raw.siteToken } end }"

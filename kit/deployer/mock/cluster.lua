@@ -2,7 +2,7 @@
 local admission = require("deployer.mock.admission")
 local patches = require("deployer.mock.patches")
 local rt = require("deployer.native").rt
-local selectors = require("deployer.mock.selectors")
+local selectors = require("deployer.scripts.lib.selectors")
 
 ---@class MockCluster
 ---@field kinds table[]

@@ -2,7 +2,7 @@
 local Cluster = require("deployer.mock.cluster")
 local patches = require("deployer.mock.patches")
 local rt = require("deployer.native").rt
-local selectors = require("deployer.mock.selectors")
+local selectors = require("deployer.scripts.lib.selectors")
 local waiting = require("deployer.mock.waiting")
 
 local kube = {}

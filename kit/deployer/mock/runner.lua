@@ -1,7 +1,7 @@
 -- Runs the policy's controllers against the mock cluster: a change wakes what the watches say, and nothing else.
 local kube = require("deployer.mock.kube")
 local patches = require("deployer.mock.patches")
-local selectors = require("deployer.mock.selectors")
+local selectors = require("deployer.scripts.lib.selectors")
 
 ---@class MockRunner
 ---@field private world World

@@ -58,6 +58,7 @@ local function running(run)
     run = { kind = run.kind, name = run.metadata.name, uid = run.metadata.uid },
     commit = annotation(run, COMMIT),
     stamp = annotation(run, STAMP),
+    held = annotation(run, HELD) ~= nil,
   }
 end
 
@@ -126,6 +127,7 @@ local function start(kind, rt, attempt)
     local title = attempt.titles[object]
     local warnings
     created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title)
+    failure = failure and attempt:blame(object, failure)
     for _, warning in ipairs(warnings or {}) do
       attempt:warn("APIWarning", ("%s: %s"):format(title or object.kind, warning))
     end
@@ -158,6 +160,11 @@ local function release(kind, rt, run)
     patch[4] = { op = "remove", path = "/spec/" .. kind.hold.field }
   end
   local _, failure = rt.kube.patch(run, patch)
+  if failure and failure.status == 422 then -- a test that met a stale cache, or an admission policy's refusal
+    local version = tables.dig(rt.kube.get(run), "metadata", "resourceVersion")
+    failure = version == run.metadata.resourceVersion and failure
+      or tables.merge(failure, { kind = "Conflict", retryable = true })
+  end
   return failure and failures.explain(failure, ("cannot release %s %s"):format(run.kind, run.metadata.name), "Unknown")
 end
 
@@ -279,7 +286,7 @@ function held_run.engine(kind)
         return find_inherited(kind, rt, attempt)
       end
       local run = cached_own_run(kind, rt, attempt)
-      return run and tables.merge(running(run), { held = annotation(run, HELD) ~= nil })
+      return run and running(run)
     end,
     diagnose = kind.diagnose and function(rt, attempt)
       local run, failure = named_run(kind, rt.kube.get, attempt)

@@ -154,6 +154,9 @@ end
 ---@param engine JobEngine
 ---@return Engine
 function job.engine(engine)
+  if type(engine.suffix) ~= "string" or type(engine.component) ~= "string" or type(engine.objects) ~= "function" then
+    error("job.engine needs the texts `suffix` and `component`, and the function `objects`", 2)
+  end
   return held_run.engine({
     apiVersion = "batch/v1",
     kind = "Job",

@@ -26,6 +26,7 @@ local text = require("lib.text")
 ---@field secret_values (Secret|string)[]
 ---@field private rt Runtime
 ---@field private opened? Release
+---@field private unmutated table<Object, Object>
 local Attempt = {}
 Attempt.__index = Attempt
 
@@ -55,6 +56,7 @@ function Attempt.new(rt, deployment, settings, seen_before)
     number = status.attempt or 1,
     settings = settings,
     run = status.run,
+    unmutated = {},
     inherited = not status.engine
       and (status.attempt or 1) == 1
       and (marked or text.given(status.pipelineRunName) ~= nil),
@@ -131,12 +133,28 @@ function Attempt:prepare(object)
   object.metadata.namespace = self.namespace
   object.metadata.labels = tables.merge(object.metadata.labels)
   object.metadata.annotations = tables.merge(object.metadata.annotations)
+  self.unmutated[object] = hooks.can_mutate and tables.copy(self.rt, object) or nil
   local failure = hooks.mutate(self.rt, self.deployment, object)
   local metadata = object.metadata
   metadata.labels = tables.merge(metadata.labels, self:labels())
   metadata.annotations = next(metadata.annotations or {}) and metadata.annotations
   metadata.ownerReferences = owners.references(self.deployment)
   return failure
+end
+
+---A value that `mutate` got wrong is the site's to mend, and must not fail a tenant's Deployment for good.
+---@param object Object from `prepare`
+---@param failure Failure of its creation
+---@return Failure
+function Attempt:blame(object, failure)
+  local original = (failure.status == 400 or failure.status == 422) and self.unmutated[object]
+  if not original then
+    return failure
+  end
+  local accepted, problem = self.rt.kube.create(original, { dry_run = true })
+  return accepted and hooks.policy_error("mutate: " .. failure.message)
+    or (problem and problem.retryable and problem)
+    or failure
 end
 
 ---Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.

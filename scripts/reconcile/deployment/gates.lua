@@ -55,12 +55,4 @@ function gates.check(rt, attempt)
   return check_place(attempt)
 end
 
----For a run that passed the gates, and has been held since.
----@param rt Runtime
----@param attempt Attempt
----@return Failure? failure as from `check`
-function gates.check_again(rt, attempt)
-  return attempt.spec.suspend and gates.check(rt, attempt) or check_place(attempt)
-end
-
 return gates

@@ -15,7 +15,7 @@ local tables = require("lib.tables")
 local FINALIZER = "techzone.ibm.com/console-notification-cleanup"
 local RESYNC = 30 -- only a safety net: watches bring every change
 
----Last of all, so that a slow or broken hook holds nothing up.
+---Last of all, so that a slow or broken hook delays no write to this Deployment.
 ---@param rt Runtime
 ---@param versions Deployment[]
 local function notify(rt, versions)
@@ -49,6 +49,10 @@ local function finalize(rt, deployment, current)
   local position = tables.index_of(finalizers, FINALIZER)
   if not position then
     return nil
+  end
+  local engine = tables.dig(deployment, "status", "engine")
+  if engine and rt.policy.fault and not engines.by_name[engine] then -- its `finalize` would be skipped
+    return hooks.policy_error(("the engine %s is not loaded: %s"):format(engine, rt.policy.fault))
   end
   table.remove(finalizers, position)
   local attempt = Attempt.new(rt, deployment, current)

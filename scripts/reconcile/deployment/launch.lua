@@ -144,9 +144,12 @@ function launch.step(rt, attempt)
   local progress, failure = hooks.guard(rt, function()
     return launch.find(rt, attempt)
   end)
-  local closed_gate = progress and progress.held and gates.check_again(rt, attempt)
-  if closed_gate then
-    progress, failure = nil, closed_gate
+  -- A run that is still held has done nothing, so it passes today's gates like a new one.
+  local closed_gate = progress and progress.held and gates.check(rt, attempt)
+  if progress and closed_gate then
+    local engine = progress.engine
+    progress, failure = progress_after(attempt, closed_gate), closed_gate
+    progress.engine = progress.phase == "Failed" and engine or nil -- its `tidy` deletes the run
   elseif progress or (failure and failure.kind ~= "PolicyError") then
     return progress, failure
   elseif not failure then

@@ -5,6 +5,7 @@ local chain = require("reconcile.deployment.chain")
 local engines = require("engines")
 local failures = require("lib.failures")
 local history = require("reconcile.deployment.history")
+local hooks = require("services.hooks")
 local launch = require("reconcile.deployment.launch")
 local phases = require("reconcile.deployment.phases")
 local status = require("reconcile.deployment.status")
@@ -19,7 +20,9 @@ local steps = {}
 ---@return Failure?
 function steps.call_engine(rt, attempt, duty)
   local action = tables.dig(engines.by_name, tables.dig(attempt.deployment, "status", "engine") or "", duty)
-  local failure = action and select(duty == "cancel" and 2 or 1, action(rt, attempt))
+  local _, failure = hooks.guard(rt, function()
+    return nil, action and (select(duty == "cancel" and 2 or 1, action(rt, attempt)))
+  end)
   return not failures.is_absence(failure) and failure or nil
 end
 

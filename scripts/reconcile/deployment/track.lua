@@ -82,8 +82,7 @@ function track.step(rt, attempt)
   local progress, failure = hooks.guard(rt, function()
     return observe(rt, attempt, name)
   end)
-  -- A passing fault is not worth a write, and 422 is a guard that met a stale cache.
-  if failure and (failure.kind == "PolicyError" or not (failure.retryable or failure.status == 422)) then
+  if failure and (failure.kind == "PolicyError" or not failure.retryable) then -- a passing fault is not worth a write
     return { phase = "Running", reason = "Blocked", message = "Will retry: " .. failure.message }, failure
   elseif progress and progress.phase == "Failed" then
     return track.diagnose(rt, attempt, progress)
