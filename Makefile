@@ -137,6 +137,7 @@ install-operator: $(BUILD)/itz-deployer
 
 install-bin: install-operator $(BUILD)/lua/deployer/native.so
 	install kit/itz-deployer-test "$(DESTDIR)$(PREFIX)/bin/"
+	ln -sf itz-deployer "$(DESTDIR)$(PREFIX)/bin/kubectl-deployer"
 	install -D -m 644 $(BUILD)/lua/deployer/native.so "$(DESTDIR)$(PREFIX)/lib/itz-deployer/lua/deployer/native.so"
 	rm -rf "$(SHARE)/lua" "$(SHARE)/deploy" "$(SHARE)/examples" && mkdir -p "$(SHARE)/lua/deployer"
 	cp -R kit/deployer/mock "$(SHARE)/lua/deployer/"

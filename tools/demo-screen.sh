@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # How tools/demo looks: in colour on a terminal, and plain elsewhere or under NO_COLOR.
 
-declare -A shown=() # the last state of "phase NAME" and "banner NAME"
 in_colour=0
 if [[ -t 1 && -z ${NO_COLOR:-} && ${TERM:-dumb} != dumb ]]; then in_colour=1; fi
 
@@ -26,15 +25,5 @@ heading() { printf '\n%s\n' "$(styled 1 "$1")"; }
 note() { echo "  $1"; }
 indent() { sed 's/^/  /'; }
 
-# show_change phase NAME PHASE MESSAGE, or show_change banner NAME COLOUR TEXT. A repeated state prints nothing.
-show_change() {
-  local kind=$1 name=$2 state=$3 text=$4
-  [[ ${shown[$kind $name]:-} != "$state" ]] || return 0
-  shown[$kind $name]=$state
-  printf '  %3d s  ' $SECONDS
-  if [[ $kind == phase ]]; then
-    printf '%-18s %s %s\n' "$name" "$(styled 1 "$(printf %-9s "$state")")" "$text"
-  else
-    printf '%-18s %s\n' "console banner" "$(styled "1;97;$(background "$state")" "[ $text ]")"
-  fi
-}
+# banner_line COLOUR TEXT
+banner_line() { note "$(styled "1;97;$(background "$1")" "[ $2 ]")"; }

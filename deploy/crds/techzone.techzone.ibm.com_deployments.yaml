@@ -457,6 +457,10 @@ spec:
                       commit: {description: Its commit., type: string}
                       failureCategory: {description: The kind of cause of a failure., type: string}
                       message: {description: The cause of a failure., type: string}
+                      diagnostics:
+                        description: Its status.diagnostics, if it is the latest failure that another attempt has followed.
+                        type: array
+                        items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                       engine: {description: Its engine., type: string}
                       run: {description: The engine's handle on its run., type: object, x-kubernetes-preserve-unknown-fields: true}
                       startedAt: {description: When its run started., type: string, format: date-time}
@@ -495,7 +499,7 @@ spec:
                       logTail: {description: "The last 50 lines of its log, without secrets.", type: string}
                       remediationHint: {description: What to do about it., type: string}
                 conditions:
-                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; SpecChanged and UpgradeRefused while they hold.
+                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; Deferred, SpecChanged and UpgradeRefused while they hold.
                   type: array
                   items:
                     type: object

@@ -59,8 +59,12 @@ local function look_at(rt, name)
     queue = is_settled and not obstacle and tables.concat(queue, deployment.status.children) or queue
   end
   if is_settled then
-    screen:ending(deployment, obstacle)
-    all_succeeded = all_succeeded and deployment.status.phase == "Succeeded" and not obstacle
+    local undone = { obstacle }
+    for _, condition in ipairs({ "UpgradeRefused", "Deferred" }) do
+      undone[#undone + 1] = tables.dig(conditions.find(deployment, condition), "message")
+    end
+    screen:ending(deployment, undone)
+    all_succeeded = all_succeeded and deployment.status.phase == "Succeeded" and not undone[1]
   end
   return is_settled
 end

@@ -8,6 +8,7 @@ local tables = require("lib.tables")
 ---@field private console Console
 ---@field private last? string the change that was printed last
 ---@field private frame integer
+---@field private attempt_of table<string, integer?> by name, the one that was last seen Running
 local Screen = {}
 Screen.__index = Screen
 
@@ -20,7 +21,7 @@ local CLEAR_LINE = "\r\27[K"
 ---@param console Console
 ---@return Screen
 function Screen.new(rt, console)
-  return setmetatable({ rt = rt, console = console, frame = 0, has_shown = false }, Screen)
+  return setmetatable({ rt = rt, console = console, frame = 0, attempt_of = {}, has_shown = false }, Screen)
 end
 
 ---A run's output must not steer the terminal.
@@ -97,6 +98,15 @@ function Screen:progress(deployment)
   if phases.is_finished(phase) then
     phase, message = "Pending", "Waiting for the operator to take up the change."
   end
+  local ended = self.attempt_of[deployment.metadata.name]
+  local entry = ended ~= status.attempt and tables.find(status.history, "attempt", ended)
+  if entry and entry.diagnostics then -- a retry follows with no Failed in between
+    self:line(self:summary(deployment, "Failed", entry.message or ""))
+    for _, diagnostic in ipairs(entry.diagnostics) do
+      self:diagnosis(diagnostic)
+    end
+  end
+  self.attempt_of[deployment.metadata.name] = status.phase == "Running" and status.attempt or nil
   local change = ("%s %s %s %s"):format(deployment.metadata.name, phase, status.progress, message)
   if change ~= self.last then
     self:line(self:summary(deployment, phase, message))
@@ -135,8 +145,8 @@ function Screen:diagnosis(diagnostic)
 end
 
 ---@param deployment Deployment
----@param obstacle? string why its children were not created
-function Screen:ending(deployment, obstacle)
+---@param undone string[] what was asked for and has not happened
+function Screen:ending(deployment, undone)
   local status = deployment.status
   local category = status.failureCategory and status.failureCategory .. ": " or ""
   self:line(self:summary(deployment, phases.of(status), category .. (status.message or "")))
@@ -149,8 +159,7 @@ function Screen:ending(deployment, obstacle)
   for _, diagnostic in ipairs(status.diagnostics or {}) do
     self:diagnosis(diagnostic)
   end
-  local refusal = tables.find(status.conditions, "type", "UpgradeRefused")
-  for _, note in ipairs(tables.concat({ refusal and refusal.message }, { obstacle })) do
+  for _, note in ipairs(undone) do
     self:line("  " .. self:paint("Failed", harmless(note)))
   end
   self.has_shown = true

@@ -8,10 +8,15 @@ local tables = require("lib.tables")
 ---@class Tenant
 ---@field name string of the namespace
 ---@field places integer those that it holds
+---@field turn integer its latest, or 0
 ---@field last_served string when one of its Deployments last started, or ""
 ---@field queue Object[] oldest first
 
 local FIELDS = { "status.phase", "status.admission", "status.startedAt" }
+
+-- Status forgets a turn that ended in a retry, a deletion or an early failure, so it counts only after a restart.
+---@type table<string, integer>, integer
+local turn_by_namespace, turns = {}, 0
 
 ---@param a Object
 ---@param b Object
@@ -30,7 +35,8 @@ local function survey(deployments)
   local tenants, places = {}, 0
   for _, deployment in ipairs(deployments) do
     local name, shown = deployment.metadata.namespace, deployment.status or {}
-    local tenant = tenants[name] or { name = name, places = 0, last_served = "", queue = {} }
+    local tenant = tenants[name]
+      or { name = name, places = 0, turn = turn_by_namespace[name] or 0, last_served = "", queue = {} }
     tenants[name] = tenant
     if shown.phase == "Running" or shown.admission == "Admitted" then
       tenant.places, places = tenant.places + 1, places + 1
@@ -39,7 +45,9 @@ local function survey(deployments)
     end
     tenant.last_served = (shown.startedAt or "") > tenant.last_served and shown.startedAt or tenant.last_served
   end
-  for _, tenant in pairs(tenants) do
+  turn_by_namespace = {}
+  for name, tenant in pairs(tenants) do
+    turn_by_namespace[name] = tenant.turn
     table.sort(tenant.queue, is_older)
   end
   return tenants, places
@@ -52,6 +60,8 @@ end
 local function comes_before(a, b)
   if a.places ~= b.places then
     return a.places < b.places
+  elseif a.turn ~= b.turn then
+    return a.turn < b.turn
   elseif a.last_served ~= b.last_served then
     return a.last_served < b.last_served
   end
@@ -111,7 +121,8 @@ local function reconcile(rt)
     if not tenant or failure then
       return nil, failure
     end
-    tenant.places = tenant.places + 1
+    tenant.places, turns = tenant.places + 1, turns + 1
+    tenant.turn, turn_by_namespace[tenant.name] = turns, turns
   end
 end
 

@@ -7,6 +7,7 @@ local text = require("lib.text")
 ---@class Settings
 ---@field version? string changes with every edit; nil while there is neither ConfigMap
 ---@field problem? string a value that cannot be read, for which the default stands in
+---@field only_delays? boolean the problem holds attempts, and fails none
 ---@field problems table<string, string> all of them, by key
 ---@field raw table<string, string> every key as written, for a site's own settings
 ---@field gitBaseURL? string
@@ -132,11 +133,12 @@ local KEYS = {
   { "argoCDRepoURL", TYPES.url },
   { "taskSync", one_of("argocd", "direct", "off") },
   { "taskWait", TYPES.duration, default = 900 },
-  { "banners", one_of("each", "summary", "off"), default = "each" },
-  { "bannerTTL", TYPES.duration },
-  { "defaultRetries", whole_number(0, 100), default = 0 },
-  { "maxRunning", whole_number(1, 1000000) },
-  { "maxRunningPerNamespace", whole_number(1, 1000000) },
+  -- These are edited with work in the queue, which a typo must not fail.
+  { "banners", one_of("each", "summary", "off"), default = "each", only_delays = true },
+  { "bannerTTL", TYPES.duration, only_delays = true },
+  { "defaultRetries", whole_number(0, 100), default = 0, only_delays = true },
+  { "maxRunning", whole_number(1, 1000000), only_delays = true },
+  { "maxRunningPerNamespace", whole_number(1, 1000000), only_delays = true },
 }
 
 ---@param data table<string, string>
@@ -151,7 +153,9 @@ function settings.parse(data, version)
     if parsed[name] == nil then
       parsed[name] = key.default
       parsed.problems[name] = written and ("%s must be %s"):format(name, setting_type.expected)
-      parsed.problem = parsed.problem or parsed.problems[name]
+      if written and not parsed.problem then
+        parsed.problem, parsed.only_delays = parsed.problems[name], key.only_delays
+      end
     end
   end
   parsed.credentialProvider = parsed.credentialProvider

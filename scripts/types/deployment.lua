@@ -66,6 +66,7 @@
 
 ---@class HistoryEntry
 ---@field attempt integer
+---@field diagnostics? Diagnostic[] of the latest failure that another attempt has followed
 ---@field outcome Phase
 ---@field trigger? string
 ---@field release? string

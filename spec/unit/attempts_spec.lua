@@ -224,3 +224,37 @@ describe("suspend", function()
     assert.equal(2, world:patch(deployment, { spec = { suspend = false } }).status.attempt)
   end)
 end)
+
+describe("work that has to wait", function()
+  it("is announced, and a cancellation withdraws a rerun that was waiting", function()
+    local world = helpers.new()
+    local deployment = helpers.annotate(world, world:deploy(), "rerun", "1")
+    assert.same({ "Started", "Deferred" }, helpers.reasons(world, deployment))
+    helpers.annotate(world, deployment, "cancel", "1")
+    world:advance(10)
+    assert.same({ "Cancelled", 1 }, { helpers.status(world).failureCategory, helpers.status(world).attempt })
+  end)
+
+  it("shows under suspend, and holds dependants", function()
+    local world = helpers.new()
+    local deployment = world:patch(world:finish(world:deploy()), { spec = { suspend = true } })
+    assert.is_nil(helpers.condition(deployment.status, "Deferred"))
+    assert.equal(
+      "Suspended",
+      helpers.condition(helpers.annotate(world, deployment, "rerun", "1").status, "Deferred").reason
+    )
+    assert.equal("Pending", world:deploy({ dependsOn = { { name = "app" } } }, { name = "next" }).status.phase)
+  end)
+end)
+
+it("the latest failure keeps its diagnostics in the history", function()
+  local world = helpers.new()
+  local deployment = world:deploy({ retries = 2 })
+  for _ = 1, 2 do
+    world:finish(deployment, "Failed")
+    world:advance(20)
+  end
+  local history = helpers.status(world).history
+  assert.is_nil(history[1].diagnostics)
+  assert.equal("Tekton", history[2].diagnostics[1].component)
+end)

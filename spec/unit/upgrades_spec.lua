@@ -128,3 +128,37 @@ describe("a change of the spec", function()
     assert.same({ 2, "Succeeded" }, { status(world).chainedAttempt, condition(status(world), "PostDeployment").reason })
   end)
 end)
+
+describe("a refused step runs nothing", function()
+  local function installed(spec)
+    local world = helpers.new(nil, { "v1.0.0", "v1.1.0", "v2.0.0" })
+    spec.ansible, spec.release, spec.upgradePolicy = helpers.PLAYBOOK, "v1.0.0", "Semver"
+    local dependency = world:finish(world:deploy({}, { name = "db" }))
+    return world, world:finish(world:deploy(spec)), dependency
+  end
+
+  it("when it comes with an edit under rerunOnChange", function()
+    local world, deployment = installed({ rerunOnChange = true })
+    assert.equal(1, world:patch(deployment, { spec = { release = "v2.0.0", values = { a = "b" } } }).status.attempt)
+  end)
+
+  it("when it replaces an upgrade that was waiting", function()
+    local world, deployment, dependency = installed({ dependsOn = { { name = "db" } } })
+    helpers.annotate(world, dependency, "rerun", "1")
+    world:patch(deployment, { spec = { release = "v1.1.0" } })
+    world:patch(deployment, { spec = { release = "v2.0.0" } })
+    world:finish(dependency)
+    assert.equal("ReleaseRefused", helpers.condition(helpers.status(world), "Ready").reason)
+    assert.equal("Running", world:patch(deployment, { spec = { release = "v1.1.0" } }).status.phase)
+  end)
+
+  it("in a child, and its parent says so", function()
+    local world, deployment =
+      installed({ postDeployment = { ansible = helpers.PLAYBOOK, repoName = "app", release = "v1.0.0" } })
+    world:finish(world:get("Deployment", "app-post-deploy"))
+    world:patch(deployment, { spec = { release = "v1.1.0", postDeployment = { release = "v2.0.0" } } })
+    local condition = helpers.condition(world:finish(deployment).status, "PostDeployment")
+    assert.same({ "False", "UpgradeRefused" }, { condition.status, condition.reason })
+    assert.equal(1, helpers.status(world, "app-post-deploy").attempt)
+  end)
+end)

@@ -2,7 +2,8 @@
 local conditions = require("lib.conditions")
 local tables = require("lib.tables")
 
-local TROUBLES = tables.set("Blocked DependencyCycle DependencyFailed EngineMissing PolicyError Retrying Stuck")
+local TROUBLES =
+  tables.set("BadSettings Blocked DependencyCycle DependencyFailed EngineMissing PolicyError Retrying Stuck")
 
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -33,7 +34,7 @@ end
 ---@param before Deployment
 ---@param after Deployment
 local function tell_of_conditions(rt, before, after)
-  for _, name in ipairs({ "PostDeployment", "SpecChanged", "UpgradeRefused" }) do
+  for _, name in ipairs({ "PostDeployment", "Deferred", "SpecChanged", "UpgradeRefused" }) do
     local was, is = conditions.find(before, name) or {}, conditions.find(after, name)
     if is and name == "PostDeployment" and is.reason ~= was.reason then
       tell(rt, after, name .. is.reason, is.message, is.status == "False")

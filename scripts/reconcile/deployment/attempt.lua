@@ -20,6 +20,7 @@ local text = require("lib.text")
 ---@field run? RunHandle what the engine put into status.run; nil until the attempt is Running
 ---@field inherited boolean the Go operator has handled the Deployment, and may have started a run
 ---@field stopping? Stopping it is being cancelled or has timed out: `advance` lets no run go, and `diagnose` reads one that is at work
+---@field refusal? Condition why `spec.release` is the installed one, and not the one that was asked for
 ---@field titles table<Object, string> what to call an object in a message, where its name is not the author's
 ---@field warnings { reason: string, message: string }[]
 ---@field secret_keys SecretSource[] the Secrets that the run is given
@@ -41,6 +42,7 @@ Attempt.__index = Attempt
 ---@param seen_before? boolean it had the finalizer already
 ---@return Attempt
 function Attempt.new(rt, deployment, settings, seen_before)
+  local refusal = intent.refusal(deployment.spec or {}, deployment.status or {})
   deployment = intent.effective(deployment)
   local spec, status = deployment.spec, deployment.status or {}
   -- The Go operator writes both of these into every spec that it touches.
@@ -56,6 +58,7 @@ function Attempt.new(rt, deployment, settings, seen_before)
     number = status.attempt or 1,
     settings = settings,
     run = status.run,
+    refusal = refusal,
     unmutated = {},
     inherited = not status.engine
       and (status.attempt or 1) == 1

@@ -1,6 +1,7 @@
 -- What follows a success: child Deployments, created once, and how they are doing.
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
+local intent = require("reconcile.deployment.intent")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local phases = require("reconcile.deployment.phases")
@@ -106,7 +107,8 @@ local function create_or_rerun(rt, deployment, child)
   if not existing or (tables.dig(existing, "metadata", "annotations", PARENT_ATTEMPT) or "1") == attempt then
     return failure
   end
-  local rerun = { [requests.ANNOTATIONS.rerun] = "parent-attempt-" .. attempt }
+  local is_refused = intent.refusal(child.spec, existing.status or {}) -- a rerun would give the old release the new spec
+  local rerun = not is_refused and { [requests.ANNOTATIONS.rerun] = "parent-attempt-" .. attempt } or {}
   existing.metadata.annotations = tables.merge(existing.metadata.annotations, child.metadata.annotations, rerun)
   existing.spec = tables.merge(child.spec, { suspend = existing.spec.suspend })
   failure = select(2, rt.kube.update(existing))
@@ -136,9 +138,15 @@ local function create_children(rt, deployment)
   return children and created, plan_failure
 end
 
-local CONDITION_BY_PHASE =
-  { Failed = "False", Deleted = "False", Pending = "Unknown", Running = "Unknown", Succeeded = "True" }
-local MOST_TELLING_FIRST = { "Failed", "Deleted", "Running", "Pending", "Succeeded" }
+local CONDITION_BY_PHASE = {
+  Failed = "False",
+  Deleted = "False",
+  UpgradeRefused = "False",
+  Pending = "Unknown",
+  Running = "Unknown",
+  Succeeded = "True",
+}
+local MOST_TELLING_FIRST = { "Failed", "Deleted", "UpgradeRefused", "Running", "Pending", "Succeeded" }
 
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -160,8 +168,11 @@ local function summarise(rt, deployment, children)
       return nil, failure
     end
     ---@cast child Deployment?
+    ---@type string
     local phase = child and owners.owns(deployment, child) and phases.of(child.status) or "Deleted"
-    if child and phase ~= "Deleted" and phase ~= "Running" and requests.is_open(rt, child, "rerun") then
+    if child and phase == "Succeeded" and intent.refusal(child.spec, child.status) then
+      phase = "UpgradeRefused"
+    elseif child and phase ~= "Deleted" and phase ~= "Running" and requests.is_open(rt, child, "rerun") then
       phase = "Pending" -- what it shows is from before
     end
     by_phase[phase] = tables.concat(by_phase[phase], { name })

@@ -50,7 +50,7 @@ local function is_met(rt, dependency)
   return status.phase == "Succeeded"
     and status.observedGeneration == dependency.metadata.generation
     and not dependency.metadata.deletionTimestamp
-    and not again.after_end(rt, dependency --[[@as Deployment]])
+    and not again.asked(rt, dependency --[[@as Deployment]])
 end
 
 ---The names on a path of waiting Deployments that leads back to this one.

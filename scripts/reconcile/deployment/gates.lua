@@ -17,6 +17,8 @@ local function check_timing(rt, attempt)
   local early_by = status.notBefore and rt.time.parse(status.notBefore) - rt.time.now() or 0
   if attempt.spec.suspend then
     return failures.waiting("Suspended: nothing starts while spec.suspend is true.", 30, "Suspended")
+  elseif attempt.refusal and (status.trigger == "Upgrade" or status.trigger == "SpecChanged") then
+    return failures.waiting(attempt.refusal.message, 30, "ReleaseRefused") -- nobody asked for the old release again
   elseif early_by > 0 then
     return failures.waiting(
       ("Attempt %d, a retry, starts at %s."):format(attempt.number, status.notBefore),

@@ -32,6 +32,14 @@ function history.add(status)
   status.history = table.move(entries, math.max(#entries - KEPT + 1, 1), #entries, 1, {})
 end
 
+---The next attempt clears status.diagnostics, and a stopped run's logs are nowhere else. One set is kept, for size.
+---@param status DeploymentStatus edited in place
+function history.keep_diagnostics(status)
+  for _, entry in ipairs(status.diagnostics and status.history or {}) do
+    entry.diagnostics = entry.attempt == (status.attempt or 1) and status.diagnostics or nil
+  end
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param entry HistoryEntry?

@@ -40,7 +40,8 @@ end
 ---@return Failure? failure
 function launch.choose_engine(rt, attempt)
   if attempt.settings.problem then
-    return nil, settings.fault(rt, attempt.settings.problem)
+    local failure = settings.fault(rt, attempt.settings.problem)
+    return nil, attempt.settings.only_delays and failures.waiting(failure.message, 30, "BadSettings") or failure
   end
   local fault = validation.beyond_schema(attempt.spec)
   if fault then

@@ -1,4 +1,5 @@
 -- The status that follows from the old one and some progress. Pure.
+local again = require("reconcile.deployment.again")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local history = require("reconcile.deployment.history")
@@ -121,6 +122,14 @@ function Transition:leave_pending(progress)
   new.notBefore, new.admission = nil, nil
 end
 
+---A rerun that comes together with the cancellation, or after it, still asks for a new attempt.
+function Transition:withdraw_earlier_rerun()
+  local deferred = conditions.find(self.deployment, "Deferred") or {}
+  if deferred.reason == "RerunWaits" and requests.is_open(self.rt, self.deployment, "cancel") then
+    self:close("rerun")
+  end
+end
+
 ---@param progress Progress
 function Transition:move(progress)
   local new, from, phase = self.new, phases.of(self.new), assert(progress.phase)
@@ -143,6 +152,7 @@ function Transition:move(progress)
   new.pipelineRunName = new.run and new.run.name or new.pipelineRunName
   if phase == "Failed" or progress.stopping then
     new.diagnostics = self:diagnostics(progress)
+    self:withdraw_earlier_rerun()
     self:close("cancel")
   end
   new.failureCategory = phase == "Failed" and (progress.category or "Unknown") or nil
@@ -159,6 +169,7 @@ function Transition:reopen(next_attempt)
   local old = self.new
   assert(phases.is_finished(phases.of(old)), "an attempt starts only when the last one has ended")
   history.add(old)
+  history.keep_diagnostics(old)
   self.new = { attempt = (old.attempt or 1) + 1, trigger = next_attempt.trigger }
   for field in pairs(LASTING) do
     self.new[field] = old[field]
@@ -192,6 +203,7 @@ function Transition:compare_with_spec()
     self:close("cancel") -- it is too late, and must not strike the next attempt
   end
   self:set_condition("UpgradeRefused", intent.refusal(spec, new))
+  self:set_condition("Deferred", again.deferred(self.rt, tables.merge(self.deployment, { status = new })))
   self:set_condition("SpecChanged", is_finished and intent.has_changed(self.rt, spec, new) and {
     status = "True",
     reason = "SpecChanged",
