@@ -15,7 +15,7 @@ local ANNOTATIONS = {
 local CARRIED = {}
 for kind in
   ([[ClusterRole ClusterRoleBinding ConfigMap CustomResourceDefinition NetworkPolicy PodDisruptionBudget PrometheusRule
-     Secret Service ServiceAccount ServiceMonitor]]):gmatch("%S+")
+     Role RoleBinding Secret Service ServiceAccount ServiceMonitor]]):gmatch("%S+")
 do
   CARRIED[kind] = true
 end
@@ -49,23 +49,23 @@ local images = {
 }
 
 ---The rules that are bound to the operator. A bundle has no Role in another namespace, so those become cluster-wide.
-local function permissions()
-  local own, everywhere = {}, {}
+---Its own Role stays a file: OLM would make a ClusterRole of `permissions`, and so open every Secret.
+local function cluster_permissions()
+  local rules = {}
   for _, binding in ipairs(objects) do
     local role = binding.roleRef
       and binding.subjects[1].name == account
       and find(binding.roleRef.kind, binding.roleRef.name)
-    if role and not role.aggregationRule then
+    if role and not role.aggregationRule and role.metadata.namespace ~= namespace then
       taken[binding], taken[role] = true, true
-      local rules = role.metadata.namespace == namespace and own or everywhere
       table.move(role.rules, 1, #role.rules, #rules + 1, rules)
     end
   end
-  return { { serviceAccountName = account, rules = own } }, { { serviceAccountName = account, rules = everywhere } }
+  return { { serviceAccountName = account, rules = rules } }
 end
 
 local function service_version()
-  local served, own, everywhere = crd.spec.versions[1], permissions()
+  local served = crd.spec.versions[1]
   local example = assert(io.open("examples/deployments/ansible.yaml")):read("a")
   return {
     apiVersion = "operators.coreos.com/v1alpha1",
@@ -107,8 +107,7 @@ local function service_version()
         strategy = "deployment",
         spec = {
           deployments = { { name = NAME, label = workload.metadata.labels, spec = workload.spec } },
-          permissions = own,
-          clusterPermissions = everywhere,
+          clusterPermissions = cluster_permissions(),
         },
       },
     },

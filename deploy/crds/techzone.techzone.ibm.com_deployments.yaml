@@ -55,6 +55,9 @@ spec:
                 (!has(self.spec.postDeployment.parameters) || self.spec.postDeployment.parameters == '') &&
                 (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.ansiblePlaybook) ||
                 self.spec.postDeployment.ansible.ansiblePlaybook == '') &&
+                (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.image) &&
+                (!has(self.spec.postDeployment.ansible.requirements) || self.spec.postDeployment.ansible.requirements == '')) &&
+                !has(self.spec.postDeployment.serviceAccountName) && !has(self.spec.postDeployment.podTemplate) &&
                 !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
               fieldPath: .spec.postDeployment
               message: &incomplete needs repoName and release, or engine, or must be left out
@@ -163,6 +166,9 @@ spec:
                     (!has(self.postDeployment.parameters) || self.postDeployment.parameters == '') &&
                     (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.ansiblePlaybook) ||
                     self.postDeployment.ansible.ansiblePlaybook == '') &&
+                    (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.image) &&
+                    (!has(self.postDeployment.ansible.requirements) || self.postDeployment.ansible.requirements == '')) &&
+                    !has(self.postDeployment.serviceAccountName) && !has(self.postDeployment.podTemplate) &&
                     !has(self.postDeployment.tekton) && !has(self.postDeployment.values) && !has(self.postDeployment.valuesFrom)
                   fieldPath: .postDeployment
                   message: *incomplete

@@ -101,7 +101,9 @@ local function is_incomplete(post)
     return false
   end
   local content = text.given(post.parameters) or playbook_of(post) or post.tekton or post.values or post.valuesFrom
-  return (repository or release or content) ~= nil
+  local ansible = post.ansible or {}
+  local means = post.serviceAccountName or post.podTemplate or ansible.image or text.given(ansible.requirements)
+  return (repository or release or content or means) ~= nil
 end
 
 ---@param spec table one that fits the structure of the schema

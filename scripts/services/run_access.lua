@@ -51,7 +51,11 @@ end
 ---@return Failure?
 local function keep_secret(rt, ref, secret_type, values, annotations)
   local existing, data = rt.kube.cached(ref), {}
-  local current = existing ~= nil
+  if existing and existing.type ~= secret_type then
+    local message = "Secret %s is of type %s, which cannot be changed to %s: delete it, and it is made anew"
+    return failures.config(message:format(ref.name, existing.type, secret_type))
+  end
+  local current = tables.dig(existing, "metadata", "labels", MANAGED_BY) == "itz-deployer" -- or it is never revoked
   for key, value in pairs(values) do
     data[key] = rt.hash.base64(value)
     local stored = tables.dig(existing, "data", key)

@@ -8,6 +8,7 @@ local text = require("lib.text")
 ---@field version? string changes with every edit; nil while there is neither ConfigMap
 ---@field problem? string a value that cannot be read, for which the default stands in
 ---@field only_delays? boolean the problem holds attempts, and fails none
+---@field has_own? boolean itz-deployer-config exists, and not only the installation's defaults
 ---@field problems table<string, string> all of them, by key
 ---@field raw table<string, string> every key as written, for a site's own settings
 ---@field gitBaseURL? string
@@ -130,9 +131,10 @@ local KEYS = {
   { "ansiblePrivileged", TYPES.boolean, default = false },
   { "pipelineNamespaces", TYPES.names, default = { "default" } },
   { "pipelineClusterRole", TYPES.text },
-  { "argoCDRepoURL", TYPES.url },
-  { "taskSync", one_of("argocd", "direct", "off") },
-  { "taskWait", TYPES.duration, default = 900 },
+  -- The bootstrap reports a slip in these, and it stops only the runs that wait for a shared Task.
+  { "argoCDRepoURL", TYPES.url, bootstrap = true },
+  { "taskSync", one_of("argocd", "direct", "off"), bootstrap = true },
+  { "taskWait", TYPES.duration, default = 900, bootstrap = true },
   -- These are edited with work in the queue, which a typo must not fail.
   { "banners", one_of("each", "summary", "off"), default = "each", only_delays = true },
   { "bannerTTL", TYPES.duration, only_delays = true },
@@ -153,7 +155,7 @@ function settings.parse(data, version)
     if parsed[name] == nil then
       parsed[name] = key.default
       parsed.problems[name] = written and ("%s must be %s"):format(name, setting_type.expected)
-      if written and not parsed.problem then
+      if written and not (parsed.problem or key.bootstrap) then
         parsed.problem, parsed.only_delays = parsed.problems[name], key.only_delays
       end
     end
@@ -169,18 +171,20 @@ end
 ---@return Settings? settings
 ---@return Failure? failure
 function settings.read(rt)
-  local data, versions = {}, {}
+  local data, versions, has_own = {}, {}, false
   for _, name in ipairs({ DEFAULTS, NAME }) do
     local object, failure =
       rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name })
     if object then
-      data = tables.merge(data, object.data or {})
+      data, has_own = tables.merge(data, object.data or {}), name == NAME
       table.insert(versions, object.metadata.resourceVersion)
     elseif not failures.is_absence(failure) then
       return nil, failure
     end
   end
-  return settings.parse(data, text.given(table.concat(versions, "+")))
+  local parsed = settings.parse(data, text.given(table.concat(versions, "+")))
+  parsed.has_own = has_own
+  return parsed
 end
 
 ---The first problem with a key that says where tokens come from or go. A slip in another key stops no rotation.

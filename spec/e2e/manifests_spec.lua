@@ -220,7 +220,12 @@ needs.describe("cluster", "the API server", function()
       local version = find(source, "Deployment", "itz-deployer").spec.template.spec.containers[1].image:match(":(.*)")
       local install = find(objects, "ClusterServiceVersion", "itz-deployer.v" .. version).spec.install.spec
       assert.equal("example.test/operator:1", install.deployments[1].spec.template.spec.containers[1].image)
-      assert.same(find(source, "Role", "itz-deployer").rules, install.permissions[1].rules)
+      assert.same(find(source, "Role", "itz-deployer").rules, find(objects, "Role", "itz-deployer").rules)
+      assert.truthy(find(objects, "RoleBinding", "itz-deployer"))
+      assert.is_nil(install.permissions) -- OLM would make them cluster-wide
+      for _, rule in ipairs(install.clusterPermissions[1].rules) do
+        assert.truthy(rule.resources[1] ~= "secrets" or rule.resourceNames)
+      end
       local granted = rt.json.encode(install.clusterPermissions[1].rules)
       for name, kind in pairs({
         [""] = "ClusterRole",

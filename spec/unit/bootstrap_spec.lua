@@ -105,6 +105,49 @@ describe("the account and the token", function()
   end)
 end)
 
+describe("the settings", function()
+  it("may be absent beside the installation's defaults, and nothing is deleted", function()
+    world = mock.new({ settings = { credentialProvider = "secret", gitSecret = "git" } })
+    set_token("one")
+    world:apply({
+      apiVersion = "v1",
+      kind = "ConfigMap",
+      metadata = { namespace = world.namespace, name = "itz-deployer-defaults" },
+    })
+    world:settle()
+    world:delete(config())
+    world:advance(100)
+    assert.same({ "github-ibm-pat" }, names("Secret"))
+  end)
+
+  it("may have a slip about shared Tasks, which stops no run that needs none", function()
+    for key, value in pairs({ taskSync = "Direct", taskWait = "15", argoCDRepoURL = "git@example.test:tasks" }) do
+      world = mock.new({ settings = { [key] = value } })
+      assert.equal("Running", world:deploy({ ansible = { ansiblePlaybook = "site.yml" } }).status.phase)
+    end
+  end)
+end)
+
+describe("a Secret github-ibm-pat that is there already", function()
+  before_each(function()
+    world = mock.new({ settings = { credentialProvider = "secret", gitSecret = "git" } })
+    set_token("one")
+    world:settle()
+  end)
+
+  it("is claimed even if it has the right token, so that it can be revoked", function()
+    world:patch(world:get("Secret", "github-ibm-pat"), { metadata = { labels = world.rt.json.null } })
+    configure({ pipelineNamespaces = "other" })
+    assert.same({}, names("Secret"))
+  end)
+
+  it("is reported if it has another type", function()
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "github-ibm-pat" }, type = "Opaque" })
+    world:settle()
+    assert.matches("is of type Opaque", (told("BootstrapFailed")))
+  end)
+end)
+
 describe("the role binding", function()
   local function binding()
     return world:get("ClusterRoleBinding", BINDING)
@@ -312,6 +355,16 @@ describe("Argo CD", function()
     assert_at_rest()
   end)
 
+  it("takes away what is added to the Application's source and sync policy", function()
+    install_argo()
+    make_available()
+    world:patch(
+      application(),
+      { spec = { source = { directory = { include = "none" } }, syncPolicy = { automated = { enabled = false } } } }
+    )
+    assert.same({}, { application().spec.source.directory.include, application().spec.syncPolicy.automated.enabled })
+  end)
+
   it("has no route or OpenShift login on plain Kubernetes", function()
     world:uninstall("Route")
     install_argo()
@@ -487,9 +540,11 @@ describe("a Deployment whose Pipeline needs the Task greet", function()
       assert.equal("Running", status().phase)
     end)
 
-    it("starts once the Application turns out not to have it", function()
-      assert_waits()
+    it("waits while it is on the branch, and starts once neither that nor the Application has it", function()
       world:patch(application(), { status = { resources = { { kind = "Task", name = "other" } } } })
+      assert_waits()
+      world:repository("tasks", { [MAIN] = { ["tasks/other.yaml"] = task("other") } })
+      world:advance(31)
       assert.equal("Running", status().phase)
     end)
   end)

@@ -127,6 +127,23 @@ local function application_for(current)
   })
 end
 
+---An apply leaves what others add, and `automated.enabled: false` or `directory.include` would stop the Tasks.
+---@param rt Runtime
+---@param tally Tally
+---@param application Object
+---@param wanted Object
+local function remove_additions(rt, tally, application, wanted)
+  local patch = {}
+  for _, field in ipairs({ "source", "syncPolicy" }) do
+    if not objects.contains(rt, wanted.spec[field], application.spec[field]) then
+      patch[#patch + 1] = { op = "add", path = "/spec/" .. field, value = wanted.spec[field] }
+    end
+  end
+  if patch[1] then
+    objects.count(tally, wanted, rt.kube.patch(application, patch))
+  end
+end
+
 ---@param tally Tally
 ---@param application Object
 local function judge(tally, application)
@@ -164,6 +181,7 @@ local function bring_up(rt, current, tally)
   end
   local application = keep_secret(rt, current, tally) and objects.keep(rt, tally, application_for(current))
   if application then
+    remove_additions(rt, tally, application, application_for(current))
     judge(tally, application)
   end
 end

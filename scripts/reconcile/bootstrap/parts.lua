@@ -1,4 +1,5 @@
 -- Makes a controller of a part of the bootstrap. All report alike: one gauge, and an Event when the state changes.
+local failures = require("lib.failures")
 local settings = require("services.settings")
 local tables = require("lib.tables")
 
@@ -107,6 +108,17 @@ local function conclude(rt, subject, tally)
   return { after = failure and math.min(failure.after or LOOK_AGAIN, tally.after or math.huge) or tally.after }
 end
 
+---The settings may be between a deletion and a creation, and runs at work need what they gave.
+---@param rt Runtime
+---@return Runtime
+local function without_deletion(rt)
+  local function refuse()
+    return nil,
+      failures.waiting(("nothing is deleted while ConfigMap %s is absent"):format(settings.watch.name), LOOK_AGAIN)
+  end
+  return tables.merge(rt, { kube = tables.merge(rt.kube, { delete = refuse }) })
+end
+
 ---@class BootstrapPart
 ---@field name string
 ---@field watch Watch the settings for a part that exists once, or the Namespaces
@@ -129,7 +141,7 @@ function parts.controller(part)
         return nil
       end
       local tally = setmetatable({ part = part.name, applied = {}, deleted = {}, failures = {} }, Tally)
-      part.keep(rt, current, tally, subject.metadata.name)
+      part.keep(current.has_own and rt or without_deletion(rt), current, tally, subject.metadata.name)
       return conclude(rt, subject, tally)
     end,
     gone = function(rt, ref)

@@ -92,7 +92,10 @@ local function expected_tasks(rt, attempt, missing)
   local expected = {}
   local promised
   if mode == "argocd" and attempt.namespace == task_sync.destination(current) then
+    local read, read_failure = catalog.read(rt, current, true) -- Argo CD looks at the branch only every few minutes
     promised = promised_by_argo(rt)
+    promised = promised and tables.merge(promised, read and read.by_title)
+    failure = read_failure and read_failure.kind == "InProgress" and read_failure or nil
   elseif mode == "direct" and run_access.covers(current, attempt.namespace) then
     local read
     read, failure = catalog.read(rt, current, true) -- the Task may have been pushed a moment ago

@@ -45,7 +45,7 @@ end
 ---@return Failure? failure
 function task_sync.mode(rt, current)
   local is_wanted = current.taskSync or text.given(text.trim(current.raw.argoCDRepoURL or ""))
-  local problem = settings.access_problem(current, "argoCDRepoURL", "taskSync")
+  local problem = settings.access_problem(current, "argoCDRepoURL", "taskSync", "taskWait")
   if current.taskSync == "off" or not is_wanted then
     return "off"
   elseif problem or not current.argoCDRepoURL then

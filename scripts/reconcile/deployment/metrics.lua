@@ -36,7 +36,9 @@ local repository_label, release_label = bounded(), bounded()
 ---@param after Deployment
 function metrics.record(rt, before, after)
   local phase = phases.of(after.status)
-  if phase ~= after.status.phase or phase == (before.status or {}).phase then
+  local old = before.status or {}
+  local is_first_word = phase == "Pending" and not old.attempt and after.status.attempt -- the CRD's default is no entry
+  if phase ~= after.status.phase or (phase == old.phase and not is_first_word) then
     return
   end
   local spec = after.spec or {}
