@@ -87,6 +87,8 @@ for _, post in ipairs({
   { ansible = { ansiblePlaybook = "a.yml" } },
   { tekton = { pipeline = "a.yaml" } },
   { values = { a = 1 } },
+  { ansible = { requirements = "r.yml" } },
+  { serviceAccountName = "a" },
   { valuesFrom = { { name = "a", secretKeyRef = KEY } } },
 }) do
   table.insert(CASES, { { postDeployment = post }, "spec.postDeployment", "needs repoName and release" })

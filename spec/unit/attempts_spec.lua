@@ -227,7 +227,7 @@ end)
 
 describe("work that has to wait", function()
   it("is announced, and a cancellation withdraws a rerun that was waiting", function()
-    local world = helpers.new()
+    world = helpers.new()
     local deployment = helpers.annotate(world, world:deploy(), "rerun", "1")
     assert.same({ "Started", "Deferred" }, helpers.reasons(world, deployment))
     helpers.annotate(world, deployment, "cancel", "1")
@@ -236,7 +236,7 @@ describe("work that has to wait", function()
   end)
 
   it("shows under suspend, and holds dependants", function()
-    local world = helpers.new()
+    world = helpers.new()
     local deployment = world:patch(world:finish(world:deploy()), { spec = { suspend = true } })
     assert.is_nil(helpers.condition(deployment.status, "Deferred"))
     assert.equal(
@@ -248,7 +248,7 @@ describe("work that has to wait", function()
 end)
 
 it("the latest failure keeps its diagnostics in the history", function()
-  local world = helpers.new()
+  world = helpers.new()
   local deployment = world:deploy({ retries = 2 })
   for _ = 1, 2 do
     world:finish(deployment, "Failed")
