@@ -8,7 +8,7 @@
 #include "deployer/secret.h"
 #include "deployer/text.h"
 
-#define BURST 25.0
+#define BURST 100.0 /* room for the story of ten attempts */
 #define REFILL_SECONDS 300.0
 #define LONGEST_MESSAGE 1024
 #define MOST_SUBJECTS 1024

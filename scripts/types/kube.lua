@@ -130,7 +130,7 @@ function kube.delete(ref, options) end
 ---@return Failure? failure
 function kube.logs(pod) end
 
----Records an Event in the background. An object gets 25, and then one every five minutes.
+---Records an Event in the background. An object gets 100, and then one every five minutes.
 ---@param object Object
 ---@param event { reason: string, message: string, warning: boolean? }
 function kube.event(object, event) end

@@ -212,16 +212,16 @@ needs.describe("cluster", "rt.kube", function()
       assert.equal("again", await_event(subject, "Again", 11).message)
     end)
 
-    it("come in a burst of 25, and then one in 5 minutes", function()
+    it("come in a burst of 100, and then one in 5 minutes", function()
       local subject = ok(kube.create(object("noisy")))
-      for index = 1, 30 do
+      for index = 1, 105 do
         kube.event(subject, { reason = "Noise", message = "number " .. index })
       end
       host.skip(300)
       kube.event(subject, { reason = "Later", message = "later" })
       await_event(subject, "Later", 1)
-      await("26 Events", function()
-        return #events_of(subject) == 26, #events_of(subject)
+      await("101 Events", function()
+        return #events_of(subject) == 101, #events_of(subject)
       end)
     end)
   end)
