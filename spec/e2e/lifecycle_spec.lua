@@ -29,7 +29,7 @@ needs.describe("cluster", "a Deployment's life:", function()
   local site
   local commits = {}
   lazy_setup(function()
-    site = Site.start()
+    site = Site.start({ shipped_rights = true })
     for _, release in ipairs({ "v1.0.0", "v1.1.0", "v1.2.0", "v2.0.0" }) do
       commits[release] = site.app:commit({ version = release })
       site.app:tag(release)

@@ -36,7 +36,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
   end
 
   lazy_setup(function()
-    site = Site.start()
+    site = Site.start({ shipped_rights = true })
     site:release("plays", PLAYBOOKS)
     site:release("stalling", PLAYBOOKS)
     limited = site:within(site:add_namespace("limited"))

@@ -363,6 +363,7 @@ needs.describe("cluster", "operating", function()
     assert.near(0.6, peak, 0.001)
     assert.equal(0.9, sample(operator, "itz_cluster_peak_requested_cpu_ratio"))
     assert.same({ cpuRatio = 0.9, memoryRatio = peak }, json.decode(api.get("ConfigMap", PEAK, namespace).data.peak))
-    assert.same({}, site.relay:watches("/pods|/nodes"))
+    assert.same({}, site.relay:watches("/nodes"))
+    assert.same(site.relay:watches("/pods.*labelSelector=techzone"), site.relay:watches("/pods")) -- only those of runs
   end)
 end)

@@ -295,11 +295,11 @@ function CASES.kube(side, kube)
   end)
 
   it("gives a Secret's values as secrets, in base64", function()
-    local made = ok(kube.create(object({ kind = "Secret", stringData = { key = secret.wrap("value") } })))
+    local made = ok(kube.create(object({ kind = "Secret", stringData = { key = secret.wrap("s3cr3t") } })))
     local listed = ok(kube.list({ apiVersion = "v1", kind = "Secret", namespace = side.namespace }))[1]
     for _, read in ipairs({ made, ok(kube.get(made)), listed }) do
       assert.is_true(secret.is(read.data.key))
-      assert.same({ "dmFsdWU=", "Opaque" }, { secret.reveal(read.data.key), read.type })
+      assert.same({ "czNjcjN0", "Opaque" }, { secret.reveal(read.data.key), read.type })
     end
   end)
 

@@ -9,11 +9,13 @@ local crds = require("spec.support.crds")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
+local rights = require("spec.support.rights")
 
 ---@class spec.SiteOptions
 ---@field settings? table<string, string|false> changes to the working defaults; false leaves a key out
 ---@field operator? spec.OperatorOptions|false false starts none
 ---@field crds? string[] besides ours; default: "tekton" and "openshift"
+---@field shipped_rights? boolean the operator has only the rights in deploy/, and no relay
 ---@field relay? boolean put the relay between the operator and the API server
 
 ---@class spec.Site
@@ -103,6 +105,10 @@ function Site.start(options)
     pipelineNamespaces = self.namespace,
   }, options.settings)
   api.create("ConfigMap", Site.SETTINGS, { data = settings }, self.operator_namespace)
+  if options.shipped_rights then
+    local kubeconfig = cluster.kubeconfig({ user = { token = rights.token(self.operator_namespace) } })
+    self.operator_options = with(self.operator_options, { kubeconfig = kubeconfig })
+  end
   if options.operator ~= false then
     self:start_operator()
   end
