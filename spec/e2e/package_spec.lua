@@ -29,7 +29,14 @@ describe("the Debian package", function()
       assert.matches(name, depends, 1, true)
     end
     local targets = shell.run({ "find", root, "-type", "l", "-exec", "realpath", "-e", "{}", "+" })
-    assert.equal(root .. "/usr/share/itz-deployer/scripts", targets)
+    local inside = {}
+    for target in targets:gmatch("[^\n]+") do
+      inside[target] = true
+    end
+    assert.same(
+      { [root .. "/usr/share/itz-deployer/scripts"] = true, [root .. "/usr/bin/itz-deployer"] = true },
+      inside
+    )
   end)
 
   it("has manifests that build, and a kit that runs a site's specs", function()
