@@ -223,6 +223,19 @@ describe("a queue", function()
     assert.equal("Running", helpers.status(world, "one", "small").phase)
   end)
 
+  it("serves a namespace's only Deployment before the second of another's 500", function()
+    local world = helpers.new({ settings = { maxRunning = "1", pipelineNamespaces = "*" } })
+    local first = world:deploy({}, { name = "a1", namespace = "crowd" })
+    for index = 2, 500 do
+      local metadata = { name = "a" .. index, namespace = "crowd" }
+      world:apply({ apiVersion = first.apiVersion, kind = first.kind, metadata = metadata, spec = first.spec })
+    end
+    world:advance(2)
+    assert.equal("Queued", world:deploy({}, { name = "one", namespace = "small" }).status.admission)
+    world:finish(first)
+    assert.equal("Running", helpers.status(world, "one", "small").phase)
+  end)
+
   it("outlasts a typo in its limit", function()
     local world = helpers.new({ settings = { maxRunning = "0" } })
     world:deploy()
