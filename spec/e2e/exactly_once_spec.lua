@@ -5,6 +5,8 @@ local eventually = require("spec.support.eventually")
 local needs = require("spec.support.needs")
 
 local VICTIMS = 17 -- more than a Deployment has writes, with those that tell of its pod
+-- A write's number varies with conflicts and progress, so each that happens only once also has a victim of its own.
+local AIMED = { "PREPARES([?]|$)", "RUNS([?]|$)", "RUNS/", "deployments([?]|$)" }
 
 local function spec_of(kind)
   local ansible = kind == "Job" and { ansiblePlaybook = "playbook.yml" } or nil
@@ -26,7 +28,7 @@ needs.describe("cluster", "an attempt starts exactly once", function()
       operator = { flags = { "--max-concurrent-reconciles=" .. 2 * VICTIMS } }, -- a held write takes up one
     })
     victims = {}
-    for index = 1, VICTIMS do
+    for index = 1, VICTIMS + #AIMED do
       victims[index] = site:within(site:add_namespace("victim"))
     end
     for _, victim in ipairs(victims) do -- or its write could take a fault that is meant for a Deployment's
@@ -49,8 +51,12 @@ needs.describe("cluster", "an attempt starts exactly once", function()
 
   local function deploy_all(engine, name, disturb)
     for index, victim in ipairs(victims) do
-      local kinds = ("deployments|consolenotifications|%s|%s"):format(engine.prepares, engine.runs)
-      disturb(site.relay, index, ("^(?!.*post-deploy)(?=.*%s).*/(%s)"):format(victim.namespace, kinds))
+      local aim = AIMED[index - VICTIMS]
+      local kinds = (aim or "deployments|consolenotifications|PREPARES|RUNS"):gsub(
+        "%u+",
+        { PREPARES = engine.prepares, RUNS = engine.runs }
+      )
+      disturb(site.relay, aim and 1 or index, ("^(?!.*post-deploy)(?=.*%s).*/(%s)"):format(victim.namespace, kinds))
     end
     for _, victim in ipairs(victims) do
       local spec = spec_of(engine.kind)
