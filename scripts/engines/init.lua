@@ -1,4 +1,5 @@
 -- Every module in this folder is an engine, named after its file.
+local exports = require("lib.exports")
 local failures = require("lib.failures")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -13,17 +14,11 @@ end
 ---@param name string
 ---@return Engine
 local function load_engine(name)
-  local engine, place = require("engines." .. name), ("engines/%s.lua:1: "):format(name)
+  local engine, file = require("engines." .. name), ("engines/%s.lua"):format(name)
   if type(tables.dig(engine, "advance")) ~= "function" then
-    error(place .. "an engine must return a table with `advance`", 0)
+    error(file .. ":1: an engine must return a table with `advance`", 0)
   end
-  for key, value in pairs(engine) do
-    if not TYPE_BY_KEY[key] then -- a misspelt `finalize` would leave things behind
-      error(("%s%s is none of %s"):format(place, key, table.concat(tables.sorted_keys(TYPE_BY_KEY), ", ")), 0)
-    elseif type(value) ~= TYPE_BY_KEY[key] then
-      error(("%s%s must be a %s"):format(place, key, TYPE_BY_KEY[key]), 0)
-    end
-  end
+  exports.check(file, engine, TYPE_BY_KEY)
   return engine
 end
 

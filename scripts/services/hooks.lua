@@ -1,5 +1,6 @@
 -- Calls the hooks of site.lua, and checks what they return. A hook that raises or returns nonsense raises here;
 -- `hooks.guard` turns that into a failure.
+local exports = require("lib.exports")
 local failures = require("lib.failures")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -22,13 +23,7 @@ local site = require("site")
 if type(site) ~= "table" then
   error("site.lua:1: it must return a table of hooks", 0)
 end
-for key, value in pairs(site) do
-  if not TYPE_BY_KEY[key] then -- a misspelt `admit` would let everything through
-    error(("site.lua:1: %s is none of %s"):format(key, table.concat(tables.sorted_keys(TYPE_BY_KEY), ", ")), 0)
-  elseif type(value) ~= TYPE_BY_KEY[key] then
-    error(("site.lua:1: %s must be a %s"):format(key, TYPE_BY_KEY[key]), 0)
-  end
-end
+exports.check("site.lua", site, TYPE_BY_KEY)
 if site.controllers and next(site.controllers) and not site.controllers[1] then
   error("site.lua:1: controllers must be a list of controllers", 0)
 end

@@ -1,4 +1,5 @@
 -- The mock rt. What needs no clock, network or cluster is the runtime's own code.
+local patches = require("deployer.mock.patches")
 local real = require("deployer.native").rt
 local waiting = require("deployer.mock.waiting")
 
@@ -6,24 +7,11 @@ local primitives = {}
 
 local ABANDONED_AFTER = 120
 
----@param base table
----@param changes? table
----@return table
-local function with(base, changes)
-  local copy = {}
-  for _, source in ipairs({ base, changes or {} }) do
-    for key, value in pairs(source) do
-      copy[key] = value
-    end
-  end
-  return copy
-end
-
 ---Only plain fields last between calls.
 ---@param failure table
 ---@return Failure
 local function kept(failure)
-  local copy = with(failure)
+  local copy = patches.with(failure)
   for key, value in pairs(copy) do
     copy[key] = nil
     if type(value) == "string" or type(value) == "number" or type(value) == "boolean" then
@@ -42,21 +30,21 @@ local function run_fetch(world, fetch)
   local succeeded, value, outcome = pcall(fetch)
   world.asked_at = outer
   if succeeded and not value and type(outcome) == "table" then
-    return with(entry, { failure = kept(outcome) })
+    return patches.with(entry, { failure = kept(outcome) })
   elseif not succeeded or type(value) ~= "table" or type(outcome) ~= "number" then
     local message = succeeded and "a fetch must return a table and its lifetime in seconds, or nil and a failure"
       or value
-    return with(entry, { failure = { kind = "PolicyError", retryable = true, message = tostring(message) } })
+    return patches.with(entry, { failure = { kind = "PolicyError", retryable = true, message = tostring(message) } })
   end
   for name, field in pairs(value) do
     if type(name) == "string" and real.secret.is(field) then
       real.secret.wrap(field)
     elseif type(name) ~= "string" or type(field) ~= "string" then
       local message = "a cached value's fields must be strings or secrets, by name"
-      return with(entry, { failure = { kind = "PolicyError", retryable = true, message = message } })
+      return patches.with(entry, { failure = { kind = "PolicyError", retryable = true, message = message } })
     end
   end
-  return with(entry, { value = with(value), expires_at = world.now + outcome })
+  return patches.with(entry, { value = patches.with(value), expires_at = world.now + outcome })
 end
 
 ---@param world World
@@ -71,9 +59,9 @@ local function cached(world)
       world.memory["secret " .. key] = entry
     end
     if entry.failure then
-      return nil, with(entry.failure)
+      return nil, patches.with(entry.failure)
     end
-    return with(entry.value), nil, math.max(entry.expires_at - world.now, 0)
+    return patches.with(entry.value), nil, math.max(entry.expires_at - world.now, 0)
   end
 end
 
@@ -89,10 +77,10 @@ end
 ---@return function
 local function retry(world)
   return function(name, call, options)
-    local key, limits = "backoff " .. name, with({ limit = 360, elapsed = 0 }, options)
+    local key, limits = "backoff " .. name, patches.with({ limit = 360, elapsed = 0 }, options)
     local streak = world.memory[key]
     if streak and world.now < streak.due_at then
-      return nil, with(streak.failure, { after = streak.due_at - world.now })
+      return nil, patches.with(streak.failure, { after = streak.due_at - world.now })
     end
     local results = table.pack(call())
     local failure = not results[1] and type(results[2]) == "table" and results[2]
@@ -107,9 +95,9 @@ local function retry(world)
     local left = limits.limit - math.max(limits.elapsed, world.now - streak.began_at)
     streak.failures = streak.failures + 1
     streak.due_at = world.now + math.min(math.max(failure.after or 0, delay(streak.failures)), left)
-    streak.failure = with(kept(failure), { exhausted = left <= 1e-6 })
+    streak.failure = patches.with(kept(failure), { exhausted = left <= 1e-6 })
     world.memory[key] = not streak.failure.exhausted and streak or nil
-    return nil, with(streak.failure, { after = math.max(streak.due_at - world.now, 0) })
+    return nil, patches.with(streak.failure, { after = math.max(streak.due_at - world.now, 0) })
   end
 end
 
@@ -155,15 +143,15 @@ end
 ---@param world World
 ---@return Runtime
 function primitives.new(world)
-  return with(real, {
+  return patches.with(real, {
     backoff = { delay = delay, retry = retry(world) },
     git = require("deployer.mock.git").new(world),
     http = require("deployer.mock.http").new(world),
     kube = require("deployer.mock.kube").new(world, {}),
     log = log(world),
     metrics = metrics(world),
-    secret = with(real.secret, { cached = cached(world) }),
-    time = with(real.time, {
+    secret = patches.with(real.secret, { cached = cached(world) }),
+    time = patches.with(real.time, {
       now = function()
         return world.now
       end,

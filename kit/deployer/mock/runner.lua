@@ -13,16 +13,6 @@ Runner.__index = Runner
 
 local MOST_AT_ONE_TIME = 200 -- reconciles of one object while the clock stands still
 
----@param original table
----@return table
-local function shallow_copy(original)
-  local copy = {}
-  for key, value in pairs(original) do
-    copy[key] = value
-  end
-  return copy
-end
-
 ---@param world World
 ---@return MockRunner
 function Runner.new(world)
@@ -81,10 +71,9 @@ end
 ---@return any failure
 function Runner:call(controller, call, object)
   local world = self.world
-  local rt = shallow_copy(world.rt)
-  rt.kube = controller.kube
+  local rt = patches.with(world.rt, { kube = controller.kube })
   for name, primitive in pairs(rt) do
-    rt[name] = type(primitive) == "table" and shallow_copy(primitive) or primitive
+    rt[name] = type(primitive) == "table" and patches.with(primitive) or primitive
   end
   local succeeded, result, failure = pcall(world.call, world, call, rt, object)
   world.memory.in_callback = nil
