@@ -36,18 +36,18 @@ spec:
           # when an edit changes it. scripts/lib/validation.lua repeats the rules for `render`.
           x-kubernetes-validations:
             - rule: >-
-                has(self.status) || has(self.spec.engine) && self.spec.engine != '' ||
+                has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
                 has(self.spec.repoName) && self.spec.repoName != ''
               fieldPath: .spec.repoName
-              message: is required unless engine is set
+              message: is required unless engine or awx is set
             - rule: >-
-                has(self.status) || has(self.spec.engine) && self.spec.engine != '' ||
+                has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
                 has(self.spec.release) && self.spec.release != ''
               fieldPath: .spec.release
-              message: is required unless engine is set
+              message: is required unless engine or awx is set
             - rule: >-
                 has(self.status) || !has(self.spec.postDeployment) ||
-                has(self.spec.postDeployment.engine) && self.spec.postDeployment.engine != '' ||
+                has(self.spec.postDeployment.engine) && self.spec.postDeployment.engine != '' || has(self.spec.postDeployment.awx) ||
                 has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '' &&
                 has(self.spec.postDeployment.release) && self.spec.postDeployment.release != '' ||
                 (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') &&
@@ -57,10 +57,10 @@ spec:
                 self.spec.postDeployment.ansible.ansiblePlaybook == '') &&
                 (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.image) &&
                 (!has(self.spec.postDeployment.ansible.requirements) || self.spec.postDeployment.ansible.requirements == '')) &&
-                !has(self.spec.postDeployment.serviceAccountName) && !has(self.spec.postDeployment.podTemplate) &&
+                !has(self.spec.postDeployment.serviceAccountName) && !has(self.spec.postDeployment.podTemplate) && !has(self.spec.postDeployment.manifests) &&
                 !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
               fieldPath: .spec.postDeployment
-              message: &incomplete needs repoName and release, or engine, or must be left out
+              message: &incomplete needs repoName and release, or engine or awx, or must be left out
             - rule: >-
                 has(self.status) || !has(self.spec.repoName) || self.spec.repoName == '' ||
                 size(self.spec.repoName) <= 255 &&
@@ -132,10 +132,11 @@ spec:
               x-kubernetes-validations:
                 - &oneEngine
                   rule: >-
-                    has(self.engine) && self.engine != '' || !has(self.tekton) ||
-                    !has(self.tekton.pipeline) && !has(self.tekton.pipelineRun) ||
-                    !has(self.ansible) || !has(self.ansible.ansiblePlaybook) || self.ansible.ansiblePlaybook == ''
-                  message: selects more than one engine; set engine, or only one of tekton and ansible.ansiblePlaybook
+                    has(self.engine) && self.engine != '' ||
+                    (has(self.tekton) && (has(self.tekton.pipeline) || has(self.tekton.pipelineRun)) ? 1 : 0) +
+                    (has(self.ansible) && has(self.ansible.ansiblePlaybook) && self.ansible.ansiblePlaybook != '' ? 1 : 0) +
+                    (has(self.manifests) ? 1 : 0) + (has(self.awx) ? 1 : 0) <= 1
+                  message: selects more than one engine; set engine, or only one of tekton, ansible.ansiblePlaybook, manifests and awx
                 - rule: >-
                     (has(self.repoName) ? self.repoName : '') == (has(oldSelf.repoName) ? oldSelf.repoName : '')
                   fieldPath: .repoName
@@ -152,13 +153,14 @@ spec:
                   fieldPath: .release
                   message: *refMessage
                 - rule: >-
-                    has(self.engine) && self.engine != '' || !has(oldSelf.engine) || oldSelf.engine == '' ||
+                    has(self.engine) && self.engine != '' || has(self.awx) ||
+                    (!has(oldSelf.engine) || oldSelf.engine == '') && !has(oldSelf.awx) ||
                     has(self.repoName) && self.repoName != '' && has(self.release) && self.release != ''
                   fieldPath: .engine
-                  message: is required unless repoName and release are set
+                  message: is required unless repoName and release are set, or awx
                 - rule: >-
                     !has(self.postDeployment) || has(oldSelf.postDeployment) && self.postDeployment == oldSelf.postDeployment ||
-                    has(self.postDeployment.engine) && self.postDeployment.engine != '' ||
+                    has(self.postDeployment.engine) && self.postDeployment.engine != '' || has(self.postDeployment.awx) ||
                     has(self.postDeployment.repoName) && self.postDeployment.repoName != '' &&
                     has(self.postDeployment.release) && self.postDeployment.release != '' ||
                     (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') &&
@@ -168,7 +170,7 @@ spec:
                     self.postDeployment.ansible.ansiblePlaybook == '') &&
                     (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.image) &&
                     (!has(self.postDeployment.ansible.requirements) || self.postDeployment.ansible.requirements == '')) &&
-                    !has(self.postDeployment.serviceAccountName) && !has(self.postDeployment.podTemplate) &&
+                    !has(self.postDeployment.serviceAccountName) && !has(self.postDeployment.podTemplate) && !has(self.postDeployment.manifests) &&
                     !has(self.postDeployment.tekton) && !has(self.postDeployment.values) && !has(self.postDeployment.valuesFrom)
                   fieldPath: .postDeployment
                   message: *incomplete
@@ -236,7 +238,7 @@ spec:
                   description: A tag, branch, full ref or commit id. A tag wins over a branch of the same name.
                   type: string
                 parameters: &parameters
-                  description: Path of a YAML or JSON map in the repository, which gives Tekton params or Ansible extra vars.
+                  description: Path of a YAML or JSON map in the repository, which gives Tekton params, Ansible extra vars or the placeholders of manifests.
                   type: string
                 values: &values
                   description: Params or extra vars that win over the parameters file.
@@ -274,7 +276,7 @@ spec:
                           key: {description: The key in it., type: string, maxLength: 253}
                           optional: {description: Go on without the value if it is missing., type: boolean}
                 engine: &engine
-                  description: Names the engine outright. By default a playbook selects ansible, and otherwise tekton runs.
+                  description: Names the engine outright. By default a playbook, manifests or awx selects it, and otherwise tekton runs.
                   type: string
                   maxLength: 63
                 serviceAccountName: &serviceAccountName
@@ -334,6 +336,37 @@ spec:
                       type: array
                       maxItems: 64
                       items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                manifests: &manifests
+                  description: YAML to apply in phases, as the service account. It selects the manifests engine.
+                  type: object
+                  required: [path]
+                  properties:
+                    path:
+                      description: The folder with the YAML, subfolders included, or one file. The top of the repository is ".".
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                      x-kubernetes-validations: *insideRepository
+                    collisionProtection:
+                      description: >-
+                        What to do about an object that exists and is not this Deployment's. Prevent (the default) refuses,
+                        IfNoController adopts one that has no owner, and None takes any.
+                      type: string
+                      enum: [Prevent, IfNoController, None]
+                awx: &awx
+                  description: A template to launch on AWX, Tower or Ansible Automation Platform. It selects the AWX engine.
+                  type: object
+                  required: [secret]
+                  x-kubernetes-validations:
+                    - rule: has(self.jobTemplate) != has(self.workflowTemplate)
+                      message: needs one of jobTemplate and workflowTemplate
+                  properties:
+                    secret: {description: "The Secret with host, token and verify_ssl, read as the service account.", type: string, minLength: 1, maxLength: 253}
+                    jobTemplate: {description: The name of a job template., type: string, minLength: 1, maxLength: 512}
+                    workflowTemplate: {description: The name of a workflow job template., type: string, minLength: 1, maxLength: 512}
+                    organization: {description: "The template's organization, where its name is not unique.", type: string, minLength: 1, maxLength: 512}
+                    inventory: {description: The name of an inventory to run against. The template must prompt for one., type: string, minLength: 1, maxLength: 512}
+                    limit: {description: A pattern of hosts. The template must prompt for one., type: string, minLength: 1, maxLength: 1024}
                 podTemplate: &podTemplate
                   description: Where the run's pods go and what they may use.
                   type: object
@@ -400,6 +433,8 @@ spec:
                     serviceAccountName: *serviceAccountName
                     tekton: *tekton
                     ansible: *ansible
+                    manifests: *manifests
+                    awx: *awx
                     podTemplate: *podTemplate
                     timeout: *timeout
                     retries: *retries
@@ -488,6 +523,8 @@ spec:
                     - Timeout
                     - Cancelled
                     - RunLost
+                    - OperatorInstallFailed
+                    - RolloutFailed
                     - Unknown
                 diagnostics:
                   description: What failed and why, kept after the pods have gone.

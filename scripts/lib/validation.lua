@@ -47,12 +47,23 @@ local FIELDS = {
   { rule = PATH, "ansible", "directory" },
   { rule = PATH, "tekton", "pipeline" },
   { rule = PATH, "tekton", "pipelineRun" },
+  { rule = PATH, "manifests", "path" },
 }
 
 ---@param spec table
 ---@return string?
 local function playbook_of(spec)
   return text.given(tables.dig(spec, "ansible", "ansiblePlaybook"))
+end
+
+---@param spec table
+---@return integer
+local function count_engines(spec)
+  local count = 0
+  for _ in pairs({ (next(spec.tekton or {})), playbook_of(spec), spec.manifests, spec.awx }) do
+    count = count + 1
+  end
+  return count
 end
 
 ---@param value string
@@ -74,11 +85,12 @@ local function check_run(spec, path, problems)
       table.insert(problems, ("%s.%s %s"):format(path, table.concat(field, "."), rule.message))
     end
   end
-  if not text.given(spec.engine) and next(spec.tekton or {}) and playbook_of(spec) then
-    table.insert(
-      problems,
-      path .. " selects more than one engine; set engine, or only one of tekton and ansible.ansiblePlaybook"
-    )
+  if not text.given(spec.engine) and count_engines(spec) > 1 then
+    local choice = "tekton, ansible.ansiblePlaybook, manifests and awx"
+    table.insert(problems, ("%s selects more than one engine; set engine, or only one of %s"):format(path, choice))
+  end
+  if spec.awx and (spec.awx.jobTemplate == nil) == (spec.awx.workflowTemplate == nil) then
+    table.insert(problems, path .. ".awx needs one of jobTemplate and workflowTemplate")
   end
   if spec.timeout and not is_timeout(spec.timeout) then
     table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
@@ -97,13 +109,13 @@ end
 ---@return boolean
 local function is_incomplete(post)
   local repository, release = text.given(post.repoName), text.given(post.release)
-  if text.given(post.engine) or (repository and release) then
+  if text.given(post.engine) or post.awx or (repository and release) then
     return false
   end
   local content = text.given(post.parameters) or playbook_of(post) or post.tekton or post.values or post.valuesFrom
   local ansible = post.ansible or {}
   local means = post.serviceAccountName or post.podTemplate or ansible.image or text.given(ansible.requirements)
-  return (repository or release or content or means) ~= nil
+  return (repository or release or content or post.manifests or means) ~= nil
 end
 
 ---@param spec table one that fits the structure of the schema
@@ -111,15 +123,15 @@ end
 function validation.problems(spec)
   local problems = {}
   for _, field in ipairs({ "repoName", "release" }) do
-    if not (text.given(spec[field]) or text.given(spec.engine)) then
-      table.insert(problems, ("spec.%s is required unless engine is set"):format(field))
+    if not (text.given(spec[field]) or text.given(spec.engine) or spec.awx) then
+      table.insert(problems, ("spec.%s is required unless engine or awx is set"):format(field))
     end
   end
   check_run(spec, "spec", problems)
   if spec.postDeployment then
     check_run(spec.postDeployment, "spec.postDeployment", problems)
     if is_incomplete(spec.postDeployment) then
-      table.insert(problems, "spec.postDeployment needs repoName and release, or engine, or must be left out")
+      table.insert(problems, "spec.postDeployment needs repoName and release, or engine or awx, or must be left out")
     end
   end
   return problems

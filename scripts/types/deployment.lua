@@ -2,7 +2,7 @@
 
 ---@alias Phase "Pending"|"Running"|"Succeeded"|"Failed"
 
----@alias FailureCategory "CredentialError"|"CloneError"|"ConfigError"|"StepFailed"|"JobFailed"|"PolicyDenied"|"Timeout"|"Cancelled"|"RunLost"|"Unknown"
+---@alias FailureCategory "CredentialError"|"CloneError"|"ConfigError"|"StepFailed"|"JobFailed"|"PolicyDenied"|"Timeout"|"Cancelled"|"RunLost"|"OperatorInstallFailed"|"RolloutFailed"|"Unknown"
 
 ---@class Deployment: Object
 ---@field spec DeploymentSpec
@@ -19,6 +19,8 @@
 ---@field serviceAccountName? string
 ---@field tekton? { pipeline: string?, pipelineRun: string? }
 ---@field ansible? { ansiblePlaybook: string?, requirements: string?, inventory: string?, directory: string?, image: string?, env: table[]?, envFrom: table[]? }
+---@field manifests? { path: string, collisionProtection: "Prevent"|"IfNoController"|"None"|nil }
+---@field awx? { secret: string, jobTemplate: string?, workflowTemplate: string?, organization: string?, inventory: string?, limit: string? }
 ---@field podTemplate? { resources: table?, nodeSelector: table?, tolerations: table[]?, affinity: table? }
 ---@field postDeployment? DeploymentSpec
 ---@field dependsOn? { name: string }[]

@@ -43,6 +43,7 @@ local FIELDS = {
   { "ansible.directory", PATHS },
   { "tekton.pipeline", PATHS },
   { "tekton.pipelineRun", PATHS },
+  { "manifests.path", { words = PATHS.words, good = { ".", "/k8s", "a b/c.yaml" }, bad = PATHS.bad } },
 }
 
 ---A valid spec with changes by dotted path. false leaves a field out.
@@ -111,6 +112,9 @@ for _, prefix in ipairs({ "", "postDeployment." }) do
   end
   add({ ["tekton.pipeline"] = "a", ["ansible.ansiblePlaybook"] = "b" }, "", "more than one engine")
   add({ ["tekton.pipelineRun"] = "a", ["ansible.ansiblePlaybook"] = "b" }, "", "more than one engine")
+  add({ ["manifests.path"] = "a", ["ansible.ansiblePlaybook"] = "b" }, "", "more than one engine")
+  add({ ["manifests.path"] = "a", ["awx.secret"] = "b", ["awx.jobTemplate"] = "c" }, "", "more than one engine")
+  add({ ["awx.secret"] = "a" }, "awx", "needs one of jobTemplate and workflowTemplate")
   add({ ["tekton.pipeline"] = "a", ["ansible.ansiblePlaybook"] = "b", engine = "ansible" })
   add({ ["tekton.pipeline"] = "a", ["ansible.ansiblePlaybook"] = "" })
   add({ tekton = json.object(), ["ansible.ansiblePlaybook"] = "b" })

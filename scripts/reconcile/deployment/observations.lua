@@ -16,6 +16,7 @@ local observations = {}
 
 local CATEGORIES = tables.set([[
   CredentialError CloneError ConfigError StepFailed JobFailed PolicyDenied Timeout Cancelled RunLost Unknown
+  OperatorInstallFailed RolloutFailed
 ]])
 local TYPE_BY_FIELD = {
   after = "number",
