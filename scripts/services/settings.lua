@@ -35,6 +35,7 @@ local text = require("lib.text")
 ---@field defaultRetries integer
 ---@field maxRunning? integer
 ---@field maxRunningPerNamespace? integer
+---@field awxHosts? string[] globs, each with or without a port
 
 local settings = {}
 
@@ -49,6 +50,23 @@ settings.defaults_watch = tables.merge(settings.watch, { name = DEFAULTS })
 ---@class SettingType
 ---@field read fun(value: string): any nil if the value is not of the type
 ---@field expected? string
+
+---Reads words that commas, spaces or lines separate, or a YAML list.
+---@param is_valid fun(word: string): any
+---@return fun(value: string): string[]?
+local function list_of(is_valid)
+  return function(value)
+    local words = {}
+    for written in (value:match("^%[(.*)%]$") or value):gmatch("[^,%s]+") do
+      local word = written:match([[^(["'])(.*)%1$]]) and written:sub(2, -2) or written
+      if not is_valid(word) then
+        return nil
+      end
+      words[#words + 1] = word ~= "-" and word or nil -- a YAML list's dash
+    end
+    return words
+  end
+end
 
 ---@type table<string, SettingType>
 local TYPES = {
@@ -75,17 +93,16 @@ local TYPES = {
   -- Nothing is guessed: these namespaces get the Git token, and `team-.*` must not be read as `team-` and `*`.
   names = {
     expected = "names or globs of lower-case letters, digits, -, * and ?, separated by commas, spaces or lines",
-    read = function(value)
-      local names = {}
-      for word in (value:match("^%[(.*)%]$") or value):gmatch("[^,%s]+") do
-        local name = word:match([[^(["'])(.*)%1$]]) and word:sub(2, -2) or word
-        if not name:find("^[%l%d*?-]+$") then
-          return nil
-        end
-        names[#names + 1] = name ~= "-" and name or nil -- a YAML list's dash
-      end
-      return names
-    end,
+    read = list_of(function(word)
+      return word:find("^[%l%d*?-]+$")
+    end),
+  },
+  hosts = {
+    expected = "lower-case host names or globs, each with or without :port, separated by commas, spaces or lines",
+    read = list_of(function(word)
+      local host = word:gsub(":%d+$", "")
+      return host:find("^[%l%d*?._-]+$") or host:find("^%[[%da-f:.]+%]$")
+    end),
   },
 }
 
@@ -132,9 +149,11 @@ local KEYS = {
   { "pipelineNamespaces", TYPES.names, default = { "default" } },
   { "pipelineClusterRole", TYPES.text },
   -- The bootstrap reports a slip in these, and it stops only the runs that wait for a shared Task.
-  { "argoCDRepoURL", TYPES.url, bootstrap = true },
-  { "taskSync", one_of("argocd", "direct", "off"), bootstrap = true },
-  { "taskWait", TYPES.duration, default = 900, bootstrap = true },
+  { "argoCDRepoURL", TYPES.url, apart = true },
+  { "taskSync", one_of("argocd", "direct", "off"), apart = true },
+  { "taskWait", TYPES.duration, default = 900, apart = true },
+  -- A slip in this one allows no host, and stops nothing else.
+  { "awxHosts", TYPES.hosts, apart = true },
   -- These are edited with work in the queue, which a typo must not fail.
   { "banners", one_of("each", "summary", "off"), default = "each", only_delays = true },
   { "bannerTTL", TYPES.duration, only_delays = true },
@@ -155,7 +174,7 @@ function settings.parse(data, version)
     if parsed[name] == nil then
       parsed[name] = key.default
       parsed.problems[name] = written and ("%s must be %s"):format(name, setting_type.expected)
-      if written and not (parsed.problem or key.bootstrap) then
+      if written and not (parsed.problem or key.apart) then
         parsed.problem, parsed.only_delays = parsed.problems[name], key.only_delays
       end
     end

@@ -8,6 +8,7 @@
 ---@field json? any a body to encode as JSON
 ---@field form? table<string, string|Secret> a body to encode as a form
 ---@field timeout? number seconds for the whole exchange (30, and at most 600)
+---@field patience? number seconds after which the reconcile gives its place to another, and goes on waiting without one
 ---@field size_limit? integer bytes of the reply (4 MiB, and at most 64)
 ---@field ca? string PEM roots to trust besides the system's
 ---@field insecure? boolean trust any certificate
@@ -22,7 +23,7 @@
 local http = {}
 
 ---A status other than 2xx is a failure that has the `response`. No redirect is followed. The reconcile keeps its place
----while it waits, so give a slow service a short `timeout`.
+---while it waits, so give a slow service a short `timeout` or `patience`.
 ---@param request HttpRequest
 ---@return HttpResponse? response
 ---@return Failure? failure

@@ -37,7 +37,7 @@ end
 ---@return table
 local function as_sent(request)
   assert(request.url, "url is missing")
-  for _, field in ipairs({ "timeout", "size_limit" }) do
+  for _, field in ipairs({ "timeout", "size_limit", "patience" }) do
     assert(type(request[field] or 0) == "number", field .. " must be a number")
   end
   local bodies = (request.body and 1 or 0) + (request.json ~= nil and 1 or 0) + (request.form and 1 or 0)

@@ -1,0 +1,68 @@
+-- Where an AWX is, as a tenant's Secret says, and which paths may be asked of it.
+local text = require("lib.text")
+
+---@class AwxAddress
+---@field origin string scheme, host and port
+---@field name string the host alone, in lower case
+---@field port integer
+---@field root string the path that AWX is served under, or ""
+
+local address = {}
+
+local DEFAULT_PORTS = { http = 80, https = 443 }
+
+---@param path string
+---@return boolean
+local function is_plain(path)
+  return not (path:find("[^%w/._~+%%-]") or path:find("//", 1, true) or (path .. "/"):find("/%.%.?/"))
+end
+
+---It takes less than libcurl would, so that both see the same host.
+---@param host string
+---@return AwxAddress?
+function address.parse(host)
+  local url = host:find("://", 1, true) and host or "https://" .. host
+  local scheme, authority, path = url:match("^(%a+)://([^/]+)(.*)$")
+  if not (scheme and DEFAULT_PORTS[scheme:lower()]) or #url > 1024 then
+    return nil
+  end
+  scheme, authority, path = scheme:lower(), authority:lower(), path:match("^.*[^/]") or ""
+  local name, port = authority:match("^(.*):(%d%d?%d?%d?%d?)$")
+  name = name or authority
+  if not (name:find("^%w[%w._-]*$") or name:find("^%[[%x:.]+%]$")) or not is_plain(path) then
+    return nil
+  end
+  return {
+    origin = scheme .. "://" .. authority,
+    name = name,
+    port = port and tonumber(port) or DEFAULT_PORTS[scheme],
+    root = path,
+  }
+end
+
+---@param place AwxAddress
+---@param allowed string[] globs, each with or without a port
+---@return boolean
+function address.is_among(place, allowed)
+  for _, entry in ipairs(allowed) do
+    local glob, port = entry:match("^(.*):(%d+)$")
+    if text.matches_glob(place.name, glob or entry) and (not port or tonumber(port) == place.port) then
+      return true
+    end
+  end
+  return false
+end
+
+---The URL of a path from the top, such as one that AWX has named. Whatever the path is, the host stays.
+---@param place AwxAddress
+---@param path any
+---@return string?
+function address.url(place, path)
+  if type(path) ~= "string" or path:sub(1, 1) ~= "/" or not is_plain(path) then
+    return nil
+  end
+  local has_root = path:sub(1, #place.root + 5) == place.root .. "/api/" -- behind a proxy, AWX may not know it
+  return place.origin .. (has_root and "" or place.root) .. path
+end
+
+return address

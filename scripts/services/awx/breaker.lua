@@ -1,0 +1,57 @@
+-- Keeps an AWX that is down, overloaded or stalled from using up the places of reconciles.
+local tables = require("lib.tables")
+
+local breaker = {}
+
+local TIMEOUT = 20
+local PATIENCE = 0.5 -- after this long, a request's reconcile gives its place to another
+local MOST_OVERDUE = 5
+local OF_THE_HOST = { [429] = true, [502] = true, [503] = true, [504] = true } -- a 500 may concern one object
+
+---When each request under way began, by origin.
+---@type table<string, table<table, number>>
+local under_way = {}
+
+---Whether so many requests are overdue that no new conversation should begin. Those that have begun go on, so an AWX
+---that is only slow still gets through its work.
+---@param rt Runtime
+---@param place AwxAddress
+---@return AwxFailure?
+function breaker.congestion(rt, place)
+  local overdue = 0
+  for _, began_at in pairs(under_way[place.origin] or {}) do
+    local age = rt.time.now() - began_at
+    overdue = overdue + (age >= PATIENCE * 0.9 and age <= TIMEOUT and 1 or 0)
+  end
+  if overdue >= MOST_OVERDUE then
+    local message = place.name .. " is slow to answer"
+    return { kind = "Congested", retryable = true, unsent = true, after = 2, message = message }
+  end
+end
+
+---Sends a request, unless the host failed a moment ago. Then everybody gets that failure until its backoff is over.
+---@param rt Runtime
+---@param place AwxAddress
+---@param request HttpRequest
+---@return HttpResponse? response
+---@return AwxFailure? failure
+function breaker.send(rt, place, request)
+  local sent, response, failure = false, nil, nil
+  local _, fault = rt.backoff.retry("awx " .. place.origin .. place.root, function()
+    local requests = under_way[place.origin] or {}
+    under_way[place.origin], requests[request], sent = requests, rt.time.now(), true
+    response, failure = rt.http.request(tables.merge(request, { timeout = TIMEOUT, patience = PATIENCE }))
+    requests[request] = nil
+    under_way[place.origin] = next(requests) and requests or nil
+    if failure and failure.retryable and (not failure.status or OF_THE_HOST[failure.status]) then
+      return nil, tables.merge(failure, { response = false })
+    end
+    return true
+  end, { limit = math.huge })
+  if fault then
+    fault.unsent, fault.exhausted, fault.response = not sent or nil, nil, nil
+  end
+  return response, fault or failure
+end
+
+return breaker
