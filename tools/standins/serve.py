@@ -10,6 +10,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True  # a run as root must leave nothing in the checkout
 
+from awx.service import Awx
 from certificates import server_context
 from control import Control
 from echo import Echo
@@ -50,6 +51,11 @@ def parse_arguments() -> argparse.Namespace:
     ibm.add_argument("--api-key", required=True)
     ibm.add_argument("--secret", type=id_and_payload, action="append", default=[], metavar="ID=PAYLOAD")
     ibm.set_defaults(make=lambda options: Ibm(options.api_key, dict(options.secret)))
+
+    awx = kinds.add_parser("awx", parents=[secure], help="AWX")
+    awx.add_argument("--token", required=True)
+    awx.add_argument("--password", required=True, help="of the user admin")
+    awx.set_defaults(make=lambda options: Awx(options.token, options.password))
 
     echo = kinds.add_parser("http", parents=[secure], help="a server for testing HTTP clients")
     echo.set_defaults(make=lambda _: Echo())
