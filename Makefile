@@ -8,7 +8,7 @@ OVERLAY ?= deploy/base
 
 # SANITIZE=1 builds everything again under build/sanitized, with ASan and UBSan.
 BUILD := build$(if $(SANITIZE),/sanitized)
-LIBRARIES := libcurl yaml-0.1 libgit2 openssl libevent_core libevent_extra libevent_openssl libevent_pthreads json-c
+LIBRARIES := libcurl yaml-0.1 libgit2 openssl libevent_core libevent_extra libevent_openssl libevent_pthreads json-c zlib
 
 CFLAGS ?= -O2 -g
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -DDEPLOYER_VERSION='"$(VERSION)"' -Wall -Wextra -Iinclude \
@@ -20,7 +20,7 @@ LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
 
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
-.PHONY: all binaries libraries deps demo test test-unit lint-deps lint format run clean
+.PHONY: all binaries libraries deps demo test test-unit fuzz lint-deps lint format run clean
 .PHONY: install uninstall deploy undeploy manifests bundle install-operator install-bin deb dist
 .PHONY: docker-build docker-push runner-build runner-push
 all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(BUILD)/kubectl-deployer
@@ -44,6 +44,16 @@ $(BUILD)/spec-host: $(BUILD)/objects/spec/support/host.o $(BUILD)/objects/runtim
 	@echo "LD $@"
 	@$(LINK) $(shell pkg-config --libs lua5.4)
 
+# From an archive, a harness takes only what it lacks, so it can stand in for a module. fuzz/run sets FUZZ_MAIN.
+FUZZERS := $(patsubst fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard fuzz/*.c))
+FUZZ_MAIN ?= $(BUILD)/objects/fuzz/support/replay.o
+$(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/objects/fuzz/%.o $(FUZZ_MAIN) $(BUILD)/runtime.a
+	@echo "LD $@"
+	@$(LINK)
+
+$(BUILD)/runtime.a: $(RUNTIME)
+	@rm -f $@ && $(AR) qcs $@ $^
+
 $(BUILD)/kubectl-deployer: $(BUILD)/itz-deployer
 	@ln -sf itz-deployer $@
 
@@ -57,7 +67,7 @@ $(BUILD)/itz-deployer-test: kit/itz-deployer-test
 	@ln -sfnr scripts $(BUILD)/lua/deployer/scripts
 	@cp $< $@
 
-binaries: all $(BUILD)/spec-host
+binaries: all $(BUILD)/spec-host $(FUZZERS)
 
 libraries:
 	@pkg-config --print-errors --short-errors --exists lua5.4 lua5.4-cjson $(LIBRARIES) || \
@@ -77,6 +87,9 @@ test: deps
 
 test-unit: all
 	@tools/test unit
+
+fuzz:
+	@fuzz/run $(ARGS)
 
 # A target of its own, because make expands C_OPTIONS before it runs a recipe's first line.
 lint-deps:
