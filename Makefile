@@ -49,7 +49,7 @@ FUZZERS := $(patsubst fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard fuzz/*.c))
 FUZZ_MAIN ?= $(BUILD)/objects/fuzz/support/replay.o
 $(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/objects/fuzz/%.o $(FUZZ_MAIN) $(BUILD)/runtime.a
 	@echo "LD $@"
-	@$(LINK)
+	@$(LINK) $(shell pkg-config --libs lua5.4)
 
 $(BUILD)/runtime.a: $(RUNTIME)
 	@rm -f $@ && $(AR) qcs $@ $^
