@@ -10,6 +10,14 @@
 #include "deployer/map.h"
 
 #define COMMIT_ID_SIZE 41
+#define REPO_LARGEST_FILE (16 * MIB)
+
+/* They may be changed only while no query or fetch is under way, as specs do to reach them. */
+extern struct repo_limits {
+    size_t listing_bytes, pack_bytes, objects, unpacked_bytes; /* of one fetch */
+    size_t fetching_memory, fetching_bytes;                    /* of all fetches under way */
+    size_t cached_repos, cached_bytes, cached_refs;
+} repo_limits;
 
 struct repo_remote {
     const char *url;

@@ -16,8 +16,6 @@
 #include "store.h"
 
 #define FOLDER_PREFIX "itz-deployer-git-"
-#define MOST_REPOS 256
-#define MOST_STORED (1024 * MIB)
 #define MOST_FLIGHTS 64
 #define SETBACK_MEMORY 900.0
 
@@ -38,9 +36,21 @@ struct job {
 static const struct metric OPERATIONS = {.name = "itz_deployer_git_operations_total",
                                          .help = "Listings and fetches of Git repositories, by result."};
 
+struct repo_limits repo_limits = {
+    .listing_bytes = 32 * MIB,
+    .pack_bytes = 1024 * MIB,
+    .objects = 1000000,
+    .unpacked_bytes = 8192 * MIB,
+    .fetching_memory = 192 * MIB,
+    .fetching_bytes = 2048 * MIB,
+    .cached_repos = 256,
+    .cached_bytes = 1024 * MIB,
+    .cached_refs = 250000,
+};
+
 static struct map repos;
 static struct list by_recency;
-static size_t stored_bytes;
+static size_t stored_bytes, listed_refs;
 static unsigned flights, folders_made;
 static char *root;
 static int root_lock = -1;
@@ -123,12 +133,20 @@ static void drop_folder(struct repo *repo)
     repo->damaged = false;
 }
 
+/* Takes over `refs`. */
+static void replace_refs(struct repo *repo, struct map refs)
+{
+    listed_refs += refs.count - repo->refs.count;
+    map_clear(&repo->refs, free);
+    repo->refs = refs;
+}
+
 static void free_repo(void *argument)
 {
     struct repo *repo = argument;
 
     list_remove(&repo->recency);
-    map_clear(&repo->refs, free);
+    replace_refs(repo, (struct map){0});
     map_clear(&repo->commits, free);
     map_clear(&repo->setbacks, free);
     free(repo->folder);
@@ -136,12 +154,14 @@ static void free_repo(void *argument)
     free(repo);
 }
 
-static void evict(void)
+/* The least recently used go first, and none that is in use. */
+static void evict(size_t most_repos)
 {
     LIST_EACH (link, &by_recency) {
         struct repo *repo = link->owner;
 
-        if (repos.count <= MOST_REPOS && stored_bytes <= MOST_STORED)
+        if (repos.count <= most_repos && stored_bytes <= repo_limits.cached_bytes &&
+            listed_refs <= repo_limits.cached_refs)
             break;
         if (!repo->users) {
             drop_folder(repo);
@@ -160,7 +180,7 @@ struct repo *repo_acquire(const char *url)
     }
     repo->users++;
     list_append(&by_recency, &repo->recency, repo);
-    evict();
+    evict(repo_limits.cached_repos);
     return repo;
 }
 
@@ -217,10 +237,10 @@ static void keep_result(struct job *job)
 {
     struct repo *repo = job->repo;
 
-    repo->stored_bytes += job->fetch.downloaded;
-    stored_bytes += job->fetch.downloaded;
+    repo->stored_bytes += job->fetch.stored;
+    stored_bytes += job->fetch.stored;
     if (job->fetch.moved) {
-        map_clear(&repo->refs, free);
+        replace_refs(repo, (struct map){0});
         repo->listed_at = -INFINITY;
     }
     if (failed(&job->failure)) {
@@ -231,8 +251,7 @@ static void keep_result(struct job *job)
         free(map_put(&repo->commits, job->id, mem_string(job->fetch.commit)));
         free(map_put(&repo->commits, job->fetch.commit, mem_string(job->fetch.commit)));
     } else {
-        map_clear(&repo->refs, free);
-        repo->refs = job->refs;
+        replace_refs(repo, job->refs);
         job->refs = (struct map){0};
         repo->listed_at = repo->flight.started_at;
         memcpy(repo->listed_for, job->access.fingerprint, sizeof repo->listed_for);
@@ -246,6 +265,7 @@ static void finish_job(void *argument)
     METRIC(&OPERATIONS, 1, "operation", job->id ? "fetch" : "list", "result",
            failed(&job->failure) ? job->failure.kind : "Success");
     keep_result(job);
+    evict(job->fetch.no_room ? 0 : repo_limits.cached_repos);
     flights--;
     flight_land(&job->repo->flight);
     repo_release(job->repo);
@@ -264,7 +284,7 @@ bool repo_fly(struct repo *repo, const struct access *access, const char *id, co
         return fail_retryable(failure, "Busy", "%d other repositories are being read", MOST_FLIGHTS);
     if (id && !root && !make_root(failure))
         return false;
-    if (id && (repo->damaged || repo->stored_bytes > MOST_STORED)) {
+    if (id && (repo->damaged || repo->stored_bytes > repo_limits.cached_bytes)) {
         repo_mark_damaged(repo);
         drop_folder(repo);
     }

@@ -1,5 +1,7 @@
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #include "deployer/file.h"
 #include "deployer/loop.h"
@@ -8,6 +10,7 @@
 #include "transport.h"
 
 #define FETCH_DEADLINE 600.0
+#define LEAST_ROOM MIB
 #define PEELED "^{}"
 
 void store_open(void)
@@ -30,8 +33,8 @@ static bool fail_session(struct failure *failure, const struct session *session)
 {
     const git_error *error = git_error_last();
 
-    if (failed(&session->failure)) {
-        *failure = session->failure;
+    if (failed(&session->failure) || failed(&session->intake.failure)) {
+        *failure = failed(&session->failure) ? session->failure : session->intake.failure;
         return false;
     }
     return fail_retryable(failure, "Unavailable", "%s", error ? error->message : "Git failed");
@@ -103,8 +106,8 @@ static int find_commit(struct store_fetch *fetch, git_repository *repository)
     return code;
 }
 
-static bool download(struct store_fetch *fetch, git_repository *repository, struct session *session, char **refspecs,
-                     size_t count, struct failure *failure)
+static bool download(git_repository *repository, struct session *session, char **refspecs, size_t count,
+                     struct failure *failure)
 {
     git_fetch_options options;
     git_remote *connection = NULL;
@@ -115,8 +118,6 @@ static bool download(struct store_fetch *fetch, git_repository *repository, stru
     bool downloaded = (make_remote(&connection, repository, session->remote->url) == 0 &&
                        git_remote_download(connection, &(git_strarray){refspecs, count}, &options) == 0) ||
                       fail_session(failure, session);
-    if (downloaded)
-        fetch->downloaded += git_remote_stats(connection)->received_bytes;
     git_remote_free(connection);
     return downloaded;
 }
@@ -129,16 +130,17 @@ static bool download_commit(struct store_fetch *fetch, const char *ref, git_repo
     struct failure refused = {0};
 
     if (ref)
-        return download(fetch, repository, session, &wanted, 1, failure);
+        return download(repository, session, &wanted, 1, failure);
     /* Only some servers send a commit by its id. */
-    if (strlen(wanted) == COMMIT_ID_SIZE - 1 && download(fetch, repository, session, &wanted, 1, &refused))
+    if (strlen(wanted) == COMMIT_ID_SIZE - 1 && download(repository, session, &wanted, 1, &refused))
         return true;
-    if (failure_is(&refused, "Timeout") || failure_is(&refused, "TooManyRequests") || refused.after > 0) {
+    if (failure_is(&refused, "Timeout") || failure_is(&refused, "TooManyRequests") || refused.after > 0 ||
+        failure_is(&refused, "TooLarge") || failed(&session->intake.failure)) {
         *failure = refused; /* asking for more would not help */
         return false;
     }
     session->failure = (struct failure){0};
-    return download(fetch, repository, session, everything, COUNT_OF(everything), failure);
+    return download(repository, session, everything, COUNT_OF(everything), failure);
 }
 
 static bool explain_lookup(int code, const struct store_fetch *fetch, struct failure *failure)
@@ -154,26 +156,51 @@ static bool explain_lookup(int code, const struct store_fetch *fetch, struct fai
     return code == 0 || fail_retryable(failure, "Damaged", "the cached copy of the repository is damaged");
 }
 
+/* libgit2 keeps only the words of a system error, and not even those of some failed writes. */
+static bool is_out_of_room(const char *folder, const struct failure *failure)
+{
+    struct statvfs disk;
+
+    return strstr(failure->message, strerror(ENOSPC)) || strstr(failure->message, strerror(EDQUOT)) ||
+           (statvfs(folder, &disk) == 0 && disk.f_bavail * disk.f_frsize < LEAST_ROOM);
+}
+
+static int open_folder(git_repository **repository, const char *folder)
+{
+    if (git_repository_open_bare(repository, folder) == 0)
+        return 0;
+    file_remove_tree(folder);
+    return git_repository_init(repository, folder, true);
+}
+
+static bool obtain_commit(struct store_fetch *fetch, git_repository *repository, struct session *session,
+                          struct failure *failure)
+{
+    int code = find_commit(fetch, repository);
+
+    if (code == GIT_ENOTFOUND && download_commit(fetch, fetch->ref, repository, session, failure))
+        code = find_commit(fetch, repository);
+    fetch->moved = code == GIT_ENOTFOUND && fetch->ref && !failed(failure);
+    if (fetch->moved && download_commit(fetch, NULL, repository, session, failure)) /* other refs may reach it */
+        code = find_commit(fetch, repository);
+    return !failed(failure) && explain_lookup(code, fetch, failure);
+}
+
 bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, const atomic_bool *stopping,
                  struct failure *failure)
 {
     struct session session = {.remote = remote, .stopping = stopping, .deadline = clock_steady() + FETCH_DEADLINE};
     git_repository *repository = NULL;
+    bool opened = open_folder(&repository, fetch->folder) == 0 && pack_guard(repository, &session.intake) == 0;
+    bool found = opened ? obtain_commit(fetch, repository, &session, failure) : fail_session(failure, &session);
 
-    if (git_repository_open_bare(&repository, fetch->folder) < 0) {
-        file_remove_tree(fetch->folder);
-        if (git_repository_init(&repository, fetch->folder, true) < 0)
-            return fail_session(failure, &session);
-    }
-    int code = find_commit(fetch, repository);
-    if (code == GIT_ENOTFOUND && download_commit(fetch, fetch->ref, repository, &session, failure))
-        code = find_commit(fetch, repository);
-    fetch->moved = code == GIT_ENOTFOUND && fetch->ref && !failed(failure);
-    if (fetch->moved && download_commit(fetch, NULL, repository, &session, failure)) /* other refs may reach it */
-        code = find_commit(fetch, repository);
     git_repository_free(repository);
     session_clear(&session);
-    bool found = !failed(failure) && explain_lookup(code, fetch, failure);
-    fetch->suspect = !found && failure->retryable && !failed(&session.failure) && !fetch->moved;
+    fetch->stored = session.intake.stored;
+    fetch->suspect = !found && failure->retryable && !failed(&session.failure) && !fetch->moved &&
+                     !failure_is(failure, "Busy") && !failure_is(failure, "BadReply");
+    fetch->no_room = fetch->suspect && is_out_of_room(fetch->folder, failure);
+    if (fetch->no_room)
+        fail_retryable(failure, "Unavailable", "the disk of the Git cache is full");
     return found;
 }

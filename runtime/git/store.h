@@ -17,9 +17,10 @@ struct store_fetch {
     const char *id;  /* whole or abbreviated */
     const char *ref; /* one that had this commit, or NULL */
     char commit[COMMIT_ID_SIZE];
-    size_t downloaded;
-    bool moved;   /* the ref no longer leads to the commit, so the listing is out of date */
-    bool suspect; /* it failed, and neither the server nor the network is known to be the cause */
+    size_t stored; /* bytes that it added to the folder */
+    bool moved;    /* the ref no longer leads to the commit, so the listing is out of date */
+    bool suspect;  /* it failed, and neither the server nor the network is known to be the cause */
+    bool no_room;  /* it failed because the disk is full */
 };
 
 /* Makes sure that the folder holds the commit, and fills in the fields from `commit` on. */

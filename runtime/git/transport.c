@@ -8,8 +8,6 @@
 #include "deployer/transfer.h"
 
 #define REFS_PATH "/info/refs?service=git-upload-pack"
-#define LARGEST_LISTING (32 * MIB)
-#define LARGEST_PACK (1024 * MIB)
 #define READ_AHEAD (256 * KIB)
 #define POLL_MILLISECONDS 100 /* how soon a stop is noticed */
 
@@ -155,7 +153,7 @@ static bool receive(struct stream *stream)
             return transfer_fail(&session->failure, stream->handle, CURLE_OPERATION_TIMEDOUT, "");
         curl_multi_poll(multi, NULL, 0, POLL_MILLISECONDS, NULL);
     }
-    size_t limit = stream->listing ? LARGEST_LISTING : LARGEST_PACK;
+    size_t limit = stream->listing ? repo_limits.listing_bytes : repo_limits.pack_bytes;
     if (stream->received > limit)
         return fail(&session->failure, "TooLarge", "the %s is larger than %zu MiB",
                     stream->listing ? "list of refs" : "repository", limit / MIB);
@@ -238,10 +236,15 @@ static int choose_transport(git_transport **out, git_remote *owner, void *sessio
     return git_transport_smart(out, owner, &((struct session *)session)->definition);
 }
 
-static int on_progress(const git_indexer_progress *progress, void *session)
+/* Indexing goes on after the last byte has come, where libcurl's time-out cannot end it. */
+static int on_progress(const git_indexer_progress *progress, void *argument)
 {
+    struct session *session = argument;
+
     (void)progress;
-    return *((struct session *)session)->stopping ? GIT_EUSER : 0;
+    if (clock_steady() > session->deadline)
+        fail_retryable(&session->failure, "Timeout", "the repository could not be fetched in time");
+    return *session->stopping || failed(&session->failure) ? GIT_EUSER : 0;
 }
 
 void session_callbacks(git_remote_callbacks *callbacks, struct session *session)

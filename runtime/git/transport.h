@@ -5,7 +5,7 @@
 #include <git2/sys/transport.h>
 #include <stdatomic.h>
 
-#include "deployer/repo.h"
+#include "pack.h"
 
 /* One conversation with a server. The caller fills the first three fields, and frees it after the git_remote. */
 struct session {
@@ -13,6 +13,7 @@ struct session {
     const atomic_bool *stopping;
     double deadline; /* on the steady clock */
     struct failure failure;
+    struct pack_intake intake;
     git_smart_subtransport_definition definition;
     char *moved_to; /* the URL after a redirect */
 };

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "deployer/text.h"
+#include "pack.h"
 #include "store.h"
 
-#define LARGEST_FILE (16 * MIB)
 #define LONGEST_PATH (4 * KIB)
 #define MOST_LINKS 8
 
@@ -31,13 +31,17 @@ static bool read_blob(struct buffer *out, struct walk *walk, size_t limit)
     git_blob *blob = NULL;
     git_object_t type;
     size_t size = 0;
-    bool sized = git_repository_odb(&database, walk->repository) == 0 &&
-                 git_odb_read_header(&size, &type, database, &walk->id) == 0;
+    int code = git_repository_odb(&database, walk->repository);
 
+    if (code == 0)
+        code = git_odb_read_header(&size, &type, database, &walk->id);
     git_odb_free(database);
+    if (code == GIT_ENOTFOUND && pack_has_omissions(walk->repository))
+        return fail(walk->failure, "TooLarge", "%s is larger than %zu bytes, or stored as a change to a file that is",
+                    walk->path, REPO_LARGEST_FILE);
     if (size > limit)
         return fail(walk->failure, "TooLarge", "%s is larger than %zu bytes", walk->path, limit);
-    if (!sized || git_blob_lookup(&blob, walk->repository, &walk->id) < 0)
+    if (code < 0 || git_blob_lookup(&blob, walk->repository, &walk->id) < 0)
         return damaged(walk);
     buffer_add(out, git_blob_rawcontent(blob), (size_t)git_blob_rawsize(blob));
     git_blob_free(blob);
@@ -134,7 +138,7 @@ static bool read_file(struct buffer *content, struct walk *walk)
 {
     if (walk->mode == GIT_FILEMODE_TREE)
         return fail(walk->failure, "NotAFile", "%s is a folder, not a file", walk->path);
-    return read_blob(content, walk, LARGEST_FILE);
+    return read_blob(content, walk, REPO_LARGEST_FILE);
 }
 
 bool store_read(struct repo_answer *answer, const char *folder, const char *path, enum repo_verb verb)

@@ -70,6 +70,20 @@ static int run(lua_State *L)
     return run.raised ? lua_error(L) : lua_gettop(L);
 }
 
+/* start(function(rt) ... end): the same in the background, with no results. One at a time; reset ends it. */
+static int start(lua_State *L)
+{
+    static struct run run;
+
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_settop(L, 1);
+    run = (struct run){.caller = lua_newthread(L)};
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &run);
+    lua_xmove(L, run.caller, 1);
+    task_start(vm, &(struct task_scope){0}, run_function, end_run, &run);
+    return 0;
+}
+
 static void set_flag(void *flag)
 {
     *(bool *)flag = true;
@@ -206,10 +220,32 @@ static int log_to(lua_State *L)
     return 0;
 }
 
+/* git_limits({name = number}?): lowers those limits of the Git cache, and puts the others back. */
+static int git_limits(lua_State *L)
+{
+    static struct repo_limits shipped;
+    const struct {
+        const char *name;
+        size_t *value;
+    } limits[] = {{"listing_bytes", &repo_limits.listing_bytes},     {"pack_bytes", &repo_limits.pack_bytes},
+                  {"unpacked_bytes", &repo_limits.unpacked_bytes},   {"fetching_bytes", &repo_limits.fetching_bytes},
+                  {"fetching_memory", &repo_limits.fetching_memory}, {"cached_repos", &repo_limits.cached_repos},
+                  {"cached_bytes", &repo_limits.cached_bytes},       {"cached_refs", &repo_limits.cached_refs}};
+
+    check_optional_table(L, 1);
+    if (!shipped.objects)
+        shipped = repo_limits;
+    repo_limits = shipped;
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        *limits[i].value = (size_t)optional_number(L, 1, limits[i].name, (double)*limits[i].value);
+    return 0;
+}
+
 static int open_host(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"connect", connect_cluster},
                                          {"control", control},
+                                         {"git_limits", git_limits},
                                          {"log_to", log_to},
                                          {"metrics", metrics},
                                          {"ready", ready},
@@ -217,6 +253,7 @@ static int open_host(lua_State *L)
                                          {"run", run},
                                          {"setenv", set_variable},
                                          {"skip", skip},
+                                         {"start", start},
                                          {"turn", turn},
                                          {NULL, NULL}};
 

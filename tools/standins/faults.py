@@ -21,6 +21,7 @@ class Fault:
     status: int | None = None
     retry_after: int | str | None = None
     body: str | None = None
+    body_hex: str | None = None
     content_type: str = "text/plain"
     html: bool = False
     redirect: str | None = None
@@ -54,6 +55,8 @@ class Fault:
             reply = text_reply(self.status or 302, "", ("Location", self.redirect))
         elif self.body is not None:
             reply = Reply(self.status or 200, [("Content-Type", self.content_type)], self.body.encode())
+        elif self.body_hex is not None:
+            reply = Reply(self.status or 200, [("Content-Type", self.content_type)], bytes.fromhex(self.body_hex))
         elif self.status:
             reply = standin.error(self.status, "injected fault")
         else:

@@ -1,0 +1,262 @@
+local Git = require("spec.support.standins.git")
+local files = require("spec.support.files")
+local host = require("host")
+local packs = require("spec.support.packs")
+local shell = require("spec.support.shell")
+local support = require("spec.runtime.support")
+
+local ok, fails, fails_for_now = support.ok, support.fails, support.fails_for_now
+local git = support.waiting(support.rt.git)
+local KIB, MIB = 1024, 1024 * 1024
+
+local function noise(size)
+  local source = assert(io.open("/dev/urandom", "rb"))
+  local bytes = source:read(size)
+  source:close()
+  return bytes
+end
+
+describe("rt.git", function()
+  local server, cache, restore_proxies, restore_tmpdir
+  local made = 0
+
+  ---A new repository, which also serves as a remote.
+  local function repository(contents)
+    made = made + 1
+    return server:repository("org/app" .. made, contents or { a = "small" })
+  end
+  local function cached(name)
+    local paths = {}
+    for path in shell.try({ "find", cache, "-name", name }).stdout:gmatch("[^\n]+") do
+      table.insert(paths, path)
+    end
+    return paths
+  end
+  ---Whether reading took a fetch.
+  local function fetches(remote)
+    local series = 'itz_deployer_git_operations_total{operation="fetch",result="Success"}'
+    local before = support.metric(series)
+    assert.equal("small", ok(git.read(remote, "main", "a")))
+    return support.metric(series) > before
+  end
+
+  lazy_setup(function()
+    server, cache = Git.start({ tls = false }), files.temp_dir()
+    restore_proxies, restore_tmpdir = support.without_proxies(), support.set_environment({ TMPDIR = cache })
+  end)
+  lazy_teardown(function()
+    restore_tmpdir()
+    restore_proxies()
+    server:stop()
+  end)
+  after_each(function()
+    server:clear_faults()
+    host.reset()
+    host.git_limits()
+  end)
+
+  describe("given a pack", function()
+    local remote
+    local base = packs.entry("blob", "base")
+    local function delta(result, distance)
+      return packs.entry("ofs_delta", packs.number(4) .. packs.number(result), { base = string.char(distance) })
+    end
+    local function resolve_with(pack)
+      packs.serve(server, pack)
+      return git.resolve(remote, "main")
+    end
+
+    lazy_setup(function()
+      remote = repository()
+    end)
+
+    -- None has the content that it claims, so each is refused on its claim alone.
+    for words, pack in pairs({
+      ["more than 1000000 objects"] = packs.pack({}, 1000001),
+      ["unpacks to more than 8192 MiB"] = packs.pack({ packs.entry("blob", "", { size = 8192 * MIB + 1 }) }),
+      ["a tree larger than 16 MiB"] = packs.pack({ packs.entry("tree", "", { size = 16 * MIB + 1 }) }),
+      ["a commit larger than 16 MiB"] = packs.pack({ packs.entry("commit", "", { size = 16 * MIB + 1 }) }),
+    }) do
+      it("refuses it with: " .. words, function()
+        assert.matches(words, fails("TooLarge", resolve_with(pack)).message)
+        assert.same({}, cached("pack*_*"))
+      end)
+    end
+
+    it("refuses a few kilobytes of deltas that would unpack to gigabytes", function()
+      local entries = {}
+      for index = 1, 513 do
+        entries[index] = base .. delta(16 * MIB, #base)
+      end
+      assert.matches("unpacks to more", fails("TooLarge", resolve_with(packs.pack(entries, 2 * #entries))).message)
+    end)
+
+    it("never builds a delta's result of a terabyte", function()
+      packs.serve(server, packs.pack({ base, delta(MIB * MIB, #base) }))
+      assert.equal("small", ok(git.read(remote, "main", "a")))
+      assert.equal(1, #cached("omissions"))
+    end)
+
+    it("takes a malformed one for a passing fault", function()
+      for _, pack in ipairs({
+        "KCAP" .. packs.pack({ base }):sub(5),
+        packs.pack({ packs.entry("blob", "longer than it says", { size = 1 }) }),
+        packs.pack({ packs.entry("blob", "shorter", { size = 100 }) }),
+        packs.pack({ base, delta(4, #base - 1) }),
+        packs.pack({ delta(4, 100) }),
+        packs.pack({ base, packs.entry("ofs_delta", "\200", { base = string.char(#base) }) }),
+        packs.pack({ ("\255"):rep(40) }),
+        packs.pack({ base }, 2),
+        packs.pack({ base }) .. "more",
+      }) do
+        fails_for_now("BadReply", resolve_with(pack))
+      end
+      assert.is_true(fetches(remote))
+    end)
+  end)
+
+  it("stores no file that is too large to read, nor its other versions, and reads all the rest", function()
+    local big, text = ("x"):rep(16 * MIB), noise(20 * KIB)
+    local remote = repository({ a = "small", big = big .. "12", z = text .. "12" })
+    local first = remote:head()
+    local second = remote:commit({ big = big .. "1", z = text .. "1" })
+    assert.is_true(fetches(remote))
+    local third = remote:commit({ big = big .. "123", z = text .. "123" }) -- it comes as a thin pack
+    for commit, ending in pairs({ [first] = "12", [second] = "1", [third] = "123" }) do
+      assert.is_true(text .. ending == ok(git.read(remote, commit, "z")))
+      assert.matches("^big is larger than 16777216 bytes", fails("TooLarge", git.read(remote, commit, "big")).message)
+    end
+    assert.equal(2, #cached("*.pack"))
+    for _, pack in ipairs(cached("*.pack")) do
+      assert.is_true(#files.read(pack) < 30 * KIB)
+      assert.not_matches("blob +1677", shell.run({ "git", "verify-pack", "--verbose", pack }))
+    end
+  end)
+
+  it("limits a download and a listing, and asks no second time", function()
+    local remote = repository({ a = noise(2 * MIB) })
+    local old = remote:head()
+    remote:commit({})
+    remote:git("config", "uploadpack.allowReachableSHA1InWant", "true")
+    host.git_limits({ pack_bytes = MIB })
+    server:clear_requests()
+    assert.matches("repository is larger than 1 MiB", fails("TooLarge", git.resolve(remote, old)).message)
+    assert.equal(1, #server:requests(function(request)
+      return request.method == "POST"
+    end))
+    host.git_limits({ listing_bytes = 100 })
+    assert.matches("list of refs", fails("TooLarge", git.resolve(remote, "main")).message)
+  end)
+
+  it("puts a large fetch off while others use the room for fetches, but no small one", function()
+    local contents = { a = "small", big = noise(10 * MIB) }
+    local stalled, large = repository(contents), repository(contents)
+    host.git_limits({ fetching_bytes = 4 * MIB })
+    server:fault({ method = "POST", times = 1, stall = "body" })
+    host.start(function(rt)
+      rt.git.resolve(stalled, "main")
+    end)
+    support.await("half of the pack", function()
+      return shell.run({ "find", cache, "-size", "+4500k" }) ~= ""
+    end)
+    fails_for_now("Busy", git.resolve(large, "main"))
+    assert.is_true(fetches(repository()))
+    server:clear_faults()
+    ok(git.resolve(stalled, "main"))
+    assert.is_true(fetches(large))
+  end)
+
+  describe("with a full cache", function()
+    local remotes = {}
+    lazy_setup(function()
+      for index = 1, 3 do
+        remotes[index] = repository({ a = "small", filling = noise(100 * KIB) })
+      end
+    end)
+
+    for name, most in pairs({ cached_repos = 2, cached_bytes = 250 * KIB, cached_refs = 4 }) do
+      it("drops the least recently used repository to stay within " .. name, function()
+        host.git_limits({ [name] = most })
+        local used, unused, new = table.unpack(remotes)
+        assert.same({ true, true, false, true }, { fetches(used), fetches(unused), fetches(used), fetches(new) })
+        support.await("its folder to go", function()
+          return #cached("*.pack") == 2
+        end)
+        assert.same({ false, false, true }, { fetches(used), fetches(new), fetches(unused) })
+      end)
+    end
+
+    it("starts a repository afresh that has outgrown it alone", function()
+      local remote = repository({ a = "small", filling = noise(100 * KIB) })
+      host.git_limits({ cached_bytes = 50 * KIB })
+      assert.same({ true, false }, { fetches(remote), fetches(remote) })
+      remote:commit({ filling = false })
+      assert.is_true(fetches(remote))
+      support.await("one pack to be left", function()
+        return #cached("*.pack") == 1
+      end)
+    end)
+
+    local on_small_disk = { "unshare", "--map-root-user", "--mount", "sh", "-ec" }
+    local MOUNT = 'mount -t tmpfs -o size=320k cache "$TMPDIR"; exec "$@"'
+    local options = { env = { TMPDIR = files.temp_dir() } }
+    local if_it_can = shell.try(shell.words(on_small_disk, { MOUNT, "sh", "true" }), options).ok and it or pending
+
+    if_it_can("makes room when the disk is full", function()
+      local script = files.temp_file([[
+        for round = 1, 2 do
+          for _, url in ipairs(arg) do
+            for try = 1, 3 do
+              local content, failure = require("host").run(function(rt)
+                return rt.git.read({ url = url }, "main", "a")
+              end)
+              print(content or failure.message)
+              if content or not failure.retryable then break end
+            end
+          end
+        end
+      ]])
+      local urls = { remotes[1].url, remotes[2].url, remotes[3].url }
+      local output = shell.run(shell.words(on_small_disk, { MOUNT, "sh", arg[-1], script }, urls), options)
+      assert.matches("the disk of the Git cache is full", output)
+      assert.equal(6, select(2, output:gsub("small", "")), output)
+    end)
+  end)
+
+  describe("with a corrupted cache", function()
+    local remote
+    lazy_setup(function()
+      remote = repository()
+    end)
+
+    for name, damage in pairs({
+      ["a pack that is cut short"] = "truncate --size 40 objects/pack/*.pack",
+      ["a pack that is overwritten"] = "dd if=/dev/zero bs=1 seek=20 count=100 conv=notrunc of=$(ls objects/pack/*.pack)",
+      ["an empty index"] = "truncate --size 0 objects/pack/*.idx",
+      ["an index that is overwritten"] = "dd if=/dev/zero bs=1 seek=1032 count=99 conv=notrunc of=$(ls objects/pack/*.idx)",
+      ["no folder for packs"] = "rm -r objects/pack",
+      ["broken refs"] = "for ref in refs/kept/* HEAD packed-refs; do echo broken >$ref; done",
+      ["broken settings"] = "echo '[broken' >config",
+      ["a file in place of the folder"] = 'rm -r "$PWD" && touch "$PWD"',
+    }) do
+      it("heals " .. name .. ", in a read at once and in a fetch by the next try", function()
+        local function inflict()
+          local folder = support.await("one copy", function()
+            return #cached("HEAD") == 1 and cached("HEAD")[1]:match("(.*)/")
+          end)
+          shell.run({ "sh", "-ec", "chmod -R u+w .; " .. damage }, { cwd = folder })
+        end
+        fetches(remote)
+        inflict()
+        fetches(remote)
+        host.reset()
+        fetches(remote)
+        inflict()
+        remote:commit({})
+        local content, failure = git.read(remote, "main", "a")
+        assert.is_true(content ~= nil or failure.retryable)
+        fetches(remote)
+      end)
+    end
+  end)
+end)
