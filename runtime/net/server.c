@@ -1,9 +1,9 @@
+/* One request for each connection. libevent's HTTP server is not used: it limits neither connections nor their age. */
 #include "deployer/server.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
-#include <event2/http.h>
 #include <event2/listener.h>
 #include <netdb.h>
 #include <openssl/err.h>
@@ -11,17 +11,38 @@
 #include <string.h>
 #include <strings.h>
 
+#include "deployer/buffer.h"
+#include "deployer/list.h"
 #include "deployer/loop.h"
+#include "deployer/text.h"
 
-#define TIMEOUT_SECONDS 10
-#define LARGEST_HEADERS (32 * KIB)
+#define REQUEST_DEADLINE 5.0 /* each for the whole, however steadily it comes or goes */
+#define REPLY_DEADLINE 10.0
+#define LARGEST_HEAD (32 * KIB)
+#define MOST_IGNORED MIB
+#define MOST_CONNECTIONS 128
+#define ACCEPT_PAUSE 0.1
 #define CERTIFICATE_SECONDS (10L * 365 * 86400)
 
 struct server {
     struct server_options options;
-    struct evhttp *http;
+    struct evconnlistener *listener;
+    struct timer *pause;
+    struct list requests; /* oldest first */
+    unsigned request_count;
     SSL_CTX *tls;
     char port[NI_MAXSERV];
+};
+
+struct server_request {
+    struct link link;
+    struct server *server;
+    struct bufferevent *stream;
+    struct timer *deadline;
+    enum { READING, HANDLING, REPLYING } stage;
+    char *first_line, *bearer;
+    size_t received;
+    bool has_body, head_only;
 };
 
 static bool sign_own_certificate(SSL_CTX *tls)
@@ -61,33 +82,173 @@ static bool load_certificate(struct server *server)
     return usable;
 }
 
-static struct bufferevent *accept_tls(struct event_base *base, void *argument)
+static void close_request(void *argument)
+{
+    struct server_request *request = argument;
+
+    request->server->request_count--;
+    list_remove(&request->link);
+    bufferevent_free(request->stream);
+    timer_free(request->deadline);
+    free(request->first_line);
+    free(request->bearer);
+    free(request);
+    ERR_clear_error();
+}
+
+static const char *reason_for(int status)
+{
+    return status == 200 ? "OK" : status >= 500 ? "Unavailable" : "Refused";
+}
+
+void server_reply(struct server_request *request, int status, const char *text)
+{
+    evbuffer_add_printf(bufferevent_get_output(request->stream),
+                        "HTTP/1.1 %d %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
+                        "Content-Length: %zu\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n%s",
+                        status, reason_for(status), strlen(text), request->head_only ? "" : text);
+    request->stage = REPLYING;
+    timer_start(request->deadline, REPLY_DEADLINE);
+    bufferevent_enable(request->stream, EV_READ | EV_WRITE);
+}
+
+static void handle(struct server_request *request)
+{
+    const struct server_options *options = &request->server->options;
+    char *version = request->first_line, *method = strsep(&version, " "), *target = strsep(&version, " ");
+
+    request->head_only = text_equal(method, "HEAD");
+    if (!version || !text_starts_with(version, "HTTP/1.")) {
+        server_reply(request, 400, "not an HTTP request\n");
+    } else if (!request->head_only && !text_equal(method, "GET")) {
+        server_reply(request, 405, "only GET and HEAD are served\n");
+    } else if (request->has_body) {
+        server_reply(request, 413, "a request must have no body\n");
+    } else {
+        const char *authority = *target == '/' ? NULL : strstr(target, "://");
+
+        target[strcspn(target, "?")] = '\0';
+        request->stage = HANDLING; /* nothing frees the request until the handler has replied */
+        timer_stop(request->deadline);
+        bufferevent_disable(request->stream, EV_READ);
+        options->handle(options->argument, request, authority ? strchrnul(authority + 3, '/') : target,
+                        request->bearer);
+    }
+}
+
+static void read_header(struct server_request *request, char *line)
+{
+    const char *name = strsep(&line, ":"), *value = line ? line + strspn(line, " \t") : "";
+
+    if (strcasecmp(name, "Authorization") == 0 && strncasecmp(value, "Bearer ", 7) == 0)
+        mem_replace(&request->bearer, value + 7);
+    request->has_body |= strcasecmp(name, "Transfer-Encoding") == 0 ||
+                         (strcasecmp(name, "Content-Length") == 0 && !text_equal(value, "0"));
+}
+
+static void read_head(struct server_request *request, struct evbuffer *input)
+{
+    while (request->stage == READING) {
+        size_t before = evbuffer_get_length(input);
+        char *line = evbuffer_readln(input, NULL, EVBUFFER_EOL_CRLF);
+
+        request->received += before - evbuffer_get_length(input);
+        if (request->received + (line ? 0 : before) > LARGEST_HEAD)
+            server_reply(request, 431, "the request's headers are too large\n");
+        else if (!line)
+            return;
+        else if (!request->first_line)
+            request->first_line = mem_string(line);
+        else if (*line)
+            read_header(request, line);
+        else
+            handle(request);
+        free(line);
+    }
+}
+
+static void on_input(struct bufferevent *stream, void *argument)
+{
+    struct server_request *request = argument;
+    struct evbuffer *input = bufferevent_get_input(stream);
+
+    read_head(request, input);
+    if (request->stage != REPLYING)
+        return;
+    /* Closing with input unread would reset the connection, and the client might lose the reply. */
+    request->received += evbuffer_get_length(input);
+    evbuffer_drain(input, evbuffer_get_length(input));
+    if (request->received > MOST_IGNORED)
+        close_request(request);
+}
+
+static void on_written(struct bufferevent *stream, void *argument)
+{
+    SSL *tls = bufferevent_openssl_get_ssl(stream);
+
+    if (((struct server_request *)argument)->stage != REPLYING)
+        return;
+    if (tls)
+        SSL_shutdown(tls);
+    ERR_clear_error();
+    shutdown(bufferevent_getfd(stream), SHUT_WR);
+    bufferevent_enable(stream, EV_READ);
+}
+
+static void on_event(struct bufferevent *stream, short what, void *argument)
+{
+    struct server_request *request = argument;
+    bool awaits_reply = what & BEV_EVENT_EOF && evbuffer_get_length(bufferevent_get_output(stream));
+
+    if (!(what & BEV_EVENT_CONNECTED) && request->stage != HANDLING && !awaits_reply)
+        close_request(request);
+}
+
+/* The oldest goes, so that idle connections cannot keep a probe out. */
+static void make_room(struct server *server)
+{
+    LIST_EACH (link, &server->requests) {
+        struct server_request *request = link->owner;
+
+        if (server->request_count < MOST_CONNECTIONS)
+            break;
+        if (request->stage != HANDLING)
+            close_request(request);
+    }
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t socket, struct sockaddr *peer, int size,
+                      void *argument)
 {
     struct server *server = argument;
+    struct server_request *request = mem_zeroed(sizeof *request);
 
-    if (server->options.certificate_file)
+    (void)listener, (void)peer, (void)size;
+    make_room(server);
+    if (server->tls && server->options.certificate_file)
         load_certificate(server);
-    return bufferevent_openssl_socket_new(base, -1, SSL_new(server->tls), BUFFEREVENT_SSL_ACCEPTING,
-                                          BEV_OPT_CLOSE_ON_FREE);
+    request->server = server;
+    request->stream = server->tls ? bufferevent_openssl_socket_new(loop_base(), socket, SSL_new(server->tls),
+                                                                   BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
+                                  : bufferevent_socket_new(loop_base(), socket, BEV_OPT_CLOSE_ON_FREE);
+    request->deadline = timer_new(close_request, request);
+    timer_start(request->deadline, REQUEST_DEADLINE);
+    list_append(&server->requests, &request->link, request);
+    server->request_count++;
+    bufferevent_setcb(request->stream, on_input, on_written, on_event, request);
+    bufferevent_enable(request->stream, EV_READ);
 }
 
-static void on_request(struct evhttp_request *request, void *argument)
+/* With no descriptor left, the same connection would be offered again without end. */
+static void on_accept_error(struct evconnlistener *listener, void *server)
 {
-    const struct server *server = argument;
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    const char *authorization = evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
-    const char *bearer = authorization && strncasecmp(authorization, "Bearer ", 7) == 0 ? authorization + 7 : NULL;
-
-    server->options.handle(server->options.argument, request, path ? path : "", bearer);
+    evconnlistener_disable(listener);
+    timer_start(((struct server *)server)->pause, ACCEPT_PAUSE);
 }
 
-void server_reply(struct evhttp_request *request, int status, const char *text)
+static void accept_again(void *server)
 {
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      "text/plain; version=0.0.4; charset=utf-8");
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
-    evhttp_send_reply(request, status, NULL, NULL);
+    evconnlistener_enable(((struct server *)server)->listener);
 }
 
 static struct evconnlistener *listen_at(const char *host, const char *port)
@@ -122,12 +283,12 @@ static struct evconnlistener *listen_on(const char *address, struct failure *fai
     return listener;
 }
 
-static void note_port(struct server *server, struct evconnlistener *listener)
+static void note_port(struct server *server)
 {
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
 
-    if (getsockname(evconnlistener_get_fd(listener), (struct sockaddr *)&address, &size) == 0)
+    if (getsockname(evconnlistener_get_fd(server->listener), (struct sockaddr *)&address, &size) == 0)
         getnameinfo((struct sockaddr *)&address, size, NULL, 0, server->port, sizeof server->port, NI_NUMERICSERV);
 }
 
@@ -139,27 +300,20 @@ const char *server_port(const struct server *server)
 struct server *server_new(const struct server_options *options, struct failure *failure)
 {
     struct server *server = mem_zeroed(sizeof *server);
-    struct evconnlistener *listener = NULL;
 
-    *server = (struct server){.options = *options, .http = evhttp_new(loop_base())};
+    *server = (struct server){.options = *options, .pause = timer_new(accept_again, server)};
     if (options->tls && !load_certificate(server))
         fail(failure, "Invalid", "cannot use the certificate %s",
              options->certificate_file ? options->certificate_file : "");
     else
-        listener = listen_on(options->address, failure);
-    if (!listener) {
+        server->listener = listen_on(options->address, failure);
+    if (!server->listener) {
         server_free(server);
         return NULL;
     }
-    note_port(server, listener);
-    evhttp_bind_listener(server->http, listener);
-    evhttp_set_timeout(server->http, TIMEOUT_SECONDS);
-    evhttp_set_max_headers_size(server->http, LARGEST_HEADERS);
-    evhttp_set_max_body_size(server->http, 0);
-    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_gencb(server->http, on_request, server);
-    if (options->tls)
-        evhttp_set_bevcb(server->http, accept_tls, server);
+    note_port(server);
+    evconnlistener_set_cb(server->listener, on_accept, server);
+    evconnlistener_set_error_cb(server->listener, on_accept_error);
     return server;
 }
 
@@ -167,7 +321,11 @@ void server_free(struct server *server)
 {
     if (!server)
         return;
-    evhttp_free(server->http);
+    LIST_EACH (link, &server->requests)
+        close_request(link->owner);
+    if (server->listener)
+        evconnlistener_free(server->listener);
+    timer_free(server->pause);
     SSL_CTX_free(server->tls);
     free(server);
 }
