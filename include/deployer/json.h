@@ -7,6 +7,11 @@
 #include "deployer/failure.h"
 
 #define JSON_DEEPEST 200
+#define JSON_MOST_CONTAINERS 100000 /* a json-c map takes most of a KiB, and `{}` two bytes */
+#define JSON_MOST_VALUES 1000000
+
+/* Whether text from outside has few enough values and keys, and maps and lists among them, to be made a tree. */
+bool json_fits(const char *text, size_t size, size_t most_values, struct failure *failure);
 
 /* One value, with nothing but white space after it. */
 bool json_parse(json_object **out, const char *text, size_t size, struct failure *failure);

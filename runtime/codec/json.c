@@ -97,6 +97,30 @@ static bool has_risky_escape(const char *text, size_t size)
     return false;
 }
 
+/* Where the string that opens at `start` ends. */
+static size_t string_end(const char *text, size_t start, size_t size)
+{
+    size_t end = start + 1;
+
+    while (end < size && text[end] != '"')
+        end += text[end] == '\\' ? 2 : 1;
+    return end < size ? end + 1 : size;
+}
+
+bool json_fits(const char *text, size_t size, size_t most_values, struct failure *failure)
+{
+    size_t containers = 0, separators = 0;
+
+    for (size_t at = 0; at < size; at = text[at] == '"' ? string_end(text, at, size) : at + 1) {
+        if ((text[at] == '{' || text[at] == '[') && ++containers > JSON_MOST_CONTAINERS)
+            return fail(failure, "TooLarge", "the JSON has more than %d maps and lists", JSON_MOST_CONTAINERS);
+        separators += text[at] == ',' || text[at] == ':';
+        if (containers + separators >= most_values)
+            return fail(failure, "TooLarge", "the JSON has more than %zu values", most_values);
+    }
+    return true;
+}
+
 /*
  * Copies valid JSON in a form that json-c reads without loss. It clamps integers that only a double can hold, garbles
  * some surrogate pairs, and cuts a key at a NUL, for which there is no other form.
@@ -108,9 +132,7 @@ static bool respell(struct buffer *out, const char *text, size_t size, struct fa
     for (size_t start = 0, end; start < size; start = end) {
         end = start + 1;
         if (text[start] == '"') {
-            while (end < size && text[end] != '"')
-                end += text[end] == '\\' ? 2 : 1;
-            end = end < size ? end + 1 : size;
+            end = string_end(text, start, size);
             after_nul = respell_string(out, text + start, end - start);
             continue;
         }

@@ -245,6 +245,9 @@ static bool read_content(json_object **out, struct reader *reader, int depth)
         return charge(reader, 1, reader->event.data.scalar.length, depth) && read_scalar(out, reader);
     if (!charge(reader, 1, 0, depth + 1))
         return false;
+    if (!reader->budget->containers)
+        return reject(reader, "the file has too many maps and lists");
+    reader->budget->containers--;
     if (reader->event.type == YAML_SEQUENCE_START_EVENT)
         return read_sequence(*out = json_object_new_array(), reader, depth);
     return read_mapping(*out = json_object_new_object(), reader, depth);

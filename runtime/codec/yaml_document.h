@@ -6,6 +6,7 @@
 /* What a file may expand to, over all its documents. */
 struct yaml_budget {
     size_t nodes, bytes;
+    size_t containers; /* as written: an alias shares its anchor's */
 };
 
 /* The first document of valid UTF-8 that starts at line `first_line` of its file. *out is NULL if it is empty. */

@@ -7,7 +7,7 @@
 
 #define LARGEST_FILE (16 * MIB)
 #define MOST_DOCUMENTS 10000
-#define MOST_NODES 250000   /* a json-c map takes most of a KiB */
+#define MOST_NODES 250000
 #define MOST_DIRECTIVES 100 /* libyaml compares each with all the others */
 #define UTF8_BOM "\xEF\xBB\xBF"
 
@@ -62,13 +62,11 @@ static json_object *as_typed(json_object *value)
 }
 
 /* Whether JSON is sure to be within the limit on values. If not, the YAML reader counts them exactly. */
-static bool is_small_json(const char *text)
+static bool is_small_json(const char *text, size_t size)
 {
-    size_t most = 1;
+    struct failure ignored;
 
-    for (const char *at = text; (at = strpbrk(at, "[{,:")); at++)
-        most++;
-    return text[strspn(text, " \t\r\n")] == '{' && most <= MOST_NODES;
+    return text[strspn(text, " \t\r\n")] == '{' && json_fits(text, size, MOST_NODES, &ignored);
 }
 
 static json_object *read_json_stream(const char *text, size_t size, enum yaml_scalars scalars)
@@ -129,7 +127,7 @@ static size_t count_directives(const char *text, const char *end)
 static bool read_documents(json_object *documents, const char *text, size_t size, enum yaml_scalars scalars,
                            struct failure *failure)
 {
-    struct yaml_budget budget = {MOST_NODES, 2 * LARGEST_FILE};
+    struct yaml_budget budget = {MOST_NODES, 2 * LARGEST_FILE, JSON_MOST_CONTAINERS};
     const char *end = text + size;
 
     if (count_directives(text, end) > MOST_DIRECTIVES)
@@ -161,7 +159,7 @@ json_object *yaml_parse(const char *bytes, size_t size, enum yaml_scalars scalar
     } else if (decode(&decoded, bytes, size, failure)) {
         const char *text = buffer_text(&decoded);
 
-        if (is_small_json(text))
+        if (is_small_json(text, decoded.size))
             documents = read_json_stream(text, decoded.size, scalars);
         if (!documents && !read_documents(documents = json_object_new_array(), text, decoded.size, scalars, failure)) {
             json_object_put(documents);

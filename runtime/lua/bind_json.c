@@ -7,7 +7,7 @@ static int decode(lua_State *L)
     struct scratch *scratch = push_scratch(L);
     struct failure failure;
 
-    if (!json_parse(&scratch->json, text, size, &failure))
+    if (!json_fits(text, size, JSON_MOST_VALUES, &failure) || !json_parse(&scratch->json, text, size, &failure))
         return push_failure(L, &failure);
     push_json(L, scratch->json);
     return 1;

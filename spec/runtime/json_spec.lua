@@ -89,6 +89,13 @@ describe("rt.json", function()
     raises("too deeply", json.encode, { json.decode(deepest) })
   end)
 
+  it("limits what a short text may cost as a tree, and counts nothing inside a string", function()
+    assert.equal(99999, #json.decode("[" .. ("[]"):rep(99999, ",") .. "]"))
+    assert.matches("100000 maps", fails("TooLarge", json.decode("[" .. ("{}"):rep(100000, ",") .. "]")).message)
+    assert.matches("1000000 values", fails("TooLarge", json.decode("[" .. ("1"):rep(1000000, ",") .. "]")).message)
+    assert.equal(400000, #json.decode('"' .. ('\\"{'):rep(200000) .. '"'))
+  end)
+
   it("reads back whatever it writes", function()
     math.randomseed(1)
     for _ = 1, 1000 do

@@ -87,6 +87,10 @@ describe("rt.yaml", function()
       refused("Invalid", "too many values", '{"a": [' .. ("1,"):rep(250000) .. "1]}")
     end)
 
+    it("maps and lists, which cost the most, in JSON too", function()
+      refused("Invalid", "too many maps and lists", '{"a": [' .. ("[],"):rep(99998) .. "[]]}")
+    end)
+
     it("aliases", function()
       local lines = { "- &a0 [x]" }
       for level = 1, 9 do
