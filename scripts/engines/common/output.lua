@@ -19,20 +19,19 @@ local LONGEST_TAIL = 8192
 
 ---Learns the secrets that the run was given. They come from the cluster: tracking needs no credential provider.
 ---@param rt Runtime
----@param run Object
+---@param namespace string
 ---@param account string the run's service account
+---@param sources SecretSource[]
 ---@return Output? output
 ---@return Failure? failure
-function Output.of(rt, run, account)
-  local namespace = run.metadata.namespace
+function Output.knowing(rt, namespace, account, sources)
   local output = setmetatable({ rt = rt, namespace = namespace, hidden = {} }, Output)
   output.hidden[1] = secrets.value(rt, rt.kube.cached(secrets.ref(namespace, run_access.GIT_SECRET)), "password")
   for _, url in pairs(rt.http.proxies()) do
     output.hidden[#output.hidden + 1] = rt.secret.is(url) and url or nil
   end
 
-  local sources = rt.json.decode(tables.dig(run, "metadata", "annotations", held_run.SECRETS) or "[]")
-  for _, source in ipairs(type(sources) == "table" and sources or {}) do
+  for _, source in ipairs(sources) do
     local secret, failure = rt.kube.as(namespace, account).get(secrets.ref(namespace, tostring(source.name)))
     if failure and failure.retryable then
       return nil, failure
@@ -44,6 +43,17 @@ function Output.of(rt, run, account)
     end
   end
   return output
+end
+
+---The same for a run that is an object, and names its Secrets in an annotation.
+---@param rt Runtime
+---@param run Object
+---@param account string
+---@return Output? output
+---@return Failure? failure
+function Output.of(rt, run, account)
+  local sources = rt.json.decode(tables.dig(run, "metadata", "annotations", held_run.SECRETS) or "[]")
+  return Output.knowing(rt, run.metadata.namespace, account, type(sources) == "table" and sources or {})
 end
 
 ---For text that is not expected to hold the run's input, and so is never withheld.
@@ -71,6 +81,12 @@ function Output:log_tail(pod, container)
   local log = pod
     and container
     and self.rt.kube.logs({ namespace = self.namespace, name = pod, container = container, lines = LINES })
+  return self:tail(log)
+end
+
+---@param log string?
+---@return string?
+function Output:tail(log)
   if not text.given(log) then
     return nil
   end

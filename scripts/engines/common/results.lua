@@ -1,9 +1,11 @@
 -- What a run hands back, made fit for status and for a child's values.
 local tables = require("lib.tables")
+local text = require("lib.text")
 
 local results = {}
 
 local LARGEST = 16384 -- bytes of JSON
+local MOST = LARGEST / 4 -- more results than could ever fit
 
 ---@param rt Runtime
 ---@param output Output
@@ -11,6 +13,21 @@ local LARGEST = 16384 -- bytes of JSON
 ---@return string
 local function as_text(rt, output, value)
   return output:scrub(type(value) == "string" and value or rt.json.encode(value))
+end
+
+---@param rt Runtime
+---@param output Output
+---@param value any
+---@return string|table
+local function flattened(rt, output, value)
+  if type(value) ~= "table" then
+    return as_text(rt, output, value)
+  end
+  local shown = rt.json.is_array(value) and rt.json.array() or {}
+  for key, member in pairs(value) do
+    shown[type(key) == "string" and output:scrub(key) or key] = as_text(rt, output, member)
+  end
+  return shown
 end
 
 ---Each becomes text, or a list or map of text, which is all that a Tekton param can hold. Secrets are removed.
@@ -25,22 +42,22 @@ function results.presentable(rt, attempt, output, values)
     rt.kube.event(attempt.deployment, { reason = "ResultsWithheld", message = message, warning = true })
     return nil
   end
-  local kept, size = {}, 0
-  for _, given_name in ipairs(tables.sorted_keys(values)) do
-    local name, value = output:scrub(given_name), values[given_name]
-    ---@type any
-    local shown = type(value) ~= "table" and as_text(rt, output, value) or tables.copy(rt, value)
-    for key, member in pairs(type(value) == "table" and value or {}) do
-      shown[key] = nil
-      shown[type(key) == "string" and output:scrub(key) or key] = as_text(rt, output, member)
-    end
-    local cost = #name + #rt.json.encode(shown)
-    if size + cost <= LARGEST then
+  local kept, size, left_out = {}, 0, {}
+  for index, given_name in ipairs(tables.sorted_keys(values)) do
+    local value = values[given_name]
+    local is_worth_a_try = index <= MOST and #rt.json.encode(value) <= 8 * LARGEST -- scrubbing takes time
+    local name, shown = is_worth_a_try and output:scrub(given_name), is_worth_a_try and flattened(rt, output, value)
+    local cost = name and #name + #rt.json.encode(shown) or math.huge
+    if name and size + cost <= LARGEST then
       kept[name], size = shown, size + cost
     else
-      local message = ("The result %s is left out: all of them may take %d bytes."):format(name, LARGEST)
-      rt.kube.event(attempt.deployment, { reason = "ResultsTooLarge", message = message, warning = true })
+      table.insert(left_out, given_name)
     end
+  end
+  if left_out[1] then
+    local names = text.head(output:scrub(table.concat(left_out, ", ")), 300)
+    local message = ("Results may take %d bytes in all, so these are left out: %s"):format(LARGEST, names)
+    rt.kube.event(attempt.deployment, { reason = "ResultsTooLarge", message = message, warning = true })
   end
   return next(kept) and kept
 end

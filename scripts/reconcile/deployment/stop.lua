@@ -83,8 +83,8 @@ local function finish(rt, attempt)
   end)
   if failure then
     return { phase = "Running", reason = "Blocked", message = "Cannot stop the run yet: " .. failure.message }, failure
-  elseif tables.dig(outcome, "phase") == "Succeeded" then
-    return track.step(rt, attempt)
+  elseif tables.dig(outcome, "phase") == "Succeeded" or tables.dig(outcome, "category") == "RunLost" then
+    return track.step(rt, attempt) -- a lost run was not stopped, and as a time-out it would be retried
   end
   return stop.ending(status.stopping, status.diagnostics)
 end

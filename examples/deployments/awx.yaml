@@ -1,0 +1,45 @@
+# Runs the job template "Install the database" in AWX. It needs no repository.
+#
+#   kubectl create secret generic awx --from-literal=host=awx.example.com --from-file=token
+#   kubectl create secret generic database --from-file=password
+apiVersion: techzone.techzone.ibm.com/v1alpha1
+kind: Deployment
+metadata:
+  name: database
+spec:
+  serviceAccountName: awx-launcher
+  timeout: 1h
+  awx:
+    secret: awx
+    jobTemplate: Install the database
+    organization: Default
+    limit: db-*
+  values:
+    replicas: 3
+  valuesFrom:
+    - name: admin_password
+      secretKeyRef: {name: database, key: password}
+---
+# Both Secrets are read with this account's rights.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: awx-launcher
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: awx-launcher
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [awx, database]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: awx-launcher
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: awx-launcher}
+subjects:
+  - {kind: ServiceAccount, name: awx-launcher}

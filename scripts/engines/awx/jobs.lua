@@ -1,0 +1,207 @@
+-- Reads and cancels AWX's jobs, of every type.
+local Output = require("engines.common.output")
+local awx = require("services.awx")
+local failures = require("lib.failures")
+local replies = require("services.awx.replies")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class AwxJob
+---@field id integer
+---@field type string
+---@field status string
+---@field name? string
+---@field node? string its node's identifier, if it is part of a workflow
+---@field [string] any
+
+local jobs = {}
+
+local TYPES = tables.set("job workflow_job workflow_approval project_update inventory_update system_job")
+local ACTIVE, FINAL = tables.set("new pending waiting running"), tables.set("successful failed error canceled")
+
+---@param client AwxClient
+---@return string
+function jobs.host_of(client)
+  return client.place.origin .. client.place.root
+end
+
+---The Secret is read as the account that does the work, so that a Deployment gains no right through the operator.
+---@param rt Runtime
+---@param attempt Attempt
+---@param account string
+---@param secret string
+---@return AwxClient? client
+---@return Failure? failure
+function jobs.connect(rt, attempt, account, secret)
+  local client, failure = awx.connect(rt, rt.kube.as(attempt.namespace, account), attempt.namespace, secret)
+  if failure and (failure.kind == "NotFound" or failure.kind == "Forbidden") then
+    local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
+    return nil, failures.config("spec.awx.secret: " .. failure.message, hint)
+  end
+  return client, failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param run AwxRun
+---@return AwxClient? client
+---@return Failure? failure
+function jobs.reconnect(rt, attempt, run)
+  local client, failure = jobs.connect(rt, attempt, run.account, run.secret)
+  if client and jobs.host_of(client) ~= run.host then -- where the same id is somebody else's job
+    return nil, failures.config(("Secret %s no longer names %s, where the job is"):format(run.secret, run.host))
+  end
+  return client, failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Output? output
+---@return Failure? failure
+function jobs.output(rt, attempt)
+  return Output.knowing(rt, attempt.namespace, attempt.run.account, attempt.run.secrets or {})
+end
+
+---@param message string
+---@param hint string
+---@return Failure
+function jobs.lost(message, hint)
+  return { kind = "RunLost", category = "RunLost", retryable = false, message = message, hint = hint }
+end
+
+---@param job any
+---@return { type: string, id: integer }?
+function jobs.reference(job)
+  local job_type, id = tables.dig(job, "type"), tables.dig(job, "id")
+  return TYPES[job_type] and math.type(id) == "integer" and { type = job_type, id = id } or nil
+end
+
+---@param job table
+---@return string
+function jobs.path(job)
+  return ("%ss/%d/"):format(job.type, job.id)
+end
+
+---@param job table
+---@return string
+function jobs.title(job)
+  return ("%s %d"):format(job.type:gsub("_", " "), job.id)
+end
+
+---@param job AwxJob
+---@return boolean
+function jobs.is_active(job)
+  return ACTIVE[job.status] == true
+end
+
+---@param job any
+---@return boolean
+local function is_job(job)
+  return jobs.reference(job) ~= nil and (ACTIVE[job.status] or FINAL[job.status]) == true
+end
+
+---@param client AwxClient
+---@param reference table
+---@return AwxJob? job
+---@return Failure? failure
+function jobs.get(client, reference)
+  local job, failure = client:get(jobs.path(reference))
+  if failure and failure.kind == "TooLarge" then -- a list leaves the artifacts out
+    job, failure = client:find("unified_jobs", { id = reference.id })
+    job = job and tables.merge(job, { is_abridged = true })
+  end
+  if failure and failure.kind == "NotFound" then
+    local message = ("AWX no longer has %s, and its outcome is not known."):format(jobs.title(reference))
+    return nil, jobs.lost(message, "Check what it changed.")
+  elseif not is_job(job) then
+    return nil, failure or replies.foreign(client.place)
+  end
+  return job
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param run AwxRun
+---@return AwxClient? client
+---@return AwxJob? job
+---@return Failure? failure
+function jobs.open(rt, attempt, run)
+  local client, failure = jobs.reconnect(rt, attempt, run)
+  if not client then
+    return nil, nil, failure
+  end
+  return client, jobs.get(client, run)
+end
+
+---@param client AwxClient
+---@param job AwxJob
+---@return AwxJob? job as it was last seen
+---@return Failure? failure
+function jobs.cancel(client, job)
+  if not jobs.is_active(job) then
+    return job
+  end
+  local accepted, failure = client:post(jobs.path(job) .. "cancel/")
+  if failure and failure.status == 405 and failure.reply then -- it has just ended
+    return jobs.get(client, job)
+  end
+  return accepted and job, failure
+end
+
+---@param client AwxClient
+---@param workflow table
+---@return AwxJob[]? started the jobs of its nodes, in short, and in the order of their start
+---@return Failure? failure
+---@return integer? total the nodes that have run or still may
+function jobs.parts(client, workflow)
+  local nodes, failure = client:list(jobs.path(workflow) .. "workflow_nodes/", nil, function(node)
+    local job = tables.dig(node, "summary_fields", "job")
+    return {
+      job = is_job(job) and tables.merge(jobs.reference(job), {
+        status = job.status,
+        name = text.given(job.name),
+        node = text.given(node.identifier),
+      }),
+      is_skipped = node.do_not_run == true,
+    }
+  end)
+  local started, total = {}, 0
+  for _, node in ipairs(nodes or {}) do
+    started[#started + 1], total = node.job or nil, total + (node.is_skipped and 0 or 1)
+  end
+  table.sort(started, function(a, b)
+    return a.id < b.id
+  end)
+  return nodes and started, failure, total
+end
+
+---@param client AwxClient
+---@param template integer
+---@return integer? id of its last job, or 0
+---@return Failure? failure
+function jobs.latest_id(client, template)
+  local page, failure =
+    client:get("unified_jobs/", { unified_job_template = template, order_by = "-id", page_size = 1 })
+  local id = tables.dig(page, "results", 1, "id")
+  return page and (math.type(id) == "integer" and id or 0), failure
+end
+
+---The jobs of the run's template that came after it was prepared, and through the API. A slice or a relaunch would
+---carry the marker too.
+---@param client AwxClient
+---@param run AwxRun
+---@return { type: string, id: integer, has_marker: boolean }[]? jobs
+---@return Failure? failure
+function jobs.launched_since(client, run)
+  local query = { unified_job_template = run.template, id__gt = run.newerThan, launch_type = "manual", order_by = "id" }
+  return client:list("unified_jobs/", query, function(job)
+    local carriers = ("%s %s"):format(job.extra_vars, job.skip_tags)
+    return {
+      type = job.type == "workflow_job" and job.type or "job",
+      id = job.id,
+      has_marker = carriers:find(run.ticket, 1, true) ~= nil,
+    }
+  end)
+end
+
+return jobs

@@ -1,0 +1,246 @@
+-- Launches at most once, though AWX would take a second request for a second job.
+--
+-- `prepare` keeps the request in this process's memory, as a ticket with a name that nobody else can make up, and the
+-- controller writes that name into status. Only a ticket that status names is sent, and sending uses it up. So a stale
+-- cache, a restart and another leader have nothing to send: they can only look for the job.
+local Template = require("engines.awx.template")
+local failures = require("lib.failures")
+local jobs = require("engines.awx.jobs")
+local tables = require("lib.tables")
+local text = require("lib.text")
+local variables = require("engines.awx.variables")
+
+---@class AwxRun: RunHandle
+---@field host string
+---@field secret string
+---@field account string
+---@field secrets? SecretSource[] what is kept out of results and output
+---@field template integer
+---@field ticket string
+---@field marked boolean the job carries the ticket's name
+---@field preparedAt string
+---@field newerThan integer the id of the template's last job before it
+---@field type? string job, or workflow_job
+---@field id? integer
+---@field ignored? string what AWX has left out of the launch
+---@field endedAt? string when it was first seen to have ended
+---@field outcome? string AWX's last word, or "not launched"
+
+---@class AwxTicket
+---@field issued_at number
+---@field request? { client: AwxClient, path: string, body: table, secrets: (Secret|string)[] } until it is sent
+---@field job? table the fields of the run that AWX's answer gave
+---@field failure? Failure of the last try
+
+local launch = {}
+
+local SEND_WITHIN = 60
+local FOUND_WITHIN = 120 -- by then, a request that left at the last moment has long timed out
+local TICKET_LIFETIME = 600
+local UNCERTAIN_REFUSALS = { [408] = true, [499] = true } -- a proxy's, which may have passed the request on
+
+---@type table<string, AwxTicket>
+local tickets = {}
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return string name
+---@return AwxTicket ticket
+local function issue(rt, attempt)
+  local ticket = { issued_at = rt.time.now() }
+  for name, old in pairs(tickets) do
+    tickets[name] = old.issued_at + TICKET_LIFETIME > ticket.issued_at and old or nil
+  end
+  local unique = ("%s %.6f %d %s"):format(attempt.deployment.metadata.uid, ticket.issued_at, math.random(0), ticket)
+  local name = rt.hash.sha256(unique):sub(1, 24)
+  tickets[name] = ticket
+  return name, ticket
+end
+
+---@param rt Runtime
+---@param run AwxRun
+---@return number seconds
+local function age(rt, run)
+  return rt.time.now() - rt.time.parse(run.preparedAt)
+end
+
+---@param failure Failure?
+---@return Failure
+local function categorized(failure)
+  assert(failure)
+  if failure.category or failure.kind == "InProgress" then
+    return failure
+  elseif failure.status == 401 or failure.status == 403 then
+    local hint = "Check the credentials in the Secret, and that their user may execute the template."
+    return tables.merge({ category = "CredentialError", hint = hint }, failure)
+  end
+  return tables.merge({ category = failure.retryable and "Unknown" or "ConfigError" }, failure)
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param client AwxClient
+---@param extra_vars table<string, any>
+---@return Observation? observation
+---@return Failure? failure
+local function plan(rt, attempt, client, extra_vars)
+  local template, failure = Template.find(rt, client, attempt.spec.awx)
+  local body, latest
+  if template then
+    body, failure = template:body(attempt, extra_vars)
+  end
+  if template and body then
+    latest, failure = jobs.latest_id(client, template.id)
+  end
+  if not (template and body and latest) then
+    return nil, categorized(failure)
+  end
+  local name, ticket = issue(rt, attempt)
+  ticket.request = { client = client, path = template.path .. "launch/", body = body, secrets = attempt.secret_values }
+  ---@type AwxRun
+  local run = {
+    host = jobs.host_of(client),
+    secret = attempt.spec.awx.secret,
+    account = attempt:account(),
+    secrets = attempt.secret_keys[1] and attempt.secret_keys,
+    template = template.id,
+    ticket = name,
+    marked = template:mark(body, name),
+    preparedAt = rt.time.format(ticket.issued_at),
+    newerThan = latest,
+  }
+  return { phase = "Running", reason = "Launching", message = ("Launching %s."):format(template.title), run = run }
+end
+
+---Checks all that can be checked, and changes nothing in AWX.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? observation
+---@return Failure? failure
+function launch.prepare(rt, attempt)
+  local extra_vars, failure = variables.collect(rt, attempt)
+  if not extra_vars then
+    return nil, failure
+  end
+  local client, unconnected = jobs.connect(rt, attempt, attempt:account(), attempt.spec.awx.secret)
+  if not client then
+    return nil, categorized(unconnected)
+  end
+  return plan(rt, attempt, client, extra_vars)
+end
+
+---@param reply table
+---@param run AwxRun
+---@return string? names of the fields and variables, whose values may be secret
+local function ignored_in(reply, run)
+  local names = {}
+  for field, value in pairs(type(reply.ignored_fields) == "table" and reply.ignored_fields or {}) do
+    for name, member in pairs(field == "extra_vars" and type(value) == "table" and value or { [field] = value }) do
+      names[#names + 1] = not tostring(member):find(run.ticket, 1, true) and tostring(name) or nil
+    end
+  end
+  table.sort(names)
+  return names[1] and text.head(table.concat(names, ", "), 200)
+end
+
+---Sends the run's request, if this process holds it and never has.
+---@param rt Runtime
+---@param run AwxRun as status has it
+function launch.send(rt, run)
+  local ticket = tickets[run.ticket]
+  local request = ticket and ticket.request
+  if not request or age(rt, run) > SEND_WITHIN then
+    return
+  end
+  ticket.request, ticket.failure, request.client.rt = nil, nil, rt
+  local reply, failure = request.client:post(request.path, request.body)
+  local status = failure and failure.status or 0
+  ticket.job, ticket.failure = reply and jobs.reference(reply), failure
+  if reply and ticket.job then
+    ticket.job.ignored = ignored_in(reply, run)
+  elseif failure and (failure.unsent or status == 429) then
+    ticket.request = request
+  elseif failure and status >= 400 and status < 500 and not UNCERTAIN_REFUSALS[status] then
+    local said = failure.reply and rt.secret.scrub(rt.json.encode(failure.reply), request.secrets) -- it quotes values
+    local message = "AWX refused the launch: " .. text.head(said or failure.message, 600)
+    ticket.failure = categorized(tables.merge(failure, { kind = "NotLaunched", retryable = false, message = message }))
+  end
+end
+
+---Sees that a request which has not been sent never is.
+---@param run AwxRun
+function launch.withdraw(run)
+  local ticket = tickets[run.ticket]
+  if ticket and ticket.request then
+    local cause = ticket.failure and ticket.failure.message or "the launch was not sent in time"
+    ticket.request = nil
+    ticket.failure = { kind = "NotLaunched", category = "Unknown", message = "No job was launched: " .. cause }
+  end
+end
+
+---@param run AwxRun
+---@param others string[] the titles of jobs, any or none of which may be the run's
+---@return Failure
+local function lost(run, others)
+  local seen = others[1] and ("It may be %s."):format(text.head(table.concat(others, " or "), 200))
+    or "AWX shows no job for it."
+  local hint = "See in AWX whether it ran, before: kubectl deployer rerun NAME."
+  if not run.marked then
+    hint = hint .. " A template that prompts for variables lets the operator find its job."
+  end
+  return jobs.lost(("The answer to the launch was lost, and it is not sent twice. %s"):format(seen), hint)
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param run AwxRun
+---@return AwxRun? run
+---@return Failure? failure
+local function search(rt, attempt, run)
+  local is_last_look = age(rt, run) > FOUND_WITHIN
+  local client, failure = jobs.reconnect(rt, attempt, run)
+  local later
+  if client then
+    later, failure = jobs.launched_since(client, run)
+  end
+  local others = {}
+  for _, job in ipairs(later or {}) do
+    if job.has_marker then
+      return tables.merge(run, jobs.reference(job))
+    end
+    others[#others + 1] = not run.marked and jobs.title(job) or nil
+  end
+  if later and (others[1] or is_last_look) then
+    return nil, lost(run, others)
+  end
+  local message = "the answer to the launch was lost, and AWX shows no job for it yet"
+  return nil, failure or { kind = "Unconfirmed", retryable = true, after = 2, message = message }
+end
+
+---The run with its job's id. It sends no launch.
+---@param rt Runtime
+---@param attempt Attempt
+---@return AwxRun? run
+---@return Failure? failure a verdict, or why it is not known yet
+function launch.identify(rt, attempt)
+  local run = attempt.run --[[@as AwxRun]]
+  local ticket = tickets[run.ticket] or {}
+  if run.id or ticket.job then
+    return tables.merge(ticket.job, run)
+  elseif age(rt, run) > SEND_WITHIN then
+    launch.withdraw(run)
+  end
+  if ticket.request or launch.is_verdict(ticket.failure) then
+    return nil, ticket.failure or tables.merge(failures.waiting("the launch is not sent yet"), { retryable = true })
+  end
+  return search(rt, attempt, run)
+end
+
+---Whether a failure ends the attempt: there is no job, or none that can be followed.
+---@param failure Failure?
+---@return boolean
+function launch.is_verdict(failure)
+  return failure ~= nil and (failure.kind == "NotLaunched" or failure.kind == "RunLost")
+end
+
+return launch

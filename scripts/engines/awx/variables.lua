@@ -1,0 +1,98 @@
+-- The extra vars of a launch: the parameters file, then `values`, then `valuesFrom`. Later ones win.
+local failures = require("lib.failures")
+local inputs = require("engines.common.inputs")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local variables = {}
+
+---Numbers and booleans keep their type. But keys stay as they were typed, and so do `y` and `n`, which are text to
+---Ansible.
+---@param rt Runtime
+---@param typed any
+---@param resolved any the same node as kubectl reads it
+---@return any
+local function as_ansible_reads(rt, typed, resolved)
+  if type(typed) ~= "table" or type(resolved) ~= "table" then
+    return (resolved == nil or (type(typed) == "string" and typed:find("^[yYnN]$"))) and typed or resolved
+  end
+  for key, member in pairs(typed) do
+    local resolved_key = resolved[key] == nil and tostring(tables.dig(rt.yaml.decode(key), 1)) or key
+    typed[key] = as_ansible_reads(rt, member, resolved[resolved_key])
+  end
+  return typed
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return table<string, any>? parameters
+---@return Failure? failure
+local function read_parameters(rt, attempt)
+  local path = text.given(attempt.spec.parameters)
+  if not path then
+    return {}
+  elseif not (text.given(attempt.spec.repoName) and text.given(attempt.spec.release)) then
+    return nil, failures.config("spec.parameters is a file in a repository, so it needs spec.repoName and spec.release")
+  end
+  local release, failure = attempt:release()
+  local typed, content
+  if release then
+    typed, failure = inputs.parameters(rt, attempt, release)
+  end
+  if release and typed then
+    content, failure = release:read(path, "spec.parameters")
+  end
+  if not content then
+    return nil, failure
+  end
+  local documents, unreadable = rt.yaml.decode(content)
+  if not documents then
+    return nil, failures.explain(unreadable, path, "ConfigError", "Mend the file, and release it again.")
+  end
+  return as_ansible_reads(rt, typed, documents[1])
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return table<string, any>? extra_vars
+---@return Failure? failure
+function variables.collect(rt, attempt)
+  if not attempt.spec.awx then
+    return nil, failures.config("the engine awx needs spec.awx")
+  end
+  local parameters, failure = read_parameters(rt, attempt)
+  local referenced
+  if parameters then
+    referenced, failure = inputs.referenced(rt, attempt, attempt:account())
+  end
+  if not referenced then
+    return nil, failure
+  end
+  local extra_vars = tables.merge(parameters, attempt.spec.values)
+  for _, item in ipairs(referenced) do
+    if not utf8.len(rt.secret.reveal(item.value)) then
+      return nil, failures.config(("spec.valuesFrom: %s is not UTF-8 text, which AWX needs"):format(item.name))
+    end
+    extra_vars[item.name] = item.value
+  end
+  return extra_vars
+end
+
+---Whether Ansible could take any text in a value for a template.
+---@param rt Runtime
+---@param value any
+---@return boolean
+function variables.has_jinja(rt, value)
+  if type(value) == "string" or rt.secret.is(value) then
+    local plain = rt.secret.reveal(value)
+    return (plain:find("{[{%%#]") or plain:find("^#jinja2:")) ~= nil
+  end
+  for key, member in pairs(type(value) == "table" and value or {}) do
+    if variables.has_jinja(rt, key) or variables.has_jinja(rt, member) then
+      return true
+    end
+  end
+  return false
+end
+
+return variables

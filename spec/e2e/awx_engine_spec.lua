@@ -1,0 +1,187 @@
+-- Each Deployment has a template of its own name, so that the cases of a test go side by side.
+local Awx = require("spec.support.standins.awx")
+local Site = require("spec.support.site")
+local api = require("spec.support.api")
+local eventually = require("spec.support.eventually")
+local files = require("spec.support.files")
+local json = require("spec.support.json")
+local needs = require("spec.support.needs")
+
+local PASSWORD = "db-password-41c7"
+local FROM_SECRET = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
+local WAIT = 15
+
+needs.describe("cluster", "the AWX engine", function()
+  local site, awx, project, inventory
+
+  local function add_secret(name, server)
+    local data = { host = server.url, token = Awx.TOKEN, ["ca.crt"] = files.read(server.ca_file) }
+    api.create("Secret", name, { stringData = data }, site.namespace)
+  end
+
+  lazy_setup(function()
+    awx = Awx.start({ settings = { gateway = true } })
+    site = Site.start({ shipped_rights = true, crds = {} })
+    site:allow_reading("pipeline")
+    add_secret("awx", awx)
+    api.create("Secret", "db", { stringData = { password = PASSWORD } }, site.namespace)
+    local organization = awx:create("organizations", { name = "Ops" }).id
+    project = awx:create("projects", { name = "app", organization = organization }).id
+    inventory = awx:create("inventories", { name = "lab", organization = organization }).id
+  end)
+  lazy_teardown(function()
+    awx:clear_faults()
+    site:stop()
+    awx:stop()
+    assert.is_nil(site:log():find(Awx.TOKEN, 1, true) or site:log():find(PASSWORD, 1, true))
+  end)
+
+  local function template(name, fields)
+    fields = fields or { ask_variables_on_launch = true }
+    fields.name, fields.project, fields.playbook = name, project, "site.yml"
+    fields.inventory = not fields.ask_inventory_on_launch and inventory or nil
+    return awx:create("job_templates", fields).id
+  end
+
+  local function deploy(name, spec)
+    spec = spec or {}
+    spec.repoName, spec.release, spec.awx = false, false, spec.awx or { jobTemplate = name }
+    spec.awx.secret = spec.awx.secret or "awx"
+    site:deploy(name, spec)
+  end
+
+  local function job_of(name)
+    return site:wait_until(name, "its job", function(status)
+      return status.run and status.run.id
+    end, WAIT).run.id
+  end
+
+  local function launched(id)
+    return awx:call("GET", ("unified_jobs/?launch_type=manual&unified_job_template=%d"):format(id)).results
+  end
+
+  it("runs jobs, slices and workflows to each of their ends", function()
+    template("good", { ask_variables_on_launch = true, ask_limit_on_launch = true, ask_inventory_on_launch = true })
+    template("sliced", { job_slice_count = 2 })
+    local bad, deaf = template("bad"), template("deaf", {})
+    template("cancelled")
+    template("deleted")
+    local flow = awx:create("workflow_job_templates", { name = "flow" }).id
+    local node = { identifier = "only", workflow_job_template = flow, unified_job_template = bad }
+    awx:create("workflow_job_template_nodes", node)
+
+    local target = { jobTemplate = "good", organization = "Ops", inventory = "lab", limit = "web" }
+    deploy("good", { awx = target, values = { size = 3, text = "{{ 1 }}" }, valuesFrom = FROM_SECRET })
+    deploy("bad", { valuesFrom = FROM_SECRET })
+    deploy("deaf", { values = { size = 3 } })
+    deploy("stranger", { awx = { jobTemplate = "deaf" }, serviceAccountName = "default" })
+    deploy("flow", { awx = { workflowTemplate = "flow" } })
+    for _, name in ipairs({ "sliced", "cancelled", "deleted" }) do
+      deploy(name)
+    end
+
+    awx:set_job(job_of("good"), { status = "successful", artifacts = { url = "db://" .. PASSWORD } })
+    local output = (("."):rep(99) .. "\n"):rep(11000) .. "TASK [Log in] ***\nfatal: [web]: " .. PASSWORD .. "\n"
+    awx:set_job(job_of("bad"), { status = "failed", stdout = output })
+    awx:set_node(job_of("flow"), "only", { status = "failed", stdout = "fatal: in a node" })
+    awx:set_job(job_of("flow"), { status = "failed" })
+    awx:set_node(job_of("sliced"), "2", { artifacts = { slice = 2 } })
+    awx:set_job(job_of("sliced"), { status = "successful" })
+    job_of("cancelled")
+    site:ask("cancelled", "cancel", "1")
+    job_of("deleted")
+    site:delete("deleted")
+
+    assert.same({ url = "db://<redacted>" }, site:wait("good", "Succeeded", nil, WAIT).results)
+    local good = awx:find("jobs", "good")
+    good.variables.itz_deployer_launch = nil
+    assert.same({ size = 3, text = "{{ 1 }}", password = PASSWORD }, good.variables)
+    assert.same({ "web", inventory }, { good.limit, good.inventory })
+    local failed = site:wait("bad", "Failed", 'The task "Log in" failed', WAIT)
+    assert.matches("fatal: %[web%]: <redacted>\n$", failed.diagnostics[1].logTail)
+    assert.matches(awx.url, failed.diagnostics[1].remediationHint, 1, true)
+    assert.is_nil(json.encode(failed):find(PASSWORD, 1, true))
+    assert.equal("fatal: in a node", site:wait("flow", "Failed", 'at "only"', WAIT).diagnostics[1].logTail)
+    assert.same({ slice = "2" }, site:wait("sliced", "Succeeded", nil, WAIT).results)
+    site:wait("cancelled", "Failed", "Cancelled", WAIT)
+    assert.same(
+      { "canceled", "canceled" },
+      { awx:find("jobs", "cancelled").status, awx:find("jobs", "deleted").status }
+    )
+    site:wait("deaf", "Failed", "would ignore the variables size", WAIT)
+    site:wait("stranger", "Failed", "spec.awx.secret", WAIT)
+    assert.same({}, launched(deaf))
+  end)
+
+  it("launches once through lost replies and kill -9", function()
+    local cases = {
+      cut = { fault = { cut = "reply" } },
+      halved = { fault = { cut = "body" } },
+      killed = { fault = { stall = "reply" } },
+      slices = { fault = { stall = "reply" }, fields = { ask_variables_on_launch = true, job_slice_count = 2 } },
+      tagged = { fault = { stall = "reply" }, fields = { ask_skip_tags_on_launch = true } },
+      unmarked = { fault = { stall = "reply" }, fields = {} },
+      unheard = { fault = { stall = "request" } },
+    }
+    for name, case in pairs(cases) do
+      case.id = template(name, case.fields)
+      case.fault.path, case.fault.times = ("/%d/launch/"):format(case.id), 1
+      awx:fault(case.fault)
+    end
+    awx:clear_requests()
+    for _, name in ipairs({ "cut", "halved" }) do -- one by one: a broken connection holds back all requests a moment
+      deploy(name)
+      job_of(name)
+    end
+    for count, name in ipairs({ "killed", "slices", "tagged", "unmarked", "unheard" }) do
+      deploy(name, { retries = 1 })
+      eventually(name .. " to be launching", function()
+        return #awx:stalls() == count
+      end, WAIT)
+    end
+    site.operator:kill()
+    local strangers = awx:create(("job_templates/%d/launch"):format(cases.unheard.id), {})
+    site:start_operator()
+
+    for _, name in ipairs({ "cut", "halved", "killed", "slices", "tagged" }) do
+      local id, jobs = job_of(name), launched(cases[name].id)
+      assert.same({ 1, id }, { #jobs, jobs[1].id })
+    end
+    local unsure = site:wait("unmarked", "Failed", "It may be job " .. launched(cases.unmarked.id)[1].id, WAIT)
+    assert.same({ "RunLost", 1 }, { unsure.failureCategory, unsure.attempt })
+    assert.is_nil(site:wait("unheard", "Running", "no job for it yet", WAIT).run.id)
+    assert.equal(7, #awx:writes())
+
+    -- The request arrives after all.
+    local late = awx:requests(function(request)
+      return request.path:find(cases.unheard.fault.path, 1, true)
+    end)[1]
+    local job = awx:create(("job_templates/%d/launch"):format(cases.unheard.id), json.decode(late.body))
+    assert.same({ job.id, true }, { job_of("unheard"), job.id ~= strangers.id })
+  end)
+
+  it("serves others while an AWX is stalled, and fails none of its jobs", function()
+    local other = Awx.start({ settings = { job_seconds = 0 } })
+    finally(function()
+      other:stop()
+    end)
+    add_secret("other", other)
+    other:create("workflow_job_templates", { name = "quick" })
+    template("patient")
+    deploy("patient")
+    local id = job_of("patient")
+
+    awx:fault({ stall = "request" })
+    for index = 1, 12 do
+      deploy("crowd-" .. index, { awx = { jobTemplate = "patient" } })
+    end
+    awx:wait_for_stall()
+    deploy("quick", { awx = { secret = "other", workflowTemplate = "quick" } })
+    site:wait("quick", "Succeeded", nil, WAIT)
+    assert.is_table(awx:stalled())
+
+    awx:set_job(id, { status = "successful" })
+    awx:clear_faults()
+    site:wait("patient", "Succeeded", nil, WAIT)
+  end)
+end)
