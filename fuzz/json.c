@@ -1,0 +1,35 @@
+/* JSON that was read can be written and read again, and salvaging changes nothing that needed none. */
+#include <string.h>
+
+#include "support/harness.h"
+#include "support/same.h"
+
+static void require_round_trip(json_object *value)
+{
+    const char *text = json_text(value);
+    struct failure failure;
+    json_object *again;
+
+    REQUIRE(json_parse(&again, text, strlen(text), &failure));
+    REQUIRE(same(value, again));
+    json_object_put(again);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    const char *text = (const char *)bytes;
+    struct failure failure = {0}, ignored;
+    json_object *value, *salvaged, *first;
+    size_t used = 0;
+    bool parsed = json_parse(&value, text, size, &failure), saved = json_salvage(&salvaged, text, size, &ignored);
+
+    REQUIRE(parsed ? saved && same(value, salvaged) : !value && failed(&failure));
+    if (saved)
+        require_round_trip(salvaged);
+    if (json_parse_first(&first, &used, text, size, &ignored))
+        REQUIRE(used > 0 && used <= size);
+    json_object_put(first);
+    json_object_put(salvaged);
+    json_object_put(value);
+    return 0;
+}
