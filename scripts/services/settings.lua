@@ -186,6 +186,9 @@ function settings.parse(data, version)
   return parsed
 end
 
+---@type Settings?
+local last_parsed -- every reconcile reads the settings, and they seldom change
+
 ---@param rt Runtime
 ---@return Settings? settings
 ---@return Failure? failure
@@ -201,9 +204,11 @@ function settings.read(rt)
       return nil, failure
     end
   end
-  local parsed = settings.parse(data, text.given(table.concat(versions, "+")))
-  parsed.has_own = has_own
-  return parsed
+  local version = text.given(table.concat(versions, "+"))
+  if not (last_parsed and last_parsed.version == version and tables.equal(last_parsed.raw, data)) then
+    last_parsed = settings.parse(data, version)
+  end
+  return tables.merge(last_parsed, { has_own = has_own })
 end
 
 ---The first problem with a key that says where tokens come from or go. A slip in another key stops no rotation.
