@@ -23,7 +23,7 @@ describe("itz-deployer check", function()
     })
     assert.equal(0, result.status, result.stderr)
     assert.matches("site.lua: +admit", result.stdout)
-    assert.matches("ansible, helm, tekton", result.stdout)
+    assert.matches("ansible, awx, helm, ", result.stdout)
   end)
 
   local CONTROLLER = "return { controllers = {\n{ %s, reconcile = function() end } } }"
@@ -115,6 +115,16 @@ spec:
     assert.same({ { name = "version", value = "4.10" } }, pipeline_run.spec.params)
     assert.equal("6h", pipeline_run.spec.timeouts.pipeline)
     assert.equal("app-post-deploy", child.metadata.name)
+  end)
+
+  it("prints the variables of an AWX launch, with no secret among them", function()
+    local secret = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {key: hunter-two}\n"
+    local from = "valuesFrom: [{name: password, secretKeyRef: {name: db, key: key}}]"
+    local result =
+      render("awx: {secret: awx, jobTemplate: install}, parameters: params.yaml, " .. from, nil, nil, secret)
+    assert.same({ 0, "install" }, { result.status, result.objects[1].jobTemplate })
+    assert.same({ version = 4.1, password = "<redacted>" }, result.objects[1].extra_vars)
+    assert.matches("AWX was not asked", result.stderr)
   end)
 
   it("prints the Job, by the settings in the file", function()

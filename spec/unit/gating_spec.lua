@@ -192,7 +192,7 @@ describe("a Deployment", function()
       "ConfigError",
       "limits.memory must be",
     },
-    { "an unknown engine", { engine = "common" }, "ConfigError", "ansible, tekton" },
+    { "an unknown engine", { engine = "common" }, "ConfigError", "one of ansible, awx, " },
     {
       "two engines",
       { tekton = { pipeline = "p" }, ansible = PLAYBOOK.ansible },

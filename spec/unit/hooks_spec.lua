@@ -109,7 +109,7 @@ describe("route", function()
   it("holds the Deployment if it names no engine", function()
     local status = mock.new(site('route = function() return "helm" end')):deploy().status
     assert.equal("Pending", status.phase)
-    assert.matches("one of ansible, tekton", status.message)
+    assert.matches("one of ansible, awx, ", status.message)
   end)
 end)
 

@@ -45,10 +45,12 @@ function results.presentable(rt, attempt, output, values)
   local kept, size, left_out = {}, 0, {}
   for index, given_name in ipairs(tables.sorted_keys(values)) do
     local value = values[given_name]
-    local is_worth_a_try = index <= MOST and #rt.json.encode(value) <= 8 * LARGEST -- scrubbing takes time
-    local name, shown = is_worth_a_try and output:scrub(given_name), is_worth_a_try and flattened(rt, output, value)
-    local cost = name and #name + #rt.json.encode(shown) or math.huge
-    if name and size + cost <= LARGEST then
+    local name, shown, cost = given_name, nil, math.huge
+    if index <= MOST and #rt.json.encode(value) <= 8 * LARGEST then -- no time is spent on scrubbing what cannot fit
+      name, shown = output:scrub(given_name), flattened(rt, output, value)
+      cost = #name + #rt.json.encode(shown)
+    end
+    if size + cost <= LARGEST then
       kept[name], size = shown, size + cost
     else
       table.insert(left_out, given_name)
