@@ -22,6 +22,8 @@
 #define BATCH_SIZE (64 * KIB)
 #define INDEX_BYTES_PER_OBJECT 28
 #define MEMORY_PER_OBJECT 200
+#define MAPPED_AT_MOST (4 * MIB)
+#define LEAST_MAPPED_PER_DELTA (256 * KIB)
 #define SMALL_SHARE (4 * MIB) /* is never refused, so that large repositories do not hold up ordinary ones */
 
 struct guard {
@@ -38,6 +40,9 @@ struct pack {
     git_odb_writepack parent;
     struct pack_intake *intake;
     git_indexer *indexer;
+    git_indexer_progress_cb on_progress;
+    void *progress_payload;
+    size_t mapped; /* an estimate, of the file that the indexer builds deltas from */
     enum { HEADER, ENTRY, PREAMBLE, CONTENT, TRAILER } stage;
     struct buffer input, output;
     size_t taken;         /* of the input */
@@ -302,6 +307,21 @@ static int pack_append(git_odb_writepack *parent, const void *bytes, size_t size
     return pack->output.size >= BATCH_SIZE ? flush(pack, progress) : 0;
 }
 
+/*
+ * While it builds deltas, the indexer keeps mapped all of the pack that it has touched, whatever libgit2's limit on
+ * that is. It lets go before each append, even one of nothing that claims that no object is left to read.
+ */
+static int on_indexed(const git_indexer_progress *progress, void *argument)
+{
+    struct pack *pack = argument;
+
+    if (progress->indexed_deltas && (pack->mapped += LEAST_MAPPED_PER_DELTA + pack->largest_delta) >= MAPPED_AT_MOST) {
+        pack->mapped = 0;
+        git_indexer_append(pack->indexer, "", 0, &(git_indexer_progress){.indexed_objects = pack->objects});
+    }
+    return pack->on_progress ? pack->on_progress(progress, pack->progress_payload) : 0;
+}
+
 static char *omissions_path(git_repository *repository)
 {
     return mem_format("%s" OMISSIONS, git_repository_path(repository));
@@ -372,11 +392,12 @@ static int pack_new(git_odb_writepack **out, git_odb_backend *backend, git_odb *
     const struct guard *guard = (struct guard *)backend;
     struct pack *pack = mem_zeroed(sizeof *pack);
     char *folder = mem_format("%sobjects/pack", git_repository_path(guard->repository));
-    git_indexer_options options = {GIT_INDEXER_OPTIONS_VERSION, .progress_cb = on_progress,
-                                   .progress_cb_payload = payload};
+    git_indexer_options options = {GIT_INDEXER_OPTIONS_VERSION, .progress_cb = on_indexed, .progress_cb_payload = pack};
 
     *pack = (struct pack){.parent = {backend, pack_append, pack_commit, pack_free},
                           .intake = guard->intake,
+                          .on_progress = on_progress,
+                          .progress_payload = payload,
                           .checksum = EVP_MD_CTX_new(),
                           .held.limit = LONGEST_PREAMBLE};
     EVP_DigestInit_ex(pack->checksum, EVP_sha1(), NULL);

@@ -8,6 +8,7 @@
 #include "deployer/transfer.h"
 
 #define REFS_PATH "/info/refs?service=git-upload-pack"
+#define THIN_PACK " thin-pack "
 #define READ_AHEAD (256 * KIB)
 #define POLL_MILLISECONDS 100 /* how soon a stop is noticed */
 
@@ -127,6 +128,15 @@ static bool check_reply(struct stream *stream)
     return true;
 }
 
+/* To complete a thin pack, libgit2 maps all of it at once. It asks for one only if it sees the offer. */
+static void hide_thin_packs(struct buffer *listing)
+{
+    char *offer = memmem(buffer_text(listing), listing->size, THIN_PACK, strlen(THIN_PACK));
+
+    if (offer)
+        offer[1] = 'x';
+}
+
 /* Returns when there is something to read, or the reply has ended. */
 static bool receive(struct stream *stream)
 {
@@ -171,6 +181,8 @@ static int stream_read(git_smart_subtransport_stream *parent, char *bytes, size_
         stream->consumed = 0;
         if (!receive(stream))
             return GIT_EUSER;
+        if (stream->listing)
+            hide_thin_packs(&stream->reply);
     }
     *size = stream->reply.size - stream->consumed < room ? stream->reply.size - stream->consumed : room;
     memcpy(bytes, buffer_text(&stream->reply) + stream->consumed, *size);

@@ -121,7 +121,7 @@ describe("rt.git", function()
     local first = remote:head()
     local second = remote:commit({ big = big .. "1", z = text .. "1" })
     assert.is_true(fetches(remote))
-    local third = remote:commit({ big = big .. "123", z = text .. "123" }) -- it comes as a thin pack
+    local third = remote:commit({ big = big .. "123", z = text .. "123" })
     for commit, ending in pairs({ [first] = "12", [second] = "1", [third] = "123" }) do
       assert.is_true(text .. ending == ok(git.read(remote, commit, "z")))
       assert.matches("^big is larger than 16777216 bytes", fails("TooLarge", git.read(remote, commit, "big")).message)
@@ -131,6 +131,38 @@ describe("rt.git", function()
       assert.is_true(#files.read(pack) < 30 * KIB)
       assert.not_matches("blob +1677", shell.run({ "git", "verify-pack", "--verbose", pack }))
     end
+  end)
+
+  it("builds deltas with little of the pack in memory, and asks for no thin pack", function()
+    local contents = { a = "small" }
+    for index = 1, 16 do
+      contents["file" .. index] = noise(MIB)
+    end
+    local remote = repository({ a = "small" })
+    remote:git("config", "core.compression", "0")
+    remote:git("config", "pack.window", "2")
+    remote:commit(contents)
+    for name, content in pairs(contents) do
+      contents[name] = name ~= "a" and content .. "more" or nil
+    end
+    remote:commit(contents)
+    local script = files.temp_file([[
+      local host, most, done = require("host"), 0, false
+      host.start(function(rt) done = rt.git.resolve({ url = arg[1] }, "main") or os.exit(1) end)
+      while not done do
+        host.turn(0.005)
+        local maps = io.open("/proc/self/maps")
+        most = math.max(most, select(2, maps:read("a"):gsub("/objects/pack/", "")))
+        maps:close()
+      end
+      print(most)
+    ]])
+    server:clear_requests()
+    local windows = tonumber(shell.run({ arg[-1], script, remote.url }))
+    assert.is_true(windows < 24, windows) -- the whole pack takes 32
+    local request = table.remove(server:requests()).body
+    assert.matches("ofs%-delta", request)
+    assert.not_matches("thin%-pack", request)
   end)
 
   it("limits a download and a listing, and asks no second time", function()
