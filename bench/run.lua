@@ -1,0 +1,5 @@
+-- One part of the benchmark, inside the cluster that tools/bench has started: run.lua PART SIZE
+local report = require("bench.report")
+
+require("bench.parts." .. arg[1])(math.tointeger(arg[2]))
+os.exit(report.missed == 0, true)
