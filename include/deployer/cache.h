@@ -1,27 +1,16 @@
-/*
- * Objects as compact JSON text, by "namespace/name", or by name alone if cluster-scoped. A zeroed cache is empty.
- * Loop thread only.
- */
+/* What a watch keeps of an object, and under which key. Loop thread only. */
 #pragma once
 
-#include "deployer/json.h"
-#include "deployer/map.h"
+#include "deployer/packed.h"
 
-struct cached {
-    unsigned long long version; /* the resourceVersion, or 0 if that is not a number */
-    char uid[40];
-    char text[];
-};
-
-/* The caller frees the key. namespace may be NULL. */
+/* "namespace/name", or the name alone if namespace is NULL. The caller frees the key. */
 char *cache_key(const char *namespace, const char *name);
-char *cache_key_of(json_object *object);
-unsigned long long cache_version(const char *resource_version);
+char *cache_key_of(const struct packed *object);
+/* The resourceVersion, or 0 if that is not a number. */
+unsigned long long cache_version(const struct packed *object);
+bool cache_same_uid(const struct packed *a, const struct packed *b);
 
-/* What is kept of an object: its identity, its metadata but for managedFields, and the paths in the array `keep`, or
- * everything if that is NULL. The caller releases the result. */
-json_object *cache_trim(json_object *object, json_object *keep);
-/* The caller frees the entry. */
-struct cached *cache_entry_new(json_object *trimmed);
-/* The caller releases the object. */
-json_object *cache_entry_parse(const struct cached *entry);
+/* Appends the object with that identity, its metadata, and the paths in the array `keep`, or everything if that is
+ * NULL. */
+void cache_trim(struct buffer *out, const struct packed *object, const char *api_version, const char *kind,
+                json_object *keep);

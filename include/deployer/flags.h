@@ -8,6 +8,7 @@
 struct flags {
     const char *command, *argument; /* NULL for the operator itself */
     const char *kubeconfig, *context, *namespace, *policy_dir, *repo;
+    const char *watch_namespaces, *controllers;
     const char *probe_address, *metrics_address; /* "0" is off */
     const char *metrics_cert_path, *metrics_cert_name, *metrics_cert_key;
     bool metrics_secure, leader_elect, help, version;

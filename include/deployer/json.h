@@ -17,9 +17,6 @@ bool json_fits(const char *text, size_t size, size_t most_values, struct failure
 bool json_parse(json_object **out, const char *text, size_t size, struct failure *failure);
 /* The first value of a stream; *used tells where the next one starts. */
 bool json_parse_first(json_object **out, size_t *used, const char *text, size_t size, struct failure *failure);
-/* Like json_parse, for compact JSON of which some is better than none: what lies too deep becomes null, and a NUL in
- * a key becomes U+FFFD. */
-bool json_salvage(json_object **out, const char *text, size_t size, struct failure *failure);
 /* Compact text, valid until the value changes or is released. */
 const char *json_text(json_object *value);
 

@@ -2,6 +2,10 @@
 #pragma once
 
 #include "deployer/kubeconfig.h"
+#include "deployer/packed.h"
+
+/* A third of an object, and of use only to the server. */
+#define KUBE_UNREAD "metadata.managedFields"
 
 struct kube;
 struct kube_call;
@@ -27,6 +31,7 @@ struct kube_request {
     const char *body, *content_type;
     const char *as_user; /* to impersonate; may be NULL */
     bool plain_text;     /* the reply is not JSON */
+    bool packed;         /* the reply is wanted in that form, without KUBE_UNREAD; caches then see a write at once */
     bool unfenced;       /* exempt from kube_allow_writes_until */
     double timeout;      /* 0 for the default */
     /* If set, the reply streams: it is called as text arrives, and drops what it has used. */
@@ -44,6 +49,7 @@ struct kube_reply {
     struct failure failure; /* its kind is the Status's reason, or NoSuchKind */
     struct kube_resource resource;
     json_object *object;   /* the parsed reply */
+    struct buffer packed;  /* ... or that */
     json_object *warnings; /* an array of strings, or NULL */
     struct buffer *text;   /* of a plain or streamed reply */
 };
@@ -64,12 +70,18 @@ bool kube_fail_status(struct failure *failure, json_object *status);
 struct kube_list_request {
     struct kube_target target;
     const char *label_selector, *field_selector, *as_user; /* each may be NULL */
+    const char *scope;                                     /* if the target names no namespace: see scope.h */
+    json_object *keep;                                     /* see cache_trim */
+    /* A list of more than a page comes from the server's cache, which is many times faster and may be behind. */
+    bool may_lag;
     /* Only the page that `token` leads to (NULL: the first). `done` gets the next token in place of the version. */
     bool one_page;
     const char *token;
-    /* Items have apiVersion and kind. With `first`, earlier pages are void: the list expired and began again. */
-    void (*page)(void *argument, json_object *items, bool first);
-    /* failure is NULL on success. The list may be freed from here, but not from `page`. */
+    /* The object is borrowed, and has a name. */
+    void (*item)(void *argument, const struct packed *object);
+    /* The items so far are void: the list begins again. */
+    void (*discard)(void *argument);
+    /* failure is NULL on success. The list may be freed from here, and from nowhere above. */
     void (*done)(void *argument, const struct failure *failure, const char *resource_version);
     void *argument;
 };

@@ -6,6 +6,7 @@
 struct map_entry {
     struct map_entry *next;
     void *value;
+    unsigned hash;
     char key[];
 };
 

@@ -9,11 +9,20 @@
 struct queue;
 struct queue_item;
 
+/* The most urgent first, so that work in hand does not wait behind new work. No lane is passed over for long. */
+enum lane {
+    LANE_NEWS,    /* something has happened to an object that was there before */
+    LANE_DUE,     /* a delay is over */
+    LANE_BACKLOG, /* an object is new, all are looked at, or a parked one may go on */
+    LANE_COUNT,
+};
+
 /* `ready` is called from the loop when there may be something to take. The name labels the metrics. */
 struct queue *queue_new(const char *name, void (*ready)(void *), void *argument);
 /* When no item is out. */
 void queue_free(struct queue *queue);
-void queue_add(struct queue *queue, const char *key);
+/* A key that waits already moves up to a more urgent lane, and never down. */
+void queue_add(struct queue *queue, const char *key, enum lane lane);
 
 /* NULL if nothing waits. The item is out until one of the three calls below gives it back. */
 struct queue_item *queue_take(struct queue *queue);

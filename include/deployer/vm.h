@@ -10,6 +10,8 @@
 struct host {
     struct kube *kube; /* NULL where there is no cluster */
     const char *namespace;
+    const char *namespaces;  /* those that controllers work in, unless they are cluster-wide: see scope.h */
+    const char *controllers; /* which of them run, in the form of --controllers; NULL for all */
 };
 
 struct timer;

@@ -8,6 +8,7 @@
 /* Everything is copied. All but the kind may be NULL or 0. */
 struct watch_spec {
     const char *api_version, *kind, *namespace, *name, *label_selector, *field_selector;
+    const char *scope; /* if it names no namespace: see scope.h */
     json_object *keep; /* see cache_trim */
     double renew;      /* about how often the connection is replaced, which bounds how long a dead one goes unnoticed */
     bool optional;     /* an installation may withhold the right to it */
@@ -26,7 +27,7 @@ struct watch;
 /* The subscriber fills in the callbacks, and keeps the struct in place until it unsubscribes. */
 struct subscription {
     /* An object came, changed or went. The object is borrowed. It must not subscribe or unsubscribe. */
-    void (*changed)(void *argument, const char *key, json_object *object);
+    void (*changed)(void *argument, const char *key, const struct packed *object, bool is_new);
     void (*state_changed)(void *argument);
     void *argument;
     struct watch *watch;
@@ -38,5 +39,5 @@ void watch_unsubscribe(struct subscription *subscription);
 
 enum watch_state watch_state(const struct watch *watch);
 const struct watch_spec *watch_spec(const struct watch *watch);
-/* Key -> struct cached. Valid until the loop's next turn. */
+/* Key -> struct packed. Valid until the loop's next turn. */
 const struct map *watch_objects(const struct watch *watch);

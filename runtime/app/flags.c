@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "deployer/scope.h"
 #include "deployer/text.h"
 
 #define UNUSED "accepted for the Go operator's manifests, and unused"
 #define AT(field) offsetof(struct flags, field)
 
-enum type { TEXT, BOOLEAN, COUNT, LEVEL, ENCODER, DEVELOPMENT, UNUSED_TEXT, UNUSED_BOOLEAN };
+enum type { TEXT, SCOPE, BOOLEAN, COUNT, LEVEL, ENCODER, DEVELOPMENT, UNUSED_TEXT, UNUSED_BOOLEAN };
 
 static const struct flag {
     const char *name;
@@ -24,6 +25,8 @@ static const struct flag {
     {"policy-dir", TEXT, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
     {"repo", TEXT, AT(repo), "DIR", "for render: a checkout of the Deployment's repository"},
     {"max-concurrent-reconciles", COUNT, AT(most_reconciles), "N", "for each controller (default 5)"},
+    {"watch-namespaces", SCOPE, AT(watch_namespaces), "LIST", "names or globs, with commas between (default: all)"},
+    {"controllers", TEXT, AT(controllers), "LIST", "names, cluster-wide or *; -NAME leaves one out (default: *)"},
     {"leader-elect", BOOLEAN, AT(leader_elect), NULL, "work only while holding the lease"},
     {"health-probe-bind-address", TEXT, AT(probe_address), "ADDRESS", "/healthz and /readyz; 0 is off (default :8081)"},
     {"metrics-bind-address", TEXT, AT(metrics_address), "ADDRESS", "/metrics; 0 is off (default 0)"},
@@ -107,6 +110,8 @@ static bool set(struct parser *parser, const struct flag *flag, const char *valu
     case TEXT:
         *(const char **)field = *value ? value : NULL;
         return true;
+    case SCOPE: /* an empty one is refused, or a variable that was not set would take over every namespace */
+        return scope_is_valid(*(const char **)field = value);
     case BOOLEAN:
         *(bool *)field = on;
         return true;

@@ -49,8 +49,9 @@ static bool start(struct process *process, const struct flags *flags, const stru
     if (!kubeconfig_load(&config, flags->kubeconfig, flags->context, failure))
         return false;
     process->namespace = mem_string(flags->namespace ? flags->namespace : config.namespace);
-    LOG(LOG_INFO, "starting", "version", DEPLOYER_VERSION, "server", config.server, "namespace", process->namespace);
-    process->host = (struct host){kube_new(&config), process->namespace};
+    LOG(LOG_INFO, "starting", "version", DEPLOYER_VERSION, "server", config.server, "namespace", process->namespace,
+        "watching", flags->watch_namespaces, "controllers", flags->controllers);
+    process->host = (struct host){kube_new(&config), process->namespace, flags->watch_namespaces, flags->controllers};
     process->controllers = controllers_new(flags->most_reconciles);
     if (!(process->endpoints = endpoints_new(flags, process->host.kube, process->controllers, failure)))
         return false;

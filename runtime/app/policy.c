@@ -151,7 +151,7 @@ static void read_config_map(void *argument)
     if (watch_state(watch) != WATCH_SYNCED && watch_state(watch) != WATCH_FORBIDDEN)
         return;
     json_object_put(policy->config_map);
-    policy->config_map = entry ? cache_entry_parse(entry->value) : NULL;
+    policy->config_map = entry ? packed_to_json(entry->value) : NULL;
     if (watch_state(watch) == WATCH_FORBIDDEN)
         fail(&reading.failure, "Forbidden", "the operator may not watch ConfigMap %s/" CONFIG_MAP,
              policy->host->namespace);
@@ -167,9 +167,9 @@ static void look_soon(void *policy)
     timer_start(((struct policy *)policy)->look, 0);
 }
 
-static void on_config_map(void *policy, const char *key, json_object *object)
+static void on_config_map(void *policy, const char *key, const struct packed *object, bool is_new)
 {
-    (void)key, (void)object;
+    (void)key, (void)object, (void)is_new;
     look_soon(policy);
 }
 

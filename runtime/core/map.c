@@ -5,20 +5,26 @@
 
 #include "deployer/memory.h"
 
-static size_t bucket_of(const struct map *map, const char *key)
+static unsigned hash_of(const char *key)
 {
     uint64_t hash = 0xCBF29CE484222325U; /* FNV-1a */
 
     for (; *key; key++)
         hash = (hash ^ (unsigned char)*key) * 0x100000001B3U;
-    return (size_t)(hash ^ hash >> 32) & (map->bucket_count - 1);
+    return (unsigned)(hash ^ hash >> 32);
+}
+
+static size_t bucket_of(const struct map *map, unsigned hash)
+{
+    return hash & (map->bucket_count - 1);
 }
 
 static struct map_entry **link_to(const struct map *map, const char *key)
 {
-    struct map_entry **link = &map->buckets[bucket_of(map, key)];
+    unsigned hash = hash_of(key);
+    struct map_entry **link = &map->buckets[bucket_of(map, hash)];
 
-    while (*link && strcmp((*link)->key, key) != 0)
+    while (*link && ((*link)->hash != hash || strcmp((*link)->key, key) != 0))
         link = &(*link)->next;
     return link;
 }
@@ -29,7 +35,7 @@ static void grow(struct map *map)
 
     grown.buckets = mem_zeroed(grown.bucket_count * sizeof(void *));
     MAP_EACH (entry, map) {
-        struct map_entry **bucket = &grown.buckets[bucket_of(&grown, entry->key)];
+        struct map_entry **bucket = &grown.buckets[bucket_of(&grown, entry->hash)];
 
         entry->next = *bucket;
         *bucket = entry;
@@ -55,6 +61,7 @@ void *map_put(struct map *map, const char *key, void *value)
 
         *link = mem_zeroed(sizeof **link + size);
         memcpy((*link)->key, key, size);
+        (*link)->hash = hash_of(key);
         map->count++;
     }
     void *old = (*link)->value;
@@ -80,7 +87,7 @@ struct map_entry *map_next(const struct map *map, const struct map_entry *entry)
 {
     if (entry && entry->next)
         return entry->next;
-    for (size_t i = entry ? bucket_of(map, entry->key) + 1 : 0; i < map->bucket_count; i++)
+    for (size_t i = entry ? bucket_of(map, entry->hash) + 1 : 0; i < map->bucket_count; i++)
         if (map->buckets[i])
             return map->buckets[i];
     return NULL;

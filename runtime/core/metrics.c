@@ -7,6 +7,7 @@
 #include "deployer/text.h"
 
 #define MOST_SERIES 500
+#define ESCAPED_IN_LABELS "\\\n\""
 
 struct series {
     double value, count;
@@ -35,6 +36,21 @@ static void add_escaped(struct buffer *out, const char *text, const char *specia
     buffer_clear(&clean);
 }
 
+/* Labels that need no escaping, as they are. Scrubbing costs far more, and cannot hide a series that is shown already.
+ */
+static struct series *known_series(struct family *family, const char *const *labels)
+{
+    char key[256], *end = key;
+
+    for (*key = '\0'; labels[0]; labels += 2) {
+        if (strlen(labels[0]) + strlen(labels[1]) + sizeof ",=\"\"" > (size_t)(key + sizeof key - end) ||
+            strpbrk(labels[1], ESCAPED_IN_LABELS))
+            return NULL;
+        end = stpcpy(stpcpy(stpcpy(stpcpy(stpcpy(end, end > key ? "," : ""), labels[0]), "=\""), labels[1]), "\"");
+    }
+    return map_get(&family->series, key);
+}
+
 static char *label_text(const char *const *labels, const char *every_value)
 {
     struct buffer text = {0};
@@ -43,7 +59,7 @@ static char *label_text(const char *const *labels, const char *every_value)
         buffer_add_string(&text, text.size ? "," : "");
         buffer_add_string(&text, labels[0]);
         buffer_add_string(&text, "=\"");
-        add_escaped(&text, every_value ? every_value : labels[1], "\\\n\"");
+        add_escaped(&text, every_value ? every_value : labels[1], ESCAPED_IN_LABELS);
         buffer_add_string(&text, "\"");
     }
     return buffer_take(&text);
@@ -51,13 +67,16 @@ static char *label_text(const char *const *labels, const char *every_value)
 
 static struct series *series_of(struct family *family, const char *const *labels)
 {
-    char *key = label_text(labels, NULL);
+    struct series *series = known_series(family, labels);
 
+    if (series)
+        return series;
+    char *key = label_text(labels, NULL);
     if (family->series.count >= MOST_SERIES && !map_get(&family->series, key)) {
         free(key);
         key = label_text(labels, "other");
     }
-    struct series *series = map_get(&family->series, key);
+    series = map_get(&family->series, key);
     if (!series)
         map_put(&family->series, key, series = mem_zeroed(sizeof *series));
     free(key);

@@ -1,69 +1,97 @@
 #include "deployer/cache.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "deployer/text.h"
 
 char *cache_key(const char *namespace, const char *name)
 {
-    return namespace ? mem_format("%s/%s", namespace, name) : mem_string(name);
+    struct buffer key = {0};
+
+    if (namespace) {
+        buffer_add_string(&key, namespace);
+        buffer_add_string(&key, "/");
+    }
+    buffer_add_string(&key, name);
+    return buffer_take(&key);
 }
 
-char *cache_key_of(json_object *object)
+char *cache_key_of(const struct packed *object)
 {
-    return cache_key(json_string_at(object, "metadata.namespace"), json_string_at(object, "metadata.name"));
+    return cache_key(packed_string_at(object, "metadata.namespace"), packed_string_at(object, "metadata.name"));
 }
 
-unsigned long long cache_version(const char *resource_version)
+unsigned long long cache_version(const struct packed *object)
 {
+    const char *text = packed_string_at(object, "metadata.resourceVersion");
     char *end = NULL;
-    unsigned long long version = resource_version ? strtoull(resource_version, &end, 10) : 0;
+    unsigned long long version = text ? strtoull(text, &end, 10) : 0;
 
     return end && !*end ? version : 0;
 }
 
-static void copy_path(json_object *to, json_object *from, const char *path)
+bool cache_same_uid(const struct packed *a, const struct packed *b)
 {
-    json_object *member = json_at(from, path);
-
-    if (member && strcmp(path, "metadata") != 0 && !text_starts_with(path, "metadata."))
-        json_set(to, path, json_object_get(member));
+    return text_equal(packed_string_at(a, "metadata.uid"), packed_string_at(b, "metadata.uid"));
 }
 
-json_object *cache_trim(json_object *object, json_object *keep)
+static void add_whole(struct buffer *out, const struct packed_walk *member)
 {
-    json_object *trimmed = json_object_new_object(), *metadata = json_object_new_object();
-
-    json_set(trimmed, "metadata", metadata);
-    json_object_object_foreach (json_at(object, "metadata"), field, value)
-        if (strcmp(field, "managedFields") != 0)
-            json_object_object_add(metadata, field, json_object_get(value));
-    json_object_object_foreach (object, key, member)
-        if (strcmp(key, "metadata") != 0 && (!keep || strcmp(key, "apiVersion") == 0 || strcmp(key, "kind") == 0))
-            json_object_object_add(trimmed, key, json_object_get(member));
-    for (size_t i = 0; i < json_length(keep); i++)
-        copy_path(trimmed, object, json_object_get_string(json_object_array_get_idx(keep, i)));
-    return trimmed;
+    packed_add_key(out, member->key, strlen(member->key));
+    packed_add(out, member->value);
 }
 
-struct cached *cache_entry_new(json_object *trimmed)
+/* The member lies at the first `depth` bytes of `trail`. A map is left out if nothing in it is wanted. */
+static void add_if_kept(struct buffer *out, const struct packed_walk *member, json_object *keep, const char *trail,
+                        size_t depth)
 {
-    const char *text = json_text(trimmed), *uid = json_string_at(trimmed, "metadata.uid");
-    size_t size = strlen(text) + 1;
-    struct cached *entry = mem_zeroed(sizeof *entry + size);
+    size_t size = strlen(member->key), before = out->size;
+    const char *deeper = NULL;
 
-    entry->version = cache_version(json_string_at(trimmed, "metadata.resourceVersion"));
-    snprintf(entry->uid, sizeof entry->uid, "%s", uid ? uid : "");
-    memcpy(entry->text, text, size);
-    return entry;
+    for (size_t i = 0; i < json_length(keep); i++) {
+        const char *path = json_object_get_string(json_object_array_get_idx(keep, i));
+
+        if (strncmp(path, trail, depth) != 0 || strcspn(path + depth, ".") != size ||
+            memcmp(path + depth, member->key, size) != 0)
+            continue;
+        if (!path[depth + size]) {
+            if (packed_type(member->value) != PACKED_NULL)
+                add_whole(out, member);
+            return;
+        }
+        deeper = path;
+    }
+    if (!deeper || packed_type(member->value) != PACKED_OBJECT)
+        return;
+    packed_add_key(out, member->key, size);
+    size_t opened = packed_open(out, PACKED_OBJECT), empty = out->size;
+    PACKED_EACH (inner, member->value)
+        add_if_kept(out, &inner, keep, deeper, depth + size + 1);
+    packed_close(out, opened);
+    if (out->size == empty)
+        out->size = before;
 }
 
-json_object *cache_entry_parse(const struct cached *entry)
+static void add_text(struct buffer *out, const char *key, const char *text)
 {
-    struct failure ignored; /* the text is our own */
-    json_object *object;
+    packed_add_key(out, key, strlen(key));
+    packed_add_string(out, text, strlen(text));
+}
 
-    json_parse(&object, entry->text, strlen(entry->text), &ignored);
-    return object;
+void cache_trim(struct buffer *out, const struct packed *object, const char *api_version, const char *kind,
+                json_object *keep)
+{
+    size_t opened = packed_open(out, PACKED_OBJECT);
+
+    add_text(out, "apiVersion", api_version); /* the items of a list may have neither */
+    add_text(out, "kind", kind);
+    PACKED_EACH (member, object) {
+        if (!member.key || text_equal(member.key, "apiVersion") || text_equal(member.key, "kind"))
+            continue;
+        if (!keep || text_equal(member.key, "metadata"))
+            add_whole(out, &member);
+        else
+            add_if_kept(out, &member, keep, "", 0);
+    }
+    packed_close(out, opened);
 }

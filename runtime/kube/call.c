@@ -11,8 +11,7 @@
 #include "deployer/text.h"
 
 #define DEFAULT_TIMEOUT 30.0
-#define LARGEST_REPLY (128 * MIB)
-#define LARGEST_LINE (16 * MIB)
+#define LARGEST_REPLY (16 * MIB) /* of a list or a watch, it is what is held at one time */
 #define MOST_RETRIES 3
 #define LONGEST_RETRY_WAIT 1.0 /* a longer wait is the caller's, who can give up its place meanwhile */
 
@@ -144,6 +143,19 @@ static void count(const struct kube_call *call, int status)
            call->request.method);
 }
 
+static bool read_object(struct kube_call *call, struct buffer *body)
+{
+    struct kube_reply *reply = &call->reply;
+    bool read = call->request.packed
+                    ? packed_from_json(&reply->packed, buffer_text(body), body->size, KUBE_UNREAD, &reply->failure)
+                    : json_parse(&reply->object, buffer_text(body), body->size, &reply->failure);
+
+    buffer_clear(body);
+    if (read && call->request.packed && is_write(call) && !strstr(call->path, "dryRun="))
+        watches_note_write(call->kube, packed_in(&reply->packed, 0));
+    return read;
+}
+
 static void on_reply(void *argument)
 {
     struct kube_call *call = argument;
@@ -159,13 +171,10 @@ static void on_reply(void *argument)
     collect_warnings(call);
     if (failed(&http->failure))
         explain_refusal(call, http);
-    else if (!call->request.plain_text && !call->request.progress &&
-             !json_salvage(&reply->object, buffer_text(&http->body), http->body.size, &reply->failure))
+    else if (!call->request.plain_text && !call->request.progress && !read_object(call, &http->body))
         fail_retryable(&reply->failure, "BadReply", "the API server's reply is not JSON");
-    if (reply->object || http->status / 100 > 2)
+    if (http->status / 100 > 2)
         buffer_clear(&http->body);
-    if (reply->object && is_write(call) && !strstr(call->path, "dryRun="))
-        watches_note_write(call->kube, reply->object);
     finish(call);
 }
 
@@ -199,7 +208,7 @@ static void transmit(struct kube_call *call)
                   kube->config.proxy},
         .connect_to = kube->connect_to,
         .timeout = request->timeout > 0 ? request->timeout : DEFAULT_TIMEOUT,
-        .size_limit = request->progress || request->plain_text ? LARGEST_LINE : LARGEST_REPLY,
+        .size_limit = LARGEST_REPLY,
         .progress = request->progress ? on_progress : NULL,
         .done = on_reply,
         .argument = call,
@@ -312,6 +321,7 @@ void kube_call_free(struct kube_call *call)
     timer_free(call->delay);
     http_free(call->http);
     json_object_put(call->reply.object);
+    buffer_clear(&call->reply.packed);
     json_object_put(call->reply.warnings);
     free(call->path);
     free(call);

@@ -42,5 +42,5 @@ void discovery_forget(struct kube *kube, const char *api_version);
 void discovery_clear(struct kube *kube);
 
 /* Lets caches show an object that we have just written, before its watch event comes. */
-void watches_note_write(struct kube *kube, json_object *object);
+void watches_note_write(struct kube *kube, const struct packed *object);
 void events_clear(struct kube *kube);

@@ -7,6 +7,7 @@
 #include "deployer/map.h"
 #include "deployer/metrics.h"
 
+#define MOST_PASSED_OVER 8
 #define DURATION_BUCKETS 0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000
 
 static const struct backoff_curve RETRY = {.first = 0.02, .factor = 2, .longest = 300, .least = 0.9, .most = 1.1};
@@ -22,7 +23,8 @@ static const struct metric WORKED = {
 struct queue {
     char *name;
     struct map items;
-    struct list waiting;
+    struct list waiting[LANE_COUNT];
+    unsigned passed_over[LANE_COUNT];
     size_t depth;
     struct timer *ready;
 };
@@ -31,6 +33,7 @@ struct queue_item {
     struct queue *queue;
     char *key;
     struct link link;
+    enum lane lane; /* while it is queued */
     bool queued, out;
     bool parked; /* since it was last taken */
     unsigned failures;
@@ -53,23 +56,39 @@ static void count_depth(struct queue *queue, int change)
 
 static void line_up(struct queue_item *item)
 {
-    list_append(&item->queue->waiting, &item->link, item);
+    list_append(&item->queue->waiting[item->lane], &item->link, item);
     item->queued_at = clock_steady();
     count_depth(item->queue, 1);
     timer_start(item->queue->ready, 0);
 }
 
-static void add_item(void *argument)
+static void add_item(struct queue_item *item, enum lane lane)
 {
-    struct queue_item *item = argument;
+    bool was_queued = item->queued;
 
     item->added_at = clock_steady();
-    if (item->queued)
+    if (was_queued && item->lane <= lane)
         return;
+    item->lane = lane;
     item->queued = true;
-    record(item->queue, &ADDS, 1);
-    if (!item->out)
+    if (!was_queued)
+        record(item->queue, &ADDS, 1);
+    if (item->out)
+        return;
+    if (was_queued)
+        list_append(&item->queue->waiting[lane], &item->link, item);
+    else
         line_up(item);
+}
+
+static void add_when_due(void *item)
+{
+    add_item(item, LANE_DUE);
+}
+
+static void unpark(void *item)
+{
+    add_item(item, LANE_BACKLOG);
 }
 
 static void park(void *argument, struct list *waiters)
@@ -77,7 +96,7 @@ static void park(void *argument, struct list *waiters)
     struct queue_item *item = argument;
 
     item->parked = true;
-    waiter_join(&item->parking, waiters, add_item, item);
+    waiter_join(&item->parking, waiters, unpark, item);
 }
 
 static void free_item(void *argument)
@@ -111,7 +130,7 @@ void queue_free(struct queue *queue)
     free(queue);
 }
 
-void queue_add(struct queue *queue, const char *key)
+void queue_add(struct queue *queue, const char *key, enum lane lane)
 {
     struct queue_item *item = map_get(&queue->items, key);
 
@@ -119,12 +138,27 @@ void queue_add(struct queue *queue, const char *key)
         map_put(&queue->items, key, item = mem_zeroed(sizeof *item));
         *item = (struct queue_item){.queue = queue, .key = mem_string(key), .asker = {.park = park, .argument = item}};
     }
-    add_item(item);
+    add_item(item, lane);
+}
+
+static struct queue_item *next_in_line(struct queue *queue)
+{
+    struct queue_item *next = NULL;
+
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct queue_item *first = list_first(&queue->waiting[lane]);
+
+        if (first && (!next || ++queue->passed_over[lane] > MOST_PASSED_OVER))
+            next = first;
+    }
+    if (next)
+        queue->passed_over[next->lane] = 0;
+    return next;
 }
 
 struct queue_item *queue_take(struct queue *queue)
 {
-    struct queue_item *item = list_first(&queue->waiting);
+    struct queue_item *item = next_in_line(queue);
 
     if (!item)
         return NULL;
@@ -165,7 +199,7 @@ static void give_back(struct queue_item *item, double delay)
     if (item->queued)
         line_up(item);
     else if (isfinite(delay))
-        timer_start(item->delay = timer_new(add_item, item), delay);
+        timer_start(item->delay = timer_new(add_when_due, item), delay);
     else if (!item->parked)
         free_item(map_remove(&item->queue->items, item->key));
 }

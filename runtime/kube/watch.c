@@ -8,6 +8,7 @@
 #include "deployer/backoff.h"
 #include "deployer/log.h"
 #include "deployer/loop.h"
+#include "deployer/scope.h"
 #include "deployer/text.h"
 
 #define DEFAULT_RENEW 60.0
@@ -39,21 +40,16 @@ struct watch {
     struct waiter for_kind;
 };
 
-static void notify(struct watch *watch, const char *key, json_object *object)
+/* Stands in `listed` for an object that is as it is cached, so that a new list does not double the cache. */
+static char unchanged;
+
+static void notify(struct watch *watch, const char *key, const struct packed *object, bool is_new)
 {
     LIST_EACH (link, &watch->subscriptions) {
         struct subscription *subscription = link->owner;
 
-        subscription->changed(subscription->argument, key, object);
+        subscription->changed(subscription->argument, key, object, is_new);
     }
-}
-
-static void notify_entry(struct watch *watch, const char *key, const struct cached *entry)
-{
-    json_object *object = cache_entry_parse(entry);
-
-    notify(watch, key, object);
-    json_object_put(object);
 }
 
 static void set_state(struct watch *watch, enum watch_state state)
@@ -75,19 +71,35 @@ static void adopt_list(struct watch *watch)
 
     watch->objects = watch->listed;
     watch->listed = (struct map){0};
+    MAP_EACH (entry, &watch->objects)
+        if (entry->value == &unchanged)
+            entry->value = map_get(&old, entry->key);
     MAP_EACH (entry, &old) {
-        const struct cached *was = entry->value, *is = map_get(&watch->objects, entry->key);
+        const struct packed *is = map_get(&watch->objects, entry->key);
 
-        if (!is || !text_equal(is->uid, was->uid))
-            notify_entry(watch, entry->key, was);
+        if (!is || !cache_same_uid(is, entry->value))
+            notify(watch, entry->key, entry->value, false);
     }
     MAP_EACH (entry, &watch->objects) {
-        const struct cached *is = entry->value, *was = map_get(&old, entry->key);
+        const struct packed *was = map_get(&old, entry->key);
 
-        if (!was || !text_equal(is->text, was->text))
-            notify_entry(watch, entry->key, is);
+        if (was == entry->value)
+            map_remove(&old, entry->key);
+        else
+            notify(watch, entry->key, entry->value, !was);
     }
     map_clear(&old, free);
+}
+
+static void free_listed(void *object)
+{
+    if (object != &unchanged)
+        free(object);
+}
+
+static void discard_listed(void *watch)
+{
+    map_clear(&((struct watch *)watch)->listed, free_listed);
 }
 
 static void stop_requests(struct watch *watch)
@@ -96,7 +108,7 @@ static void stop_requests(struct watch *watch)
     kube_call_free(watch->stream);
     watch->list = NULL;
     watch->stream = NULL;
-    map_clear(&watch->listed, free);
+    discard_listed(watch);
     waiter_leave(&watch->for_kind);
 }
 
@@ -146,36 +158,49 @@ static void retry_later(struct watch *watch, struct failure failure)
     set_state(watch, WATCH_ABSENT);
 }
 
-static void store_change(struct watch *watch, json_object *object, bool deleted)
+static void store_change(struct watch *watch, const struct packed *whole, bool deleted)
 {
-    json_object *trimmed = cache_trim(object, watch->spec.keep);
-    char *key = cache_key_of(trimmed);
-    const struct cached *old = map_get(&watch->objects, key);
-    unsigned long long version = cache_version(json_string_at(object, "metadata.resourceVersion"));
+    struct buffer trimmed = {0};
+
+    cache_trim(&trimmed, whole, watch->spec.api_version, watch->spec.kind, watch->spec.keep);
+    const struct packed *object = packed_in(&trimmed, 0);
+    char *key = cache_key_of(object);
+    const struct packed *old = map_get(&watch->objects, key);
+    unsigned long long version = cache_version(object);
+    bool is_new = !old;
 
     if (deleted)
         free(map_remove(&watch->objects, key));
-    else if (!old || !version || version > old->version) /* else our own write is ahead of the stream */
-        free(map_put(&watch->objects, key, cache_entry_new(trimmed)));
-    notify(watch, key, trimmed);
-    json_object_put(trimmed);
+    else if (is_new || !version || version > cache_version(old)) /* else our own write is ahead of the stream */
+        free(map_put(&watch->objects, key, packed_copy(object)));
+    notify(watch, key, object, is_new);
+    buffer_clear(&trimmed);
     free(key);
 }
 
-static bool handle_event(struct watch *watch, json_object *event, struct failure *failure)
+static bool fail_as_told(struct failure *failure, const struct packed *status)
 {
-    const char *type = json_string_at(event, "type");
-    json_object *object = json_at(event, "object");
-    const char *version = json_string_at(object, "metadata.resourceVersion");
+    json_object *tree = packed_to_json(status);
+
+    kube_fail_status(failure, tree);
+    json_object_put(tree);
+    return false;
+}
+
+static bool handle_event(struct watch *watch, const struct packed *event, struct failure *failure)
+{
+    const struct packed *object = packed_at(event, "object"), *metadata = packed_at(object, "metadata");
+    const char *type = packed_string_at(event, "type"), *name = packed_string_at(metadata, "name");
+    const char *version = packed_string_at(metadata, "resourceVersion");
     bool bookmark = text_equal(type, "BOOKMARK");
 
     if (text_equal(type, "ERROR"))
-        return kube_fail_status(failure, object);
-    if (!type || !version || (!bookmark && !json_string_at(object, "metadata.name")))
+        return fail_as_told(failure, object);
+    if (!type || !version || (!bookmark && !name))
         return fail(failure, "BadReply", "a watch event is malformed");
     mem_replace(&watch->resource_version, version);
     watch->stream_had_events = true;
-    if (!bookmark)
+    if (!bookmark && scope_holds(watch->spec.scope, watch->spec.kind, packed_string_at(metadata, "namespace"), name))
         store_change(watch, object, text_equal(type, "DELETED"));
     return true;
 }
@@ -187,12 +212,13 @@ static bool handle_lines(struct watch *watch, struct failure *failure)
     const char *end;
 
     while (text && (end = memchr(buffer_text(text) + watch->scanned, '\n', text->size - watch->scanned))) {
-        json_object *event;
+        struct buffer event = {0};
 
         watch->scanned = (size_t)(end - text->data) + 1;
-        bool handled = json_salvage(&event, text->data + start, watch->scanned - start, failure) &&
-                       handle_event(watch, event, failure);
-        json_object_put(event);
+        bool handled =
+            packed_from_json(&event, text->data + start, watch->scanned - start, "object." KUBE_UNREAD, failure) &&
+            handle_event(watch, packed_in(&event, 0), failure);
+        buffer_clear(&event);
         if (!handled)
             return false;
         start = watch->scanned;
@@ -230,6 +256,7 @@ static void start_stream(struct watch *watch)
 {
     const struct watch_spec *spec = &watch->spec;
     double renew = spec->renew > 0 ? spec->renew : DEFAULT_RENEW, seconds = ceil(renew * random_between(0.75, 1.25));
+    const char *namespace = spec->namespace ? spec->namespace : scope_only(spec->scope);
     struct buffer query = {0};
 
     buffer_add_format(&query, "watch=1&allowWatchBookmarks=true&timeoutSeconds=%.0f", seconds);
@@ -241,7 +268,7 @@ static void start_stream(struct watch *watch)
     watch->stream_started_at = clock_steady();
     watch->stream = kube_start(watch->kube, &(struct kube_request){
                                                 .method = "GET",
-                                                .target = {spec->api_version, spec->kind, spec->namespace, NULL, NULL},
+                                                .target = {spec->api_version, spec->kind, namespace, NULL, NULL},
                                                 .query = query.data,
                                                 .timeout = seconds + 1 + renew / 6,
                                                 .progress = on_stream_text,
@@ -251,20 +278,15 @@ static void start_stream(struct watch *watch)
     buffer_clear(&query);
 }
 
-static void on_page(void *argument, json_object *items, bool first)
+static void on_item(void *argument, const struct packed *object)
 {
     struct watch *watch = argument;
+    char *key = cache_key_of(object);
+    const struct packed *old = map_get(&watch->objects, key);
 
-    if (first)
-        map_clear(&watch->listed, free);
-    for (size_t i = 0; i < json_length(items); i++) {
-        json_object *trimmed = cache_trim(json_object_array_get_idx(items, i), watch->spec.keep);
-        char *key = cache_key_of(trimmed);
-
-        free(map_put(&watch->listed, key, cache_entry_new(trimmed)));
-        json_object_put(trimmed);
-        free(key);
-    }
+    free_listed(
+        map_put(&watch->listed, key, old && packed_equal(old, object) ? &unchanged : (void *)packed_copy(object)));
+    free(key);
 }
 
 static void on_listed(void *argument, const struct failure *failure, const char *resource_version)
@@ -295,7 +317,12 @@ static void connect_watch(void *argument)
                                              .target = {spec->api_version, spec->kind, spec->namespace, NULL, NULL},
                                              .label_selector = spec->label_selector,
                                              .field_selector = watch->field_selector,
-                                             .page = on_page,
+                                             .scope = spec->scope,
+                                             .keep = spec->keep,
+                                             /* Later, it could take the cache back in time. */
+                                             .may_lag = watch->state == WATCH_STARTING,
+                                             .item = on_item,
+                                             .discard = discard_listed,
                                              .done = on_listed,
                                              .argument = watch,
                                          });
@@ -311,6 +338,7 @@ static json_object *identify(const struct watch_spec *spec)
     json_set_string(identity, "name", spec->name);
     json_set_string(identity, "labels", spec->label_selector);
     json_set_string(identity, "fields", spec->field_selector);
+    json_set_string(identity, "scope", spec->namespace ? NULL : spec->scope);
     json_set(identity, "keep", json_object_get(spec->keep));
     json_set(identity, "renew", json_object_new_double(spec->renew));
     json_set(identity, "optional", json_object_new_boolean(spec->optional));
@@ -330,6 +358,7 @@ static struct watch *watch_new(struct kube *kube, json_object *identity)
                                       json_string_at(identity, "name"),
                                       json_string_at(identity, "labels"),
                                       json_string_at(identity, "fields"),
+                                      json_string_at(identity, "scope"),
                                       json_at(identity, "keep"),
                                       json_object_get_double(json_at(identity, "renew")),
                                       json_true_at(identity, "optional")};
@@ -370,30 +399,30 @@ void watch_unsubscribe(struct subscription *subscription)
     free(watch);
 }
 
-static void note_write(struct watch *watch, const char *key, json_object *object)
+static void note_write(struct watch *watch, const char *key, const struct packed *object)
 {
-    const struct cached *old = map_get(&watch->objects, key);
-    unsigned long long version = cache_version(json_string_at(object, "metadata.resourceVersion"));
+    const struct packed *old = map_get(&watch->objects, key);
+    struct buffer trimmed = {0};
 
     /* Only what is cached already: whether a new object matches the selectors is for the server to say. */
-    if (old && version > old->version && text_equal(old->uid, json_string_at(object, "metadata.uid"))) {
-        json_object *trimmed = cache_trim(object, watch->spec.keep);
-
-        free(map_put(&watch->objects, key, cache_entry_new(trimmed)));
-        json_object_put(trimmed);
+    if (old && cache_version(object) > cache_version(old) && cache_same_uid(old, object)) {
+        cache_trim(&trimmed, object, watch->spec.api_version, watch->spec.kind, watch->spec.keep);
+        free(map_put(&watch->objects, key, packed_copy(packed_in(&trimmed, 0))));
+        buffer_clear(&trimmed);
     }
 }
 
-void watches_note_write(struct kube *kube, json_object *object)
+void watches_note_write(struct kube *kube, const struct packed *object)
 {
-    if (!json_string_at(object, "metadata.name"))
+    const char *api_version = packed_string_at(object, "apiVersion"), *kind = packed_string_at(object, "kind");
+
+    if (!packed_string_at(object, "metadata.name"))
         return;
     char *key = cache_key_of(object);
     MAP_EACH (entry, &kube->watches) {
         struct watch *watch = entry->value;
 
-        if (text_equal(watch->spec.kind, json_string_at(object, "kind")) &&
-            text_equal(watch->spec.api_version, json_string_at(object, "apiVersion")))
+        if (text_equal(watch->spec.kind, kind) && text_equal(watch->spec.api_version, api_version))
             note_write(watch, key, object);
     }
     free(key);

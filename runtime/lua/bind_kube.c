@@ -45,13 +45,13 @@ static void hide_values(lua_State *L, int table)
     }
 }
 
-void push_object(lua_State *L, json_object *object)
+void push_object(lua_State *L, const struct packed *object)
 {
     static const char *const APPLIED = "kubectl.kubernetes.io/last-applied-configuration"; /* it repeats the data */
 
-    push_json(L, object);
-    if (!text_equal(json_string_at(object, "kind"), "Secret") ||
-        !text_equal(json_string_at(object, "apiVersion"), "v1"))
+    push_packed(L, object);
+    if (!text_equal(packed_string_at(object, "kind"), "Secret") ||
+        !text_equal(packed_string_at(object, "apiVersion"), "v1"))
         return;
     int secret = lua_gettop(L);
     if (push_field(L, secret, "data") == LUA_TTABLE)
@@ -72,9 +72,7 @@ static int object_replied(lua_State *L, int status, lua_KContext context)
     (void)status, (void)context;
     if (failed(&reply->failure))
         return task_let_go(push_failure(L, &reply->failure));
-    if (json_at(reply->object, "metadata.managedFields"))
-        json_object_object_del(json_at(reply->object, "metadata"), "managedFields");
-    push_object(L, reply->object);
+    push_object(L, packed_in(&reply->packed, 0));
     if (!reply->warnings)
         return task_let_go(1);
     lua_pushnil(L);
@@ -92,6 +90,7 @@ int kube_send(lua_State *L, struct kube_request *request, lua_KFunction resumed)
     struct task *task = task_that_can_wait(L);
 
     request->as_user = impersonated_user(L);
+    request->packed = true;
     request->done = task_wake;
     request->argument = task;
     task_hold(task, kube_start(check_cluster(L), request), drop_call);

@@ -1,6 +1,7 @@
 /* rt.kube's reads: live, and from the caches of the running controller's watches. */
 #include <string.h>
 
+#include "deployer/scope.h"
 #include "deployer/text.h"
 #include "kube_binding.h"
 
@@ -11,12 +12,10 @@ int kube_get(lua_State *L)
     return kube_send(L, &(struct kube_request){"GET", .target = check_target(L, 1, true)}, NULL);
 }
 
-/* Pages are kept as compact text, a line for each object, which is many times smaller than their trees. */
 struct listing {
     struct kube_list *list;
     struct task *task;
-    json_object *keep;
-    struct buffer lines;
+    struct buffer objects; /* packed, one after another */
     bool one_page;
     char *next_token;
     struct failure failure;
@@ -27,25 +26,19 @@ static void drop_listing(void *argument)
     struct listing *listing = argument;
 
     kube_list_free(listing->list);
-    json_object_put(listing->keep);
-    buffer_clear(&listing->lines);
+    buffer_clear(&listing->objects);
     free(listing->next_token);
     free(listing);
 }
 
-static void on_page(void *argument, json_object *items, bool first)
+static void on_item(void *listing, const struct packed *object)
 {
-    struct listing *listing = argument;
+    packed_add(&((struct listing *)listing)->objects, object);
+}
 
-    if (first)
-        buffer_clear(&listing->lines);
-    for (size_t i = 0; i < json_length(items); i++) {
-        json_object *trimmed = cache_trim(json_object_array_get_idx(items, i), listing->keep);
-
-        buffer_add_string(&listing->lines, json_text(trimmed));
-        buffer_add_string(&listing->lines, "\n");
-        json_object_put(trimmed);
-    }
+static void discard_items(void *listing)
+{
+    buffer_clear(&((struct listing *)listing)->objects);
 }
 
 static void on_listed(void *argument, const struct failure *failure, const char *mark)
@@ -56,34 +49,23 @@ static void on_listed(void *argument, const struct failure *failure, const char 
         listing->next_token = mem_string(mark);
     if (failure)
         listing->failure = *failure;
-    else if (listing->lines.overflowed)
+    else if (listing->objects.overflowed)
         fail(&listing->failure, "TooLarge", "the list is larger than %zu MiB; use a selector or `keep`",
              LARGEST_LIST / MIB);
     task_wake(listing->task);
 }
 
-/* `scratch` owns the tree while it is converted. */
-static void push_object_text(lua_State *L, struct scratch *scratch, const char *text, size_t size)
-{
-    struct failure ignored; /* the text is our own */
-
-    json_object_put(scratch->json);
-    json_parse(&scratch->json, text, size, &ignored);
-    push_object(L, scratch->json);
-}
-
 static int listed(lua_State *L, int status, lua_KContext context)
 {
     struct listing *listing = task_held();
-    struct scratch *scratch = push_scratch(L);
     lua_Integer count = 0;
 
     (void)status, (void)context;
     if (failed(&listing->failure))
         return task_let_go(push_failure(L, &listing->failure));
     push_array(L, 0);
-    for (const char *line = buffer_text(&listing->lines), *end; (end = strchr(line, '\n')); line = end + 1) {
-        push_object_text(L, scratch, line, (size_t)(end - line));
+    for (size_t at = 0; at < listing->objects.size; at += packed_size(packed_in(&listing->objects, at))) {
+        push_object(L, packed_in(&listing->objects, at));
         lua_rawseti(L, -2, ++count);
     }
     if (!listing->next_token)
@@ -101,24 +83,26 @@ static int start_listing(lua_State *L, bool one_page, const char *token)
                                         .as_user = impersonated_user(L),
                                         .one_page = one_page,
                                         .token = token,
-                                        .page = on_page,
+                                        .scope = task_scope()->namespaces,
+                                        .item = on_item,
+                                        .discard = discard_items,
                                         .done = on_listed};
-    json_object *keep = check_paths(L, 1, "keep");
+    request.keep = check_paths(L, 1, "keep");
     struct kube *kube = check_cluster(L);
     struct task *task = task_that_can_wait(L);
     struct listing *listing = task_hold(task, mem_zeroed(sizeof *listing), drop_listing);
 
-    *listing = (struct listing){.task = task, .keep = json_object_get(keep), .lines.limit = LARGEST_LIST};
+    *listing = (struct listing){.task = task, .objects.limit = LARGEST_LIST};
     listing->one_page = one_page;
     request.argument = listing;
     listing->list = kube_list_start(kube, &request);
     return task_wait(L, listed);
 }
 
-static const struct cached *entry_in(const struct watch *watch, const struct kube_target *target)
+static const struct packed *entry_in(const struct watch *watch, const struct kube_target *target)
 {
     char *key = cache_key(target->namespace, target->name);
-    const struct cached *entry = map_get(watch_objects(watch), key);
+    const struct packed *entry = map_get(watch_objects(watch), key);
 
     free(key);
     return entry;
@@ -147,6 +131,8 @@ static const struct watch *covering_watch(lua_State *L, const struct kube_target
         if ((watch_state(watch) == WATCH_SYNCED || watch_state(watch) == WATCH_ABSENT) &&
             text_equal(spec->kind, target->kind) && text_equal(spec->api_version, target->api_version) &&
             (!spec->namespace || text_equal(spec->namespace, target->namespace)) &&
+            (!(target->namespace || target->name) ||
+             scope_holds(spec->scope, target->kind, target->namespace, target->name)) &&
             (!spec->name || text_equal(spec->name, target->name)) &&
             (!found || (target->name && !entry_in(found, target))))
             found = watch;
@@ -172,12 +158,12 @@ int kube_cached(lua_State *L)
         return kube_get(L);
     if (watch_state(watch) == WATCH_ABSENT)
         return push_absent_kind(L, &target);
-    const struct cached *entry = entry_in(watch, &target);
+    const struct packed *entry = entry_in(watch, &target);
     if (!entry) {
         fail(&failure, "NotFound", "%s \"%s\" not found", target.kind, target.name);
         return push_failure(L, &failure);
     }
-    push_object_text(L, push_scratch(L), entry->text, strlen(entry->text));
+    push_object(L, entry);
     return 1;
 }
 
@@ -200,15 +186,10 @@ int kube_cached_list(lua_State *L)
 
     push_array(L, 0);
     for (size_t i = 0; i < objects->count; i++) {
-        const struct cached *entry = sorted[i]->value;
-
         if (text_starts_with(sorted[i]->key, prefix)) {
-            json_object *whole = cache_entry_parse(entry);
-
-            json_object_put(scratch->json);
-            scratch->json = cache_trim(whole, keep);
-            json_object_put(whole);
-            push_object(L, scratch->json);
+            scratch->buffer.size = 0;
+            cache_trim(&scratch->buffer, sorted[i]->value, target.api_version, target.kind, keep);
+            push_object(L, packed_in(&scratch->buffer, 0));
             lua_rawseti(L, -2, ++count);
         }
     }

@@ -57,6 +57,7 @@ void set_text(lua_State *L, const char *name, const char *text);
 /* Values as JSON. Lists are marked by a metatable, and null is cjson.null. */
 
 void push_json(lua_State *L, json_object *value);
+void push_packed(lua_State *L, const struct packed *value);
 void push_array(lua_State *L, size_t size);
 void mark_array(lua_State *L, int index);
 bool is_array(lua_State *L, int index);

@@ -125,34 +125,22 @@ static void push_reference(lua_State *L, const struct watch_spec *spec, const ch
     }
 }
 
-/* (entry): scratch space is closed only by a return, and should not last through the reconcile. */
-static int push_cached(lua_State *L)
-{
-    struct scratch *scratch = push_scratch(L);
-
-    push_object(L, scratch->json = cache_entry_parse(lua_touserdata(L, 1)));
-    return 1;
-}
-
 static int run_reconcile(lua_State *L)
 {
     struct reconcile *reconcile = lua_touserdata(L, 1);
     const struct declaration *declaration = reconcile->wiring->declaration;
     const struct watch *watch = reconcile->wiring->subscriptions[0].watch;
     const char *key = queue_item_key(reconcile->item);
-    struct cached *entry = map_get(watch_objects(watch), key);
+    const struct packed *entry = map_get(watch_objects(watch), key);
 
     if (!entry && (declaration->gone == LUA_REFNIL || watch_state(watch) != WATCH_SYNCED))
         return 0;
     lua_rawgeti(L, LUA_REGISTRYINDEX, entry ? declaration->reconcile : declaration->gone);
     vm_push_primitives(L);
-    if (entry) {
-        lua_pushcfunction(L, push_cached);
-        lua_pushlightuserdata(L, entry);
-        lua_call(L, 1, 1);
-    } else {
+    if (entry)
+        push_object(L, entry);
+    else
         push_reference(L, watch_spec(watch), key);
-    }
     lua_callk(L, 2, 2, 0, reconcile_returned);
     return reconcile_returned(L, LUA_OK, 0);
 }
@@ -209,8 +197,7 @@ static void dispatch(void *argument)
         return;
     while (controller->running < controller->all->most_at_once && (item = queue_take(controller->queue))) {
         struct reconcile *reconcile = mem_zeroed(sizeof *reconcile);
-        struct task_scope scope = {controller->name, queue_item_key(item), queue_item_asker(item),
-                                   wiring->subscriptions, wiring->declaration->watch_count};
+        struct task_scope scope = wiring_scope(wiring, queue_item_key(item), queue_item_asker(item));
 
         *reconcile = (struct reconcile){.controller = controller, wiring, item, clock_steady(), .after = INFINITY};
         list_append(&controller->reconciles, &reconcile->link, reconcile);
@@ -263,6 +250,7 @@ bool controllers_load(struct controllers *controllers, struct vm *vm, bool chang
 
     if (!declarations_read(&declarations, vm, failure))
         return false;
+    declarations_select(&declarations, vm_host(vm)->controllers);
     MAP_EACH (entry, &controllers->by_name) {
         struct controller *controller = entry->value;
 

@@ -1,6 +1,9 @@
 #include "declaration.h"
 
+#include <string.h>
+
 #include "binding.h"
+#include "deployer/log.h"
 #include "deployer/text.h"
 
 static int function_reference(lua_State *L, int table, const char *name, bool required)
@@ -15,6 +18,11 @@ static int function_reference(lua_State *L, int table, const char *name, bool re
 static void read_wake(lua_State *L, struct declared_watch *watch, int table)
 {
     if (push_field(L, table, "wake") == LUA_TFUNCTION) {
+        lua_Debug shape;
+
+        lua_pushvalue(L, -1);
+        lua_getinfo(L, ">u", &shape);
+        watch->arguments = shape.isvararg ? 2 : shape.nparams;
         watch->wake = WAKE_BY_FUNCTION;
         watch->function = luaL_ref(L, LUA_REGISTRYINDEX);
         return;
@@ -43,7 +51,7 @@ static void check_watch_keys(lua_State *L, int table)
 }
 
 /* Reads the table on top of the stack, and pops nothing: Lua 5.4.4 can corrupt its stack when a pop closes a value. */
-static void read_watch(lua_State *L, struct declared_watch *watch)
+static void read_watch(lua_State *L, struct declared_watch *watch, const char *scope)
 {
     struct watch_spec *spec = &watch->spec;
     int table = lua_gettop(L);
@@ -59,6 +67,7 @@ static void read_watch(lua_State *L, struct declared_watch *watch)
     spec->name = mem_string(optional_text(L, table, "name"));
     spec->label_selector = mem_string(optional_text(L, table, "labelSelector"));
     spec->field_selector = mem_string(optional_text(L, table, "fieldSelector"));
+    spec->scope = spec->namespace || (spec->name && text_equal(spec->kind, "Namespace")) ? NULL : scope;
     spec->keep = json_object_get(check_paths(L, table, "keep"));
     spec->renew = optional_number(L, table, "renew", 0);
     spec->optional = optional_flag(L, table, "optional");
@@ -72,6 +81,8 @@ static int read_controller(lua_State *L)
 
     declaration->reconcile = function_reference(L, 2, "reconcile", true);
     declaration->gone = function_reference(L, 2, "gone", false);
+    declaration->cluster_wide = optional_flag(L, 2, "cluster_wide");
+    declaration->scope = declaration->cluster_wide ? NULL : vm_host(declaration->vm)->namespaces;
     int type = push_field(L, 2, "watches");
     if (type != LUA_TNIL && (type != LUA_TTABLE || push_field(L, 3, "kind") != LUA_TNIL))
         return luaL_error(L, "watches must be a list of watches");
@@ -83,7 +94,7 @@ static int read_controller(lua_State *L)
             push_field(L, 2, "watch");
         else
             lua_rawgeti(L, 3, (lua_Integer)i);
-        read_watch(L, &declaration->watches[i]);
+        read_watch(L, &declaration->watches[i], declaration->scope);
     }
     declaration->watches[0].wake = WAKE_ITSELF;
     return 0;
@@ -142,6 +153,39 @@ bool declarations_read(struct list *declarations, struct vm *vm, struct failure 
     LIST_EACH (link, declarations)
         declaration_free(link->owner);
     return false;
+}
+
+static bool is_meant(const struct declaration *declaration, const char *word)
+{
+    return text_equal(word, "*") || text_equal(word, declaration->name) ||
+           (declaration->cluster_wide && text_equal(word, "cluster-wide"));
+}
+
+/* The last word that means a controller decides. A choice that starts by leaving some out starts from all. */
+void declarations_select(struct list *declarations, const char *choice)
+{
+    char *words = mem_string(choice), *rest = words;
+
+    LIST_EACH (link, declarations)
+        ((struct declaration *)link->owner)->chosen = !choice || *choice == '-';
+    for (const char *word; rest && (word = strtok_r(rest, ", ", &rest));) {
+        bool is_known = false;
+
+        LIST_EACH (link, declarations) {
+            struct declaration *declaration = link->owner;
+
+            if (is_meant(declaration, word + (*word == '-'))) {
+                declaration->chosen = *word != '-';
+                is_known = true;
+            }
+        }
+        if (!is_known) /* not fatal, since a site's policy may yet bring it */
+            LOG(LOG_ERROR, "--controllers names a controller that the policy does not have", "name", word);
+    }
+    free(words);
+    LIST_EACH (link, declarations)
+        if (!((struct declaration *)link->owner)->chosen)
+            declaration_free(link->owner);
 }
 
 /* A VM may outlive its declarations, as the mock kit's does. */

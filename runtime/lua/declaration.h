@@ -9,13 +9,16 @@ enum wake { WAKE_NONE, WAKE_ITSELF, WAKE_OWNER, WAKE_ALL, WAKE_BY_FUNCTION };
 struct declared_watch {
     struct watch_spec spec; /* it owns its fields */
     enum wake wake;
-    int function; /* a registry reference */
+    int function;  /* a registry reference */
+    int arguments; /* how many of its two it takes */
 };
 
 struct declaration {
     struct link link;
     struct vm *vm;
     char *name;
+    bool cluster_wide, chosen;
+    const char *scope;              /* the host's namespaces, unless it is cluster-wide */
     int reconcile, gone;            /* registry references; gone may be LUA_REFNIL */
     struct declared_watch *watches; /* the controller's own kind is first */
     size_t watch_count;
@@ -23,4 +26,6 @@ struct declaration {
 
 /* Appends what the module `main` declares. On failure the list is left empty. */
 bool declarations_read(struct list *declarations, struct vm *vm, struct failure *failure);
+/* Frees those that a choice such as "*,-capacity" leaves out. NULL keeps all. */
+void declarations_select(struct list *declarations, const char *choice);
 void declaration_free(struct declaration *declaration);

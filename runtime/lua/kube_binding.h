@@ -8,7 +8,7 @@ struct kube_target check_target(lua_State *L, int index, bool named);
 const char *impersonated_user(lua_State *L);
 struct kube *check_cluster(lua_State *L);
 /* The values of a Secret become secrets, still in base64. */
-void push_object(lua_State *L, json_object *object);
+void push_object(lua_State *L, const struct packed *object);
 /* Sends the request, and returns what `resumed` makes of task_held(). NULL gives the object and any warnings. */
 int kube_send(lua_State *L, struct kube_request *request, lua_KFunction resumed);
 

@@ -81,6 +81,44 @@ void push_json(lua_State *L, json_object *value)
     }
 }
 
+static void push_members(lua_State *L, const struct packed *container)
+{
+    lua_Integer count = 0;
+
+    luaL_checkstack(L, 6, NULL);
+    if (packed_type(container) == PACKED_ARRAY)
+        push_array(L, packed_count(container));
+    else
+        lua_createtable(L, 0, (int)packed_count(container));
+    PACKED_EACH (member, container) {
+        push_packed(L, member.value);
+        if (member.key)
+            lua_setfield(L, -2, member.key);
+        else
+            lua_rawseti(L, -2, ++count);
+    }
+}
+
+void push_packed(lua_State *L, const struct packed *value)
+{
+    size_t size = 0;
+    const char *text = packed_string(value, &size);
+    enum packed_type type = packed_type(value);
+
+    if (text)
+        lua_pushlstring(L, text, size);
+    else if (type == PACKED_ARRAY || type == PACKED_OBJECT)
+        push_members(L, value);
+    else if (type == PACKED_INTEGER)
+        lua_pushinteger(L, packed_integer(value));
+    else if (type == PACKED_DOUBLE)
+        lua_pushnumber(L, packed_double(value));
+    else if (type == PACKED_NULL)
+        lua_pushlightuserdata(L, NULL);
+    else
+        lua_pushboolean(L, type == PACKED_TRUE);
+}
+
 static void encode_value(struct encoder *encoder, lua_State *L, int depth);
 
 static size_t count_keys(lua_State *L)

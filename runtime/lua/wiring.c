@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "deployer/log.h"
+#include "deployer/scope.h"
 #include "deployer/text.h"
 #include "kube_binding.h"
 
@@ -14,8 +15,17 @@ struct wire {
 
 struct change {
     const struct wire *wire;
-    json_object *object;
+    const struct packed *object;
+    enum lane lane;
 };
+
+struct task_scope wiring_scope(const struct wiring *wiring, const char *key, const struct asker *asker)
+{
+    const struct declaration *declaration = wiring->declaration;
+
+    return (struct task_scope){declaration->name, key, asker, wiring->subscriptions, declaration->watch_count,
+                               declaration->scope};
+}
 
 void wiring_wake_all(const struct wiring *wiring)
 {
@@ -23,58 +33,64 @@ void wiring_wake_all(const struct wiring *wiring)
     struct map_entry **sorted = map_sorted(objects);
 
     for (size_t i = 0; i < objects->count; i++)
-        queue_add(wiring->queue, sorted[i]->key);
+        queue_add(wiring->queue, sorted[i]->key, LANE_BACKLOG);
     free(sorted);
 }
 
-static void wake(const struct wiring *wiring, const char *namespace, const char *name)
+/* To `gone`, an object that another installation looks after would seem to be deleted. */
+static void wake(const struct change *change, const char *namespace, const char *name)
 {
-    char *key = cache_key(namespace, name);
+    const struct wiring *wiring = change->wire->wiring;
+    const struct watch_spec *own = &wiring->declaration->watches[0].spec;
 
-    queue_add(wiring->queue, key);
+    if (!scope_holds(own->scope, own->kind, namespace, name))
+        return;
+    char *key = cache_key(namespace, name);
+    queue_add(wiring->queue, key, change->lane);
     free(key);
 }
 
-static void wake_owners(const struct wiring *wiring, json_object *object)
+static void wake_owners(const struct change *change)
 {
+    const struct wiring *wiring = change->wire->wiring;
     const struct watch_spec *own = &wiring->declaration->watches[0].spec;
-    json_object *owners = json_at(object, "metadata.ownerReferences");
 
-    for (size_t i = 0; i < json_length(owners); i++) {
-        json_object *owner = json_object_array_get_idx(owners, i);
-        const char *name = json_string_at(owner, "name");
+    PACKED_EACH (owner, packed_at(change->object, "metadata.ownerReferences")) {
+        const char *name = packed_string_at(owner.value, "name");
 
-        if (!name || !text_equal(json_string_at(owner, "kind"), own->kind) ||
-            !text_equal(json_string_at(owner, "apiVersion"), own->api_version))
+        if (!name || !text_equal(packed_string_at(owner.value, "kind"), own->kind) ||
+            !text_equal(packed_string_at(owner.value, "apiVersion"), own->api_version))
             continue;
         bool cluster_scoped = map_get(watch_objects(wiring->subscriptions[0].watch), name) != NULL;
-        wake(wiring, cluster_scoped ? NULL : json_string_at(object, "metadata.namespace"), name);
+        wake(change, cluster_scoped ? NULL : packed_string_at(change->object, "metadata.namespace"), name);
     }
 }
 
 static int wake_by_function(lua_State *L)
 {
     const struct change *change = lua_touserdata(L, 1);
+    const struct declared_watch *watch = change->wire->watch;
 
-    lua_rawgeti(L, LUA_REGISTRYINDEX, change->wire->watch->function);
-    vm_push_primitives(L);
-    push_object(L, change->object);
-    lua_call(L, 2, 1);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, watch->function);
+    if (watch->arguments > 0) /* making them is most of the cost */
+        vm_push_primitives(L);
+    if (watch->arguments > 1)
+        push_object(L, change->object);
+    lua_call(L, lua_gettop(L) - 2, 1);
     if (!lua_isnil(L, 2) && (!lua_istable(L, 2) || push_field(L, 2, "name") != LUA_TNIL))
         return luaL_error(L, "wake must return a list of { namespace, name }, or nothing");
     for (lua_Integer i = 1; lua_settop(L, 2), lua_istable(L, 2) && lua_rawgeti(L, 2, i) != LUA_TNIL; i++)
-        wake(change->wire->wiring, optional_text(L, 3, "namespace"), required_text(L, 3, "name"));
+        wake(change, optional_text(L, 3, "namespace"), required_text(L, 3, "name"));
     return 0;
 }
 
-static void ask_policy(struct wire *wire, const char *key, json_object *object)
+static void ask_policy(struct wire *wire, const char *key, struct change *change)
 {
     const struct declaration *declaration = wire->wiring->declaration;
-    struct task_scope scope = {declaration->name, key, NULL, wire->wiring->subscriptions, declaration->watch_count};
+    struct task_scope scope = wiring_scope(wire->wiring, key, NULL);
     struct failure failure;
 
-    if (!wire->overran &&
-        !task_run(declaration->vm, &scope, wake_by_function, &(struct change){wire, object}, &failure)) {
+    if (!wire->overran && !task_run(declaration->vm, &scope, wake_by_function, change, &failure)) {
         LOG(LOG_ERROR, "a wake function failed", "controller", declaration->name, "object", key, "error",
             failure.message);
         wire->overran = task_overran(failure.message);
@@ -83,19 +99,22 @@ static void ask_policy(struct wire *wire, const char *key, json_object *object)
         wiring_wake_all(wire->wiring);
 }
 
-static void on_change(void *argument, const char *key, json_object *object)
+static void on_change(void *argument, const char *key, const struct packed *object, bool is_new)
 {
     struct wire *wire = argument;
-    enum wake rule = wire->wiring->queue ? wire->watch->wake : WAKE_NONE;
+    const struct wiring *wiring = wire->wiring;
+    enum wake rule = wiring->queue ? wire->watch->wake : WAKE_NONE;
+    bool is_first_list = watch_state(wiring->subscriptions[wire - wiring->wires].watch) != WATCH_SYNCED;
+    struct change change = {wire, object, is_new && (rule == WAKE_ITSELF || is_first_list) ? LANE_BACKLOG : LANE_NEWS};
 
     if (rule == WAKE_ITSELF)
-        queue_add(wire->wiring->queue, key);
+        queue_add(wiring->queue, key, change.lane);
     else if (rule == WAKE_OWNER)
-        wake_owners(wire->wiring, object);
+        wake_owners(&change);
     else if (rule == WAKE_ALL)
-        wiring_wake_all(wire->wiring);
+        wiring_wake_all(wiring);
     else if (rule == WAKE_BY_FUNCTION)
-        ask_policy(wire, key, object);
+        ask_policy(wire, key, &change);
 }
 
 static void on_state_change(void *argument)

@@ -3,6 +3,7 @@
 
 #include "declaration.h"
 #include "deployer/queue.h"
+#include "deployer/task.h"
 
 struct wiring {
     struct declaration *declaration;
@@ -17,6 +18,7 @@ struct wiring {
 /* Takes over the declaration. */
 struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, void (*state_changed)(void *),
                           void *argument);
+struct task_scope wiring_scope(const struct wiring *wiring, const char *key, const struct asker *asker);
 void wiring_wake_all(const struct wiring *wiring);
 void wiring_release(struct wiring *wiring);
 /* Whether any of its watches is in that state. */

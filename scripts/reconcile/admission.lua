@@ -2,6 +2,7 @@
 -- a field in status, so the limits hold in a burst, over a reload and across a restart.
 local KIND = require("reconcile.deployment.kind")
 local settings = require("services.settings")
+local singleton = require("lib.singleton")
 local status = require("reconcile.deployment.status")
 local tables = require("lib.tables")
 
@@ -100,12 +101,20 @@ local function admit(rt, queued)
   return failure
 end
 
+local is_limited = false -- without a limit, no Deployment's change is worth a reconcile
+
+---@return ObjectKey[]?
+local function wake_if_limited()
+  return is_limited and { singleton } or nil
+end
+
 ---@param rt Runtime
 ---@return Requeue? requeue
 ---@return Failure? failure
 local function reconcile(rt)
   local current, failure = settings.read(rt)
-  if not current or not (current.maxRunning or current.maxRunningPerNamespace) then
+  is_limited = current ~= nil and (current.maxRunning or current.maxRunningPerNamespace) ~= nil
+  if not (current and is_limited) then
     return nil, failure
   end
   local deployments
@@ -129,7 +138,7 @@ end
 ---@type Controller
 return {
   name = "admission",
-  watch = require("lib.singleton"),
-  watches = { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "all" }) },
+  watch = singleton,
+  watches = { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = wake_if_limited }) },
   reconcile = reconcile,
 }

@@ -4,6 +4,7 @@ local banner = require("reconcile.deployment.banner")
 local failures = require("lib.failures")
 local phases = require("reconcile.deployment.phases")
 local settings = require("services.settings")
+local singleton = require("lib.singleton")
 local tables = require("lib.tables")
 
 local NAME = "itz-deployer-summary"
@@ -12,6 +13,19 @@ local MOST_TELLING_FIRST = { "Failed", "Running", "Pending", "Succeeded" }
 local PAUSE = 1 -- between two counts, however many Deployments change
 
 local counted_at = -math.huge
+local is_wanted = false -- without a summary, no Deployment's change is worth a reconcile
+
+---@return ObjectKey[]?
+local function wake_if_wanted()
+  return is_wanted and { singleton } or nil
+end
+
+---@param _ Runtime
+---@param object Object
+---@return ObjectKey[]?
+local function wake_if_ours(_, object)
+  return object.metadata.name == NAME and { singleton } or nil
+end
 
 ---@param rt Runtime
 ---@param current Settings
@@ -40,11 +54,12 @@ end
 local function reconcile(rt)
   local current, failure = settings.read(rt)
   local existing, absence = rt.kube.cached(REF)
+  is_wanted = current ~= nil and current.banners == "summary"
   if not current or (absence and absence.kind ~= "NotFound") then
     return nil, failure or (not failures.is_absence(absence) and absence or nil)
   end
   local spec, after
-  if current.banners == "summary" then
+  if is_wanted then
     local early_by = counted_at + PAUSE - rt.time.now()
     if early_by > 0 and early_by <= PAUSE then
       return { after = early_by }
@@ -68,12 +83,13 @@ end
 ---@type Controller
 return {
   name = "summary-banner",
-  watch = require("lib.singleton"),
+  cluster_wide = true,
+  watch = singleton,
   watches = {
     settings.watch,
     settings.defaults_watch,
-    tables.merge(KIND, { wake = "all" }),
-    tables.merge(banner.KIND, { wake = "all" }),
+    tables.merge(KIND, { wake = wake_if_wanted }),
+    tables.merge(banner.KIND, { wake = wake_if_ours }),
   },
   reconcile = reconcile,
 }

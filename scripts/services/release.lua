@@ -128,12 +128,28 @@ function Release:ask(verb, path, field)
   return answer, failure and explain(failure, self.title)
 end
 
+-- A burst reads the same few files again and again, and a file at a commit never changes.
+local remembered, remembered_size = {}, 0
+local MOST_REMEMBERED = 512 * 1024
+
 ---@param path string
 ---@param field string the field of the Deployment that the path is from
 ---@return string? content
 ---@return Failure? failure
 function Release:read(path, field)
-  return self:ask("read", path, field)
+  local key = ("%s %s %s"):format(self.remote.url, self.commit, path)
+  if remembered[key] then
+    return remembered[key]
+  end
+  local content, failure = self:ask("read", path, field)
+  local size = content and #key + #content
+  if size and size <= MOST_REMEMBERED then
+    if remembered_size + size > MOST_REMEMBERED then
+      remembered, remembered_size = {}, 0
+    end
+    remembered[key], remembered_size = content, remembered_size + size
+  end
+  return content, failure
 end
 
 ---@param path string

@@ -203,6 +203,7 @@ end
 
 return parts.controller({
   name = "argocd",
+  cluster_wide = true,
   watch = settings.watch,
   watches = { INSTANCE, SECRET, task_sync.APPLICATION },
   keep = keep,

@@ -88,4 +88,4 @@ local function watches()
   return list
 end
 
-return parts.controller({ name = PART, watch = parts.NAMESPACES, watches = watches(), keep = keep })
+return parts.controller({ name = PART, cluster_wide = true, watch = parts.NAMESPACES, watches = watches(), keep = keep })

@@ -121,6 +121,7 @@ end
 
 ---@class BootstrapPart
 ---@field name string
+---@field cluster_wide? boolean
 ---@field watch Watch the settings for a part that exists once, or the Namespaces
 ---@field watches Watch[]
 ---@field keep fun(rt: Runtime, current: Settings, tally: Tally, name: string) `name` is the watched object's
@@ -130,6 +131,7 @@ end
 function parts.controller(part)
   return {
     name = part.name,
+    cluster_wide = part.cluster_wide,
     watch = part.watch,
     watches = tables.concat(part.watches, { settings.defaults_watch }),
     reconcile = function(rt, subject)

@@ -67,4 +67,10 @@ local function keep(rt, current, tally)
   objects.keep(rt, tally, wanted)
 end
 
-return parts.controller({ name = "role-binding", watch = settings.watch, watches = { BINDING }, keep = keep })
+return parts.controller({
+  name = "role-binding",
+  cluster_wide = true,
+  watch = settings.watch,
+  watches = { BINDING },
+  keep = keep,
+})

@@ -103,6 +103,7 @@ end
 ---@type Controller
 return {
   name = "capacity",
+  cluster_wide = true,
   watch = require("lib.singleton"),
   reconcile = reconcile,
 }
