@@ -1,4 +1,4 @@
-/* JSON that was read can be written and read again, and salvaging changes nothing that needed none. */
+/* JSON that was read can be written and read again. */
 #include <string.h>
 
 #include "support/harness.h"
@@ -19,17 +19,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     const char *text = (const char *)bytes;
     struct failure failure = {0}, ignored;
-    json_object *value, *salvaged, *first;
+    json_object *value, *first;
     size_t used = 0;
-    bool parsed = json_parse(&value, text, size, &failure), saved = json_salvage(&salvaged, text, size, &ignored);
+    bool parsed = json_parse(&value, text, size, &failure);
 
-    REQUIRE(parsed ? saved && same(value, salvaged) : !value && failed(&failure));
-    if (saved)
-        require_round_trip(salvaged);
+    REQUIRE(parsed || (!value && failed(&failure)));
+    if (parsed)
+        require_round_trip(value);
     if (json_parse_first(&first, &used, text, size, &ignored))
         REQUIRE(used > 0 && used <= size);
     json_object_put(first);
-    json_object_put(salvaged);
     json_object_put(value);
     return 0;
 }

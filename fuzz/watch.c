@@ -55,10 +55,13 @@ void http_free(struct http_call *call)
     free(call);
 }
 
-static void on_change(void *story, const char *key, json_object *object)
+static void on_change(void *story, const char *key, const struct packed *object, bool is_new)
 {
-    REQUIRE(json_string_at(object, "metadata.name"));
-    buffer_add_format(story, "%s %s\n", key, json_text(object));
+    json_object *tree = packed_to_json(object);
+
+    REQUIRE(packed_string_at(object, "metadata.name"));
+    buffer_add_format(story, "%s %d %s\n", key, is_new, json_text(tree));
+    json_object_put(tree);
 }
 
 static void on_state(void *story)
@@ -82,12 +85,8 @@ static void tell_cache(struct buffer *story, const struct map *objects)
 {
     struct map_entry **sorted = map_sorted(objects);
 
-    for (size_t i = 0; i < objects->count; i++) {
-        json_object *object = cache_entry_parse(sorted[i]->value);
-
-        on_change(story, sorted[i]->key, object);
-        json_object_put(object);
-    }
+    for (size_t i = 0; i < objects->count; i++)
+        on_change(story, sorted[i]->key, sorted[i]->value, false);
     free(sorted);
 }
 

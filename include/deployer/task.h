@@ -15,6 +15,8 @@ struct task_scope {
     const struct subscription *subscriptions;
     size_t subscription_count;
     const char *namespaces; /* to which its lists are narrowed: see scope.h */
+    void (*step_aside)(void *argument); /* the task is in a long wait, and need not keep others waiting */
+    void *argument;
 };
 
 struct task;

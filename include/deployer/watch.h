@@ -4,6 +4,7 @@
 #include "deployer/cache.h"
 #include "deployer/kube.h"
 #include "deployer/list.h"
+#include "deployer/map.h"
 
 /* Everything is copied. All but the kind may be NULL or 0. */
 struct watch_spec {

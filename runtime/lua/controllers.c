@@ -11,6 +11,7 @@
 #include "wiring.h"
 
 #define SHORTEST_REPEAT 0.01
+#define MOST_ASIDE 100
 #define REST_AFTER_OVERRUN 30 /* each try holds up every other controller */
 
 static const struct metric RECONCILES = {.name = "controller_runtime_reconcile_total",
@@ -46,6 +47,8 @@ struct controller {
     struct wiring *wiring;  /* NULL once the policy no longer declares it */
     struct list reconciles; /* under way */
     unsigned running;
+    unsigned aside;        /* those of them that have given up their place */
+    struct timer *regroup; /* of a group */
 };
 
 struct reconcile {
@@ -56,6 +59,7 @@ struct reconcile {
     double started_at, after;
     struct failure failure;
     bool lasting; /* the failure says that it is not retryable */
+    bool aside;
 };
 
 static void measure_work(const struct controller *controller)
@@ -77,6 +81,7 @@ static void free_controller(void *argument)
     struct controller *controller = argument;
 
     wiring_release(controller->wiring);
+    timer_free(controller->regroup);
     queue_free(controller->queue);
     free(controller->name);
     free(controller);
@@ -181,10 +186,45 @@ static void finish_reconcile(void *argument, const char *error, const char *trac
     METRIC(&RECONCILES, 1, "controller", controller->name, "result", give_back(reconcile, error, traceback));
     METRIC(&DURATION, clock_steady() - reconcile->started_at, "controller", controller->name);
     METRIC(&WORKERS, --controller->running, "controller", controller->name);
+    controller->aside -= reconcile->aside;
     list_remove(&reconcile->link);
     wiring_release(reconcile->wiring);
     free(reconcile);
     free_if_unused(controller);
+}
+
+static void dispatch(void *argument);
+
+static void step_aside(void *argument)
+{
+    struct reconcile *reconcile = argument;
+
+    if (reconcile->aside || reconcile->controller->aside == MOST_ASIDE)
+        return;
+    reconcile->aside = true;
+    reconcile->controller->aside++;
+    dispatch(reconcile->controller);
+}
+
+static bool is_open_group(const struct wiring *wiring)
+{
+    return wiring && wiring->declaration->is_group && watch_objects(wiring->subscriptions[0].watch)->count > 0;
+}
+
+/* Members come and go as a new policy's controllers do. */
+static void regroup(void *argument)
+{
+    struct controller *group = argument;
+    struct queue_item *item;
+    struct failure failure;
+
+    if (!group->wiring || !group->wiring->declaration->is_group)
+        return;
+    while ((item = queue_take(group->queue)))
+        queue_finish(item);
+    if (group->wiring->declaration->has_members != is_open_group(group->wiring) &&
+        !controllers_load(group->all, group->wiring->declaration->vm, false, &failure))
+        LOG(LOG_ERROR, "a group's members cannot be loaded", "controller", group->name, "error", failure.message);
 }
 
 static void dispatch(void *argument)
@@ -193,12 +233,19 @@ static void dispatch(void *argument)
     struct wiring *wiring = controller->wiring;
     struct queue_item *item;
 
+    if (wiring && wiring->declaration->is_group) {
+        timer_start(controller->regroup, 0);
+        return;
+    }
     if (!controller->all->active || !wiring || wiring_has(wiring, WATCH_STARTING))
         return;
-    while (controller->running < controller->all->most_at_once && (item = queue_take(controller->queue))) {
+    while (controller->running - controller->aside < controller->all->most_at_once &&
+           (item = queue_take(controller->queue))) {
         struct reconcile *reconcile = mem_zeroed(sizeof *reconcile);
         struct task_scope scope = wiring_scope(wiring, queue_item_key(item), queue_item_asker(item));
 
+        scope.step_aside = step_aside;
+        scope.argument = reconcile;
         *reconcile = (struct reconcile){.controller = controller, wiring, item, clock_steady(), .after = INFINITY};
         list_append(&controller->reconciles, &reconcile->link, reconcile);
         wiring->references++;
@@ -228,6 +275,7 @@ static struct controller *controller_named(struct controllers *controllers, cons
         map_put(&controllers->by_name, name, controller = mem_zeroed(sizeof *controller));
         *controller =
             (struct controller){controllers, mem_string(name), .queue = queue_new(name, dispatch, controller)};
+        controller->regroup = timer_new(regroup, controller);
         open_series(controller);
     }
     return controller;
@@ -236,7 +284,7 @@ static struct controller *controller_named(struct controllers *controllers, cons
 bool controllers_check(struct vm *vm, struct failure *failure)
 {
     struct list declarations = {0};
-    bool sound = declarations_read(&declarations, vm, failure);
+    bool sound = declarations_read(&declarations, vm, NULL, failure);
 
     LIST_EACH (link, &declarations)
         declaration_free(link->owner);
@@ -246,9 +294,14 @@ bool controllers_check(struct vm *vm, struct failure *failure)
 bool controllers_load(struct controllers *controllers, struct vm *vm, bool changed, struct failure *failure)
 {
     struct list declarations = {0};
-    struct map retired = {0};
+    struct map open = {0}, retired = {0};
 
-    if (!declarations_read(&declarations, vm, failure))
+    MAP_EACH (entry, &controllers->by_name)
+        if (is_open_group(((struct controller *)entry->value)->wiring))
+            map_put(&open, entry->key, entry->value);
+    bool sound = declarations_read(&declarations, vm, &open, failure);
+    map_clear(&open, NULL);
+    if (!sound)
         return false;
     declarations_select(&declarations, vm_host(vm)->controllers);
     MAP_EACH (entry, &controllers->by_name) {
@@ -264,7 +317,7 @@ bool controllers_load(struct controllers *controllers, struct vm *vm, bool chang
         struct controller *controller = controller_named(controllers, ((struct declaration *)link->owner)->name);
 
         controller->wiring = wiring_new(link->owner, controller->queue, dispatch, controller);
-        if (changed)
+        if (changed || !map_get(&retired, controller->name))
             wiring_wake_all(controller->wiring);
     }
     /* Last, so that a watch that both policies want stays open. */

@@ -79,7 +79,9 @@ static int read_controller(lua_State *L)
 {
     struct declaration *declaration = lua_touserdata(L, 1);
 
-    declaration->reconcile = function_reference(L, 2, "reconcile", true);
+    declaration->is_group = push_field(L, 2, "members") == LUA_TFUNCTION;
+    lua_pop(L, 1);
+    declaration->reconcile = function_reference(L, 2, "reconcile", !declaration->is_group);
     declaration->gone = function_reference(L, 2, "gone", false);
     declaration->cluster_wide = optional_flag(L, 2, "cluster_wide");
     declaration->scope = declaration->cluster_wide ? NULL : vm_host(declaration->vm)->namespaces;
@@ -118,14 +120,18 @@ static void check_unique(lua_State *L, const struct list *declarations, const ch
             luaL_error(L, "%sthere are two controllers named %s", place, name);
 }
 
-static int read_main(lua_State *L)
-{
-    struct list *declarations = lua_touserdata(L, 1);
+struct reading {
+    struct list *declarations;
+    const struct map *open;
+    const struct declaration *group; /* whose members are being read */
+};
 
-    vm_push_module(L, "main");
-    vm_load_site_modules(L);
-    if (!is_array(L, 2))
-        return luaL_error(L, "main.lua:1: it must return a list of controllers");
+/* (reading, a list of controllers) */
+static int read_list(lua_State *L)
+{
+    struct reading *reading = lua_touserdata(L, 1);
+    struct list *declarations = reading->declarations;
+
     for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_settop(L, 2)) {
         push_place(L, 3);
         const char *place = lua_tostring(L, -1),
@@ -135,20 +141,40 @@ static int read_main(lua_State *L)
         check_unique(L, declarations, name, place);
 
         struct declaration *declaration = mem_zeroed(sizeof *declaration);
-        *declaration = (struct declaration){.vm = vm_retain(task_vm()), .name = mem_string(name)};
+        *declaration =
+            (struct declaration){.vm = vm_retain(task_vm()), .name = mem_string(name), .group = reading->group};
         list_append(declarations, &declaration->link, declaration);
         lua_pushcfunction(L, read_controller);
         lua_pushlightuserdata(L, declaration);
         lua_pushvalue(L, 3);
         if (lua_pcall(L, 2, 0, 0) != LUA_OK)
             return luaL_error(L, "%scontroller %s: %s", place, name, lua_tostring(L, -1));
+        if (!(declaration->has_members = declaration->is_group && (!reading->open || map_get(reading->open, name))))
+            continue;
+        struct reading members = {declarations, reading->open, declaration};
+        lua_pushcfunction(L, read_list);
+        lua_pushlightuserdata(L, &members);
+        push_field(L, 3, "members");
+        lua_call(L, 0, 1);
+        if (!is_array(L, -1))
+            return luaL_error(L, "%scontroller %s: members must return a list of controllers", place, name);
+        lua_call(L, 2, 0);
     }
     return 0;
 }
 
-bool declarations_read(struct list *declarations, struct vm *vm, struct failure *failure)
+static int read_main(lua_State *L)
 {
-    if (task_run(vm, &(struct task_scope){0}, read_main, declarations, failure))
+    vm_push_module(L, "main");
+    vm_load_site_modules(L);
+    if (!is_array(L, 2))
+        return luaL_error(L, "main.lua:1: it must return a list of controllers");
+    return read_list(L);
+}
+
+bool declarations_read(struct list *declarations, struct vm *vm, const struct map *open, struct failure *failure)
+{
+    if (task_run(vm, &(struct task_scope){0}, read_main, &(struct reading){declarations, open, NULL}, failure))
         return true;
     LIST_EACH (link, declarations)
         declaration_free(link->owner);
@@ -158,7 +184,8 @@ bool declarations_read(struct list *declarations, struct vm *vm, struct failure 
 static bool is_meant(const struct declaration *declaration, const char *word)
 {
     return text_equal(word, "*") || text_equal(word, declaration->name) ||
-           (declaration->cluster_wide && text_equal(word, "cluster-wide"));
+           (declaration->cluster_wide && text_equal(word, "cluster-wide")) ||
+           (declaration->group && is_meant(declaration->group, word));
 }
 
 /* The last word that means a controller decides. A choice that starts by leaving some out starts from all. */

@@ -22,10 +22,13 @@ struct declaration {
     int reconcile, gone;            /* registry references; gone may be LUA_REFNIL */
     struct declared_watch *watches; /* the controller's own kind is first */
     size_t watch_count;
+    const struct declaration *group; /* of a member, until declarations_select */
+    bool is_group, has_members;      /* a group reconciles nothing; its members are declared only while it is open */
 };
 
-/* Appends what the module `main` declares. On failure the list is left empty. */
-bool declarations_read(struct list *declarations, struct vm *vm, struct failure *failure);
+/* Appends what the module `main` declares, with the members of the groups that `open` names, or of all if that is NULL.
+ * On failure the list is left empty. */
+bool declarations_read(struct list *declarations, struct vm *vm, const struct map *open, struct failure *failure);
 /* Frees those that a choice such as "*,-capacity" leaves out. NULL keeps all. */
 void declarations_select(struct list *declarations, const char *choice);
 void declaration_free(struct declaration *declaration);

@@ -23,8 +23,12 @@ struct task_scope wiring_scope(const struct wiring *wiring, const char *key, con
 {
     const struct declaration *declaration = wiring->declaration;
 
-    return (struct task_scope){declaration->name, key, asker, wiring->subscriptions, declaration->watch_count,
-                               declaration->scope};
+    return (struct task_scope){declaration->name,
+                               key,
+                               asker,
+                               wiring->subscriptions,
+                               declaration->watch_count,
+                               .namespaces = declaration->scope};
 }
 
 void wiring_wake_all(const struct wiring *wiring)

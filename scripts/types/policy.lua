@@ -8,7 +8,7 @@
 ---@field mutate? fun(rt: Runtime, deployment: Deployment, object: Object) edits each object of a run before it is created
 ---@field chain? fun(rt: Runtime, deployment: Deployment): Child[]?, Failure? the children of a success, or nothing for the default
 ---@field notify? fun(rt: Runtime, deployment: Deployment, from: Phase, to: Phase): any, Failure? told at most once of each change of phase
----@field controllers? Controller[]
+---@field controllers? (Controller|ControllerGroup)[]
 
 ---What `admit` returns. Nothing means go on.
 ---@class Verdict
@@ -31,6 +31,12 @@
 ---@field watches? Watch[] other kinds, for `rt.kube.cached` and to wake it
 ---@field reconcile fun(rt: Runtime, object: any): Requeue?, Failure? never runs twice at once for one object
 ---@field gone? fun(rt: Runtime, ref: ObjectRef): Requeue?, Failure? runs in its place for an object that does not exist
+
+---Controllers that exist only while some object does, such as their CRD. Until then they cost that one watch.
+---@class ControllerGroup
+---@field name string
+---@field watch Watch the members run while it finds anything
+---@field members fun(): Controller[] it may `require` their code, and cannot wait
 
 ---A kind that is not installed yet is watched once it is.
 ---@class Watch: Query

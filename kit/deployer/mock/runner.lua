@@ -48,7 +48,14 @@ end
 ---@param declared Controller[]
 function Runner:adopt(declared)
   self.controllers, self.queue = {}, {}
-  for index, declaration in ipairs(declared) do
+  self:declare(declared)
+end
+
+---@private
+---@param declared (Controller|ControllerGroup)[]
+---@param group? table
+function Runner:declare(declared, group)
+  for _, declaration in ipairs(declared) do
     local watches = {}
     for position, watch in ipairs({ declaration.watch, table.unpack(declaration.watches or {}) }) do
       watches[position] = setmetatable(
@@ -56,10 +63,32 @@ function Runner:adopt(declared)
         { __index = watch }
       )
     end
-    self.controllers[index] =
+    local controller =
       { name = declaration.name, declaration = declaration, watches = watches, kube = kube.new(self.world, watches) }
+    controller.group = group
+    table.insert(self.controllers, controller)
+    self:wake_all(controller)
   end
-  self:wake_all()
+end
+
+---Declares a group's members, or ends them.
+---@private
+---@param group table
+function Runner:regroup(group)
+  local is_open = (self.world.cluster:list(group.watches[1]) or {})[1] ~= nil
+  if is_open and not group.is_open then
+    self:declare(self.world:call(group.declaration.members), group)
+  elseif not is_open then
+    for index = #self.controllers, 1, -1 do
+      if self.controllers[index].group == group then
+        table.remove(self.controllers, index)
+      end
+    end
+    for id, item in pairs(self.queue) do
+      self.queue[id] = item.controller.group ~= group and item or nil
+    end
+  end
+  group.is_open = is_open
 end
 
 ---@private
@@ -133,6 +162,9 @@ end
 ---@param item table
 function Runner:reconcile(item)
   local controller, world = item.controller, self.world
+  if controller.declaration.members then
+    return self:regroup(controller)
+  end
   local own = controller.watches[1]
   local ref = { apiVersion = own.apiVersion, kind = own.kind, namespace = item.namespace, name = item.name }
   local object = world.cluster:find(ref)

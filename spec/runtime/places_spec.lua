@@ -1,0 +1,94 @@
+local Http = require("spec.support.standins.http")
+local cluster = require("spec.support.cluster")
+local host = require("host")
+local kubernetes = require("spec.runtime.kubernetes")
+local needs = require("spec.support.needs")
+local support = require("spec.runtime.support")
+
+local rt, ok, await = support.rt, support.ok, support.await
+
+needs.describe("cluster", "controllers that stay out of the way", function()
+  local space
+
+  before_each(function()
+    space = kubernetes.space()
+    ok(host.connect(cluster.admin_kubeconfig()))
+  end)
+  after_each(function()
+    space:remove()
+  end)
+
+  it("gives away the place of a reconcile whose request outlasts its patience, and then lets it finish", function()
+    local gate, finished, active, most_active = Http.start({ tls = false }), {}, 0, 0
+    finally(function()
+      gate:stop()
+    end)
+    local function reconcile(_, object)
+      local name = object.metadata.name
+      active = active + 1
+      most_active = math.max(most_active, active)
+      ok(name:find("^slow") and rt.http.request({ url = gate.url, patience = 0.01 }) or rt.kube.get(object))
+      finished[name], active = true, active - 1
+    end
+    gate:fault({ stall = "reply" })
+    space:add("slow-1")
+    space:add("slow-2")
+    ok(host.control({ { name = space.name, watch = space:watch(), reconcile = reconcile } }, 1))
+    space:add("quick")
+    await("the reconcile behind the stalled ones", function()
+      return finished.quick and #gate:stalls() == 2
+    end)
+    assert.same({ quick = true }, finished)
+    gate:clear_faults()
+    await("the stalled ones", function()
+      return finished["slow-1"] and finished["slow-2"]
+    end)
+
+    finished, most_active = {}, 0
+    for _, name in ipairs({ "a", "b", "c" }) do
+      space:add(name)
+    end
+    await("the next ones", function()
+      return finished.a and finished.b and finished.c
+    end)
+    assert.equal(1, most_active)
+  end)
+
+  it("runs a group's members only while its watch finds something", function()
+    local seen, by_member, calls = {}, {}, 0
+    local function noting(name, names)
+      local function reconcile(_, object)
+        names[object.metadata.name] = true
+      end
+      return { name = space.name .. name, watch = space:watch(), reconcile = reconcile }
+    end
+    local group = { name = space.name .. "-group", watch = space:watch({ name = "switch" }) }
+
+    function group.members()
+      calls = calls + 1
+      return { noting("-member", by_member) }
+    end
+    local function add(name)
+      space:add(name)
+      await(name, function()
+        return seen[name]
+      end)
+    end
+    ok(host.control({ noting("", seen), group }))
+    add("before")
+    assert.equal(0, calls)
+
+    add("switch")
+    await("the member", function()
+      return by_member.before
+    end)
+    space:delete("switch")
+    local count = 0
+    await("the member to end", function()
+      count = count + 1
+      add("after-" .. count)
+      return not by_member["after-" .. count]
+    end)
+    assert.equal(1, calls)
+  end)
+end)
