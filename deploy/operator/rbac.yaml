@@ -44,7 +44,7 @@ rules:
   - apiGroups: [tekton.dev]
     resources: [taskruns]
     verbs: [get, list, watch]
-  # valuesFrom is read as the run's account.
+  # valuesFrom, manifests and prerequisite operators are handled as the Deployment's account.
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, impersonate]
@@ -102,9 +102,10 @@ rules:
     resources: [configmaps]
     resourceNames: [itz-cluster-capacity-peak]
     verbs: [patch]
+  # The Git token, and the revisions of the manifests engine.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get]
+    verbs: [get, list, create, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -191,6 +191,21 @@ static int read_asset(lua_State *L)
     return 1;
 }
 
+/* A plain chunk counts as loaded, so that it is not run along with the site's modules. */
+static int read_script(lua_State *L)
+{
+    const char *name = luaL_gsub(L, check_text(L, 1), "/", "."), *ending = strrchr(name, '.');
+
+    if (!text_equal(ending, ".lua") || !push_file(L, name, (const char *[]){"", NULL}))
+        return luaL_error(L, "there is no script %s", lua_tostring(L, 1));
+    lua_pushlstring(L, name, (size_t)(ending - name));
+    lua_pushboolean(L, true);
+    lua_rawset(L, lua_upvalueindex(LOADED));
+    lua_rawgeti(L, -1, 2);
+    lua_rawgeti(L, -2, 1);
+    return 2;
+}
+
 /* Every file's dotted name, and whose it is. */
 static int list_assets(lua_State *L)
 {
@@ -323,8 +338,9 @@ static void push_cjson(lua_State *L)
 
 void sandbox_push_require(lua_State *L, const struct scripts *bundled, const struct scripts *site)
 {
-    static const luaL_Reg loaders[] = {{"asset", read_asset},     {"assets", list_assets},     {"load", safe_load},
-                                       {"modules", list_modules}, {"require", require_module}, {NULL, NULL}};
+    static const luaL_Reg loaders[] = {
+        {"asset", read_asset},       {"assets", list_assets}, {"load", safe_load}, {"modules", list_modules},
+        {"require", require_module}, {"script", read_script}, {NULL, NULL}};
 
     push_globals(L);
     lua_pushvalue(L, -1);

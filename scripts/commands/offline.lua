@@ -5,6 +5,12 @@ local tables = require("lib.tables")
 local offline = {}
 
 local COMMIT = ("0"):rep(40)
+local CLUSTER_SCOPED = tables.set([[
+  APIService ClusterCatalog ClusterExtension ClusterIssuer ClusterRole ClusterRoleBinding ConsoleCLIDownload ConsoleLink
+  ConsoleNotification ConsolePlugin ConsoleQuickStart ConsoleYAMLSample CSIDriver CustomResourceDefinition IngressClass
+  MutatingWebhookConfiguration Namespace PersistentVolume PriorityClass RuntimeClass StorageClass
+  ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration
+]])
 
 ---@param what string
 ---@return fun(): nil, Failure
@@ -75,7 +81,7 @@ local function cluster(rt, objects, note)
     if kind.apiVersion:find("^security%.openshift%.io/") then
       return nil, { kind = "NoSuchKind", retryable = true, message = "render assumes plain Kubernetes" }
     end
-    return { plural = kind.kind:lower() .. "s", namespaced = true }
+    return { plural = kind.kind:lower() .. "s", namespaced = not CLUSTER_SCOPED[kind.kind] }
   end
   kube.cached, kube.cached_list, kube.page = kube.get, kube.list, kube.list
   kube.as = function()

@@ -55,6 +55,7 @@ end
 ---@param attempt Attempt
 ---@return Object[]? objects
 ---@return Failure? failure
+---@return table<Object, string>? headings
 local function objects_of(rt, attempt)
   local held = hooks.admit(rt, attempt)
   if held and held.kind ~= "Waiting" then
@@ -70,22 +71,23 @@ local function objects_of(rt, attempt)
     attempt:warn("NoObjects", ("The engine %s does not say what it would create."):format(name))
     return {}
   end
-  local objects, engine_failure = engine.objects(rt, attempt)
+  local objects, engine_failure, headings = engine.objects(rt, attempt)
   if not objects then
     return nil, engine_failure
   end
   local children, chain_failure = chain.planned(rt, attempt.deployment)
-  return children and tables.concat(objects, children), chain_failure
+  return children and tables.concat(objects, children), chain_failure, headings
 end
 
 ---@param rt Runtime
 ---@param console Console
 ---@param deployment Object
 ---@param current Settings
----@return boolean succeeded
+---@return (fun(): string)[]? documents each gives its text; nil asks for another call
+---@return boolean? succeeded
 local function render_one(rt, console, deployment, current)
   local title = ("%s: Deployment %s"):format(console.argument, deployment.metadata.name or "with no name")
-  local objects, failure = nil, validate(rt, deployment)
+  local objects, headings, failure = nil, nil, validate(rt, deployment)
   if not failure then
     ---@cast deployment Deployment
     deployment.metadata = tables.merge(
@@ -96,20 +98,29 @@ local function render_one(rt, console, deployment, current)
     deployment.status = { phase = "Pending" }
     local attempt = Attempt.new(rt, deployment, current)
     objects, failure = hooks.guard(rt, function()
-      return objects_of(rt, attempt)
+      local found, problem
+      found, problem, headings = objects_of(rt, attempt)
+      return found, problem
     end)
+    if failure and failure.kind == "InProgress" then
+      return nil
+    end
     for _, warning in ipairs(attempt.warnings) do
       console.report(("%s: warning: %s"):format(title, warning.message))
     end
   end
-  for _, object in ipairs(objects or {}) do
-    console.print("---\n" .. rt.yaml.encode(redacted(rt, object)))
+  local documents = {}
+  for index, object in ipairs(objects or {}) do
+    documents[index] = function()
+      local heading = tables.dig(headings, object --[[@as any]])
+      return "---\n" .. (heading and ("# %s\n"):format(heading) or "") .. rt.yaml.encode(redacted(rt, object))
+    end
   end
   if failure then
     local hint = failure.hint and "\n  " .. failure.hint or ""
     console.report(("%s: %s: %s%s"):format(title, failure.category or failure.kind, failure.message, hint))
   end
-  return failure == nil
+  return documents, failure == nil
 end
 
 ---@param rt Runtime
@@ -149,7 +160,7 @@ end
 
 ---@param real Runtime
 ---@param console Console
----@return (fun(): boolean|number)? step renders the next Deployment
+---@return (fun(): boolean|number)? step does the next piece of the work
 local function begin(real, console)
   local objects, failure = read_objects(real, console)
   if not objects then
@@ -170,16 +181,24 @@ local function begin(real, console)
   local rt = offline.runtime(real, console, objects, function(message)
     console.report(("%s: note: %s"):format(console.argument, message))
   end)
-  local current, succeeded = settings_in(objects), true
+  local current, all_succeeded, unprinted = settings_in(objects), true, {}
   return function()
-    succeeded = render_one(rt, console, table.remove(left, 1), current) and succeeded
-    return left[1] and 0 or succeeded
+    if not unprinted[1] then
+      local documents, succeeded = render_one(rt, console, left[1], current)
+      if documents then
+        unprinted, all_succeeded = documents, all_succeeded and succeeded == true
+        table.remove(left, 1)
+      end
+    else
+      console.print(table.remove(unprinted, 1)())
+    end
+    return (left[1] or unprinted[1]) and 0 or all_succeeded
   end
 end
 
 local step
 
----One Deployment in each call, because a call's processor time is limited.
+---A little in each call, because a call's processor time is limited.
 ---@param real Runtime
 ---@param console Console
 ---@return boolean|number result whether all were rendered, or the seconds until the next call

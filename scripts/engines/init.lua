@@ -6,7 +6,7 @@ local text = require("lib.text")
 
 local engines = {}
 
-local TYPE_BY_KEY = { fallback = "boolean", watches = "table" }
+local TYPE_BY_KEY = { fallback = "boolean", keeps_state = "boolean", watches = "table" }
 for duty in ("advance applies cancel diagnose discard finalize find is_active objects tidy"):gmatch("%S+") do
   TYPE_BY_KEY[duty] = "function"
 end

@@ -21,6 +21,13 @@ local function permission_in(message)
   return ("%s %s%s %s"):format(verb, resource, group ~= "" and "." .. group or "", scope)
 end
 
+---Whether RBAC refused it, and not a quota or a webhook.
+---@param failure Failure?
+---@return boolean
+function refusals.lacks_permission(failure)
+  return failure ~= nil and failure.kind == "Forbidden" and permission_in(failure.message) ~= nil
+end
+
 ---A refusal by RBAC, put as what is missing. Any other failure, such as that of a quota, comes back as it is.
 ---@param failure Failure
 ---@param namespace string the account's

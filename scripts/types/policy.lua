@@ -59,15 +59,16 @@
 ---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, lets that run go and reports on it. Either may be repeated
 ---@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it
 ---@field fallback? boolean it runs when none applies; a site's wins over Tekton
+---@field keeps_state? boolean `finalize` is called too if only the history or the spec names it, and then `attempt.run` is not its own
 ---@field watches? Watch[] what tells of a run's changes
----@field objects? fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what it would create, for `render`; it writes nothing
+---@field objects? fun(rt: Runtime, attempt: Attempt): Object[]?, Failure?, table<Object, string>? what it would create, for `render`, and headings above some; it writes nothing, and InProgress asks for another call
 ---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none
 ---@field diagnose? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? more about a run that has Failed
 ---@field cancel? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? makes the run stop for good, or returns the outcome that it had reached; it may be repeated
 ---@field is_active? fun(rt: Runtime, attempt: Attempt): boolean whether an ended attempt's run is still winding down, which holds up the next
 ---@field discard? fun(rt: Runtime, attempt: Attempt): Failure? deletes the run of an attempt that falls out of the history
 ---@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often
----@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes
+---@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes; a Waiting failure shows as the condition Removing
 
 ---What an engine reports.
 ---@class Observation
@@ -94,6 +95,13 @@
 ---@param path string
 ---@return string
 function asset(path) end
+
+---Like `asset`, for Lua that is a plain chunk to `load`, not a module. Ask for it while the policy loads, and it is not
+---run with the site's modules.
+---@param path string
+---@return string text
+---@return string chunk_name
+function script(path) end
 
 ---Every such file, modules too, by a name in which dots stand for slashes.
 ---@return table<string, "bundled"|"site">

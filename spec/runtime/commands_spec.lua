@@ -63,6 +63,10 @@ describe("itz-deployer check", function()
     end)
   end
 
+  it("compiles a health script, and does not run it as a module", function()
+    assert.equal(0, check({ ["health/example.test/Widget/health.lua"] = "hs = {}\nreturn obj.status" }).status)
+  end)
+
   it("names a folder that is missing", function()
     local result = run({ "check", "--policy-dir", "/nonexistent" })
     assert.same({ 1, "cannot open /nonexistent: No such file or directory\n" }, { result.status, result.stderr })
@@ -125,6 +129,26 @@ spec:
     assert.same({ 0, "install" }, { result.status, result.objects[1].jobTemplate })
     assert.same({ version = 4.1, password = "<redacted>" }, result.objects[1].extra_vars)
     assert.matches("AWX was not asked", result.stderr)
+  end)
+
+  it("prints manifests under their phases, with no Secret's value", function()
+    local doc = require("spec.support.manifests").document
+    local text = doc("Service", "web")
+      .. doc("Secret", "key", nil, 'stringData: {k: "${k}"}')
+      .. doc("ClusterRole", "a")
+    local result = render("manifests: {path: k8s}, values: {k: hunter2}", { ["k8s/a.yaml"] = text })
+    assert.same({ 0, "" }, { result.status, result.stderr })
+    assert.matches(
+      "# Phase 1 of 3 %(configuration%).*kind: Secret.*# Phase 2 of 3 %(roles%).*kind: ClusterRole",
+      result.stdout
+    )
+    local secret, role, service = table.unpack(result.objects)
+    assert.same({ "<redacted>", "default" }, { secret.data.k, service.metadata.namespace, role.metadata.namespace })
+  end)
+
+  it("prints a release that takes more than one call to read", function()
+    local release = require("spec.support.manifests").large_release(300)
+    assert.equal(300, #render("manifests: {path: a.yaml}", { ["a.yaml"] = release }).objects)
   end)
 
   it("prints the Job, by the settings in the file", function()

@@ -200,6 +200,27 @@ VERBS.logs = function(cluster, wanted)
   return pod and table.concat(lines, "", math.max(#lines - (wanted.lines or 1000) + 1, 1)), failure
 end
 
+local RBAC_VERBS = { apply = "patch", page = "list", status = "patch", logs = "get" }
+
+---In the API server's words.
+---@param cluster MockCluster
+---@param user string
+---@param verb string
+---@param target table
+---@return nil, Failure
+local function refuse_user(cluster, user, verb, target)
+  local kind = cluster:kind_of(target) or { plural = "pods", namespaced = true }
+  local namespace = kind.namespaced and (target.metadata or target).namespace
+  local message = ('User "system:serviceaccount:%s" cannot %s resource "%s" in API group "%s" %s'):format(
+    user,
+    RBAC_VERBS[verb] or verb,
+    kind.plural,
+    (target.apiVersion or ""):match("^(.*)/") or "",
+    namespace and ('in the namespace "%s"'):format(namespace) or "at the cluster scope"
+  )
+  return Cluster.refuse("Forbidden", 403, message)
+end
+
 ---@param world World
 ---@param verb string
 ---@param user? string
@@ -213,11 +234,7 @@ local function primitive(world, verb, user)
     waiting.check(world)
     local fault, lost = cluster:fault_for(verb, target.kind)
     if user and verb ~= "resource" and not cluster.allowed[user] then
-      return Cluster.refuse(
-        "Forbidden",
-        403,
-        ('User "system:serviceaccount:%s" cannot %s %s'):format(user, verb, target.kind)
-      )
+      return refuse_user(cluster, user, verb, target)
     elseif fault and not lost then
       return nil, fault
     end

@@ -1,7 +1,7 @@
 -- The Deployment controller.
-local Attempt = require("reconcile.deployment.attempt")
 local KIND = require("reconcile.deployment.kind")
 local banner = require("reconcile.deployment.banner")
+local deletion = require("reconcile.deployment.deletion")
 local dependencies = require("reconcile.deployment.dependencies")
 local engines = require("engines")
 local failures = require("lib.failures")
@@ -39,30 +39,23 @@ local function set_finalizers(rt, deployment, finalizers)
   return patched, failure
 end
 
----What the Deployment owns goes by garbage collection. The banner cannot.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param current Settings
----@return Failure?
+---@return Requeue? requeue
+---@return Failure? failure
 local function finalize(rt, deployment, current)
   local finalizers = tables.concat(deployment.metadata.finalizers)
   local position = tables.index_of(finalizers, FINALIZER)
   if not position then
     return nil
   end
-  local engine = tables.dig(deployment, "status", "engine")
-  if engine and rt.policy.fault and not engines.by_name[engine] then -- its `finalize` would be skipped
-    return hooks.policy_error(("the engine %s is not loaded: %s"):format(engine, rt.policy.fault))
-  end
   table.remove(finalizers, position)
-  local attempt = Attempt.new(rt, deployment, current)
-  -- Garbage collection may be slow, and an engine's run may be no object at all. `--cascade=orphan` lets it go on.
-  local must_stop = phases.of(deployment.status) == "Running" and not tables.index_of(finalizers, "orphan")
-  local unstopped = must_stop and steps.call_engine(rt, attempt, "cancel")
-  return (unstopped and unstopped.retryable and unstopped)
-    or steps.call_engine(rt, attempt, "finalize")
-    or banner.remove(rt, deployment.metadata, true)
-    or select(2, set_finalizers(rt, deployment, finalizers))
+  local failure = deletion.clear_up(rt, deployment, current) or select(2, set_finalizers(rt, deployment, finalizers))
+  if failure and failure.kind == "Waiting" then
+    return { after = failure.after or RESYNC }
+  end
+  return nil, not failures.is_absence(failure) and failure or nil
 end
 
 ---@param rt Runtime
@@ -90,8 +83,7 @@ local function reconcile(rt, deployment)
   if not current then
     return nil, failure
   elseif deployment.metadata.deletionTimestamp then
-    failure = finalize(rt, deployment, current)
-    return nil, not failures.is_absence(failure) and failure or nil
+    return finalize(rt, deployment, current)
   elseif not seen_before then
     local guarded
     guarded, failure = set_finalizers(rt, deployment, tables.concat(deployment.metadata.finalizers, { FINALIZER }))

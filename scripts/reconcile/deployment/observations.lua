@@ -7,6 +7,7 @@ local tables = require("lib.tables")
 ---@field retrying? boolean a passing fault keeps the Deployment Pending
 ---@field chain? { children: string[], message: string? } the children have been created
 ---@field post_deployment? Condition
+---@field removing? Condition what a deletion waits for
 ---@field adopted? boolean the run was there already
 ---@field admission? "Queued"|"Admitted"|"None"
 ---@field stopping? Stopping

@@ -17,9 +17,10 @@ local steps = {}
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param duty "cancel"|"tidy"|"finalize"
+---@param name? string by default, the engine of the latest attempt
 ---@return Failure?
-function steps.call_engine(rt, attempt, duty)
-  local action = tables.dig(engines.by_name, tables.dig(attempt.deployment, "status", "engine") or "", duty)
+function steps.call_engine(rt, attempt, duty, name)
+  local action = tables.dig(engines.by_name, name or tables.dig(attempt.deployment, "status", "engine") or "", duty)
   local _, failure = hooks.guard(rt, function()
     return nil, action and (select(duty == "cancel" and 2 or 1, action(rt, attempt)))
   end)

@@ -234,6 +234,9 @@ return function(rt, deployment, progress, now)
     self:move(progress)
   end
   self:follow_children(progress)
+  if progress.removing then
+    self:set_condition("Removing", progress.removing)
+  end
   if progress.next_attempt then
     self:reopen(progress.next_attempt)
   end

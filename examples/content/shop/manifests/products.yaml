@@ -1,0 +1,29 @@
+apiVersion: shop.example.com/v1
+kind: Product
+metadata:
+  name: teapot
+  annotations:
+    techzone.ibm.com/phase: "105" # after the workload, which is in phase 100
+spec:
+  price: 18
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: products.shop.example.com
+spec:
+  group: shop.example.com
+  scope: Namespaced
+  names: {kind: Product, plural: products}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                price: {type: integer}

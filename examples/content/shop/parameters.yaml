@@ -1,0 +1,3 @@
+image: docker.io/library/python:3.13-alpine
+greeting: Welcome
+replicas: 1

@@ -1,0 +1,157 @@
+-- Writes one object of a revision, as the revision's service account.
+local annotations = require("engines.manifests.annotations")
+local conditions = require("lib.conditions")
+local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local ownership = require("engines.manifests.ownership")
+local refusals = require("lib.refusals")
+local revisions = require("engines.manifests.revisions")
+local tables = require("lib.tables")
+
+---@class Applier
+---@field private rt Runtime
+---@field private attempt Attempt
+---@field private revision Revision
+---@field private kube Kube
+---@field private budget Budget
+local Applier = {}
+Applier.__index = Applier
+
+-- No object has this version. So an apply with it creates, and is a Conflict if somebody else was quicker. A POST would
+-- be as safe, but later applies could not remove the fields that it had set.
+local ONLY_IF_ABSENT = "1"
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param revision Revision
+---@param budget Budget
+---@return Applier
+function Applier.new(rt, attempt, revision, budget)
+  local kube = rt.kube.as(attempt.namespace, revision.account)
+  return setmetatable({ rt = rt, attempt = attempt, revision = revision, kube = kube, budget = budget }, Applier)
+end
+
+---@private
+---@param entry InventoryEntry
+---@return Object? wanted nothing if this attempt has applied it already
+---@return Failure? failure
+---@return Object? live
+function Applier:look(entry)
+  self.budget:spend(entry.size)
+  local live, failure = self.kube.get(entry)
+  if (failure and failure.kind ~= "NotFound") or (live and ownership.is_current(self.attempt, live)) then
+    return nil, failure
+  end
+  local wanted, lost = revisions.object(self.rt, self.revision, entry)
+  if not wanted then
+    return nil, lost
+  end
+  local protection = annotations.get(wanted, annotations.COLLISION_PROTECTION) or self.revision.protection
+  failure = live and ownership.collision(self.rt, self.attempt, protection, live)
+  return not failure and ownership.mark(self.rt, self.attempt, entry, wanted) or nil, failure, live
+end
+
+---@private
+---@param wanted Object
+---@param live Object?
+---@param dry_run? boolean
+---@return Failure?
+function Applier:write(wanted, live, dry_run)
+  if not live then
+    wanted.metadata.resourceVersion = ONLY_IF_ABSENT
+  elseif ownership.is_ours(self.attempt, live) then
+    wanted.metadata.uid = live.metadata.uid -- its controller's writes of status are no reason to start over
+  else
+    wanted.metadata.resourceVersion = live.metadata.resourceVersion
+  end
+  local _, failure = self.kube.apply(wanted, { force = true, strict = true, dry_run = dry_run })
+  if failure and entries.group_kind(wanted) == "Secret" then -- a webhook may quote it
+    local hidden = {}
+    for _, encoded in pairs(tables.dig(wanted, "data") or {}) do
+      hidden[#hidden + 1] = tostring(encoded)
+      hidden[#hidden + 1] = self.rt.hash.unbase64(tostring(encoded))
+    end
+    failure.message = self.rt.secret.scrub(failure.message, hidden)
+  end
+  return failure
+end
+
+---A Job cannot be edited, and one that has failed would fail every retry.
+---@param attempt Attempt
+---@param live Object?
+---@return boolean
+local function is_own_job(attempt, live)
+  return live ~= nil and entries.group_kind(live) == "Job.batch" and ownership.is_ours(attempt, live)
+end
+
+---@private
+---@param entry InventoryEntry
+---@return boolean
+function Applier:awaits_namespace(entry)
+  local namespace = { apiVersion = "v1", kind = "Namespace", name = entry.namespace }
+  for _, other in ipairs(self.revision.entries) do
+    if other.kind == "Namespace" and other.name == entry.namespace then
+      return failures.is_absence(select(2, self.kube.get(namespace)))
+    end
+  end
+  return false
+end
+
+---Finds what would stop the rollout half way, and changes nothing. What an earlier phase may yet mend passes: a kind or
+---a namespace that is missing, a custom resource that its old CRD rejects, a webhook's or a quota's objection.
+---@param entry InventoryEntry
+---@return Failure?
+function Applier:check(entry)
+  local wanted, failure, live = self:look(entry)
+  if wanted then
+    failure = self:write(wanted, live, true)
+    local is_malformed = failure and (failure.kind == "Invalid" or failure.kind == "BadRequest")
+    local is_sure = is_malformed
+      and entries.is_built_in(entry)
+      and not assert(failure).message:find("admission webhook", 1, true)
+      and not (is_own_job(self.attempt, live) and assert(failure).message:find("immutable", 1, true))
+    failure = (is_sure or refusals.lacks_permission(failure)) and failure or nil
+  end
+  local is_early = failure
+    and (failure.kind == "NoSuchKind" or (refusals.is_forbidden(failure) and self:awaits_namespace(entry)))
+  return not is_early and failure or nil
+end
+
+---@private
+---@param live Object
+---@return Failure?
+function Applier:replace_job(live)
+  local _, failure = self.kube.delete(live)
+  return failure or failures.waiting("the Job of an earlier attempt is being deleted")
+end
+
+---@param entry InventoryEntry
+---@return Failure?
+function Applier:apply(entry)
+  local wanted, failure, live = self:look(entry)
+  if not wanted then
+    return failure
+  elseif live and live.metadata.deletionTimestamp then
+    return failures.waiting("an earlier one is still being deleted")
+  elseif
+    live
+    and is_own_job(self.attempt, live)
+    and tables.dig(conditions.find(live, "Failed"), "status") == "True"
+  then
+    return self:replace_job(live)
+  end
+  local _, position = ownership.controller(live or wanted)
+  if live and position and not ownership.is_ours(self.attempt, live) then -- or it would still go with that owner
+    local references = self.rt.json.array(live.metadata.ownerReferences)
+    table.remove(references, position)
+    local metadata = { resourceVersion = live.metadata.resourceVersion, ownerReferences = references }
+    live, failure = self.kube.patch(live, { metadata = metadata })
+  end
+  failure = failure or self:write(wanted, live)
+  if live and failure and is_own_job(self.attempt, live) and failure.message:find("immutable", 1, true) then
+    return self:replace_job(live)
+  end
+  return failure
+end
+
+return Applier

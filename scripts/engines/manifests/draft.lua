@@ -1,0 +1,246 @@
+-- A release on its way to a revision: each object is filled in, checked and listed, and the list is put in order.
+local Budget = require("engines.manifests.budget")
+local Source = require("engines.manifests.source")
+local annotations = require("engines.manifests.annotations")
+local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local hooks = require("services.hooks")
+local phases = require("engines.manifests.phases")
+local placeholders = require("engines.manifests.placeholders")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class Draft
+---@field entries InventoryEntry[]
+---@field private source ManifestSource
+---@field private values table<string, string|Secret>
+---@field private origins string[] the file of each entry, by its slot
+---@field private definitions table<string, { namespaced: boolean, has_status: boolean }> the release's own CRDs
+---@field private size integer
+local Draft = {}
+Draft.__index = Draft
+
+local MIB = 1024 * 1024
+local MOST_OBJECTS, LARGEST_RELEASE, LARGEST_OBJECT = 5000, 32 * MIB, 3 * MIB
+local HINT = "Mend the file, and release it again."
+-- What `kubectl get -o yaml` adds, and a write may not repeat.
+local SERVER_FIELDS =
+  tables.set("creationTimestamp deletionTimestamp generation managedFields resourceVersion selfLink uid")
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
+---@return Draft? draft
+---@return Failure? failure
+function Draft.open(rt, attempt, release)
+  local source, failure = Source.open(attempt, release)
+  if not source then
+    return nil, failure
+  end
+  local values, values_failure = placeholders.values(rt, attempt, release)
+  local draft = { source = source, values = values, entries = {}, origins = {}, definitions = {}, size = 0 }
+  return values and setmetatable(draft, Draft), values_failure
+end
+
+---@param rt Runtime
+---@param object Object
+---@return string? problem
+local function check_identity(rt, object)
+  local metadata = tables.dig(object, "metadata")
+  if not text.given(object.apiVersion) or not text.given(object.kind) then
+    return "it needs an apiVersion and a kind"
+  elseif not text.given(tables.dig(metadata, "name")) then
+    return "it needs a metadata.name that is text; generateName will not do, since an upgrade must find it again"
+  elseif type(tables.dig(metadata, "namespace") or "") ~= "string" then
+    return "metadata.namespace must be text"
+  end
+  for _, field in ipairs({ "labels", "annotations" }) do
+    local map = tables.dig(metadata, field) or {}
+    if type(map) ~= "table" or rt.json.is_array(map) then
+      return ("metadata.%s must be a map"):format(field)
+    end
+    metadata[field] = next(map) and map
+  end
+  return annotations.check(object)
+end
+
+---Server-side apply cannot track `stringData`, so a key that left it would stay in the Secret for ever.
+---@param rt Runtime
+---@param secret Object
+---@return string? problem
+local function fold_string_data(rt, secret)
+  local plain, data = tables.dig(secret, "stringData") or {}, tables.dig(secret, "data") or {}
+  if type(plain) ~= "table" or type(data) ~= "table" then
+    return "data and stringData must be maps"
+  end
+  for key, value in pairs(plain) do
+    if type(value) ~= "string" then
+      return ("stringData.%s must be text; put it in quotes"):format(key)
+    end
+    data[key] = rt.hash.base64(value)
+  end
+  secret.data, secret.stringData = next(data) and data, nil
+end
+
+---@private
+---@param crd Object
+function Draft:learn_definition(crd)
+  local has_status, versions = false, tables.dig(crd, "spec", "versions")
+  for _, version in ipairs(type(versions) == "table" and versions or {}) do
+    has_status = has_status or tables.dig(version, "subresources", "status") ~= nil
+  end
+  local kind = ("%s.%s"):format(tables.dig(crd, "spec", "names", "kind"), tables.dig(crd, "spec", "group"))
+  self.definitions[kind] = { namespaced = tables.dig(crd, "spec", "scope") ~= "Cluster", has_status = has_status }
+end
+
+---@private
+---@param rt Runtime
+---@param attempt Attempt
+---@param object Object edited in place
+---@param path string
+---@return Failure?
+function Draft:complete(rt, attempt, object, path)
+  local title = ("%s: %s %s"):format(path, object.kind, text.given(tables.dig(object, "metadata", "name")) or "")
+  local problem = placeholders.fill(rt, object, self.values) or check_identity(rt, object)
+  if problem then
+    return failures.config(("%s: %s"):format(text.trim(title), problem), HINT)
+  end
+  for field in pairs(SERVER_FIELDS) do
+    object.metadata[field] = nil
+  end
+  object.status, object.metadata.namespace = nil, text.given(object.metadata.namespace)
+  tables.ensure(object, "metadata", "labels")
+  tables.ensure(object, "metadata", "annotations")
+  local failure = hooks.mutate(rt, attempt.deployment, object)
+  problem = check_identity(rt, object)
+  if failure or problem then
+    return failure or hooks.policy_error(("mutate: %s: %s"):format(title, problem))
+  end
+  problem = entries.group_kind(object) == "Secret" and fold_string_data(rt, object) or nil
+  return problem and failures.config(("%s: %s"):format(title, problem), HINT)
+end
+
+---@private
+---@param rt Runtime
+---@param object Object
+---@param path string
+---@return string? json
+---@return Failure? failure
+function Draft:list(rt, object, path)
+  local json, slot = rt.secret.reveal(rt.json.encode(object)), #self.entries + 1
+  local phase = annotations.get(object, annotations.PHASE)
+  ---@type InventoryEntry
+  local entry = {
+    apiVersion = object.apiVersion,
+    kind = object.kind,
+    namespace = object.metadata.namespace,
+    name = object.metadata.name,
+    phase = phase and phases.parse(phase) or phases.of_kind(object),
+    wait = annotations.get(object, annotations.WAIT_FOR),
+    part = 0,
+    slot = slot,
+    size = #json,
+  }
+  self.entries[slot], self.origins[slot], self.size = entry, path, self.size + #json
+  if entries.group_kind(object) == "CustomResourceDefinition.apiextensions.k8s.io" then
+    self:learn_definition(object)
+  end
+  if #json > LARGEST_OBJECT then
+    return nil,
+      failures.config(("%s: %s is larger than %d MiB"):format(path, entries.title(entry), LARGEST_OBJECT / MIB))
+  elseif slot > MOST_OBJECTS or self.size > LARGEST_RELEASE then
+    local message = ("a release may have %d objects and %d MiB of them"):format(MOST_OBJECTS, LARGEST_RELEASE / MIB)
+    return nil, failures.config(message, "Split it over several Deployments, ordered by dependsOn.")
+  end
+  return json
+end
+
+---Reads as much as suits one reconcile. After a failure the draft is of no more use.
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
+---@param keep fun(entry: InventoryEntry, json: string): Failure?
+---@return boolean is_complete
+---@return Failure? failure
+function Draft:read_on(rt, attempt, release, keep)
+  local budget, failure = Budget.new(rt), nil
+  while not (failure or self.source:is_finished() or budget:is_spent()) do
+    budget:spend()
+    failure = self.source:read(rt, release, function(objects, path, bytes)
+      for _, object in ipairs(objects) do
+        local json, problem = nil, self:complete(rt, attempt, object, path)
+        if not problem then
+          json, problem = self:list(rt, object, path)
+        end
+        problem = problem or keep(self.entries[#self.entries], assert(json))
+        if problem then
+          return false, problem
+        end
+        budget:spend()
+      end
+      budget:spend(bytes)
+      return not budget:is_spent()
+    end)
+  end
+  return self.source:is_finished(), failure
+end
+
+---Settles each entry's namespace, and ranks it within its phase: built-in kinds come first, because a workload may be
+---the webhook or the installer of the others, and kinds that nothing defines yet come last.
+---@private
+---@param rt Runtime
+---@param attempt Attempt
+---@return table<InventoryEntry, integer>? ranks
+---@return Failure? failure
+function Draft:resolve_kinds(rt, attempt)
+  local ranks, resources = {}, {}
+  for _, entry in ipairs(self.entries) do
+    local kind, defined = entry.apiVersion .. " " .. entry.kind, self.definitions[entries.group_kind(entry)]
+    if not defined and resources[kind] == nil then
+      local resource, failure = rt.kube.resource({ apiVersion = entry.apiVersion, kind = entry.kind })
+      if failure and (entries.is_built_in(entry) or not failure.retryable) then
+        failure.retryable = failure.retryable and failure.kind ~= "NoSuchKind"
+        return nil, failures.explain(failure, self.origins[entry.slot], "ConfigError", HINT)
+      end
+      resources[kind] = resource or false
+    end
+    local known = defined or resources[kind]
+    entry.namespace = (not known or known.namespaced) and (entry.namespace or attempt.namespace) or nil
+    entry.wait = entry.wait or (defined and not defined.has_status and "Optional" or nil)
+    local tier = entries.is_built_in(entry) and 0 or known and 1 or 2
+    ranks[entry] = ((entry.phase * 3 + tier) * 1000 + phases.of_kind(entry)) * (MOST_OBJECTS + 1) + entry.slot
+  end
+  return ranks
+end
+
+---Puts the entries of a complete draft into the order of the rollout.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+function Draft:arrange(rt, attempt)
+  if not self.entries[1] then -- or a wrong path would prune the whole of the last release
+    local message = ("%s has no objects in .yaml, .yml or .json files"):format(attempt.spec.manifests.path)
+    return failures.config(message, "Mend spec.manifests.path. Paths start at the top of the repository.")
+  end
+  local ranks, failure = self:resolve_kinds(rt, attempt)
+  if not ranks then
+    return failure
+  end
+  local first_seen = {}
+  for _, entry in ipairs(self.entries) do
+    local twin = first_seen[entries.key(entry)]
+    if twin then
+      local places = ("%s and %s"):format(self.origins[twin.slot], self.origins[entry.slot])
+      return failures.config(("%s is there twice, in %s"):format(entries.title(entry), places), HINT)
+    end
+    first_seen[entries.key(entry)] = entry
+  end
+  table.sort(self.entries, function(a, b)
+    return ranks[a] < ranks[b]
+  end)
+  for _, path in ipairs(self.source.submodules) do
+    attempt:warn("SubmoduleSkipped", path .. " is a submodule, and nothing in it is applied.")
+  end
+end
+
+return Draft

@@ -1,0 +1,53 @@
+-- What an inventory knows of an object.
+local tables = require("lib.tables")
+
+---@class InventoryEntry: ObjectRef
+---@field phase integer
+---@field wait? string the condition that makes it healthy, or None
+---@field part integer the first of the revision's parts that hold its text
+---@field slot integer its key in those parts
+---@field size integer bytes of JSON
+
+local entries = {}
+
+local BUILT_IN_GROUPS = tables.set([[
+  admissionregistration.k8s.io apiextensions.k8s.io certificates.k8s.io coordination.k8s.io discovery.k8s.io
+  flowcontrol.apiserver.k8s.io networking.k8s.io node.k8s.io rbac.authorization.k8s.io resource.k8s.io
+  scheduling.k8s.io storage.k8s.io
+]])
+
+---@param ref ObjectRef|Object
+---@return string group "" for the core kinds
+function entries.group(ref)
+  return ref.apiVersion:match("^(.*)/") or ""
+end
+
+---@param ref ObjectRef|Object
+---@return string kind such as "Deployment.apps" or "Secret"
+function entries.group_kind(ref)
+  local group = entries.group(ref)
+  return group == "" and ref.kind or ref.kind .. "." .. group
+end
+
+---Whether Kubernetes itself serves the kind, and not a CRD that a release may bring or change.
+---@param ref ObjectRef|Object
+---@return boolean
+function entries.is_built_in(ref)
+  local group = entries.group(ref)
+  return BUILT_IN_GROUPS[group] or not group:find(".", 1, true)
+end
+
+---The same for every version of the kind.
+---@param entry InventoryEntry
+---@return string
+function entries.key(entry)
+  return ("%s %s %s"):format(entries.group_kind(entry), entry.namespace or "", entry.name)
+end
+
+---@param entry InventoryEntry
+---@return string
+function entries.title(entry)
+  return ("%s %s%s"):format(entry.kind, entry.namespace and entry.namespace .. "/" or "", entry.name)
+end
+
+return entries

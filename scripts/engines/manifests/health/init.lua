@@ -1,0 +1,85 @@
+-- Whether an object lets the next phase begin: by its `wait-for` annotation, else a site's script, else our own rules.
+local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local rules = require("engines.manifests.health.rules")
+local scripts = require("engines.manifests.health.scripts")
+local standard = require("engines.manifests.health.standard")
+local tables = require("lib.tables")
+local workloads = require("engines.manifests.health.workloads")
+
+---@class Health
+---@field status "Healthy"|"Suspended"|"Progressing"|"Missing"|"Degraded"|"Unknown"|"Failed" only Failed is final
+---@field message? string
+---@field reason? "Stuck"|"NoStatus"
+
+---@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): Health
+
+local health = {}
+
+local SETTLED, UNDER_WAY = tables.set("Healthy Suspended"), tables.set("Progressing Missing")
+
+---@param ref ObjectRef|Object
+---@return HealthRule?
+local function built_in_rule(ref)
+  local kind = entries.group_kind(ref)
+  return workloads[kind] or rules[kind] or (not entries.is_built_in(ref) and standard.judge or nil)
+end
+
+---Whether there is anything to wait for. A ConfigMap is not worth a request.
+---@param entry InventoryEntry
+---@return boolean
+function health.is_judged(entry)
+  return entry.wait ~= "None"
+    and (entry.wait or built_in_rule(entry) or scripts.find(entries.group(entry), entry.kind)) ~= nil
+end
+
+---@param object Object
+---@param name string
+---@return Health
+local function by_condition(object, name)
+  local condition = standard.find(object, name)
+  return standard.stale(object, condition)
+    or (tables.dig(condition, "status") == "True" and { status = "Healthy" })
+    or { status = "Progressing", message = condition and standard.words(condition) or "it has no condition " .. name }
+end
+
+---@param rt Runtime
+---@param kube Kube the service account's
+---@param object Object
+---@param wait? string
+---@return Health
+function health.judge(rt, kube, object, wait)
+  if object.metadata.deletionTimestamp then
+    return { status = "Progressing", message = "it is being deleted" }
+  elseif wait and wait ~= "Optional" then
+    return by_condition(object, wait)
+  end
+  local script, rule = scripts.find(entries.group(object), object.kind), built_in_rule(object)
+  local verdict = script and require("engines.manifests.health.argo")(rt, script, object)
+    or rule and rule(object, rt, kube)
+  local expects_none = verdict and verdict.reason == "NoStatus" and wait == "Optional"
+  return not expects_none and verdict or { status = "Healthy" }
+end
+
+---@param rt Runtime
+---@param kube Kube the service account's
+---@param entry InventoryEntry
+---@return Failure? hindrance Waiting while it is under way, and retryable while it may yet recover
+function health.probe(rt, kube, entry)
+  local object, failure = kube.get(entry)
+  if failure and failure.kind == "NotFound" then -- a Job that was made again would run twice
+    local hint = "Find what deleted it. A Job needs a ttlSecondsAfterFinished of a minute or more."
+    return { kind = "Missing", message = "it was deleted before it was seen to be healthy", hint = hint }
+  elseif not object then
+    return failure
+  end
+  local verdict = health.judge(rt, kube, object, entry.wait)
+  local message = verdict.message or ("it is " .. verdict.status)
+  if UNDER_WAY[verdict.status] then
+    return failures.waiting(message, nil, verdict.reason)
+  end
+  local trouble = { kind = verdict.status, retryable = verdict.status ~= "Failed", message = message }
+  return not SETTLED[verdict.status] and trouble or nil
+end
+
+return health

@@ -1,0 +1,60 @@
+-- What `render` shows: the objects in the order of the rollout, with a heading at each phase.
+local Draft = require("engines.manifests.draft")
+local entries = require("engines.manifests.entries")
+local ownership = require("engines.manifests.ownership")
+local phases = require("engines.manifests.phases")
+local tables = require("lib.tables")
+
+---@type { draft: Draft, objects: table<InventoryEntry, Object> }?
+local unfinished
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param work { draft: Draft, objects: table<InventoryEntry, Object> }
+---@return Object[] objects
+---@return table<Object, string> headings
+local function in_order(rt, attempt, work)
+  local list, objects, headings = work.draft.entries, {}, {}
+  for index, entry in ipairs(list) do
+    local object = ownership.mark(rt, attempt, entry, work.objects[entry])
+    for key, value in pairs(entries.group_kind(entry) == "Secret" and tables.dig(object, "data") or {}) do
+      object.data[key] = rt.secret.wrap(tostring(value))
+    end
+    objects[index] = object
+    if entry.phase ~= tables.dig(list, index - 1, "phase") then
+      headings[object] = phases.title(list, entry.phase)
+    end
+  end
+  return objects, headings
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Object[]? objects
+---@return Failure? failure InProgress asks for another call
+---@return table<Object, string>? headings
+return function(rt, attempt)
+  local work, release, failure = unfinished, attempt:release()
+  unfinished = nil
+  if release and not work then
+    local draft
+    draft, failure = Draft.open(rt, attempt, release)
+    work = draft and { draft = draft, objects = {} }
+  end
+  if not (release and work) then
+    return nil, failure
+  end
+  local is_complete, problem = work.draft:read_on(rt, attempt, release, function(entry, json)
+    work.objects[entry] = rt.json.decode(json)
+  end)
+  if not is_complete and not problem then
+    unfinished = work
+    return nil, { kind = "InProgress", retryable = true, message = "reading the manifests" }
+  end
+  problem = problem or work.draft:arrange(rt, attempt)
+  if problem then
+    return nil, problem
+  end
+  local objects, headings = in_order(rt, attempt, work)
+  return objects, nil, headings
+end

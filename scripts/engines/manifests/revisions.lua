@@ -1,0 +1,270 @@
+-- Revisions, kept as immutable Secrets in the operator's namespace: one with the inventory, and parts with the objects.
+-- The inventory is written last, so a revision that has one is whole.
+local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local names = require("lib.names")
+local secrets = require("services.secrets")
+local tables = require("lib.tables")
+
+---@class Revision
+---@field name string
+---@field attempt integer
+---@field commit string
+---@field account string
+---@field protection string its collisionProtection
+---@field parts string[] the names of its other Secrets
+---@field entries InventoryEntry[] in the order of the rollout
+---@field open_part? Object the one that was read last
+
+---@class RevisionHead
+---@field name string
+---@field attempt integer
+---@field digest string the same for revisions that list the same objects
+
+local revisions = {}
+
+local FORMAT = 1
+local ROOM = 900 * 1024 -- a Secret holds 1 MiB
+local KEPT = 5
+local TYPE = "techzone.ibm.com/revision"
+local OF, ROLE, ATTEMPT = "techzone.ibm.com/revision-of", "techzone.ibm.com/revision-role", "techzone.ibm.com/attempt"
+local DIGEST, OWNER = "techzone.ibm.com/inventory-digest", "techzone.ibm.com/owner"
+-- Entries are stored as rows, which halves an inventory.
+local COLUMNS = { "apiVersion", "kind", "namespace", "name", "phase", "wait", "part", "slot", "size" }
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param secret { name: string, role: string, digest: string?, data: table<string, string> }
+---@return Failure?
+local function store(rt, attempt, secret)
+  local labels = { [OF] = attempt.deployment.metadata.uid, [ROLE] = secret.role, [ATTEMPT] = tostring(attempt.number) }
+  local _, failure = rt.kube.create({
+    apiVersion = "v1",
+    kind = "Secret",
+    type = TYPE,
+    immutable = true,
+    metadata = {
+      namespace = rt.namespace,
+      name = secret.name,
+      labels = tables.merge(attempt:labels(), labels),
+      annotations = { [OWNER] = attempt.namespace .. "/" .. attempt.name, [DIGEST] = secret.digest },
+    },
+    data = secret.data,
+  })
+  if failure and failure.kind ~= "AlreadyExists" then -- the name says what is in it
+    local hint = "The operator needs the rights in deploy/operator/rbac.yaml, and room for Secrets in its namespace."
+    return failures.explain(failure, "cannot store the revision", "RolloutFailed", hint)
+  end
+end
+
+---Packs the text of objects into parts. One that is too large for a part goes on in the next.
+---@class PartWriter
+---@field parts string[]
+---@field private data table<string, string>
+---@field private used integer
+local Writer = {}
+Writer.__index = Writer
+
+---@return PartWriter
+function revisions.writer()
+  return setmetatable({ parts = {}, data = {}, used = 0 }, Writer)
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+function Writer:flush(rt, attempt)
+  local data = self.data
+  if not next(data) then
+    return nil
+  end
+  local name = attempt:unique_name(attempt.name .. "-part", rt.hash.sha256(rt.json.encode(data)))
+  self.parts[#self.parts + 1], self.data, self.used = name, {}, 0
+  return store(rt, attempt, { name = name, role = "part", data = data })
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param entry InventoryEntry
+---@param json string
+---@return Failure?
+function Writer:add(rt, attempt, entry, json)
+  for first = 1, #json, ROOM do
+    local slice = json:sub(first, first + ROOM - 1)
+    local failure = self.used + #slice > ROOM and self:flush(rt, attempt)
+    if failure then
+      return failure
+    end
+    entry.part = first == 1 and #self.parts + 1 or entry.part
+    self.data[tostring(entry.slot)], self.used = rt.hash.base64(slice), self.used + #slice
+  end
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param revision Revision
+---@return Failure?
+function revisions.seal(rt, attempt, revision)
+  local rows, keys = {}, {}
+  for index, entry in ipairs(revision.entries) do
+    rows[index], keys[index] = {}, entries.key(entry)
+    for column, field in ipairs(COLUMNS) do
+      rows[index][column] = entry[field] or false
+    end
+  end
+  local inventory = rt.json.encode(tables.merge(revision, { format = FORMAT, columns = COLUMNS, entries = rows }))
+  if #inventory > 1024 * 1024 then
+    return failures.config("the names of the release's objects take more than 1 MiB", "Split it over two Deployments.")
+  end
+  return store(rt, attempt, {
+    name = revision.name,
+    role = "inventory",
+    digest = names.digest(rt, table.concat(keys, "\n")),
+    data = { ["inventory.json"] = rt.hash.base64(inventory) },
+  })
+end
+
+---@param rt Runtime
+---@param name string
+---@return Revision? revision
+---@return Failure? failure
+function revisions.load(rt, name)
+  local secret, failure = rt.kube.get(secrets.ref(rt.namespace, name))
+  if not secret then
+    return nil, failure
+  end
+  local revision = rt.json.decode(rt.secret.reveal(secrets.value(rt, secret, "inventory.json") or ""))
+  if tables.dig(revision, "format") ~= FORMAT then
+    return nil, { kind = "Unreadable", message = ("the revision %s is in a format that is not known"):format(name) }
+  end
+  for index, row in ipairs(revision.entries) do
+    local entry = {}
+    for column, field in ipairs(revision.columns) do
+      entry[field] = row[column] or nil
+    end
+    revision.entries[index] = entry
+  end
+  return revision
+end
+
+---@param rt Runtime
+---@param revision Revision
+---@param entry InventoryEntry
+---@return Object? object
+---@return Failure? failure
+function revisions.object(rt, revision, entry)
+  local slices = {}
+  for index = 1, math.ceil(entry.size / ROOM) do
+    local name, failure = revision.parts[entry.part + index - 1], nil
+    if tables.dig(revision.open_part, "metadata", "name") ~= name then
+      revision.open_part, failure = rt.kube.get(secrets.ref(rt.namespace, name))
+    end
+    if failure then
+      return nil, failures.explain(failure, "cannot read the revision", "RunLost", "Rerun, which stores a new one.")
+    end
+    slices[index] = rt.secret.reveal(secrets.value(rt, revision.open_part, tostring(entry.slot)) or "")
+  end
+  return rt.json.decode(table.concat(slices))
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param role string
+---@return Object[]? secrets with only their metadata
+---@return Failure? failure
+local function list(rt, attempt, role)
+  local selector = ("%s=%s,%s=%s"):format(OF, attempt.deployment.metadata.uid, ROLE, role)
+  return rt.kube.list({
+    apiVersion = "v1",
+    kind = "Secret",
+    namespace = rt.namespace,
+    labelSelector = selector,
+    keep = {},
+  })
+end
+
+---The Deployment's revisions, newest first.
+---@param rt Runtime
+---@param attempt Attempt
+---@return RevisionHead[]? heads
+---@return Failure? failure
+function revisions.heads(rt, attempt)
+  local found, failure = list(rt, attempt, "inventory")
+  local heads = {}
+  for index, secret in ipairs(found or {}) do
+    local metadata = secret.metadata
+    local number = math.tointeger(tonumber(metadata.labels[ATTEMPT]))
+    heads[index] = { name = metadata.name, attempt = number, digest = metadata.annotations[DIGEST] }
+  end
+  table.sort(heads, function(a, b)
+    return a.attempt > b.attempt or (a.attempt == b.attempt and a.name < b.name)
+  end)
+  return found and heads, failure
+end
+
+---@param rt Runtime
+---@param secret_names string[]
+---@return Failure?
+local function delete(rt, secret_names)
+  for _, name in ipairs(secret_names) do
+    local _, failure = rt.kube.delete(secrets.ref(rt.namespace, name))
+    if failure and not failures.is_absence(failure) then
+      return failure
+    end
+  end
+end
+
+---False where status shows that the revision never got past its check, or that a later one has pruned.
+---@param attempt Attempt
+---@param head RevisionHead
+---@return boolean
+function revisions.may_have_objects(attempt, head)
+  local status = attempt.deployment.status or {}
+  for _, entry in ipairs(tables.concat(status.history, { { attempt = status.attempt or 1, run = status.run } })) do
+    local run = entry.run or {}
+    local has_not_begun = entry.attempt == head.attempt and (run.name ~= head.name or run.step == "check")
+    if has_not_begun or (entry.attempt > head.attempt and entry.engine == "manifests" and run.pruned) then
+      return false
+    end
+  end
+  return true
+end
+
+---Deletes all but the latest revisions. An inventory stays for as long as only it knows of objects that may exist.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+function revisions.sweep(rt, attempt)
+  local heads, failure = revisions.heads(rt, attempt)
+  local newer = {}
+  for position, head in ipairs(heads or {}) do
+    local is_needed = revisions.may_have_objects(attempt, head) and not newer[head.digest]
+    if position > KEPT and not failure then
+      local revision
+      revision, failure = revisions.load(rt, head.name)
+      failure = failure or delete(rt, tables.concat(assert(revision).parts, { not is_needed and head.name or nil }))
+    end
+    newer[head.digest] = newer[head.digest] or is_needed
+  end
+  return failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param heads RevisionHead[]
+---@return Failure?
+function revisions.delete_all(rt, attempt, heads)
+  for _, head in ipairs(heads) do
+    local failure = delete(rt, tables.concat(tables.dig(revisions.load(rt, head.name), "parts"), { head.name }))
+    if failure then
+      return failure
+    end
+  end
+  local strays, failure = list(rt, attempt, "part") -- of a draft that was never finished
+  for _, secret in ipairs(strays or {}) do
+    failure = failure or delete(rt, { secret.metadata.name })
+  end
+  return failure
+end
+
+return revisions

@@ -1,0 +1,286 @@
+-- Takes a stored revision through its steps: check every object, apply phase by phase, and prune.
+local Applier = require("engines.manifests.applier")
+local Budget = require("engines.manifests.budget")
+local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local health = require("engines.manifests.health")
+local phases = require("engines.manifests.phases")
+local refusals = require("lib.refusals")
+local removal = require("engines.manifests.removal")
+local revisions = require("engines.manifests.revisions")
+local tables = require("lib.tables")
+local waves = require("engines.manifests.waves")
+
+---@class RolloutHandle: WaveCursor
+---@field name string the revision's
+---@field step "check"|"apply"|"prune"
+---@field blocking? string the object that it waits for
+---@field waitingSince? string when that object came to be in the way
+---@field troubledSince? string when it last stopped making progress by itself
+---@field quietSince? string when the phase first waited for an object with no status
+---@field unpruned? string why the first object that stays could not be pruned
+---@field pruned? boolean nothing of earlier attempts is left
+
+---@class Rollout
+---@field rt Runtime
+---@field attempt Attempt
+---@field revision Revision
+---@field run RolloutHandle
+---@field budget Budget
+local Rollout = {}
+Rollout.__index = Rollout
+
+local PATIENCE = 600 -- with an object that is Degraded or cannot be written; a workload's own deadline is as long
+local QUIET_PATIENCE = 10 -- for a controller to write a first status; some kinds never get one
+local LOOKED_AHEAD = 10
+
+---@param step "apply"|"prune"
+function Rollout:begin(step)
+  self.run = { name = self.run.name, step = step, at = 1 }
+end
+
+---@param field "waitingSince"|"troubledSince"|"quietSince" set to now, unless it is set
+---@return number seconds
+function Rollout:seconds_since(field)
+  self.run[field] = self.run[field] or self.rt.time.format(self.rt.time.now())
+  return self.rt.time.now() - self.rt.time.parse(self.run[field])
+end
+
+---@param entry InventoryEntry
+---@param hindrance Failure
+---@param preface string
+---@return Observation
+function Rollout:failed(entry, hindrance, preface)
+  hindrance = refusals.explain(hindrance, self.attempt.namespace, self.revision.account)
+  self.run.blocking = entries.title(entry)
+  local diagnostic = {
+    component = "Manifests",
+    taskName = self.run.step == "check" and "check" or phases.name(entry.phase),
+    stepName = self.run.blocking,
+    reason = hindrance.kind,
+    message = hindrance.message,
+    remediationHint = hindrance.hint or "Mend the object or the release, then upgrade or rerun. Nothing was pruned.",
+  }
+  return {
+    phase = "Failed",
+    category = hindrance.category or "RolloutFailed",
+    message = ("%s: %s: %s"):format(preface, self.run.blocking, hindrance.message),
+    diagnostics = { diagnostic },
+  }
+end
+
+---Notes what is in the way, and how long it has been.
+---@param entry InventoryEntry
+---@param hindrance Failure
+---@return boolean is_hopeless
+function Rollout:endure(entry, hindrance)
+  local run, title = self.run, entries.title(entry)
+  if run.blocking ~= title then
+    run.blocking, run.waitingSince, run.troubledSince = title, nil, nil
+  end
+  self:seconds_since("waitingSince")
+  if hindrance.kind == "Waiting" and run.step ~= "prune" then
+    run.troubledSince = nil
+    return false
+  end
+  local may_pass = hindrance.retryable or hindrance.kind == "Waiting"
+  return not may_pass or self:seconds_since("troubledSince") >= PATIENCE
+end
+
+---@param preface string
+---@param hindrance Failure?
+---@param doing string
+---@return Observation
+function Rollout:going_on(preface, hindrance, doing)
+  local run = self.run
+  if not hindrance then
+    run.blocking, run.waitingSince, run.troubledSince = nil, nil, nil
+    return { phase = "Running", reason = "Started", message = ("%s: %s."):format(preface, doing), after = 0.01 }
+  end
+  return {
+    phase = "Running",
+    reason = (run.troubledSince and run.step ~= "prune" or hindrance.reason == "Stuck") and "Stuck" or "Started",
+    message = ("%s: waiting for %s: %s"):format(preface, run.blocking, hindrance.message),
+    after = math.min(0.5 + self:seconds_since("waitingSince") / 10, 10),
+  }
+end
+
+---@param entry InventoryEntry
+---@return integer
+local function phase_of(entry)
+  return entry.phase
+end
+
+---Its end is written to status before anything is applied, so a revision that is at this step has left no object.
+---@return Observation
+function Rollout:check()
+  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.revision.entries
+  local hindrance = waves.walk(list, self.run, self.budget, {
+    wave = phase_of,
+    act = function(entry)
+      return applier:check(entry)
+    end,
+  })
+  if hindrance and self:endure(list[self.run.at], hindrance) then
+    return self:failed(list[self.run.at], hindrance, "Nothing was changed")
+  end
+  if list[self.run.at] then
+    return self:going_on("Before any change", hindrance, "checking the objects")
+  end
+  self:begin("apply")
+  return self:going_on(phases.title(list, list[1].phase), nil, "applying")
+end
+
+---@param entry InventoryEntry
+---@return Failure?
+function Rollout:probe(entry)
+  if not health.is_judged(entry) then
+    return nil
+  end
+  self.budget:spend(entry.size)
+  local hindrance = health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
+  local is_quiet = hindrance and hindrance.reason == "NoStatus"
+  return not (is_quiet and self:seconds_since("quietSince") >= QUIET_PATIENCE) and hindrance or nil
+end
+
+---An object that has failed for good may be why the one before it never gets healthy.
+---@return InventoryEntry? entry
+---@return Failure? hindrance
+function Rollout:failure_ahead()
+  local list, looked = self.revision.entries, 0
+  for position = self.run.at + 1, #list do
+    local entry = list[position]
+    if entry.phase ~= list[self.run.at].phase or looked == LOOKED_AHEAD or self.budget:is_spent() then
+      return nil
+    end
+    looked = looked + (health.is_judged(entry) and 1 or 0)
+    local hindrance = self:probe(entry)
+    if hindrance and hindrance.kind ~= "Waiting" and not hindrance.retryable then
+      return entry, hindrance
+    end
+  end
+end
+
+---@return Observation? observation
+---@return Failure? failure
+function Rollout:apply()
+  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.revision.entries
+  local run = self.run
+  ---@type WavePlan
+  local plan = {
+    wave = phase_of,
+    act = function(entry)
+      run.quietSince = nil
+      return applier:apply(entry)
+    end,
+    settle = function(entry)
+      return self:probe(entry)
+    end,
+  }
+  local hindrance = waves.walk(list, run, self.budget, plan)
+  local entry = list[run.at]
+  if not entry then
+    self:begin("prune")
+    return self:prune()
+  end
+  local title, failed, cause = phases.title(list, entry.phase), nil, nil
+  if hindrance and self:endure(entry, hindrance) then
+    failed, cause = entry, hindrance
+  elseif hindrance and run.settling then
+    failed, cause = self:failure_ahead()
+  end
+  local observation = failed and cause and self:failed(failed, cause, title .. " failed")
+    or self:going_on(title, hindrance, run.settling and "checking health" or "applying")
+  observation.progress = ("%d/%d"):format(waves.settled(list, run, plan), #list)
+  return observation
+end
+
+---The release is rolled out by now, so an object that will not go is left with a Warning, for the next prune.
+---@return Observation? observation
+---@return Failure? failure
+function Rollout:prune()
+  local heads, failure = revisions.heads(self.rt, self.attempt)
+  local list
+  if heads then
+    list, failure = removal.candidates(self.rt, self.attempt, heads, self.revision)
+  end
+  if not list then
+    return nil, failure
+  end
+  local run, account = self.run, self.revision.account
+  local plan = removal.plan(self.rt, self.attempt, { account = account, budget = self.budget, spare_current = true })
+  for _, verb in ipairs({ "act", "settle" }) do
+    local action = plan[verb]
+    plan[verb] = function(entry)
+      local hindrance = action(entry)
+      if hindrance and self:endure(entry, hindrance) then
+        local cause = refusals.explain(hindrance, self.attempt.namespace, account).message
+        run.unpruned = run.unpruned or self.rt.secret.scrub(("%s: %s"):format(run.blocking, cause)):sub(1, 512)
+        return nil
+      end
+      return hindrance
+    end
+  end
+  local hindrance = waves.walk(list, run, self.budget, plan)
+  return list[run.at] and self:going_on("Pruning", hindrance, "removing what has left the release") or self:succeeded()
+end
+
+---@return Observation
+function Rollout:succeeded()
+  local count, unpruned = #self.revision.entries, self.run.unpruned
+  local message = ("Rolled out %d object%s."):format(count, count == 1 and "" or "s")
+  if unpruned then
+    local warning = ("Not all that left the release is pruned: %s. A rerun tries again."):format(unpruned)
+    self.rt.kube.event(self.attempt.deployment, { reason = "PruneIncomplete", message = warning, warning = true })
+    message = message .. " " .. warning
+  end
+  self.run = tables.merge({ name = self.run.name, pruned = not unpruned or nil })
+  return { phase = "Succeeded", message = message, progress = ("%d/%d"):format(count, count) }
+end
+
+---What a cancellation or a time-out finds. Once pruning has begun the release is in place, and that is a success.
+---@return Observation
+function Rollout:interrupted()
+  if self.run.step == "prune" then
+    self.run.unpruned = self.run.unpruned or "it was stopped"
+    return self:succeeded()
+  end
+  return { phase = "Running", reason = "Started", message = self.attempt.deployment.status.message }
+end
+
+local rollout = {}
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? observation
+---@return Failure? failure
+function rollout.advance(rt, attempt)
+  local revision, failure = revisions.load(rt, assert(attempt.run.name))
+  if failures.is_absence(failure) then
+    local message = ("The revision %s is gone from the operator's namespace."):format(attempt.run.name)
+    return { phase = "Failed", category = "RunLost", message = message, hint = "Rerun, which stores a new one." }
+  elseif not revision then
+    return nil, failure
+  end
+  local run = tables.merge(attempt.run) --[[@as RolloutHandle]]
+  local self = { rt = rt, attempt = attempt, revision = revision, run = run, budget = Budget.new(rt) }
+  setmetatable(self, Rollout)
+  local observation, problem = self[attempt.stopping and "interrupted" or run.step](self)
+  return observation and tables.merge(observation, { run = self.run }), problem
+end
+
+---Says where a rollout that is being stopped had got to.
+---@param attempt Attempt
+---@return Observation?
+function rollout.diagnose(attempt)
+  local diagnostic = attempt.stopping
+    and {
+      component = "Manifests",
+      stepName = attempt.run.blocking,
+      reason = attempt.stopping.category,
+      message = attempt.deployment.status.message,
+    }
+  return diagnostic and { diagnostics = { diagnostic } }
+end
+
+return rollout

@@ -1,0 +1,145 @@
+-- The manifest files of a release, read a little at a time: 10 MB of YAML is too much for one reconcile.
+local failures = require("lib.failures")
+local paths = require("lib.paths")
+local tables = require("lib.tables")
+
+---@class ManifestSource
+---@field files string[]
+---@field submodules string[] those under the path, whose content is not in the repository
+---@field private position integer the file being read
+---@field private offset integer the first byte of it that has not been read
+local Source = {}
+Source.__index = Source
+
+local FIELD = "spec.manifests.path"
+local HINT = "Mend the file, and release it again."
+local ENDINGS = tables.set("yaml yml json")
+local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomization Chart.yaml")
+local MOST_ENTRIES, DEEPEST = 20000, 20
+local PIECE = 128 * 1024
+
+---@param path string
+---@return boolean
+local function is_manifest(path)
+  return ENDINGS[(path:match("%.(%a+)$") or ""):lower()] == true
+end
+
+---@private
+---@param release Release
+---@param folder string
+---@param search { skipped: string?, seen: integer }
+---@param depth integer
+---@return Failure?
+function Source:search(release, folder, search, depth)
+  local found, failure = release:list(folder, FIELD)
+  if not found then
+    return failure
+  elseif depth > DEEPEST then
+    return failures.config(("%s is more than %d folders deep, or a link leads in a circle"):format(folder, DEEPEST))
+  end
+  for _, name in ipairs(tables.sorted_keys(found)) do
+    local path, entry_type = folder == "" and name or folder .. "/" .. name, found[name]
+    search.seen = search.seen + 1
+    if search.seen > MOST_ENTRIES then
+      return failures.config(("%s has more than %d files and folders"):format(FIELD, MOST_ENTRIES))
+    elseif TEMPLATE_ROOTS[name] then
+      local message = ("%s is for Kustomize or Helm, and the manifests engine applies only plain YAML"):format(path)
+      return failures.config(message, ("Commit the rendered output, and point %s at that."):format(FIELD))
+    elseif name:find("^%.") or path == search.skipped then
+      failure = nil
+    elseif entry_type == "submodule" then
+      table.insert(self.submodules, path)
+    elseif entry_type ~= "folder" and is_manifest(name) then
+      table.insert(self.files, path)
+    elseif entry_type ~= "file" then
+      failure = self:search(release, path, search, depth + 1)
+    end
+    if failure and failure.kind ~= "NotAFolder" then -- a link may lead to a README
+      return failure
+    end
+  end
+end
+
+---@param attempt Attempt
+---@param release Release
+---@return ManifestSource? source
+---@return Failure? failure
+function Source.open(attempt, release)
+  local written = tables.dig(attempt.spec, "manifests", "path")
+  if not written then
+    return nil, failures.config(FIELD .. " is required by the manifests engine")
+  end
+  local path, failure = paths.clean(written, FIELD)
+  if not path then
+    return nil, failure
+  end
+  local source = setmetatable({ files = {}, submodules = {}, position = 1, offset = 1 }, Source)
+  failure = source:search(release, path, { skipped = paths.clean(attempt.spec.parameters or "", FIELD), seen = 0 }, 0)
+  if failure and failure.kind == "NotAFolder" then
+    source.files, failure = { path }, nil
+  end
+  return not failure and source or nil, failure
+end
+
+---@return boolean
+function Source:is_finished()
+  return self.position > #self.files
+end
+
+---Where a piece ends: at the first line that separates documents, once it is long enough.
+---@param content string
+---@param first integer
+---@return integer last
+local function end_of_piece(content, first)
+  local last = first + PIECE
+  repeat
+    last = content:find("\n---", last + 1, true) --[[@as integer]]
+  until not last or content:find("^%s", last + 4)
+  return last or #content
+end
+
+---@param rt Runtime
+---@param path string
+---@param content string
+---@param first integer
+---@param last integer
+---@return Object[]? objects
+---@return Failure? failure
+local function parse(rt, path, content, first, last)
+  local piece = content:sub(first, last)
+  local objects, failure = rt.yaml.objects(piece)
+  if not failure or failure.kind == "Empty" then
+    return objects or {}
+  elseif first > 1 then -- so that the line in the message counts from the top of the file
+    local _, lines = content:sub(1, first - 1):gsub("\n", "")
+    failure, path =
+      select(2, rt.yaml.objects(("\n"):rep(lines) .. piece)), ("%s from line %d on"):format(path, lines + 1)
+  end
+  return nil, failures.explain(failure, path, "ConfigError", HINT)
+end
+
+---Reads on, to the end of the current file or until `take` has had enough.
+---@param rt Runtime
+---@param release Release
+---@param take fun(objects: Object[], path: string, bytes: integer): boolean?, Failure? returns whether it wants more
+---@return Failure?
+function Source:read(rt, release, take)
+  local path = self.files[self.position]
+  local content, failure = release:read(path, FIELD)
+  local wants_more = true ---@type boolean?
+  while content and wants_more and not failure and self.offset <= #content do
+    local first, last = self.offset, end_of_piece(content, self.offset)
+    local objects
+    objects, failure = parse(rt, path, content, first, last)
+    if objects then
+      wants_more, failure = take(objects, path, last - first + 1)
+      self.offset = last + 1
+    end
+  end
+  if content and self.offset > #content then
+    self.position, self.offset = self.position + 1, 1
+  end
+  return failure
+end
+
+return Source

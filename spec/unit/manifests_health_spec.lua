@@ -1,0 +1,192 @@
+local helpers = require("spec.support.world")
+local manifests = require("spec.support.manifests")
+
+local doc = manifests.document
+
+local function judge(world, yaml, wait)
+  local object = world.rt.yaml.decode(yaml)[1]
+  object.metadata = object.metadata or { name = "a", namespace = "default", generation = 2 }
+  return world:call(world.require("engines.manifests.health").judge, world.rt, world.rt.kube, object, wait)
+end
+
+describe("the built-in health", function()
+  local world = manifests.world({})
+  for name, mode in pairs({ lazy = "WaitForFirstConsumer", eager = "Immediate" }) do
+    world:apply({
+      apiVersion = "storage.k8s.io/v1",
+      kind = "StorageClass",
+      metadata = { name = name },
+      volumeBindingMode = mode,
+    })
+  end
+  world:apply({
+    apiVersion = "v1",
+    kind = "Pod",
+    metadata = { name = "web-1", labels = { app = "web" } },
+    status = { containerStatuses = { { image = "shop:9", state = { waiting = { reason = "ImagePullBackOff" } } } } },
+  })
+  world:install({ apiVersion = "operators.coreos.com/v1alpha1", kind = "ClusterServiceVersion" })
+  world:apply({
+    apiVersion = "operators.coreos.com/v1alpha1",
+    kind = "ClusterServiceVersion",
+    metadata = { name = "db.v1" },
+    status = { phase = "Installing" },
+  })
+
+  local API_VERSIONS = {
+    Deployment = "apps/v1",
+    StatefulSet = "apps/v1",
+    DaemonSet = "apps/v1",
+    Job = "batch/v1",
+    CustomResourceDefinition = "apiextensions.k8s.io/v1",
+    ClusterServiceVersion = "operators.coreos.com/v1alpha1",
+    Subscription = "operators.coreos.com/v1alpha1",
+    Widget = "example.test/v1",
+  }
+  local SEEN = "observedGeneration: 2"
+
+  -- stylua: ignore
+  for _, case in ipairs({
+    { "Deployment", "spec: {replicas: 0}", "Progressing", "no status yet" },
+    { "Deployment", "status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplicas: 1}", "Progressing", "latest edit" },
+    { "Deployment", "status: {%s, replicas: 2, updatedReplicas: 1, availableReplicas: 1}", "Progressing", "old pods" },
+    { "Deployment", "spec: {selector: {matchLabels: {app: web}}}, status: {%s, replicas: 1, updatedReplicas: 1}", "Progressing", "0 of 1 pods are available; the image shop:9 cannot be pulled" },
+    { "Deployment", "status: {%s, conditions: [{type: ReplicaFailure, status: 'True', message: over quota}]}", "Progressing", "over quota" },
+    { "Deployment", "status: {%s, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]}", "Failed", "deadline" },
+    { "Deployment", "spec: {paused: true}, status: {%s}", "Suspended" },
+    { "Deployment", "spec: {replicas: 0}, status: {%s}", "Healthy" },
+    { "StatefulSet", "status: {%s, readyReplicas: 1, updatedReplicas: 1}", "Healthy" },
+    { "StatefulSet", "status: {%s, readyReplicas: 1}", "Progressing", "0 of 1 pods are updated" },
+    { "StatefulSet", "spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}, status: {%s, readyReplicas: 3, updatedReplicas: 1}", "Healthy" },
+    { "StatefulSet", "spec: {updateStrategy: {type: OnDelete}}, status: {%s, readyReplicas: 1}", "Healthy" },
+    { "DaemonSet", "status: {%s, desiredNumberScheduled: 2, updatedNumberScheduled: 2, numberAvailable: 1}", "Progressing", "1 of 2" },
+    { "DaemonSet", "status: {%s, desiredNumberScheduled: 0}", "Healthy" },
+    { "Job", "status: {active: 1}", "Progressing", "not completed" },
+    { "Job", "status: {conditions: [{type: Complete, status: 'True'}]}", "Healthy" },
+    { "Pod", "spec: {restartPolicy: Never}, status: {phase: Running, containerStatuses: [{}], conditions: [{type: Ready, status: 'True'}]}", "Progressing", "Running" },
+    { "Pod", "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}", "Healthy" },
+    { "Pod", "status: {phase: Failed}", "Failed" },
+    { "PersistentVolumeClaim", "spec: {storageClassName: lazy}, status: {phase: Pending}", "Healthy" },
+    { "PersistentVolumeClaim", "spec: {storageClassName: eager}, status: {phase: Pending}", "Progressing", "not bound" },
+    { "PersistentVolumeClaim", "spec: {storageClassName: typo}", "Progressing", "no StorageClass typo" },
+    { "PersistentVolumeClaim", "spec: {storageClassName: eager}, status: {phase: Bound}", "Healthy" },
+    { "CustomResourceDefinition", "status: {conditions: [{type: NamesAccepted, status: 'False', message: in use}]}", "Failed", "in use" },
+    { "ClusterServiceVersion", "status: {phase: Failed, message: no group, conditions: [{phase: Pending}]}", "Degraded", "no group" },
+    { "ClusterServiceVersion", "status: {phase: Succeeded}", "Healthy" },
+    { "Subscription", "status: {installedCSV: db.v1}", "Progressing", "db.v1 is Installing" },
+    { "Subscription", "status: {conditions: [{type: ResolutionFailed, status: 'True'}]}", "Degraded", "ResolutionFailed" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'False', message: warming}]}", "Progressing", "Ready is False: warming" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}", "Progressing", "latest edit" },
+    { "Widget", "status: {conditions: [{type: Available, status: 'True'}, {type: Progressing, status: 'True'}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'True'}, {type: Reconciling, status: 'True'}]}", "Progressing" },
+    { "Widget", "status: {conditions: [{type: Stalled, status: 'True'}]}", "Degraded" },
+    { "Widget", "status: {conditions: [{type: Succeeded, status: 'False'}]}", "Failed" },
+    { "Widget", "status: {conditions: [up, 3, null]}", "Healthy" },
+    { "Widget", "status: {conditions: fine}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: Ready, status: true}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'True'}]}", "Progressing", "no condition Seeded", wait = "Seeded" },
+    { "Widget", "status: {conditions: [{type: Seeded, status: 'True'}]}", "Healthy", wait = "Seeded" },
+  }) do
+    local fields = case[2]:format(SEEN)
+    it(("of a %s with %s is %s"):format(case[1], fields, case[3]), function()
+      local yaml = ("# a manifest\n{apiVersion: %s, kind: %s, %s}"):format(API_VERSIONS[case[1]] or "v1", case[1], fields)
+      local health = judge(world, yaml, case.wait)
+      assert.equal(case[3], health.status, health.message)
+      assert.matches(case[4] or "", health.message or "", 1, true)
+    end)
+  end
+
+  it("gives a controller ten seconds to write a first status, once for all in a phase", function()
+    local waiting = manifests.world({ v1 = doc("Widget", "a") .. doc("Widget", "b") })
+    assert.matches("Widget default/a: it has no status yet", manifests.deploy(waiting).status.message)
+    waiting:advance(11)
+    assert.equal("Succeeded", helpers.status(waiting).phase)
+  end)
+
+  it("fails what stays Degraded for ten minutes, and not what recovers", function()
+    for _, recovers in ipairs({ true, false }) do
+      local waiting = manifests.world({ v1 = doc("Widget", "a") })
+      manifests.deploy(waiting)
+      manifests.report(waiting, "Widget", "a", { conditions = { { type = "Degraded", status = "True" } } })
+      waiting:advance(500)
+      if recovers then
+        manifests.report(waiting, "Widget", "a", { conditions = { { type = "Ready", status = "False" } } })
+      end
+      waiting:advance(200)
+      assert.equal(recovers and "Running" or "Failed", helpers.status(waiting).phase)
+    end
+  end)
+end)
+
+describe("a health script", function()
+  local WIDGET =
+    "# a manifest\n{apiVersion: example.test/v1, kind: Widget, spec: {size: 3.0, gone: null}, status: {parts: [a, b]}}"
+
+  local function verdict(policy, yaml)
+    return judge(manifests.world({}, { policy = policy }), yaml or WIDGET)
+  end
+
+  local function says(expression)
+    return ("hs = {}\nhs.status = 'Degraded'\nhs.message = %s\nreturn hs"):format(expression)
+  end
+
+  -- stylua: ignore
+  for expression, message in pairs({
+    ["obj.spec.size .. ' of ' .. table.getn(obj.status.parts)"] = "3 of 2",
+    ["tostring(obj.spec.gone == nil and undefined == nil)"] = "true",
+    ["string.format('%s %s', unpack(obj.status.parts)):upper()"] = "A B",
+    ["require('os').date('!%Y-%m-%dT%H:%M:%SZ')"] = "2026-01-05T12:00:00Z",
+    ["os.time() - os.time({ year = '2025', month = 13, day = 5, hour = 11, min = 59, sec = 30 })"] = "30",
+    ["os.time(os.date('!*t')) - os.time()"] = "0",
+    ["tostring(rt or io or load)"] = "nil",
+  }) do
+    it("can use " .. expression, function()
+      assert.same({ status = "Degraded", message = message }, verdict({ ["health/example.test/Widget/health.lua"] = says(expression) }))
+    end)
+  end
+
+  it("is found by its most exact name, and wins over a built-in rule", function()
+    local policy = {
+      ["health._.test._.lua"] = says("'group'"),
+      ["health.example.test.Widget.lua"] = says("'kind'"),
+      ["health/Namespace.lua"] = says("'core'"),
+    }
+    assert.equal("kind", verdict(policy).message)
+    assert.equal("group", verdict(policy, (WIDGET:gsub("Widget", "Gadget"))).message)
+    assert.equal("core", verdict(policy, "apiVersion: v1\nkind: Namespace").message)
+    assert.equal("Healthy", verdict(policy, "apiVersion: v1\nkind: Service").status)
+  end)
+
+  it("that fails, or returns nonsense, gives Unknown; one with no opinion leaves it to the rules", function()
+    for text, expected in pairs({
+      ["return obj.no.such"] = { "Unknown", "Widget.lua:1:" },
+      ["return 'Healthy'"] = { "Unknown", "must return a table" },
+      ["return { status = 'Failed' }"] = { "Unknown", "the status Failed" },
+      ["return {}"] = { "Healthy", "" },
+    }) do
+      local health = verdict({ ["health.example.test.Widget.lua"] = text })
+      assert.equal(expected[1], health.status)
+      assert.matches(expected[2], health.message or "", 1, true)
+    end
+  end)
+
+  it("that does not compile is rejected with its line", function()
+    local _, fault = pcall(manifests.world, {}, { policy = { ["health/example.test/Widget.lua"] = "\nif then" } })
+    assert.matches("health/example.test/Widget.lua:2:", fault, 1, true)
+  end)
+
+  it("holds a rollout up, and one that loops holds up only its own", function()
+    local policy = { ["health.ConfigMap.lua"] = "while obj.data.loop do end\nreturn { status = obj.data.state }" }
+    local world = manifests.world(
+      { v1 = doc("ConfigMap", "a", nil, "data: {state: Progressing}") },
+      { policy = policy }
+    )
+    assert.matches("ConfigMap default/a: it is Progressing", manifests.deploy(world).status.message)
+    world:patch(manifests.find(world, "ConfigMap", "a"), { data = { loop = "yes" } })
+    world:advance(1)
+    assert.equal("Blocked", helpers.condition(helpers.status(world), "Ready").reason)
+    world:patch(manifests.find(world, "ConfigMap", "a"), { data = { loop = world.rt.json.null, state = "Healthy" } })
+    world:advance(15)
+    assert.equal("Succeeded", helpers.status(world).phase)
+  end)
+end)
