@@ -160,6 +160,23 @@ needs.describe("cluster", "the AWX engine", function()
     assert.same({ job.id, true }, { job_of("unheard"), job.id ~= strangers.id })
   end)
 
+  it("launches once while two operators both take themselves for the leader", function()
+    local first, id = site.operator, template("contested")
+    local second = site:start_operator()
+    second:wait_for_log("msg=ready")
+    finally(function()
+      first:stop()
+    end)
+    for index = 1, 6 do
+      deploy("contested-" .. index, { awx = { jobTemplate = "contested" }, values = { index = index } })
+    end
+    for index = 1, 6 do
+      local job = awx:call("GET", ("jobs/%d/"):format(job_of("contested-" .. index)))
+      assert.equal(index, json.decode(job.extra_vars).index)
+    end
+    assert.equal(6, #launched(id))
+  end)
+
   it("serves others while an AWX is stalled, and fails none of its jobs", function()
     local other = Awx.start({ settings = { job_seconds = 0 } })
     finally(function()

@@ -51,12 +51,14 @@ describe("a job in AWX", function()
       assert.is_true(#world:events(awx.deployment) < 10)
     end)
 
-    it("ends even if its artifacts are too large to fetch", function()
-      awx:deploy()
-      awx.pages["GET jobs/1/"] = { failure = { kind = "TooLarge", retryable = false, message = "too large" } }
-      assert.equal("Succeeded", awx:finish({ status = "successful" }).phase)
-      assert.is_table(awx:event("ResultsIncomplete"))
-    end)
+    for verb, body in pairs({ fetch = (" "):rep(9 * 1024 * 1024), decode = "[" .. ("{},"):rep(150000) .. "{}]" }) do
+      it("ends even if its artifacts are too large to " .. verb, function()
+        awx:deploy()
+        awx.pages["GET jobs/1/"] = { body = body }
+        assert.equal("Succeeded", awx:finish({ status = "successful" }).phase)
+        assert.is_table(awx:event("ResultsIncomplete"))
+      end)
+    end
 
     it("gives no results when a Secret's values are no longer known", function()
       awx:deploy({ valuesFrom = FROM_SECRET })

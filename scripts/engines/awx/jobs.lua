@@ -105,8 +105,9 @@ end
 ---@return AwxJob? job
 ---@return Failure? failure
 function jobs.get(client, reference)
-  local job, failure = client:get(jobs.path(reference))
-  if failure and failure.kind == "TooLarge" then -- a list leaves the artifacts out
+  local response, failure = client:send("GET", jobs.path(reference))
+  local job, undecoded = client.rt.json.decode(response and response.body or "")
+  if tables.dig(failure or undecoded, "kind") == "TooLarge" then -- a list leaves the artifacts out
     job, failure = client:find("unified_jobs", { id = reference.id })
     job = job and tables.merge(job, { is_abridged = true })
   end
