@@ -40,7 +40,10 @@ local function guarded(block)
   ---@param name string
   ---@param body function
   return function(needs, name, body)
-    local reason = M.missing(needs)
+    local reason, listed = M.missing(needs), table.concat(type(needs) == "table" and needs or { needs }, " ")
+    if listed:find("cluster") or listed:find("node") then -- tools/test runs the others beside the cluster
+      name = name .. " #cluster"
+    end
     if not reason then
       return busted[block](name, body)
     elseif is_set("DEPLOYER_NO_SKIP") then
