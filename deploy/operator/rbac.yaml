@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [techzone.techzone.ibm.com]
     resources: [deployments]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [techzone.techzone.ibm.com]
     resources: [deployments/status]
     verbs: [patch]

@@ -211,6 +211,16 @@ items:
     assert.equal("two", api.get("Job", "migrate", site.namespace).spec.template.spec.containers[1].image)
   end)
 
+  it("removes a child's objects before its parent's", function()
+    site:release("kid", { ["a.yaml"] = doc("ConfigMap", "kid") })
+    local child = { repoName = "kid", release = "v1", manifests = { path = "." } }
+    deploy("parent", doc("ConfigMap", "parent"), { postDeployment = child })
+    site:wait_for_reason("parent", "PostDeployment", "Succeeded")
+    site.relay:clear_requests()
+    site:delete("parent")
+    assert.same({ "DELETE configmaps/kid", "DELETE configmaps/parent" }, writes_as("pipeline"))
+  end)
+
   it("leaves the objects after --cascade=orphan, even if the operator learns of it late", function()
     deploy("orphaned", doc("ConfigMap", "orphan"))
     site:wait("orphaned", "Succeeded")

@@ -131,6 +131,14 @@ describe("deleting a Deployment", function()
     assert.equal("Succeeded", manifests.deploy(world).status.phase)
   end)
 
+  it("removes its child's objects before its own", function()
+    local world = manifests.world({ v1 = doc("ConfigMap", "parent"), v2 = doc("ConfigMap", "child") })
+    manifests.deploy(world, { postDeployment = { repoName = "app", release = "v2", manifests = { path = "k8s" } } })
+    local changes = manifests.changes(world)
+    delete(world)
+    assert.same({ "delete ConfigMap child", "delete ConfigMap parent" }, changes)
+  end)
+
   it("removes the objects after an attempt that never started, or that another engine ran", function()
     for _, edit in ipairs({
       { release = "missing" },

@@ -140,7 +140,7 @@ function Applier:apply(entry)
   then
     return self:replace_job(live)
   end
-  local _, position = ownership.controller(live or wanted)
+  local position = live and select(2, ownership.controller(live))
   if live and position and not ownership.is_ours(self.attempt, live) then -- or it would still go with that owner
     local references = self.rt.json.array(live.metadata.ownerReferences)
     table.remove(references, position)

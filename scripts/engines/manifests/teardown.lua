@@ -1,9 +1,11 @@
 -- Removes what a deleted Deployment applied, and then its revisions.
 local Budget = require("engines.manifests.budget")
+local KIND = require("reconcile.deployment.kind")
 local anchor = require("engines.manifests.anchor")
 local conditions = require("lib.conditions")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local owners = require("lib.owners")
 local refusals = require("lib.refusals")
 local removal = require("engines.manifests.removal")
 local revisions = require("engines.manifests.revisions")
@@ -64,6 +66,23 @@ local function warn_of_leftovers(rt, attempt, teardown)
   rt.kube.event(attempt.deployment, { reason = "TeardownAbandoned", message = message, warning = true })
 end
 
+---Garbage collection would take a child only afterwards, when the operator that its resources need may be gone.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+local function remove_children(rt, attempt)
+  for _, name in ipairs(tables.dig(attempt.deployment, "status", "children") or {}) do
+    local child, failure = rt.kube.cached(tables.merge(KIND, { namespace = attempt.namespace, name = name }))
+    if child and owners.owns(attempt.deployment, child) then
+      failure = not child.metadata.deletionTimestamp
+        and select(2, rt.kube.delete(child, { propagation = "Foreground" }))
+      return failure or failures.waiting(("Removing the child Deployment %s first."):format(name))
+    elseif failure and not failures.is_absence(failure) then
+      return failure
+    end
+  end
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param heads RevisionHead[]
@@ -71,7 +90,8 @@ end
 ---@return Failure?
 local function remove_objects(rt, attempt, heads, teardown)
   local list, failure = removal.candidates(rt, attempt, heads)
-  if not list then
+  failure = failure or (list and list[1] and remove_children(rt, attempt))
+  if not list or failure then
     return failure
   end
   local budget = Budget.new(rt)
