@@ -37,17 +37,23 @@ spec:
           x-kubernetes-validations:
             - rule: >-
                 has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
+                has(self.spec.operators) && size(self.spec.operators) > 0 &&
+                (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
                 has(self.spec.repoName) && self.spec.repoName != ''
               fieldPath: .spec.repoName
-              message: is required unless engine or awx is set
+              message: is required unless engine or awx is set, or operators alone
             - rule: >-
                 has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
+                has(self.spec.operators) && size(self.spec.operators) > 0 &&
+                (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
                 has(self.spec.release) && self.spec.release != ''
               fieldPath: .spec.release
-              message: is required unless engine or awx is set
+              message: is required unless engine or awx is set, or operators alone
             - rule: >-
                 has(self.status) || !has(self.spec.postDeployment) ||
                 has(self.spec.postDeployment.engine) && self.spec.postDeployment.engine != '' || has(self.spec.postDeployment.awx) ||
+                has(self.spec.postDeployment.operators) && size(self.spec.postDeployment.operators) > 0 &&
+                (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') && (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') ||
                 has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '' &&
                 has(self.spec.postDeployment.release) && self.spec.postDeployment.release != '' ||
                 (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') &&
@@ -60,7 +66,7 @@ spec:
                 !has(self.spec.postDeployment.serviceAccountName) && !has(self.spec.postDeployment.podTemplate) && !has(self.spec.postDeployment.manifests) &&
                 !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
               fieldPath: .spec.postDeployment
-              message: &incomplete needs repoName and release, or engine or awx, or must be left out
+              message: &incomplete needs repoName and release, or engine, awx or operators, or must be left out
             - rule: >-
                 has(self.status) || !has(self.spec.repoName) || self.spec.repoName == '' ||
                 size(self.spec.repoName) <= 255 &&
@@ -154,13 +160,17 @@ spec:
                   message: *refMessage
                 - rule: >-
                     has(self.engine) && self.engine != '' || has(self.awx) ||
-                    (!has(oldSelf.engine) || oldSelf.engine == '') && !has(oldSelf.awx) ||
+                    has(self.operators) && size(self.operators) > 0 &&
+                    (!has(self.repoName) || self.repoName == '') && (!has(self.release) || self.release == '') ||
+                    (!has(oldSelf.engine) || oldSelf.engine == '') && !has(oldSelf.awx) && !has(oldSelf.operators) ||
                     has(self.repoName) && self.repoName != '' && has(self.release) && self.release != ''
                   fieldPath: .engine
-                  message: is required unless repoName and release are set, or awx
+                  message: is required unless repoName and release are set, or awx, or operators alone
                 - rule: >-
                     !has(self.postDeployment) || has(oldSelf.postDeployment) && self.postDeployment == oldSelf.postDeployment ||
                     has(self.postDeployment.engine) && self.postDeployment.engine != '' || has(self.postDeployment.awx) ||
+                    has(self.postDeployment.operators) && size(self.postDeployment.operators) > 0 &&
+                    (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') && (!has(self.postDeployment.release) || self.postDeployment.release == '') ||
                     has(self.postDeployment.repoName) && self.postDeployment.repoName != '' &&
                     has(self.postDeployment.release) && self.postDeployment.release != '' ||
                     (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') &&
@@ -392,9 +402,81 @@ spec:
                   description: How long one attempt's run may take, as a Go duration such as 90m or 1h30m.
                   type: string
                   maxLength: 32
-                  x-kubernetes-validations:
+                  x-kubernetes-validations: &duration
                     - rule: self.matches(r'^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$')
                       message: must be a duration such as 90m or 1h30m
+                operators: &operators
+                  description: Operators that OLM must have installed, and that must be healthy, before the engine starts.
+                  type: array
+                  maxItems: 32
+                  items:
+                    type: object
+                    required: [package]
+                    x-kubernetes-validations:
+                      - rule: "!has(self.desiredCSV) || self.desiredCSV == '' || !has(self.version) || self.version == ''"
+                        message: may have only one of desiredCSV and version
+                      - rule: "!has(self.catalogImage) || self.catalogImage == '' || !has(self.olm) || self.olm != 'v0'"
+                        message: has a catalogImage, which needs OLM v1
+                    properties:
+                      package:
+                        description: The package's name in its catalog.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        x-kubernetes-validations: &dottedName
+                          - rule: self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                            message: &nameMessage must be a name in lower case, such as cert-manager
+                      namespace:
+                        description: Where to install it, created if need be. By default the package's name, or with mode self the Deployment's namespace.
+                        type: string
+                        maxLength: 63
+                        x-kubernetes-validations: &plainName
+                          - rule: self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                            message: *nameMessage
+                      mode: {description: "What it watches: all namespaces (the default), or its own.", type: string, enum: [all, self]}
+                      channel: {description: "By default the package's default channel, or with OLM v1 any.", type: string, maxLength: 253}
+                      catalog:
+                        description: The CatalogSource or ClusterCatalog. By default the one that has the package.
+                        type: string
+                        maxLength: 63
+                        x-kubernetes-validations: *dottedName
+                      catalogNamespace:
+                        description: The CatalogSource's namespace, where its name is not enough.
+                        type: string
+                        maxLength: 63
+                        x-kubernetes-validations: *plainName
+                      catalogImage: {description: An image to make a ClusterCatalog of. It selects OLM v1., type: string, maxLength: 1000}
+                      desiredCSV: {description: The exact ClusterServiceVersion., type: string, maxLength: 253}
+                      version: {description: 'A version or a range, such as 1.2.3, 1.2.x, ^1.2 or ">=1.2 <2".', type: string, maxLength: 64}
+                      force: {description: Allow an upgrade that is not a safe semver step., type: boolean}
+                      olm: {description: Which OLM installs it. By default v0 where that is served., type: string, enum: [v0, v1]}
+                      installerServiceAccount:
+                        description: The account in its namespace that OLM v1 installs with, up to v1.10. By default it has the name of the Deployment's.
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations: *dottedName
+                      timeout:
+                        description: How long it may take to become healthy. By default spec.timeout, else 10m.
+                        type: string
+                        maxLength: 32
+                        x-kubernetes-validations: *duration
+                      config:
+                        description: Changes to the operator's pods.
+                        type: object
+                        properties:
+                          env: &objects
+                            description: As in a pod or its containers.
+                            type: array
+                            maxItems: 256
+                            items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                          envFrom: *objects
+                          volumes: *objects
+                          volumeMounts: *objects
+                          tolerations: *objects
+                          resources: {description: "Requests and limits, as in a container.", type: object, x-kubernetes-preserve-unknown-fields: true}
+                          affinity: {description: "Affinity, as in a pod.", type: object, x-kubernetes-preserve-unknown-fields: true}
+                          nodeSelector: {description: Labels that the node must have., type: object, additionalProperties: {type: string}}
+                          annotations: {description: For its Deployments and pods., type: object, additionalProperties: {type: string}}
                 retries: &retries
                   description: Further attempts after a run that fails. By default it is the setting defaultRetries.
                   type: integer
@@ -437,6 +519,7 @@ spec:
                     awx: *awx
                     podTemplate: *podTemplate
                     timeout: *timeout
+                    operators: *operators
                     retries: *retries
                     upgradePolicy: *upgradePolicy
                     dependsOn: *dependsOn
@@ -475,6 +558,24 @@ spec:
                 notBefore: {description: When the retry may start., type: string, format: date-time}
                 deadline: {description: When the run times out., type: string, format: date-time}
                 admission: {description: "Queued or Admitted, under a limit on how many run at once.", type: string}
+                operators:
+                  description: How each entry of spec.operators stood when the attempt last looked.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      package: {description: Its package., type: string}
+                      namespace: {description: Where it is installed., type: string}
+                      state: {description: "Installing, Ready, Failed, or Abandoned if the attempt ended first.", type: string}
+                      olm: {description: v0 or v1., type: string}
+                      installed: {description: The name of its CSV or bundle., type: string}
+                      version: {description: The installed version., type: string}
+                      reason: {description: "Why it is not ready, in one word.", type: string}
+                      message: {description: "Why it is not ready, in a sentence.", type: string}
+                      warnings: {description: What is not as the entry asks., type: array, items: {type: string}}
+                      startedAt: {description: When the wait for it began., type: string, format: date-time}
+                      since: {description: When the reason began., type: string, format: date-time}
+                      digest: {description: A digest of its entry., type: string}
                 stopping:
                   description: Why the run is being stopped.
                   type: object

@@ -1,4 +1,5 @@
 -- Checks a Deployment's spec: by the CRD's CEL rules, for where there is no API server, and for what they cannot see.
+local names = require("lib.names")
 local quantity = require("lib.quantity")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -75,6 +76,37 @@ local function is_timeout(value)
   return value ~= "" and rest == "" and not value:find("%.%a")
 end
 
+-- For each field of an operator that is a name: the characters besides lower-case letters and digits.
+local OPERATOR_NAMES =
+  { package = ".-", catalog = ".-", installerServiceAccount = ".-", namespace = "-", catalogNamespace = "-" }
+
+---@param operator table
+---@param path string
+---@param problems string[]
+local function check_operator(operator, path, problems)
+  for _, field in ipairs(tables.sorted_keys(OPERATOR_NAMES)) do
+    local name = text.given(operator[field])
+    if name and (name:find("[^%l%d" .. OPERATOR_NAMES[field] .. "]") or not names.is_valid(name)) then
+      table.insert(problems, ("%s.%s must be a name in lower case, such as cert-manager"):format(path, field))
+    end
+  end
+  if text.given(operator.desiredCSV) and text.given(operator.version) then
+    table.insert(problems, path .. " may have only one of desiredCSV and version")
+  end
+  if text.given(operator.catalogImage) and operator.olm == "v0" then
+    table.insert(problems, path .. " has a catalogImage, which needs OLM v1")
+  end
+  if operator.timeout and not is_timeout(operator.timeout) then
+    table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
+  end
+end
+
+---@param spec table
+---@return boolean
+local function has_only_operators(spec)
+  return tables.dig(spec, "operators", 1) ~= nil and not (text.given(spec.repoName) or text.given(spec.release))
+end
+
 ---@param spec table a spec, or its postDeployment
 ---@param path string
 ---@param problems string[]
@@ -95,6 +127,9 @@ local function check_run(spec, path, problems)
   if spec.timeout and not is_timeout(spec.timeout) then
     table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
   end
+  for index, operator in ipairs(spec.operators or {}) do
+    check_operator(operator, ("%s.operators[%d]"):format(path, index - 1), problems)
+  end
   for index, source in ipairs(spec.valuesFrom or {}) do
     if (source.secretKeyRef == nil) == (source.configMapKeyRef == nil) then
       table.insert(
@@ -109,7 +144,7 @@ end
 ---@return boolean
 local function is_incomplete(post)
   local repository, release = text.given(post.repoName), text.given(post.release)
-  if text.given(post.engine) or post.awx or (repository and release) then
+  if text.given(post.engine) or post.awx or has_only_operators(post) or (repository and release) then
     return false
   end
   local content = text.given(post.parameters) or playbook_of(post) or post.tekton or post.values or post.valuesFrom
@@ -123,15 +158,18 @@ end
 function validation.problems(spec)
   local problems = {}
   for _, field in ipairs({ "repoName", "release" }) do
-    if not (text.given(spec[field]) or text.given(spec.engine) or spec.awx) then
-      table.insert(problems, ("spec.%s is required unless engine or awx is set"):format(field))
+    if not (text.given(spec[field]) or text.given(spec.engine) or spec.awx or has_only_operators(spec)) then
+      table.insert(problems, ("spec.%s is required unless engine or awx is set, or operators alone"):format(field))
     end
   end
   check_run(spec, "spec", problems)
   if spec.postDeployment then
     check_run(spec.postDeployment, "spec.postDeployment", problems)
     if is_incomplete(spec.postDeployment) then
-      table.insert(problems, "spec.postDeployment needs repoName and release, or engine or awx, or must be left out")
+      table.insert(
+        problems,
+        "spec.postDeployment needs repoName and release, or engine, awx or operators, or must be left out"
+      )
     end
   end
   return problems
@@ -190,12 +228,22 @@ local function lost_playbook(spec)
   end
 end
 
+---@param spec table
+---@return string?
+local function lost_repository(spec)
+  local has_content = count_engines(spec) > 0 or text.given(spec.parameters)
+  if has_content and has_only_operators(spec) and not (text.given(spec.engine) or spec.awx) then
+    return "the spec names files besides its operators, so spec.repoName and spec.release are required"
+  end
+end
+
 ---A fault that the CRD lets through, in its free-form fields or in what the Go operator's CRD let in.
 ---@param spec table
 ---@return string?
 function validation.beyond_schema(spec)
   return unreadable(spec, "spec", 1)
     or lost_playbook(spec)
+    or lost_repository(spec)
     or bad_reference(tables.dig(spec, "ansible", "env"), "spec.ansible.env", "valueFrom", "secretKeyRef")
     or bad_reference(tables.dig(spec, "ansible", "envFrom"), "spec.ansible.envFrom", "secretRef")
     or bad_quantity(tables.dig(spec, "podTemplate", "resources"))

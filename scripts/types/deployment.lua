@@ -22,6 +22,7 @@
 ---@field manifests? { path: string, collisionProtection: "Prevent"|"IfNoController"|"None"|nil }
 ---@field awx? { secret: string, jobTemplate: string?, workflowTemplate: string?, organization: string?, inventory: string?, limit: string? }
 ---@field podTemplate? { resources: table?, nodeSelector: table?, tolerations: table[]?, affinity: table? }
+---@field operators? OperatorSpec[]
 ---@field postDeployment? DeploymentSpec
 ---@field dependsOn? { name: string }[]
 ---@field suspend? boolean
@@ -29,6 +30,36 @@
 ---@field retries? integer
 ---@field rerunOnChange? boolean
 ---@field upgradePolicy? "Never"|"Semver"|"Any"
+
+---@class OperatorSpec
+---@field package string
+---@field namespace? string
+---@field mode? "all"|"self"
+---@field channel? string
+---@field catalog? string
+---@field catalogNamespace? string
+---@field catalogImage? string
+---@field desiredCSV? string
+---@field version? string a range
+---@field config? table
+---@field force? boolean
+---@field olm? "v0"|"v1"
+---@field installerServiceAccount? string
+---@field timeout? string
+
+---@class OperatorStatus
+---@field package string
+---@field namespace string where it is installed
+---@field state "Installing"|"Ready"|"Failed"|"Abandoned"
+---@field olm? "v0"|"v1"
+---@field installed? string the name of its CSV or bundle
+---@field version? string
+---@field reason? string
+---@field message? string
+---@field warnings? string[]
+---@field startedAt? string when the wait for it began
+---@field since? string when the reason began
+---@field digest string of its entry in the spec
 
 ---@class DeploymentStatus
 ---@field phase? Phase
@@ -60,6 +91,7 @@
 ---@field deadline? string
 ---@field stopping? Stopping
 ---@field admission? "Queued"|"Admitted"
+---@field operators? OperatorStatus[]
 ---@field handled? table<string, string[]>
 
 ---@class Stopping

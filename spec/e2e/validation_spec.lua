@@ -76,6 +76,9 @@ local CASES = {
   { { postDeployment = json.object() } },
   { { repoName = false, release = false, engine = "helm" } },
   { { postDeployment = { engine = "helm" } } },
+  { { repoName = false, release = false, operators = { { package = "a" } } } },
+  { { postDeployment = { operators = { { package = "a" } }, serviceAccountName = "a" } } },
+  { { release = false, operators = { { package = "a" } } }, "spec.release", "is required" },
   { { repoName = false }, "spec.repoName", "is required" },
   { { repoName = "", engine = "" }, "spec.repoName", "is required" },
   { { release = false }, "spec.release", "is required" },
@@ -90,6 +93,7 @@ for _, post in ipairs({
   { values = { a = 1 } },
   { ansible = { requirements = "r.yml" } },
   { serviceAccountName = "a" },
+  { release = "v1", operators = { { package = "a" } } },
   { valuesFrom = { { name = "a", secretKeyRef = KEY } } },
 }) do
   table.insert(CASES, { { postDeployment = post }, "spec.postDeployment", "needs repoName and release" })
@@ -127,6 +131,14 @@ for _, prefix in ipairs({ "", "postDeployment." }) do
   add({ ["ansible.envFrom"] = repeated(65, { prefix = "a" }) }, "ansible.envFrom", "64")
   add({ ["podTemplate.tolerations"] = repeated(65, { key = "a" }) }, "podTemplate.tolerations", "64")
   add({ ["ansible.image"] = ("a"):rep(513) }, "ansible.image", "512")
+  add({ operators = { { package = "a.b-c", namespace = "", version = "^1", desiredCSV = "", timeout = "5m" } } })
+  add({ operators = { { package = "a", version = "1", desiredCSV = "a.v1" } } }, "operators[0]", "only one of")
+  add({ operators = { { package = "a", catalogImage = "a/b:c", olm = "v0" } } }, "operators[0]", "needs OLM v1")
+  add({ operators = { { package = "a,b=c" } } }, "operators[0].package", "must be a name")
+  add({ operators = { { package = "a", namespace = "a.b" } } }, "operators[0].namespace", "must be a name")
+  add({ operators = { { package = "a", catalog = "-a" } } }, "operators[0].catalog", "must be a name")
+  add({ operators = { { package = "a", timeout = "5" } } }, "operators[0].timeout", "must be a duration")
+  add({ operators = repeated(33, { package = "a" }) }, "operators", "32")
   add({ retries = 100 })
   add({ retries = -1 }, "retries", "greater than or equal to 0")
   add({ retries = 101 }, "retries", "less than or equal to 100")

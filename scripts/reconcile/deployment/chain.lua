@@ -39,7 +39,7 @@ end
 ---@return DeploymentSpec?
 local function post_deployment(deployment)
   local spec = deployment.spec.postDeployment or {}
-  return (text.given(spec.repoName) or text.given(spec.engine) or spec.awx) and spec
+  return (text.given(spec.repoName) or text.given(spec.engine) or spec.awx or tables.dig(spec, "operators", 1)) and spec
 end
 
 ---Whether it is certain, with no hook to ask, that nothing follows a success.

@@ -4,6 +4,7 @@ local failures = require("lib.failures")
 local gates = require("reconcile.deployment.gates")
 local hooks = require("services.hooks")
 local observations = require("reconcile.deployment.observations")
+local operators = require("reconcile.deployment.operators")
 local settings = require("services.settings")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -66,7 +67,11 @@ local function start(rt, attempt)
   if not name then
     return nil, failure
   end
-  local observation
+  local installing, observation
+  installing, failure = operators.step(rt, attempt)
+  if installing or failure then
+    return installing, failure
+  end
   observation, failure = engines.by_name[name].advance(rt, attempt)
   if failure then
     return nil, failure

@@ -10,6 +10,7 @@ local tables = require("lib.tables")
 ---@field removing? Condition what a deletion waits for
 ---@field adopted? boolean the run was there already
 ---@field admission? "Queued"|"Admitted"|"None"
+---@field operators? OperatorStatus[]
 ---@field stopping? Stopping
 ---@field next_attempt? NextAttempt
 

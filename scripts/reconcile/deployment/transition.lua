@@ -9,7 +9,7 @@ local requests = require("reconcile.deployment.requests")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
-local LONGEST_MESSAGE, LONGEST_LOG = 2048, 8192
+local LONGEST_MESSAGE, LONGEST_LOG, MOST_DIAGNOSTICS = 2048, 8192, 5
 
 -- For each phase, the conditions that are true in it.
 local TRUE_IN = {
@@ -100,8 +100,13 @@ function Transition:diagnostics(progress)
   local own =
     { component = "Operator", reason = progress.reason, message = progress.message, remediationHint = progress.hint }
   local diagnostics = tables.copy(self.rt, progress.diagnostics) or { own }
+  for index = #diagnostics, MOST_DIAGNOSTICS + 1, -1 do
+    diagnostics[index] = nil
+  end
   for _, diagnostic in ipairs(diagnostics) do
-    diagnostic.message = self:presentable(diagnostic.message)
+    for _, field in ipairs({ "taskName", "stepName", "reason", "message", "remediationHint" }) do
+      diagnostic[field] = self:presentable(diagnostic[field])
+    end
     diagnostic.logTail = diagnostic.logTail and text.tail(self.rt.secret.scrub(diagnostic.logTail), LONGEST_LOG)
   end
   return diagnostics
@@ -117,6 +122,7 @@ function Transition:leave_pending(progress)
   if progress.phase == "Running" then
     local timeout = duration.parse(self.deployment.spec.timeout or "0") or 0
     new.installedRelease, new.startedAt = new.release, self:time()
+    new.progress = nil -- it has counted the operators
     new.deadline = timeout > 0 and self:time(math.ceil(timeout)) or nil
   end
   new.notBefore, new.admission = nil, nil
@@ -161,6 +167,19 @@ function Transition:move(progress)
     new.completedAt, new.stopping, new.progressedAt = self:time(), nil, nil
     new.diagnostics = phase == "Failed" and new.diagnostics or nil
     history.add(new)
+  end
+end
+
+---Nobody looks at the operators while a gate is closed. Afterwards they are checked anew, with all of their time.
+---@param progress Progress
+function Transition:follow_operators(progress)
+  local new = self.new
+  new.operators = progress.operators or new.operators
+  if new.operators and (not new.operators[1] or progress.admission == "None" or progress.admission == "Queued") then
+    new.operators, new.progress = nil, nil
+  end
+  for _, operator in ipairs(new.phase == "Failed" and new.operators or {}) do
+    operator.state = operator.state == "Installing" and "Abandoned" or operator.state
   end
 end
 
@@ -233,6 +252,7 @@ return function(rt, deployment, progress, now)
   if progress.phase then
     self:move(progress)
   end
+  self:follow_operators(progress)
   self:follow_children(progress)
   if progress.removing then
     self:set_condition("Removing", progress.removing)

@@ -1,0 +1,236 @@
+-- The last precondition of an attempt: spec.operators are installed and healthy. The Deployment is Pending meanwhile.
+-- OLM is polled, since a watch would have the operator's own rights and cost memory where nobody uses it.
+local Install = require("services.olm.install")
+local again = require("reconcile.deployment.again")
+local duration = require("lib.duration")
+local failures = require("lib.failures")
+local hindrances = require("services.olm.hindrances")
+local names = require("lib.names")
+local olm = require("services.olm")
+local tables = require("lib.tables")
+local text = require("lib.text")
+local wanted = require("services.olm.wanted")
+
+local operators = {}
+
+local DEFAULT_TIMEOUT = 600
+local SHORTEST_POLL, LONGEST_POLL = 0.5, 10
+local LONGEST_MESSAGE = 1024
+local TIMEOUT_HINT = "See that OLM is running, or raise the operator's timeout. Then rerun."
+
+---@class OperatorLook
+---@field install Install
+---@field digest string of the entry
+---@field hindrance? Hindrance
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return OperatorLook[]
+local function looks_for(rt, attempt)
+  local looks = {}
+  for index, install in ipairs(Install.each(rt, attempt, wanted.of(attempt.deployment))) do
+    local digest = names.digest(rt, rt.json.encode(attempt.spec.operators[index]))
+    local before = tables.find(tables.dig(attempt.deployment, "status", "operators"), "digest", digest)
+    install.before, install.olm = before, before and before.olm
+    looks[index] = { install = install, digest = digest }
+  end
+  return looks
+end
+
+---@param look OperatorLook
+---@return boolean
+local function is_refused(look)
+  return look.hindrance ~= nil and look.hindrance.kind ~= "Waiting"
+end
+
+---@param look OperatorLook
+---@return string? time when the wait began
+---@return string? time when its present reason began
+local function waiting_since(look)
+  local before = look.install.before or {}
+  if before.state == "Installing" then
+    return before.startedAt, before.reason == assert(look.hindrance).reason and before.since or nil
+  end
+end
+
+---@param rt Runtime
+---@param look OperatorLook its hindrance becomes a refusal once it has lasted too long
+local function check_time(rt, look)
+  local hindrance, install = assert(look.hindrance), look.install
+  local allowed = duration.parse(install.operator.timeout or install.attempt.spec.timeout or "0") or 0
+  allowed = allowed > 0 and allowed or DEFAULT_TIMEOUT
+  local started, since = waiting_since(look)
+  local hint = hindrance.hint or TIMEOUT_HINT
+  if started and rt.time.now() >= rt.time.parse(started) + allowed then
+    local message = ("Not ready after %g s. %s"):format(allowed, hindrance.message)
+    look.hindrance = hindrances.refuse(hindrance.is_trouble and assert(hindrance.reason) or "Timeout", message, hint)
+  elseif since and hindrance.patience and rt.time.now() >= rt.time.parse(since) + hindrance.patience then
+    look.hindrance = hindrances.refuse(assert(hindrance.reason), hindrance.message, hint)
+  end
+end
+
+---One plan should cover all that a namespace gets: later, the upgrades of a pinned operator would be in it too.
+---@param looks OperatorLook[]
+---@param namespace string?
+---@return boolean
+local function has_unsubscribed(looks, namespace)
+  for _, look in ipairs(looks) do
+    if look.hindrance and not look.install.home and look.install.operator.namespace == namespace then
+      return true
+    end
+  end
+  return false
+end
+
+---Nothing is installed while any of the operators is refused.
+---@param rt Runtime
+---@param looks OperatorLook[]
+local function advance(rt, looks)
+  local may_act = true
+  for _, look in ipairs(looks) do
+    look.hindrance = olm.inspect(look.install)
+    if look.hindrance and not is_refused(look) then
+      check_time(rt, look)
+    end
+    may_act = may_act and not is_refused(look)
+  end
+  for _, look in ipairs(looks) do
+    if may_act and look.hindrance and look.hindrance.approves and has_unsubscribed(looks, look.install.home) then
+      look.hindrance = hindrances.wait("Resolving", "Waiting for the other operators of its namespace.")
+    elseif may_act and look.hindrance then
+      look.hindrance = olm.act(look.install, look.hindrance)
+      may_act = not is_refused(look)
+    end
+  end
+end
+
+---@param rt Runtime
+---@param look OperatorLook
+---@return OperatorStatus
+local function status_of(rt, look)
+  local install, hindrance = look.install, look.hindrance
+  local bundle, warnings = install.bundle or {}, {}
+  for index, warning in ipairs(install.warnings) do
+    warnings[index] = text.head(rt.secret.scrub(warning), LONGEST_MESSAGE)
+  end
+  table.sort(warnings)
+  local shown = {
+    package = install.operator.package,
+    namespace = install.home or install.operator.namespace,
+    olm = install.olm,
+    installed = bundle.name,
+    version = bundle.version,
+    state = not hindrance and "Ready" or is_refused(look) and "Failed" or "Installing",
+    warnings = warnings[1] and warnings,
+    digest = look.digest,
+  }
+  if hindrance then
+    local now, started, since = rt.time.format(math.ceil(rt.time.now())), waiting_since(look)
+    shown.reason, shown.message = hindrance.reason, text.head(rt.secret.scrub(hindrance.message), LONGEST_MESSAGE)
+    shown.startedAt, shown.since = started or now, since or now
+  end
+  return shown
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param looks OperatorLook[]
+---@param shown OperatorStatus[]
+---@return Progress?
+local function failure_of(rt, attempt, looks, shown)
+  local diagnostics, messages = {}, {}
+  for index, operator in ipairs(shown) do
+    if operator.state == "Failed" then
+      messages[#messages + 1] = ("Operator %s: %s"):format(operator.package, operator.message)
+      diagnostics[#messages] = {
+        component = "OLM",
+        reason = operator.reason,
+        message = messages[#messages],
+        remediationHint = assert(looks[index].hindrance).hint,
+      }
+    end
+  end
+  return messages[1]
+    and {
+      phase = "Failed",
+      category = "OperatorInstallFailed",
+      message = table.concat(messages, " "),
+      diagnostics = diagnostics,
+      next_attempt = again.after_failure(rt, attempt, "OperatorInstallFailed"),
+    }
+end
+
+---Tells of the first operator in trouble, else of the first that is not ready. Polls thin out while nothing changes.
+---@param rt Runtime
+---@param looks OperatorLook[]
+---@param shown OperatorStatus[]
+---@return Progress
+local function waiting_for(rt, looks, shown)
+  local first, troubled, ready, quiet_for = nil, nil, 0, math.huge
+  for index, operator in ipairs(shown) do
+    if operator.state == "Ready" then
+      ready = ready + 1
+    else
+      first, troubled = first or operator, troubled or (assert(looks[index].hindrance).is_trouble and operator)
+      quiet_for = math.min(quiet_for, rt.time.now() - rt.time.parse(assert(operator.since)))
+    end
+  end
+  local told = troubled or first
+  return {
+    phase = "Pending",
+    reason = troubled and "Stuck" or first and "InstallingOperators" or "OperatorsReady",
+    message = told and ("Operator %s: %s"):format(told.package, told.message) or "The operators are ready.",
+    progress = ("%d/%d"):format(ready, #shown),
+    after = first and math.max(math.min(quiet_for / 5, LONGEST_POLL), SHORTEST_POLL) or SHORTEST_POLL,
+  }
+end
+
+---Once status says that all are ready, the engine starts without another look, however many reconciles that takes.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Progress? progress none if the engine may start
+---@return Failure? failure
+function operators.step(rt, attempt)
+  local problem = wanted.problem(attempt.deployment)
+  if problem then
+    return nil, failures.config(problem)
+  end
+  local looks = looks_for(rt, attempt)
+  local is_done = #looks == #(tables.dig(attempt.deployment, "status", "operators") or {})
+  for _, look in ipairs(looks) do
+    is_done = is_done and tables.dig(look.install.before, "state") == "Ready"
+  end
+  if is_done then
+    return nil
+  end
+  advance(rt, looks)
+  local shown = {}
+  for index, look in ipairs(looks) do
+    if tables.dig(look.hindrance, "kind") == "PolicyError" then
+      return nil, look.hindrance
+    end
+    shown[index] = status_of(rt, look)
+    for _, warning in ipairs(shown[index].warnings or {}) do
+      if not tables.index_of(tables.dig(look.install.before, "warnings"), warning) then
+        local message = ("Operator %s: %s"):format(shown[index].package, warning)
+        rt.kube.event(attempt.deployment, { reason = "OperatorWarning", message = message, warning = true })
+      end
+    end
+  end
+  return tables.merge(failure_of(rt, attempt, looks, shown) or waiting_for(rt, looks, shown), { operators = shown })
+end
+
+---What would be created for them, for `render`.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Object[]? objects
+---@return Failure? failure
+function operators.objects(rt, attempt)
+  local problem = wanted.problem(attempt.deployment)
+  if problem then
+    return nil, failures.config(problem)
+  end
+  return olm.objects(Install.each(rt, attempt, wanted.of(attempt.deployment)))
+end
+
+return operators

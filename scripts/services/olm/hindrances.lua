@@ -1,0 +1,76 @@
+-- Why an operator is not ready. One that is ready has none.
+local hindrances = {}
+
+---@class Hindrance: Failure
+---@field is_trouble? boolean something is wrong, though it may still clear
+---@field patience? number seconds for which the reason may last, if fewer than the time-out
+---@field act? fun(): Failure? the write that takes it further
+---@field approves? boolean that write approves an InstallPlan
+
+-- Longer than a catalog takes to restart.
+local PATIENCE = 120
+local MOST_LISTED = 20
+
+---OLM is at work.
+---@param reason string
+---@param message string
+---@param act? fun(): Failure?
+---@return Hindrance
+function hindrances.wait(reason, message, act)
+  return { kind = "Waiting", reason = reason, message = message, act = act }
+end
+
+---Something is wrong that may clear before the time-out.
+---@param reason string
+---@param message string
+---@param hint? string
+---@return Hindrance
+function hindrances.trouble(reason, message, hint)
+  return { kind = "Waiting", reason = reason, message = message, hint = hint, is_trouble = true }
+end
+
+---Something is wrong that clears soon or never.
+---@param reason string
+---@param message string
+---@param hint? string
+---@return Hindrance
+function hindrances.doubt(reason, message, hint)
+  local hindrance = hindrances.trouble(reason, message, hint)
+  hindrance.patience = PATIENCE
+  return hindrance
+end
+
+---Only a person can mend it.
+---@param reason string
+---@param message string
+---@param hint string
+---@return Hindrance
+function hindrances.refuse(reason, message, hint)
+  return { kind = "Refused", reason = reason, message = message, hint = hint }
+end
+
+---The names of some things, for a message.
+---@param items table[] objects, or anything else with a name
+---@param label? fun(item: table): string
+---@return string
+function hindrances.list(items, label)
+  local names = {}
+  for index = 1, math.min(#items, MOST_LISTED) do
+    names[index] = label and label(items[index]) or (items[index].metadata or items[index]).name
+  end
+  local rest = #items > MOST_LISTED and (" and %d more"):format(#items - MOST_LISTED) or ""
+  return names[1] and table.concat(names, ", ") .. rest or "none"
+end
+
+---OLM's own words for a cause.
+---@param source table? a condition or a status
+---@return string words empty, or with a colon in front
+function hindrances.cause(source)
+  local words = {}
+  for _, field in ipairs({ "reason", "message" }) do
+    words[#words + 1] = source and source[field] ~= "" and source[field] or nil
+  end
+  return words[1] and ": " .. table.concat(words, ": "):gsub("%.$", "") or ""
+end
+
+return hindrances

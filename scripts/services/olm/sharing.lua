@@ -1,0 +1,168 @@
+-- Who else relies on an installation. An annotation names them, so only an account that may write to it can hold it
+-- at a version. What they want is read from their specs, so an edit or a deletion lets go of it at once.
+local KIND = require("reconcile.deployment.kind")
+local hindrances = require("services.olm.hindrances")
+local phases = require("reconcile.deployment.phases")
+local tables = require("lib.tables")
+local wanted = require("services.olm.wanted")
+
+---@class Sharer
+---@field key string namespace/name of the Deployment
+---@field operator WantedOperator
+---@field is_pending boolean
+
+local sharing = {}
+
+local WANTED_BY = "techzone.ibm.com/wanted-by"
+
+---@param install Install
+---@return string
+local function own_key(install)
+  return install.attempt.namespace .. "/" .. install.attempt.name
+end
+
+---@param object Object
+---@return string[]
+local function keys_on(object)
+  local keys = {}
+  for key in (tables.dig(object, "metadata", "annotations", WANTED_BY) or ""):gmatch("[%w.-]+/[%w.-]+") do
+    keys[#keys + 1] = key
+  end
+  return keys
+end
+
+---@param install Install
+---@param object Object
+---@return boolean
+function sharing.has_claim(install, object)
+  return tables.index_of(keys_on(object), own_key(install)) ~= nil
+end
+
+---The entries that an object serves: those of its package, and of those the one for its namespace if there is one.
+---@param object Object a Subscription or a ClusterExtension
+---@return fun(operator: WantedOperator, all: WantedOperator[]): boolean
+local function served_by(object)
+  local package = object.spec.name or tables.dig(object, "spec", "source", "catalog", "packageName")
+  local home = object.metadata.namespace or object.spec.namespace
+  return function(operator, all)
+    for _, other in ipairs(all) do
+      if other.package == package and other.namespace == home then
+        return other == operator
+      end
+    end
+    return operator.package == package
+  end
+end
+
+---@param install Install
+---@param object Object
+---@param is_served? fun(operator: WantedOperator, all: WantedOperator[]): boolean
+---@return Sharer[]? sharers in the order in which they came, without the entry that asks
+---@return Failure? failure
+function sharing.others(install, object, is_served)
+  is_served = is_served or served_by(object)
+  local sharers = {}
+  for _, key in ipairs(keys_on(object)) do
+    local namespace, name = key:match("(.*)/(.*)")
+    local deployment, failure = install.rt.kube.cached(tables.merge(KIND, { namespace = namespace, name = name }))
+    if failure and failure.retryable then
+      return nil, failure
+    end
+    ---@cast deployment Deployment?
+    local operators = deployment and not deployment.metadata.deletionTimestamp and wanted.of(deployment) or {}
+    for index, operator in ipairs(operators) do
+      if is_served(operator, operators) and not (key == own_key(install) and index == install.index) then
+        local is_pending = phases.of(assert(deployment).status) == "Pending"
+        sharers[#sharers + 1] = { key = key, operator = operator, is_pending = is_pending }
+      end
+    end
+  end
+  return sharers
+end
+
+---The annotation that adds this Deployment, and leaves out those that have let go.
+---@param install Install
+---@param others? Sharer[]
+---@return table<string, string>
+function sharing.claim(install, others)
+  local keys, seen = {}, {}
+  for _, sharer in ipairs(tables.concat(others, { { key = own_key(install) } })) do
+    keys[#keys + 1] = not seen[sharer.key] and sharer.key or nil
+    seen[sharer.key] = true
+  end
+  return { [WANTED_BY] = table.concat(keys, ",") }
+end
+
+---Records a version or a config that others must respect. An account that may only read shares it all the same.
+---@param install Install
+---@param object Object
+---@param others Sharer[]
+---@return Hindrance?
+function sharing.join(install, object, others)
+  local operator = install.operator
+  if not (operator.pin or operator.config or operator.catalogImage) or sharing.has_claim(install, object) then
+    return nil
+  end
+  local failure = install:patch(object, sharing.claim(install, others))
+  if failure and failure.kind == "Forbidden" then
+    install:warn(("The account may not patch the %s, so other Deployments may change it."):format(object.kind))
+    return nil
+  end
+  ---@cast failure Hindrance?
+  return failure or hindrances.wait("Joining", ("Sharing %s %s."):format(object.kind, object.metadata.name))
+end
+
+---The bundles that every sharer accepts. If there are none, `objector` is the sharer who ruled out the last.
+---@param bundles Bundle[]
+---@param others Sharer[]
+---@return { [integer]: Bundle, objector: Sharer? }
+function sharing.suitable(bundles, others)
+  for _, other in ipairs(others) do
+    bundles = wanted.accepted(other.operator, bundles)
+    if not bundles[1] then
+      return { objector = other }
+    end
+  end
+  return bundles
+end
+
+---@param sharer Sharer
+---@param theirs string
+---@param ours string
+---@return Hindrance
+function sharing.conflict(sharer, theirs, ours)
+  return hindrances.refuse(
+    "Conflict",
+    ("Deployment %s shares it and wants %s, while this one wants %s."):format(sharer.key, theirs, ours),
+    ("Make the two agree, or take the operator out of %s. Then rerun."):format(sharer.key)
+  )
+end
+
+---Two that are both on their way would each undo the other's channel or catalog.
+---@param install Install
+---@param others Sharer[]
+---@return Hindrance?
+function sharing.rival_source(install, others)
+  for _, other in ipairs(others) do
+    for _, field in ipairs(other.is_pending and { "channel", "catalog", "catalogNamespace", "catalogImage" } or {}) do
+      local theirs, ours = other.operator[field], install.operator[field]
+      if theirs and ours and theirs ~= ours then
+        return sharing.conflict(other, field .. " " .. theirs, ours)
+      end
+    end
+  end
+end
+
+---@param installed Bundle
+---@param goal string
+---@param words string why it is not safe
+---@return Hindrance
+function sharing.unsafe_upgrade(installed, goal, words)
+  return hindrances.refuse(
+    "UpgradeRefused",
+    ("%s is installed and stays, though %s is wanted: %s."):format(installed.name, goal, words),
+    "Ask for a version that fits the installed one, or set force: true. Then rerun."
+  )
+end
+
+return sharing
