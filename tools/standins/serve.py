@@ -16,6 +16,7 @@ from control import Control
 from echo import Echo
 from git_host import GitHost
 from ibm import Ibm
+from packages import Packages
 from proxy import Proxy
 from relay import Relay
 from server import listen
@@ -56,6 +57,9 @@ def parse_arguments() -> argparse.Namespace:
     awx.add_argument("--token", required=True)
     awx.add_argument("--password", required=True, help="of the user admin")
     awx.set_defaults(make=lambda options: Awx(options.token, options.password))
+
+    packages = kinds.add_parser("packages", parents=[secure], help="OLM's package server, for an APIService")
+    packages.set_defaults(make=lambda _: Packages())
 
     echo = kinds.add_parser("http", parents=[secure], help="a server for testing HTTP clients")
     echo.set_defaults(make=lambda _: Echo())

@@ -1,0 +1,166 @@
+---A mock world with the OLM stand-in in it, for unit specs.
+local Cluster = require("deployer.mock.cluster")
+local Olm = require("spec.support.olm")
+local helpers = require("spec.support.world")
+local patches = require("deployer.mock.patches")
+local selectors = require("deployer.scripts.lib.selectors")
+
+local PACKAGES = "packages.operators.coreos.com/v1"
+local KINDS = {
+  v0 = {
+    CatalogSource = "operators.coreos.com/v1alpha1",
+    ClusterServiceVersion = "operators.coreos.com/v1alpha1",
+    InstallPlan = "operators.coreos.com/v1alpha1",
+    OperatorGroup = "operators.coreos.com/v1",
+    PackageManifest = PACKAGES,
+    Subscription = "operators.coreos.com/v1alpha1",
+  },
+  v1 = { ClusterCatalog = "olm.operatorframework.io/v1", ClusterExtension = "olm.operatorframework.io/v1" },
+}
+
+local Bench = {}
+Bench.__index = Bench
+
+local function store_in(world)
+  local store = {}
+  function store.list(kind, namespace)
+    return world:list(kind, namespace)
+  end
+  function store.create(kind, object)
+    return world:apply(patches.merge(object, { apiVersion = KINDS.v0[kind] or KINDS.v1[kind], kind = kind }))
+  end
+  function store.patch(object, patch)
+    return world:apply(patches.merge(world.cluster:find(object), patch))
+  end
+  function store.status(object, status)
+    return store.patch(object, { status = status })
+  end
+  function store.delete(object)
+    assert(world.cluster:delete(object))
+  end
+  function store.namespace(name)
+    world:apply({ apiVersion = "v1", kind = "Namespace", metadata = { name = name } })
+  end
+  return store
+end
+
+---The mock keeps one object of a name, so PackageManifests are made for each list.
+local function list(bench, query)
+  if bench.world.in_policy then
+    table.insert(bench.lists, query)
+    if bench.is_confined and not query.namespace and (KINDS.v0[query.kind] or KINDS.v1[query.kind]) then
+      return Cluster.refuse("Forbidden", 403, "not at the cluster scope")
+    end
+  end
+  local found, failure = Cluster.list(bench.world.cluster, query)
+  for _, status in ipairs(found and query.kind == "PackageManifest" and bench.olm:manifests() or {}) do
+    local metadata =
+      { namespace = query.namespace, name = status.packageName, labels = { catalog = status.catalogSource } }
+    local manifest = { apiVersion = PACKAGES, kind = query.kind, metadata = metadata, status = status }
+    local is_visible = status.catalogSourceNamespace == "olm" or status.catalogSourceNamespace == query.namespace
+    found[#found + 1] = is_visible and selectors.matches(query, manifest) and manifest or nil
+  end
+  return found, failure
+end
+
+---@param served string[] "v0", "v1" or both
+---@param options? MockOptions
+function Bench.new(served, options)
+  local world = helpers.new(options)
+  local store = store_in(world)
+  local self = setmetatable({ world = world, olm = Olm.new(store), lists = {} }, Bench)
+  for _, name in ipairs(served) do
+    store["serves_" .. name] = true
+    for kind, api_version in pairs(KINDS[name]) do
+      world:install({ apiVersion = api_version, kind = kind, namespaced = name == "v0" })
+    end
+  end
+  world:allow("default", "pipeline")
+  world.cluster.list = function(_, query)
+    return list(self, query)
+  end
+  world.cluster.store = function(cluster, object, dry_run)
+    if object.kind == "ClusterExtension" and not self.is_experimental then
+      object.spec.config = nil
+    end
+    return Cluster.store(cluster, object, dry_run)
+  end
+  return self
+end
+
+---Applies a Deployment of operators alone, unless `spec` names a repository. OLM does not move yet.
+function Bench:deploy(name, operators, spec)
+  local deployment =
+    { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment", metadata = { name = name } }
+  deployment.spec = patches.merge({ operators = operators }, spec or {})
+  self.world:apply(deployment)
+  self.world:settle()
+  return self:status(name)
+end
+
+function Bench:status(name)
+  return helpers.status(self.world, name)
+end
+
+---Lets OLM and the clock go on, in 20 steps.
+function Bench:pass(seconds)
+  for _ = 1, 20 do
+    self.olm:step()
+    self.world:advance(seconds / 20)
+  end
+end
+
+---Until the Deployment has left Pending, or a minute has passed.
+function Bench:await(name)
+  for _ = 1, 30 do
+    if self:status(name).phase ~= "Pending" then
+      break
+    end
+    self.olm:step()
+    self.world:advance(2)
+  end
+  return self:status(name)
+end
+
+function Bench:install(name, operators, spec)
+  self:deploy(name, operators, spec)
+  return self:await(name)
+end
+
+---Gives a finished Deployment other operators, and another attempt.
+function Bench:change(name, operators)
+  local metadata = { annotations = { ["techzone.ibm.com/rerun"] = tostring(self.world:tick()) } }
+  self.world:patch(self.world:get("Deployment", name), { metadata = metadata, spec = { operators = operators } })
+  return self:await(name)
+end
+
+---The names of the objects of a kind, in one text.
+function Bench:names(kind, namespace)
+  local names = {}
+  for index, object in ipairs(self.world:list(kind, namespace)) do
+    names[index] = object.metadata.name
+  end
+  return table.concat(names, " ")
+end
+
+---What policy has written to OLM's kinds since the last call, such as "create Subscription".
+function Bench:take_writes()
+  local writes = {}
+  for _, write in ipairs(self.world.writes) do
+    writes[#writes + 1] = (KINDS.v0[write.kind] or KINDS.v1[write.kind]) and write.verb .. " " .. write.kind or nil
+  end
+  self.world.writes = {}
+  return writes
+end
+
+---Asserts the phase, and that the message has the words.
+function Bench.expect(status, phase, ...)
+  for _, words in ipairs({ "", ... }) do
+    if status.phase ~= phase or not status.message:find(words, 1, true) then
+      error(("expected %s with %q, and got %s: %s"):format(phase, words, status.phase, status.message), 2)
+    end
+  end
+  return status
+end
+
+return Bench

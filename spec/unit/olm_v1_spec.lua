@@ -1,0 +1,212 @@
+local Bench = require("spec.support.olm.mock")
+
+local expect = Bench.expect
+local IMAGE = "registry.example.test/catalog:v1"
+local CONFIG = { tolerations = { { key = "infra", operator = "Exists" } } }
+
+local bench, world, olm, package
+local function start(served)
+  bench = Bench.new(served)
+  world, olm = bench.world, bench.olm
+  package = olm:offer({ name = "db" })
+  olm.images[IMAGE] = true
+  olm.store.create(
+    "ClusterCatalog",
+    { metadata = { name = "community" }, spec = { source = { type = "Image", image = { ref = IMAGE } } } }
+  )
+  olm:step()
+end
+before_each(function()
+  start({ "v1" })
+end)
+
+local function db(fields)
+  fields = fields or {}
+  fields.package = "db"
+  return { fields }
+end
+
+local function extension()
+  return world:get("ClusterExtension", "db")
+end
+
+local function installed()
+  return extension().status.install.bundle.version
+end
+
+describe("OLM v1", function()
+  it("gets a namespace and a ClusterExtension with the range, the channel and the account", function()
+    local status = bench:install("app", db({ version = "1.*", channel = "stable", catalog = "community" }))
+    assert.equal("v1", expect(status, "Succeeded", "db.v1.2.0").operators[1].olm)
+    assert.is_table(world:get("Namespace", "db"))
+    local selector = { matchLabels = { ["olm.operatorframework.io/metadata.name"] = "community" } }
+    assert.same({
+      namespace = "db",
+      serviceAccount = { name = "pipeline" },
+      source = {
+        sourceType = "Catalog",
+        catalog = { packageName = "db", version = "1.x", channels = { "stable" }, selector = selector },
+      },
+    }, extension().spec)
+  end)
+
+  it("gets a ClusterCatalog first, and a new image later", function()
+    olm:offer({ name = "cache", catalog = "cache" })
+    local operators = { { package = "cache", catalogImage = "registry.example.test/cache:v1" } }
+    expect(bench:install("app", operators), "Pending", "ClusterCatalog cache is not serving yet: Retrying: cannot pull")
+    assert.equal("", bench:names("ClusterExtension"))
+    olm.images[operators[1].catalogImage] = true
+    expect(bench:await("app"), "Succeeded")
+    operators[1].catalogImage = "registry.example.test/cache:v2"
+    expect(bench:change("app", operators), "Pending", "cannot pull registry.example.test/cache:v2")
+  end)
+
+  it("lists the catalogs, and changes none of an administrator's", function()
+    expect(
+      bench:install("a", db({ catalog = "redhat" })),
+      "Failed",
+      "no ClusterCatalog redhat. The catalogs are: community."
+    )
+    expect(
+      bench:install("b", db({ catalog = "community", catalogImage = IMAGE .. "1" })),
+      "Failed",
+      "which no Deployment created"
+    )
+  end)
+
+  it("is kept from crossing a major version by itself, unless forced", function()
+    bench:install("app", db())
+    table.insert(package.channels.stable, "2.1.0")
+    table.insert(package.channels.stable, "3.0.0")
+    bench:pass(10)
+    assert.same({ ">=2.0.0 <3.0.0", "2.1.0" }, { extension().spec.source.catalog.version, installed() })
+    expect(bench:change("app", db({ force = true })), "Succeeded", "db.v3.0.0")
+    assert.equal(">=2.1.0", extension().spec.source.catalog.version)
+  end)
+
+  it("upgrades by a safe step, and by another only with force", function()
+    bench:install("app", db({ desiredCSV = "db.v1.0.0" }))
+    expect(bench:change("app", db({ version = ">=1.1" })), "Succeeded", "db.v1.2.0")
+    expect(bench:change("app", db({ version = "2.x" })), "Failed", "a new major version")
+    expect(bench:change("app", db({ version = "1.0.0" })), "Failed", "it is a downgrade")
+    expect(bench:change("app", db({ version = "1.0.0", force = true })), "Succeeded", "db.v1.0.0")
+    assert.equal("CatalogProvided", extension().spec.source.catalog.upgradeConstraintPolicy)
+  end)
+
+  it("does not take Installed for success during a failed upgrade", function()
+    bench:install("app", db({ version = "1.0.0" }))
+    olm.stuck["db.v1.2.0"] = { "False", "Blocked", "a CRD would lose a field" }
+    expect(
+      bench:change("app", db({ version = "1.x" })),
+      "Failed",
+      "ClusterExtension db is Blocked: a CRD would lose a field."
+    )
+    expect(bench:change("app", db({ version = "1.0.0" })), "Succeeded", "db.v1.0.0")
+  end)
+
+  it("tells what OLM is retrying, until the time-out", function()
+    expect(
+      bench:install("app", db({ version = "9.x", timeout = "2m" })),
+      "Pending",
+      'no bundles found for package "db"'
+    )
+    bench:pass(80)
+    assert.equal(
+      "ExtensionRetrying",
+      expect(bench:status("app"), "Failed", "Not ready after 120 s").diagnostics[1].reason
+    )
+  end)
+
+  it("names the installer's account where OLM needs one", function()
+    olm.needs_account = true
+    expect(
+      bench:install("app", db({ installerServiceAccount = "installer" })),
+      "Pending",
+      'service account "installer" not found'
+    )
+    world:apply({ apiVersion = "v1", kind = "ServiceAccount", metadata = { namespace = "db", name = "installer" } })
+    expect(bench:await("app"), "Succeeded")
+  end)
+
+  it("says that config is dropped, and sends it again once the cluster keeps it", function()
+    local status = expect(bench:install("app", db({ config = CONFIG })), "Succeeded")
+    assert.matches("The cluster dropped config.tolerations from the ClusterExtension", status.operators[1].warnings[1])
+    bench.is_experimental = true
+    assert.is_nil(expect(bench:change("app", db({ config = CONFIG })), "Succeeded").operators[1].warnings)
+    assert.same({ configType = "Inline", inline = { deploymentConfig = CONFIG } }, extension().spec.config)
+    expect(bench:change("app", db()), "Succeeded")
+    assert.is_nil(extension().spec.config)
+  end)
+
+  it("refuses mode self where the operator would watch everything", function()
+    expect(bench:install("app", db({ mode = "self" })), "Failed", "would watch all namespaces")
+    assert.equal("", bench:names("ClusterExtension"))
+    bench.is_experimental = true
+    expect(bench:change("app", db({ mode = "self" })), "Succeeded")
+    assert.equal("default", extension().spec.config.inline.watchNamespace)
+    expect(bench:install("other", db()), "Failed", "has it for only default")
+  end)
+
+  it("keeps a shared extension within what all want, and reruns change nothing", function()
+    package.channels.stable = { "1.0.0", "1.1.0" }
+    bench:install("first", db({ version = "1.x" }))
+    expect(bench:install("second", db({ version = "<1.2" })), "Succeeded", "db.v1.1.0")
+    table.insert(package.channels.stable, "1.2.0")
+    bench:take_writes()
+    expect(
+      bench:install("third", db({ version = "1.2.0" })),
+      "Failed",
+      "Deployment default/second shares it and wants <1.2"
+    )
+    bench:change("first", db({ version = "1.x" }))
+    bench:change("second", db({ version = "<1.2" }))
+    assert.same({ "1.1.0", {} }, { installed(), bench:take_writes() })
+  end)
+
+  it("does not take back a range while a sharer upgrades", function()
+    package.channels.stable = { "1.0.0" }
+    bench:install("first", db({ version = "1.x" }))
+    bench:deploy("second", db({ version = "1.1.0" }))
+    bench:take_writes()
+    bench:change("first", db({ version = "1.x" }))
+    assert.same({}, bench:take_writes())
+  end)
+
+  it("waits for an extension that is being deleted, and installs anew", function()
+    bench:install("first", db())
+    world:delete(world:patch(extension(), { metadata = { finalizers = { "olm.operatorframework.io/cleanup" } } }))
+    expect(bench:install("second", db()), "Pending", "ClusterExtension db is being deleted")
+    world:patch(extension(), { metadata = { finalizers = world.rt.json.array() } })
+    expect(bench:await("second"), "Succeeded")
+  end)
+
+  it("leaves an administrator's range alone while it has a wanted version", function()
+    local source = { sourceType = "Catalog", catalog = { packageName = "db" } }
+    olm.store.create(
+      "ClusterExtension",
+      { metadata = { name = "by-hand" }, spec = { namespace = "ops", source = source } }
+    )
+    expect(bench:install("app", db()), "Succeeded", "db.v2.0.0")
+    assert.same({}, bench:take_writes())
+  end)
+end)
+
+describe("a cluster with both OLMs", function()
+  before_each(function()
+    start({ "v0", "v1" })
+  end)
+
+  for first, second in pairs({ v0 = "v1", v1 = "v0" }) do
+    it(("does not install with %s what %s has"):format(second, first), function()
+      bench:install("first", db({ olm = first }))
+      assert.equal(first, expect(bench:install("second", db({ olm = second })), "Succeeded").operators[1].olm)
+      assert.equal(1, #world:list("Subscription") + #world:list("ClusterExtension"))
+    end)
+  end
+
+  it("takes v0, unless there is a catalogImage", function()
+    olm:offer({ name = "cache", catalog = "cache" })
+    local status = bench:install("app", { { package = "db" }, { package = "cache", catalogImage = IMAGE } })
+    assert.same({ "v0", "v1" }, { expect(status, "Succeeded").operators[1].olm, status.operators[2].olm })
+  end)
+end)
