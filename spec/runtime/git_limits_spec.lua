@@ -159,7 +159,7 @@ describe("rt.git", function()
     ]])
     server:clear_requests()
     local windows = tonumber(shell.run({ arg[-1], script, remote.url }))
-    assert.is_true(windows < 24, windows) -- the whole pack takes 32
+    assert.is_true(windows < 13, windows) -- of 1 MiB each
     local request = table.remove(server:requests()).body
     assert.matches("ofs%-delta", request)
     assert.not_matches("thin%-pack", request)
