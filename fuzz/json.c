@@ -1,8 +1,23 @@
-/* JSON that was read can be written and read again. */
+/* JSON that was read can be written and read again, and has no more values than json_fits let through. */
 #include <string.h>
 
 #include "support/harness.h"
 #include "support/same.h"
+
+#define FEW 8
+
+static size_t count_values(json_object *value)
+{
+    size_t count = 1;
+
+    for (size_t i = 0; i < json_length(value); i++)
+        count += count_values(json_object_array_get_idx(value, i));
+    if (json_object_is_type(value, json_type_object)) {
+        json_object_object_foreach (value, key, member)
+            count += (key != NULL) + count_values(member);
+    }
+    return count;
+}
 
 static void require_round_trip(json_object *value)
 {
@@ -24,6 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     bool parsed = json_parse(&value, text, size, &failure);
 
     REQUIRE(parsed || (!value && failed(&failure)));
+    REQUIRE(!json_fits(text, size, FEW, &ignored) || count_values(value) <= FEW);
     if (parsed)
         require_round_trip(value);
     if (json_parse_first(&first, &used, text, size, &ignored))

@@ -97,6 +97,15 @@ static bool has_risky_escape(const char *text, size_t size)
     return false;
 }
 
+static size_t line_at(const char *text, size_t offset)
+{
+    size_t line = 1;
+
+    while (offset)
+        line += text[--offset] == '\n';
+    return line;
+}
+
 /* Where the string that opens at `start` ends. */
 static size_t string_end(const char *text, size_t start, size_t size)
 {
@@ -112,6 +121,8 @@ bool json_fits(const char *text, size_t size, size_t most_values, struct failure
     size_t containers = 0, separators = 0;
 
     for (size_t at = 0; at < size; at = text[at] == '"' ? string_end(text, at, size) : at + 1) {
+        if (text[at] == '\'') /* json-c takes it for the start of a key, in which a " would hide the rest from us */
+            return fail(failure, "Invalid", "line %zu: not JSON: text needs double quotes", line_at(text, at));
         if ((text[at] == '{' || text[at] == '[') && ++containers > JSON_MOST_CONTAINERS)
             return fail(failure, "TooLarge", "the JSON has more than %d maps and lists", JSON_MOST_CONTAINERS);
         separators += text[at] == ',' || text[at] == ':';
@@ -146,15 +157,6 @@ static bool respell(struct buffer *out, const char *text, size_t size, struct fa
             buffer_add_string(out, ".0");
     }
     return true;
-}
-
-static size_t line_at(const char *text, size_t offset)
-{
-    size_t line = 1;
-
-    while (offset)
-        line += text[--offset] == '\n';
-    return line;
 }
 
 static bool tokenize(json_object **out, size_t *used, const char *text, size_t size, struct failure *failure)

@@ -93,6 +93,7 @@ describe("rt.json", function()
     assert.equal(99999, #json.decode("[" .. ("[]"):rep(99999, ",") .. "]"))
     assert.matches("100000 maps", fails("TooLarge", json.decode("[" .. ("{}"):rep(100000, ",") .. "]")).message)
     assert.matches("1000000 values", fails("TooLarge", json.decode("[" .. ("1"):rep(1000000, ",") .. "]")).message)
+    fails("Invalid", json.decode("{'\"':[" .. ("{}"):rep(100000, ",") .. "]}"))
     assert.equal(400000, #json.decode('"' .. ('\\"{'):rep(200000) .. '"'))
   end)
 
