@@ -239,8 +239,20 @@ static bool read_mapping(json_object *object, struct reader *reader, int depth)
     return false;
 }
 
+/* A %TAG directive makes a short tag stand for a long one, which libyaml spells out each time. */
+static size_t tag_size(const yaml_event_t *event)
+{
+    const yaml_char_t *tag = event->type == YAML_SCALAR_EVENT           ? event->data.scalar.tag
+                             : event->type == YAML_SEQUENCE_START_EVENT ? event->data.sequence_start.tag
+                                                                        : event->data.mapping_start.tag;
+
+    return tag ? strlen((const char *)tag) : 0;
+}
+
 static bool read_content(json_object **out, struct reader *reader, int depth)
 {
+    if (!charge(reader, 0, tag_size(&reader->event), depth))
+        return false;
     if (reader->event.type == YAML_SCALAR_EVENT)
         return charge(reader, 1, reader->event.data.scalar.length, depth) && read_scalar(out, reader);
     if (!charge(reader, 1, 0, depth + 1))

@@ -7,6 +7,7 @@
 
 #define LARGEST_FILE (16 * MIB)
 #define MOST_DOCUMENTS 10000
+#define MOST_PARTS 100000 /* each takes a parser of its own, even if it is empty */
 #define MOST_NODES 250000
 #define MOST_DIRECTIVES 100 /* libyaml compares each with all the others */
 #define UTF8_BOM "\xEF\xBB\xBF"
@@ -132,7 +133,9 @@ static bool read_documents(json_object *documents, const char *text, size_t size
 
     if (count_directives(text, end) > MOST_DIRECTIVES)
         return fail(failure, "Invalid", "the file has more than %d %%TAG directives", MOST_DIRECTIVES);
-    for (size_t line = 1; text < end; line++) {
+    for (size_t line = 1, parts = 0; text < end; line++) {
+        if (++parts > MOST_PARTS)
+            return fail(failure, "TooLarge", "the file has more than %d documents, with the empty ones", MOST_PARTS);
         size_t first_line = line;
         const char *separator = document_end(text, end, &line);
         json_object *document = NULL;

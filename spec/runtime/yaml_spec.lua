@@ -80,6 +80,7 @@ describe("rt.yaml", function()
       refused("Invalid", "too deeply", ("["):rep(100000))
       refused("Invalid", "too deeply", "- &a " .. ("["):rep(150) .. ("]"):rep(150) .. "\n- " .. ("["):rep(60) .. "*a]")
       refused("TooLarge", "documents", ("a\n---\n"):rep(10001))
+      refused("TooLarge", "with the empty ones", ("---\n"):rep(100001))
     end)
 
     it("values, in JSON too", function()
@@ -99,6 +100,13 @@ describe("rt.yaml", function()
       refused("Invalid", "aliases", table.concat(lines, "\n"))
       refused("Invalid", "too many values", "- &a " .. ("x"):rep(1000000) .. ("\n- *a"):rep(40))
       refused("Invalid", "contains itself", "&a [*a]")
+    end)
+
+    it("tags, which a directive can make long", function()
+      local directive = "%TAG !t! " .. ("x"):rep(100000) .. "\n---\n"
+      for _, node in ipairs({ "a", "[]", "{}" }) do
+        refused("Invalid", "too many values", directive .. ("- !t!a " .. node .. "\n"):rep(400))
+      end
     end)
 
     it("directives, whose cost grows with their square", function()
