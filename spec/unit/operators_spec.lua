@@ -45,6 +45,11 @@ describe("a Deployment with operators", function()
     )
   end)
 
+  it("shows no count of operators once it has failed for another cause", function()
+    local status = expect(bench:install("app", DB, { repoName = "app", release = "v9" }), "Failed", "v9")
+    assert.same({ "Ready" }, { status.operators[1].state, status.progress })
+  end)
+
   it("installs those of postDeployment through the child", function()
     world:finish(world:deploy({ postDeployment = { operators = DB } }))
     expect(bench:await("app-post-deploy"), "Succeeded", "db.v2.0.0")

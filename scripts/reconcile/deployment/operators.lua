@@ -180,7 +180,7 @@ local function waiting_for(rt, looks, shown)
     phase = "Pending",
     reason = troubled and "Stuck" or first and "InstallingOperators" or "OperatorsReady",
     message = told and ("Operator %s: %s"):format(told.package, told.message) or "The operators are ready.",
-    progress = ("%d/%d"):format(ready, #shown),
+    progress = first and ("%d/%d"):format(ready, #shown),
     after = first and math.max(math.min(quiet_for / 5, LONGEST_POLL), SHORTEST_POLL) or SHORTEST_POLL,
   }
 end

@@ -122,7 +122,6 @@ function Transition:leave_pending(progress)
   if progress.phase == "Running" then
     local timeout = duration.parse(self.deployment.spec.timeout or "0") or 0
     new.installedRelease, new.startedAt = new.release, self:time()
-    new.progress = nil -- it has counted the operators
     new.deadline = timeout > 0 and self:time(math.ceil(timeout)) or nil
   end
   new.notBefore, new.admission = nil, nil
@@ -174,7 +173,9 @@ end
 ---@param progress Progress
 function Transition:follow_operators(progress)
   local new = self.new
-  new.operators = progress.operators or new.operators
+  if progress.operators then -- their count gives way to the engine's
+    new.operators, new.progress = progress.operators, progress.progress
+  end
   if new.operators and (not new.operators[1] or progress.admission == "None" or progress.admission == "Queued") then
     new.operators, new.progress = nil, nil
   end
