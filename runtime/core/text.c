@@ -150,8 +150,9 @@ void text_sha256(char hex[SHA256_HEX_SIZE], const char *bytes, size_t size)
     unsigned char digest[SHA256_DIGEST_LENGTH];
 
     SHA256((const unsigned char *)bytes, size, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    for (size_t i = 0; i < 2 * sizeof digest; i++)
+        hex[i] = "0123456789abcdef"[i % 2 ? digest[i / 2] & 0xF : digest[i / 2] >> 4];
+    hex[2 * sizeof digest] = '\0';
 }
 
 void text_format_time(char out[TIMESTAMP_SIZE], double unix_seconds, int fraction_digits)

@@ -22,9 +22,11 @@ static void read_wake(lua_State *L, struct declared_watch *watch, int table)
 
         lua_pushvalue(L, -1);
         lua_getinfo(L, ">u", &shape);
-        watch->arguments = shape.isvararg ? 2 : shape.nparams;
+        watch->takes_object = shape.isvararg || shape.nparams > 1;
         watch->wake = WAKE_BY_FUNCTION;
         watch->function = luaL_ref(L, LUA_REGISTRYINDEX);
+        vm_push_primitives(L);
+        watch->primitives = luaL_ref(L, LUA_REGISTRYINDEX);
         return;
     }
     const char *wake = lua_tostring(L, -1);
@@ -235,6 +237,7 @@ void declaration_free(struct declaration *declaration)
             free((char *)strings[j]);
         json_object_put(spec->keep);
         forget(declaration, declaration->watches[i].function);
+        forget(declaration, declaration->watches[i].primitives);
     }
     list_remove(&declaration->link);
     vm_release(declaration->vm);

@@ -9,8 +9,8 @@ enum wake { WAKE_NONE, WAKE_ITSELF, WAKE_OWNER, WAKE_ALL, WAKE_BY_FUNCTION };
 struct declared_watch {
     struct watch_spec spec; /* it owns its fields */
     enum wake wake;
-    int function;  /* a registry reference */
-    int arguments; /* how many of its two it takes */
+    int function, primitives; /* registry references; the function keeps one rt for all its calls */
+    bool takes_object;
 };
 
 struct declaration {

@@ -88,7 +88,6 @@ struct vm *vm_new(const struct host *host, const struct scripts *bundled, const 
     lua_State *L = luaL_newstate();
     struct vm *vm = vm_attach(L, host);
 
-    lua_gc(L, LUA_GCGEN, 0, 0); /* the modules stay, and nearly all else dies with its reconcile */
     sandbox_push_require(L, bundled, site);
     vm_set_require(L);
     sandbox_push_module_names(L, site);

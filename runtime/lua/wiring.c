@@ -76,9 +76,8 @@ static int wake_by_function(lua_State *L)
     const struct declared_watch *watch = change->wire->watch;
 
     lua_rawgeti(L, LUA_REGISTRYINDEX, watch->function);
-    if (watch->arguments > 0) /* making them is most of the cost */
-        vm_push_primitives(L);
-    if (watch->arguments > 1)
+    lua_rawgeti(L, LUA_REGISTRYINDEX, watch->primitives);
+    if (watch->takes_object) /* making it is most of the cost */
         push_object(L, change->object);
     lua_call(L, lua_gettop(L) - 2, 1);
     if (!lua_isnil(L, 2) && (!lua_istable(L, 2) || push_field(L, 2, "name") != LUA_TNIL))

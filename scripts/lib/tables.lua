@@ -1,4 +1,5 @@
 local null = require("cjson").null
+local pairs, select, type = pairs, select, type -- these are the hottest functions, and a global takes two look-ups
 
 local tables = {}
 
@@ -42,7 +43,7 @@ function tables.copy(rt, value)
   end
   local copy = rt.json.is_array(value) and rt.json.array() or {}
   for key, member in pairs(value) do
-    copy[key] = tables.copy(rt, member)
+    copy[key] = type(member) == "table" and tables.copy(rt, member) or member
   end
   return copy
 end
@@ -55,7 +56,7 @@ function tables.equal(a, b)
     return a == b
   end
   for key, member in pairs(a) do
-    if not tables.equal(member, b[key]) then
+    if member ~= b[key] and not tables.equal(member, b[key]) then
       return false
     end
   end
