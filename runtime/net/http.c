@@ -18,7 +18,7 @@ struct http_call {
     size_t header_size;
     struct http_reply reply;
     struct timer *notice; /* libcurl must not be re-entered from its callbacks */
-    bool sent, finished;
+    bool sent, has_news, finished;
     void (*progress)(void *), (*done)(void *);
     void *argument;
 };
@@ -126,7 +126,8 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *argument)
     struct http_call *call = argument;
 
     (void)one;
-    if (call->progress && status_of(call) / 100 == 2)
+    /* Starting the timer again would put it off, for as long as the text keeps coming. */
+    if (call->progress && !call->has_news && (call->has_news = status_of(call) / 100 == 2))
         timer_start(call->notice, 0);
     return buffer_add(&call->reply.body, bytes, size) ? size : 0;
 }
@@ -143,6 +144,7 @@ static void notify(void *argument)
 {
     struct http_call *call = argument;
 
+    call->has_news = false;
     (call->finished ? call->done : call->progress)(call->argument);
 }
 
