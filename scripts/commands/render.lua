@@ -7,6 +7,7 @@ local hooks = require("services.hooks")
 local launch = require("reconcile.deployment.launch")
 local names = require("lib.names")
 local offline = require("commands.offline")
+local operators = require("reconcile.deployment.operators")
 local schema = require("lib.schema")
 local settings = require("services.settings")
 local tables = require("lib.tables")
@@ -65,18 +66,19 @@ local function objects_of(rt, attempt)
   end
   local name, failure = launch.choose_engine(rt, attempt)
   local engine = engines.by_name[name]
-  if not engine then
-    return nil, failure
+  local prerequisites, operator_failure = operators.objects(rt, attempt)
+  if not (engine and prerequisites) then
+    return nil, failure or operator_failure
   elseif not engine.objects then
     attempt:warn("NoObjects", ("The engine %s does not say what it would create."):format(name))
-    return {}
+    return prerequisites
   end
   local objects, engine_failure, headings = engine.objects(rt, attempt)
   if not objects then
     return nil, engine_failure
   end
   local children, chain_failure = chain.planned(rt, attempt.deployment)
-  return children and tables.concat(objects, children), chain_failure, headings
+  return children and tables.concat(prerequisites, objects, children), chain_failure, headings
 end
 
 ---@param rt Runtime
