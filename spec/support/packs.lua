@@ -40,7 +40,7 @@ function M.pack(entries, count)
   return "PACK" .. string.pack(">I4I4", 2, count or #entries) .. table.concat(entries) .. ("\0"):rep(20)
 end
 
----Makes a repository of the Git stand-in answer every fetch with these bytes.
+---Makes the Git stand-in answer the next fetch with these bytes.
 ---@param server spec.GitHost
 ---@param pack string
 function M.serve(server, pack)
