@@ -1,4 +1,4 @@
-# docs/install.md says what each right is for.
+# docs/security.md says what each right is for.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
