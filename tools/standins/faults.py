@@ -29,6 +29,7 @@ class Fault:
     stall: str | None = None
     cut: str | None = None
 
+    hits: int = field(default=0, init=False)
     cleared: threading.Event = field(default_factory=threading.Event, init=False)
 
     def __post_init__(self) -> None:
@@ -45,6 +46,7 @@ class Fault:
             return False
         if self.times is not None:
             self.times -= 1
+        self.hits += 1
         return True
 
     def reply(self, standin: StandIn) -> Reply | None:
@@ -81,6 +83,10 @@ class Faults:
             for fault in self._faults:
                 fault.cleared.set()
             self._faults.clear()
+
+    def hits(self) -> int:
+        with self._lock:
+            return sum(fault.hits for fault in self._faults)
 
     def take(self, request: Request) -> Fault:
         """The oldest fault that claims the request, or one that does nothing."""
