@@ -36,6 +36,10 @@ describe("loading a kubeconfig", function()
     assert.equal("default", host.connect())
   end)
 
+  it("refuses a file that never ends", function()
+    assert.matches("larger than 16777216", support.fails("TooLarge", host.connect("/dev/zero")).message)
+  end)
+
   it("skips a missing file in the list, but not a malformed one", function()
     local dir =
       files.temp_dir({ first = config({}, SERVER, "first"), second = config({}, SERVER, "second"), bad = "a: [" })

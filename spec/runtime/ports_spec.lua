@@ -35,7 +35,7 @@ def until_cut(peer, piece, pause=0):
 ]]
 
 describe("the operator's own ports", function()
-  local operator, ports, slow_clients
+  local operator, ports, slow_clients, api_address
 
   local function client(name, script)
     local scheme = name == "metrics" and "tls" or "plain"
@@ -43,9 +43,10 @@ describe("the operator's own ports", function()
   end
 
   local function start(wrapper)
+    api_address = process.free_address()
     local argv = shell.words(wrapper, {
       BINARY,
-      "--kubeconfig=" .. files.temp_file(KUBECONFIG:format(process.free_address())),
+      "--kubeconfig=" .. files.temp_file(KUBECONFIG:format(api_address)),
       "--health-probe-bind-address=127.0.0.1:0",
       "--metrics-bind-address=127.0.0.1:0",
     })
@@ -105,6 +106,19 @@ describe("the operator's own ports", function()
       assert.same({ served, 0 }, run(script))
     end)
   end
+
+  it("review 16 tokens at a time, and outlive clients that leave meanwhile", function()
+    local script = [[
+silent_api = socket.create_server(("127.0.0.1", %s), backlog=200)
+peers = [send(GET + b"Authorization: Bearer t%%d\r\n\r\n" %% number) for number in range(17)]
+last = status(peers.pop())
+for peer in peers: peer.setblocking(False)
+def waits(peer):
+    try: return peer.recv(1) is None
+    except ssl.SSLWantReadError: return True
+print(last, sum(map(waits, peers)))]]
+    assert.equal("500 16", shell.run(client("metrics", script:format(api_address:match("%d+$")))))
+  end)
 
   it("wait for a descriptor when there is none", function()
     shell.run({ "prlimit", "--pid", operator.pid, "--nofile=40:400" })
