@@ -27,6 +27,7 @@
 
 ---@class Controller
 ---@field name string in logs and metrics
+---@field cluster_wide? boolean it serves the whole cluster, so `--watch-namespaces` narrows neither its watches nor its lists
 ---@field watch Watch the kind that it reconciles
 ---@field watches? Watch[] other kinds, for `rt.kube.cached` and to wake it
 ---@field reconcile fun(rt: Runtime, object: any): Requeue?, Failure? never runs twice at once for one object

@@ -50,10 +50,7 @@ end
 ---@param kind table
 function Cluster:serve(kind)
   local plural = kind.plural or kind.kind:lower():gsub("y$", "ie"):gsub("s$", "se") .. "s"
-  table.insert(
-    self.kinds,
-    { apiVersion = kind.apiVersion, kind = kind.kind, namespaced = kind.namespaced ~= false, plural = plural }
-  )
+  table.insert(self.kinds, patches.with(kind, { namespaced = kind.namespaced ~= false, plural = plural }))
 end
 
 ---@param name string
@@ -191,7 +188,8 @@ end
 function Cluster:store(new, dry_run)
   local key, metadata, kind = self:key(new), new.metadata, assert(self:kind_of(new))
   local old = self.objects[key]
-  local failure, warnings = admission.admit(new, self.schema, kind == self.kinds[1] and self.own_rules or nil, old)
+  local checked = kind.schemaless and { apiVersion = new.apiVersion, kind = new.kind, metadata = metadata } or new
+  local failure, warnings = admission.admit(checked, self.schema, kind == self.kinds[1] and self.own_rules or nil, old)
   if failure then
     return nil, failure
   elseif old and (metadata.resourceVersion or old.metadata.resourceVersion) ~= old.metadata.resourceVersion then

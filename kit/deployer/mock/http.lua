@@ -21,6 +21,21 @@ local function plain(value)
   return rt.secret.is(value) and rt.secret.reveal(rt.secret.wrap(value)) or tostring(value)
 end
 
+---Only the secrets in it are remembered, as by the runtime, and not the text around them.
+---@param value any
+---@return string
+local function encode_json(value)
+  local function remember(node)
+    for _, member in pairs(type(node) == "table" and node or {}) do
+      remember(member)
+    end
+    return rt.secret.is(node) and rt.secret.wrap(node)
+  end
+  local encoded = rt.json.encode(value)
+  remember(value)
+  return rt.secret.reveal(encoded)
+end
+
 ---@param form table
 ---@return string
 local function encode_form(form)
@@ -45,7 +60,7 @@ local function as_sent(request)
   local sent = { url = plain(request.url), headers = {}, timeout = request.timeout, ca = request.ca }
   sent.body = request.body and plain(request.body)
   if request.json ~= nil then
-    sent.body, sent.headers["content-type"] = plain(rt.json.encode(request.json)), "application/json"
+    sent.body, sent.headers["content-type"] = encode_json(request.json), "application/json"
     sent.json = rt.json.decode(sent.body)
   elseif request.form then
     sent.body, sent.headers["content-type"] = encode_form(request.form), "application/x-www-form-urlencoded"

@@ -288,7 +288,7 @@ function World:allow(namespace, account)
 end
 
 ---Makes the cluster serve a kind. It starts with the common built-in ones, Tekton's and the console's.
----@param kind { apiVersion: string, kind: string, namespaced: boolean?, plural: string? }
+---@param kind { apiVersion: string, kind: string, namespaced: boolean?, plural: string?, schemaless: boolean? } with `schemaless`, only metadata is checked
 function World:install(kind)
   self.cluster:serve(kind)
   self.runner:wake_all()

@@ -6,6 +6,7 @@ local replies = require("services.awx.replies")
 local tables = require("lib.tables")
 
 ---@alias AwxQuery table<string, string|number|boolean>
+---@alias AwxOptions { query: AwxQuery?, json: any, accept: string?, size_limit: integer? }
 
 ---@class AwxClient
 ---@field rt Runtime
@@ -35,7 +36,7 @@ end
 ---The reply as it came, for what is not JSON.
 ---@param method string
 ---@param path string
----@param options? { query: AwxQuery?, json: any, accept: string?, size_limit: integer? }
+---@param options? AwxOptions
 ---@return HttpResponse? response
 ---@return AwxFailure? failure
 function Client:send(method, path, options)
@@ -60,7 +61,7 @@ end
 
 ---@param method string
 ---@param path string
----@param options? { query: AwxQuery?, json: any }
+---@param options? AwxOptions
 ---@return table? reply empty if a write has none
 ---@return AwxFailure? failure
 function Client:call(method, path, options)

@@ -56,7 +56,9 @@ local function ask(rt, place, trust, path)
   elseif failure and (failure.retryable or not failure.status) then
     return nil, tables.merge(failure, { response = false })
   end
-  return nil, replies.foreign(place)
+  local foreign = replies.foreign(place)
+  foreign.message = foreign.message .. (failure and (": HTTP %d for its /api/"):format(failure.status) or "")
+  return nil, foreign
 end
 
 ---@param rt Runtime
@@ -107,7 +109,8 @@ function awx.connect(rt, kube, namespace, name)
   local secret, failure = kube.get(secrets.ref(namespace, name))
   if not secret then
     local message = ("Secret %s: %s"):format(name, assert(failure).message)
-    return nil, tables.merge(failure, { message = message, unsent = true })
+    local lacks_secret = assert(failure).kind == "NotFound" or assert(failure).kind == "Forbidden"
+    return nil, tables.merge(failure, { message = message, unsent = true, lacks_secret = lacks_secret })
   end
   local host, header = plain_value(rt, secret, "host"), authorization(rt, secret)
   local place, verify = host and address.parse(host), booleans.parse(plain_value(rt, secret, "verify_ssl") or true)
@@ -133,7 +136,7 @@ function awx.connect(rt, kube, namespace, name)
     return nil, tables.merge(unreachable, { unsent = true })
   end
   local client = { rt = rt, host = host, place = place, prefix = found.prefix, authorization = header, trust = trust }
-  return setmetatable(client, Client)
+  return setmetatable(client, Client), nil
 end
 
 return awx

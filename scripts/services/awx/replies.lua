@@ -4,6 +4,7 @@ local text = require("lib.text")
 
 ---@class AwxFailure: Failure
 ---@field reply? table the JSON of a refusal
+---@field lacks_secret? boolean the Secret does not exist, or may not be read
 ---@field unsent? boolean the request was held back, so it has had no effect
 
 local replies = {}
