@@ -1,0 +1,53 @@
+# The operator gains this through the ClusterRole itz-deployer-site, in whichever namespace it runs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: itz-deployer-tower
+  labels: {techzone.ibm.com/aggregate-to-itz-deployer: "true"}
+rules:
+  # An Organization deletes the resources that belong to it.
+  - apiGroups: [tower.ansible.com]
+    resources: ["*"]
+    verbs: [get, list, watch, patch, delete]
+---
+# Bound to nobody. Bind it to the operator's account in each namespace that has such resources, or everywhere.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: itz-deployer-tower-secrets
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+# Not for `view`, because a resource may hold a password.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: itz-deployer-tower-editor
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - apiGroups: [tower.ansible.com]
+    resources:
+      - credentialinputsources
+      - credentials
+      - credentialtypes
+      - groups
+      - hosts
+      - inventories
+      - inventorysources
+      - jobtemplates
+      - licenses
+      - modules
+      - notifications
+      - organizations
+      - projects
+      - roles
+      - schedules
+      - settings
+      - teams
+      - users
+      - workflowjobtemplatenodes
+      - workflowjobtemplates
+      - workflowtemplates
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -1,0 +1,139 @@
+# Made by tools/tower-crds.lua from scripts/reconcile/tower/kinds.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: itz-deployer
+  name: credentialtypes.tower.ansible.com
+spec:
+  group: tower.ansible.com
+  names:
+    categories:
+    - tower
+    kind: CredentialType
+    listKind: CredentialTypeList
+    plural: credentialtypes
+    singular: credentialtype
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.name
+      name: AWX name
+      type: string
+    - jsonPath: .status.id
+      name: ID
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'A custom type of AWX credential: what it asks for, and how that reaches a job.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The AWX to use, and what it should have.
+            nullable: true
+            properties:
+              collection:
+                description: Has no effect.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: What AWX should have. A key that is left out is left alone, and one not listed here is sent too.
+                nullable: true
+                properties:
+                  description:
+                    description: A description, which AWX shows.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  injectors:
+                    description: The `env`, `extra_vars` and `file` of a job. Put templates between {%raw%} and {%endraw%}.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  inputs:
+                    description: The `fields` that a credential has, and those that are `required`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  kind:
+                    description: cloud or net.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  name:
+                    description: Its name in AWX. A change renames the object. Required.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  new_name:
+                    description: Its name from now on, where `name` is the one that it had.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              secret:
+                description: The Secret in this namespace with AWX's `host`, `token` and `verify_ssl`. Required.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              created:
+                description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              endpoint:
+                description: The endpoint of AWX's API that holds the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              host:
+                description: The AWX that the rest of the status speaks of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              id:
+                description: The object's id in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              name:
+                description: The object's name in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              organizationId:
+                description: The id of the organization that it belongs to.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              sent:
+                description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,422 @@
+# Made by tools/tower-crds.lua from scripts/reconcile/tower/kinds.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: itz-deployer
+  name: jobtemplates.tower.ansible.com
+spec:
+  group: tower.ansible.com
+  names:
+    categories:
+    - tower
+    kind: JobTemplate
+    listKind: JobTemplateList
+    plural: jobtemplates
+    singular: jobtemplate
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.name
+      name: AWX name
+      type: string
+    - jsonPath: .status.id
+      name: ID
+      type: integer
+    - jsonPath: .spec.config.organization
+      name: Organization
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'An AWX job template: a playbook, with its inventory and credentials.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The AWX to use, and what it should have.
+            nullable: true
+            properties:
+              collection:
+                description: Has no effect.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: What AWX should have. A key that is left out is left alone, and one not listed here is sent too.
+                nullable: true
+                properties:
+                  allow_simultaneous:
+                    description: Whether it may run several times at once. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_credential:
+                    description: Another name for `ask_credential_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_credential_on_launch:
+                    description: Whether a launch may set the credential. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_diff_mode:
+                    description: Another name for `ask_diff_mode_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_diff_mode_on_launch:
+                    description: Whether a launch may set the diff mode. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_execution_environment:
+                    description: Another name for `ask_execution_environment_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_execution_environment_on_launch:
+                    description: Whether a launch may set the execution environment. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_extra_vars:
+                    description: Another name for `ask_variables_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_forks:
+                    description: Another name for `ask_forks_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_forks_on_launch:
+                    description: Whether a launch may set the forks. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_instance_groups:
+                    description: Another name for `ask_instance_groups_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_instance_groups_on_launch:
+                    description: Whether a launch may set the instance groups. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_inventory:
+                    description: Another name for `ask_inventory_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_inventory_on_launch:
+                    description: Whether a launch may set the inventory. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_job_slice_count:
+                    description: Another name for `ask_job_slice_count_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_job_slice_count_on_launch:
+                    description: Whether a launch may set the job slice count. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_job_type:
+                    description: Another name for `ask_job_type_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_job_type_on_launch:
+                    description: Whether a launch may set the job type. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_labels:
+                    description: Another name for `ask_labels_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_labels_on_launch:
+                    description: Whether a launch may set the labels. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_limit:
+                    description: Another name for `ask_limit_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_limit_on_launch:
+                    description: Whether a launch may set the limit. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_scm_branch:
+                    description: Another name for `ask_scm_branch_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_scm_branch_on_launch:
+                    description: Whether a launch may set the scm branch. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_skip_tags:
+                    description: Another name for `ask_skip_tags_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_skip_tags_on_launch:
+                    description: Whether a launch may set the skip tags. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_tags:
+                    description: Another name for `ask_tags_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_tags_on_launch:
+                    description: Whether a launch may set the tags. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_timeout:
+                    description: Another name for `ask_timeout_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_timeout_on_launch:
+                    description: Whether a launch may set the timeout. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_variables:
+                    description: Another name for `ask_variables_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_variables_on_launch:
+                    description: Whether a launch may set the variables. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_verbosity:
+                    description: Another name for `ask_verbosity_on_launch`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  ask_verbosity_on_launch:
+                    description: Whether a launch may set the verbosity. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  become_enabled:
+                    description: Whether tasks run with raised privileges. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  concurrent_jobs_enabled:
+                    description: Another name for `allow_simultaneous`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  copy_from:
+                    description: The name of an object of this kind to start from, when this one is created.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  credential:
+                    description: One more of `credentials`. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  credentials:
+                    description: 'The credentials of a job: one of each type. A list of names.'
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  description:
+                    description: A description, which AWX shows.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  diff_mode:
+                    description: Whether tasks show what they change. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  diff_mode_enabled:
+                    description: Another name for `diff_mode`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  execution_environment:
+                    description: The execution environment of a job. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  extra_vars:
+                    description: Extra vars. A map, or one in JSON or YAML.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  fact_caching_enabled:
+                    description: Another name for `use_fact_cache`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  force_handlers:
+                    description: Whether handlers run after a failure. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  force_handlers_enabled:
+                    description: Another name for `force_handlers`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  forks:
+                    description: How many hosts are worked on at once. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  host_config_key:
+                    description: 'The key with which a host may ask for a job. It may be {secretKeyRef: {name, key}}.'
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  instance_groups:
+                    description: Where jobs run, in order of preference. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  inventory:
+                    description: The inventory to run against. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  job_slice_count:
+                    description: Into how many jobs a launch is split. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  job_tags:
+                    description: The tags to run, separated by commas.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  job_type:
+                    description: run or check.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  labels:
+                    description: Labels, which must exist in AWX. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  limit:
+                    description: A host pattern that narrows the inventory.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  name:
+                    description: Its name in AWX. A change renames the object. Required.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  new_name:
+                    description: Its name from now on, where `name` is the one that it had.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  notification_templates_error:
+                    description: Who is told when a job fails. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  notification_templates_started:
+                    description: Who is told when a job starts. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  notification_templates_success:
+                    description: Who is told when a job succeeds. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  organization:
+                    description: The organization of its project. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  playbook:
+                    description: The playbook's path in the project.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  prevent_instance_group_fallback:
+                    description: Whether jobs run only in its own instance groups. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  project:
+                    description: The project with the playbook. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_branch:
+                    description: Another branch than the project's, which must allow that.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  skip_tags:
+                    description: The tags to skip, separated by commas.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  start_at_task:
+                    description: The task to begin with.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  survey_enabled:
+                    description: Whether a launch asks the survey's questions. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  survey_spec:
+                    description: 'The survey: `name`, `description` and `spec`. {} removes it. A value in it may be {secretKeyRef: {name, key}}.'
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  timeout:
+                    description: After how many seconds a job is cancelled. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  use_fact_cache:
+                    description: Whether facts are kept between jobs. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  vault_credential:
+                    description: One more of `credentials`. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  verbosity:
+                    description: From 0 to 5. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  webhook_credential:
+                    description: The token with which status is reported to that service. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  webhook_service:
+                    description: github, gitlab or bitbucket_dc.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              secret:
+                description: The Secret in this namespace with AWX's `host`, `token` and `verify_ssl`. Required.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              created:
+                description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              endpoint:
+                description: The endpoint of AWX's API that holds the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              host:
+                description: The AWX that the rest of the status speaks of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              id:
+                description: The object's id in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              name:
+                description: The object's name in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              organizationId:
+                description: The id of the organization that it belongs to.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              sent:
+                description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,234 @@
+# Made by tools/tower-crds.lua from scripts/reconcile/tower/kinds.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: itz-deployer
+  name: projects.tower.ansible.com
+spec:
+  group: tower.ansible.com
+  names:
+    categories:
+    - tower
+    kind: Project
+    listKind: ProjectList
+    plural: projects
+    singular: project
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.name
+      name: AWX name
+      type: string
+    - jsonPath: .status.id
+      name: ID
+      type: integer
+    - jsonPath: .spec.config.organization
+      name: Organization
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'An AWX project: a repository of playbooks. It is Ready once it has synced.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The AWX to use, and what it should have.
+            nullable: true
+            properties:
+              collection:
+                description: Has no effect.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: What AWX should have. A key that is left out is left alone, and one not listed here is sent too.
+                nullable: true
+                properties:
+                  allow_override:
+                    description: Whether a template may choose another branch. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  copy_from:
+                    description: The name of an object of this kind to start from, when this one is created.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  credential:
+                    description: The credential for the repository. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  default_environment:
+                    description: The execution environment for jobs that name none. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  description:
+                    description: A description, which AWX shows.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  interval:
+                    description: How many seconds lie between looks at a sync. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  job_timeout:
+                    description: Another name for `timeout`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  local_path:
+                    description: The folder of a manual project.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  name:
+                    description: Its name in AWX. A change renames the object. Required.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  new_name:
+                    description: Its name from now on, where `name` is the one that it had.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  notification_templates_error:
+                    description: Who is told when a job fails. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  notification_templates_started:
+                    description: Who is told when a job starts. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  notification_templates_success:
+                    description: Who is told when a job succeeds. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  organization:
+                    description: Its organization. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_allow_override:
+                    description: Another name for `allow_override`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_branch:
+                    description: A branch, tag or commit.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_clean:
+                    description: Whether local changes are dropped before a sync. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_credential:
+                    description: Another name for `credential`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_delete_on_update:
+                    description: Whether each sync starts from nothing. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_refspec:
+                    description: More refs to fetch.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_track_submodules:
+                    description: Whether submodules follow their branch. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_type:
+                    description: git, svn, insights, archive or manual.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_update_cache_timeout:
+                    description: For how many seconds a sync counts as current. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_update_on_launch:
+                    description: Whether it syncs before each job. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  scm_url:
+                    description: The repository's URL.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  signature_validation_credential:
+                    description: The key that its content is signed with. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  timeout:
+                    description: After how many seconds a sync is cancelled. A whole number.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  update_project:
+                    description: Whether every edit of this resource starts a sync. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  wait:
+                    description: With false, it is Ready whatever becomes of the sync. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              secret:
+                description: The Secret in this namespace with AWX's `host`, `token` and `verify_ssl`. Required.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              created:
+                description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              endpoint:
+                description: The endpoint of AWX's API that holds the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              host:
+                description: The AWX that the rest of the status speaks of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              id:
+                description: The object's id in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              name:
+                description: The object's name in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              organizationId:
+                description: The id of the organization that it belongs to.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              sent:
+                description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

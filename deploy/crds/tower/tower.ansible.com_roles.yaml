@@ -1,0 +1,196 @@
+# Made by tools/tower-crds.lua from scripts/reconcile/tower/kinds.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: itz-deployer
+  name: roles.tower.ansible.com
+spec:
+  group: tower.ansible.com
+  names:
+    categories:
+    - tower
+    kind: Role
+    listKind: RoleList
+    plural: roles
+    singular: role
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.config.role
+      name: Role
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Grants one AWX role to users and teams, on each of its targets. Other holders are left alone.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The AWX to use, and what it should have.
+            nullable: true
+            properties:
+              collection:
+                description: Has no effect.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: What AWX should have. A key that is left out is left alone, and one not listed here is sent too.
+                nullable: true
+                properties:
+                  credential:
+                    description: One of the credentials on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  credentials:
+                    description: More credentials on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  instance_groups:
+                    description: Instance groups on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  inventories:
+                    description: More inventories on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  inventory:
+                    description: One of the inventories on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  job_template:
+                    description: One of the job templates on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  job_templates:
+                    description: More job templates on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  lookup_organization:
+                    description: The organization in which names are looked up. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  organization:
+                    description: One of the organizations on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  organizations:
+                    description: More organizations on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  project:
+                    description: One of the projects on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  projects:
+                    description: More projects on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  role:
+                    description: Such as admin, read, member, execute, use, update, adhoc, approval, auditor or project_admin. Required.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  target_team:
+                    description: One of the teams on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  target_teams:
+                    description: More teams on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  team:
+                    description: One of the teams to which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  teams:
+                    description: More teams to which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  user:
+                    description: One of the users to whom the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  users:
+                    description: More users to whom the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  workflow:
+                    description: One of the workflow job templates on which the role is granted. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  workflows:
+                    description: More workflow job templates on which the role is granted. A list of names.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              secret:
+                description: The Secret in this namespace with AWX's `host`, `token` and `verify_ssl`. Required.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              created:
+                description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              endpoint:
+                description: The endpoint of AWX's API that holds the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              host:
+                description: The AWX that the rest of the status speaks of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              id:
+                description: The object's id in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              name:
+                description: The object's name in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              organizationId:
+                description: The id of the organization that it belongs to.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              sent:
+                description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

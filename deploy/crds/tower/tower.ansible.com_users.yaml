@@ -1,0 +1,163 @@
+# Made by tools/tower-crds.lua from scripts/reconcile/tower/kinds.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: itz-deployer
+  name: users.tower.ansible.com
+spec:
+  group: tower.ansible.com
+  names:
+    categories:
+    - tower
+    kind: User
+    listKind: UserList
+    plural: users
+    singular: user
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.name
+      name: AWX name
+      type: string
+    - jsonPath: .status.id
+      name: ID
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A local user of AWX.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The AWX to use, and what it should have.
+            nullable: true
+            properties:
+              collection:
+                description: Has no effect.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: What AWX should have. A key that is left out is left alone, and one not listed here is sent too.
+                nullable: true
+                properties:
+                  auditor:
+                    description: Another name for `is_system_auditor`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  email:
+                    description: The email address.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  first_name:
+                    description: The given name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  is_superuser:
+                    description: Whether the user administers all of AWX. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  is_system_auditor:
+                    description: Whether the user may read all of AWX. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  last_name:
+                    description: The family name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  new_username:
+                    description: The name from now on, where `username` is the one that the user had.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  organization:
+                    description: The organization that a new user is created in. By name.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  password:
+                    description: 'The password, which AWX asks for to create a user. It may be {secretKeyRef: {name, key}}.'
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  superuser:
+                    description: Another name for `is_superuser`.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  update_secrets:
+                    description: With false, secret values are sent only to create the object. A boolean, or a word such as yes or off.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  username:
+                    description: The name to log in with. A change renames the user. Required.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+              secret:
+                description: The Secret in this namespace with AWX's `host`, `token` and `verify_ssl`. Required.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the operator last found.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              created:
+                description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              endpoint:
+                description: The endpoint of AWX's API that holds the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              host:
+                description: The AWX that the rest of the status speaks of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              id:
+                description: The object's id in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              name:
+                description: The object's name in AWX.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              organizationId:
+                description: The id of the organization that it belongs to.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              sent:
+                description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,68 @@
+-- The subscription. `status.installed` says what this resource installed, and what AWX showed of it.
+local sources = require("reconcile.tower.sources")
+local tables = require("lib.tables")
+
+local handler = {}
+
+local TRAITS = { "license_type", "subscription_name", "pool_id", "sku", "instance_count", "license_date", "trial" }
+
+---@param pass TowerPass
+---@return { digest: string, is_full: boolean }? license
+---@return Failure? failure
+local function current(pass)
+  local reply, failure = pass.awx:get("config/")
+  local traits = {}
+  for _, name in ipairs(TRAITS) do
+    traits[name] = tables.dig(reply, "license_info", name)
+  end
+  local is_full = not traits.trial and (traits.instance_count or 0) ~= 0
+  return reply and { digest = sources.digest(pass, pass.rt.json.encode(traits)), is_full = is_full }, failure
+end
+
+---@param pass TowerPass
+---@return table? reply
+---@return Failure? failure
+local function install(pass)
+  local rt, manifest = pass.rt, pass.config.manifest
+  if not manifest then
+    return pass.awx:post("config/attach/", { pool_id = pass.config.pool_id })
+  end
+  local is_zip = rt.secret.reveal(manifest):sub(1, 4) == "PK\3\4" -- as `kubectl create secret --from-file` stores it
+  return pass.awx:post("config/", { manifest = is_zip and rt.hash.base64(manifest) or manifest })
+end
+
+---@param pass TowerPass
+---@return Failure?
+function handler.apply(pass)
+  local source, installed = pass.config.manifest or pass.config.pool_id, pass.status.installed or {}
+  local license, failure = current(pass)
+  if not license then
+    return failure
+  end
+  local is_ours = license.digest == installed.digest
+  if not is_ours and license.is_full and not pass.config.force then
+    table.insert(pass.notes, "AWX has another subscription, which only force replaces")
+    return nil
+  elseif not (is_ours and sources.has_mark(pass, source, installed.source)) then
+    failure = select(2, install(pass))
+    if failure then
+      return failure
+    end
+    table.insert(pass.writes, "installed the subscription")
+    license, failure = current(pass)
+  end
+  pass.status.installed = license and { digest = license.digest, source = sources.mark(pass, source) }
+  return failure
+end
+
+---@param pass TowerPass
+---@return Failure?
+function handler.remove(pass)
+  local license, failure = current(pass)
+  if license and license.digest == tables.dig(pass.status, "installed", "digest") then
+    return select(2, pass.awx:delete("config/"))
+  end
+  return failure
+end
+
+return handler
