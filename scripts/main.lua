@@ -15,4 +15,5 @@ return tables.concat({
   require("reconcile.bootstrap.argocd"),
   require("reconcile.bootstrap.tasks"),
   require("reconcile.bootstrap.manifests"),
+  require("reconcile.tower"),
 }, hooks.controllers)

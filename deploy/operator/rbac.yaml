@@ -71,6 +71,11 @@ rules:
     resources: [routes]
     resourceNames: [console]
     verbs: [get, list, watch]
+  # Whether the tower.ansible.com kinds are installed. Their own rights come with them.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [organizations.tower.ansible.com]
+    verbs: [list, watch]
   # Metrics.
   - apiGroups: [""]
     resources: [nodes]
