@@ -50,7 +50,7 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
       end
       olm:step()
       return nil, status.message
-    end, 20)
+    end, 60) -- the first wait takes all the cases forward
     assert(is_reached(status), ("%s is %s: %s"):format(name, status.phase, status.message))
     return status
   end
@@ -96,7 +96,7 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
       prepare()
     end
     olm:publish()
-    for _ = 1, 3 do -- what an administrator has subscribed to gets installed
+    for _ = 1, 2 do -- what an administrator has subscribed to gets installed
       olm:step()
     end
     for name, wanted in pairs(deployments) do

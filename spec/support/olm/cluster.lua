@@ -43,10 +43,6 @@ function store.create(kind, object)
   return api.create(kind, object.metadata.name, object, object.metadata.namespace)
 end
 
-function store.patch(object, patch)
-  return api.patch(object.kind, object.metadata.name, patch, object.metadata.namespace)
-end
-
 function store.status(object, status)
   return object.status and holds(object.status, status) and object
     or api.patch_status(object.kind, object.metadata.name, status, object.metadata.namespace)

@@ -16,7 +16,7 @@ local v1 = require("spec.support.olm.v1")
 ---@field deprecated? string
 
 ---@class spec.Olm
----@field store table list(kind), create(kind, object), patch(object, patch), status(object, status), delete(object)
+---@field store table list(kind), create(kind, object), status(object, status), delete(object)
 ---@field packages spec.OlmPackage[]
 ---@field stuck table<string, table> by CSV or bundle: a status that the CSV keeps, or an extension's Progressing
 ---@field failing_plans table<string, string> by CSV: why its plan fails

@@ -29,11 +29,8 @@ local function store_in(world)
   function store.create(kind, object)
     return world:apply(patches.merge(object, { apiVersion = KINDS.v0[kind] or KINDS.v1[kind], kind = kind }))
   end
-  function store.patch(object, patch)
-    return world:apply(patches.merge(world.cluster:find(object), patch))
-  end
   function store.status(object, status)
-    return store.patch(object, { status = status })
+    return world:apply(patches.merge(world.cluster:find(object), { status = status }))
   end
   function store.delete(object)
     assert(world.cluster:delete(object))

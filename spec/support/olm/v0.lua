@@ -1,11 +1,12 @@
----OLM v0 in the stand-in: it resolves each namespace as a whole, into one plan.
+---OLM v0 in the stand-in: it resolves each namespace as a whole, into one plan. It never fills in an OperatorGroup's
+---status, so that nothing can rely on that.
 local versions = require("spec.support.olm.versions")
 
 local v0 = {}
 
 local NOW = "2026-01-05T12:00:00Z"
 local MODES = { "OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces" }
-local NEXT_PHASE = { Pending = "Installing", Failed = "Pending", Installing = "Succeeded", Succeeded = "Succeeded" }
+local NEXT_PHASE = { Pending = "Succeeded", Failed = "Pending", Installing = "Succeeded", Succeeded = "Succeeded" }
 
 local function csv_name(package, version)
   return package.csv .. ".v" .. version
@@ -126,12 +127,9 @@ local function carry_out(olm, space, plan, steps)
   end
   for _, step in ipairs(steps) do
     local labels = { [package_label(step.package.name, space.name)] = "" }
-    v0.create_csv(
-      olm,
-      { namespace = space.name, name = step.name, labels = labels },
-      step.version,
-      { phase = "Pending" }
-    )
+    local metadata = { namespace = space.name, name = step.name, labels = labels }
+    metadata.annotations = { ["olm.targetNamespaces"] = table.concat(targets_of(space.OperatorGroup[1] or {}), ",") }
+    v0.create_csv(olm, metadata, step.version, { phase = "Pending" })
     olm.store.status(step.subscription, { installedCSV = step.name, currentCSV = step.name, lastUpdated = NOW })
     if step.replaces then
       olm.store.delete(step.replaces)
@@ -215,9 +213,6 @@ local function advance(olm, space, csv)
     )
   end
   local targets = table.concat(targets_of(groups[1]), ",")
-  if (csv.metadata.annotations or {})["olm.targetNamespaces"] ~= targets then
-    csv = olm.store.patch(csv, { metadata = { annotations = { ["olm.targetNamespaces"] = targets } } })
-  end
   local phase = NEXT_PHASE[csv.status.phase]
   local status = olm.stuck[name] or { phase = phase, reason = "", message = "" }
   local has_arrived = status.phase == "Succeeded" and csv.status.phase ~= "Succeeded"
@@ -245,9 +240,6 @@ function v0.step(olm)
   for _, space in pairs(spaces) do
     for _, csv in ipairs(space.ClusterServiceVersion) do
       advance(olm, space, csv)
-      for _, group in ipairs(space.OperatorGroup) do -- as late as can be, so that nothing may rely on it
-        olm.store.status(group, { namespaces = targets_of(group), lastUpdated = NOW })
-      end
     end
     resolve(olm, space)
   end
