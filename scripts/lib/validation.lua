@@ -6,7 +6,7 @@ local text = require("lib.text")
 
 local validation = {}
 
-local DEEPEST = 32
+local DEEPEST, MOST_VALUES = 32, 100000
 local TIMEOUT_UNITS = tables.set("ms s m h")
 
 ---@param value string
@@ -237,11 +237,32 @@ local function lost_repository(spec)
   end
 end
 
+---@param node table
+---@param room integer
+---@return integer room what is left after its values; it stops counting below 0
+local function room_after(node, room)
+  for _, member in pairs(node) do
+    room = type(member) == "table" and room_after(member, room - 1) or room - 1
+    if room < 0 then
+      break
+    end
+  end
+  return room
+end
+
+---The API server stores specs that no reconcile has the time to go through.
+---@param spec table
+---@return boolean
+function validation.is_too_large(spec)
+  return room_after(spec, MOST_VALUES) < 0
+end
+
 ---A fault that the CRD lets through, in its free-form fields or in what the Go operator's CRD let in.
 ---@param spec table
 ---@return string?
 function validation.beyond_schema(spec)
-  return unreadable(spec, "spec", 1)
+  return (validation.is_too_large(spec) and ("spec has more than %d values"):format(MOST_VALUES))
+    or unreadable(spec, "spec", 1)
     or lost_playbook(spec)
     or lost_repository(spec)
     or bad_reference(tables.dig(spec, "ansible", "env"), "spec.ansible.env", "valueFrom", "secretKeyRef")

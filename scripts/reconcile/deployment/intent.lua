@@ -1,6 +1,7 @@
 -- What the spec asks for, beside what the latest attempt was given.
 local semver = require("lib.semver")
 local tables = require("lib.tables")
+local validation = require("lib.validation")
 
 local intent = {}
 
@@ -15,7 +16,7 @@ function intent.digest(rt, spec)
   for _, field in ipairs(NOT_COUNTED) do
     counted[field] = nil
   end
-  return rt.hash.sha256(rt.json.encode(counted)):sub(1, 16)
+  return rt.hash.sha256(validation.is_too_large(counted) and "" or rt.json.encode(counted)):sub(1, 16)
 end
 
 ---Why spec.release may not follow the release that was last run.
