@@ -10,6 +10,8 @@ local tables = require("lib.tables")
 
 local links = {}
 
+local MOST_LOOKUPS = 10 -- beyond that, one list is cheaper
+
 ---@param object table
 ---@return table
 local function identity(object)
@@ -17,17 +19,31 @@ local function identity(object)
 end
 
 ---@param objects table[]
----@param field string
----@return table<any, integer>
-local function positions(objects, field)
+---@return table<integer, integer> by id
+local function positions(objects)
   local set = {}
   for index, object in ipairs(objects) do
-    set[object[field] or false] = index
+    set[object.id] = index
   end
   return set
 end
 
----Names that are linked already need no lookup, unless another object could have the same one.
+---The objects that need no lookup of their own, by name. A name is unique only within an inventory or a workflow.
+---@param pass TowerPass
+---@param name string
+---@param linked table[]
+---@return table<string, table>
+local function at_hand(pass, name, linked)
+  local field, known = pass.entry.fields[name], {}
+  local container = references.one(pass, field.within)
+  local is_far_off = container and #pass.config[name] - #linked > MOST_LOOKUPS
+  local all = is_far_off and pass.awx:list(field.endpoint .. "/", { [field.within] = assert(container).id }, identity)
+  for _, object in ipairs(container and (all or linked) or {}) do
+    known[object.name or false] = object
+  end
+  return known
+end
+
 ---@param pass TowerPass
 ---@param name string
 ---@param linked table[]
@@ -35,9 +51,9 @@ end
 ---@return Failure? failure
 local function wanted_of(pass, name, linked)
   local field, wanted, seen = pass.entry.fields[name], {}, {}
-  local by_name = field.within and positions(linked, "name") or {}
+  local known = at_hand(pass, name, linked)
   for _, value in ipairs(pass.config[name]) do
-    local object, failure = tables.dig(linked, by_name[value] or 0), nil
+    local object, failure = tables.dig(known, value), nil
     if not object then
       object, failure = references.named(pass, field, value)
     end
@@ -64,7 +80,7 @@ local function plan_one(pass, path, name, plan)
   if not wanted then
     return unresolved
   end
-  local has, wants = positions(linked, "id"), positions(wanted, "id")
+  local has, wants = positions(linked), positions(wanted)
   local starts_over = field.ordered and not tables.equal(has, wants)
   for _, object in ipairs(pass.config[field.unless] and {} or linked) do
     if starts_over or not wants[object.id] then
