@@ -72,6 +72,16 @@ function AwxWorld:about_job(job, below)
   return { json = job }
 end
 
+function AwxWorld:matching(url)
+  local id, newer_than = tonumber(url:match("[?&]id=(%d+)")), tonumber(url:match("id__gt=(%d+)")) or 0
+  local status, rows = url:match("status=(%l+)"), {}
+  for _, job in ipairs(self.jobs) do
+    rows[#rows + 1] = job.id == (id or job.id) and job.id > newer_than and job.status == (status or job.status) and job
+      or nil
+  end
+  return rows
+end
+
 function AwxWorld:answer(request)
   local path = request.url:sub(#API + 1):match("^[^?]*")
   local page, id, below = self.pages[request.method .. " " .. path], path:match("^[%l_]+/(%d+)/(.*)$")
@@ -80,12 +90,12 @@ function AwxWorld:answer(request)
   elseif page then
     return type(page) == "function" and page(request) or page
   elseif path:find("job_templates/$") then
+    self.template.summary_fields = { recent_jobs = { self.jobs[1] and { id = #self.jobs } } }
     return self:page({ request.url:find("name=install") and self.template or nil })
   elseif below == "launch/" then
     return self:start(request)
   elseif path == "unified_jobs/" then
-    local newer_than = tonumber(request.url:match("id__gt=(%d+)")) or math.max(#self.jobs - 1, 0)
-    return self:page(table.move(self.jobs, newer_than + 1, #self.jobs, 1, {}))
+    return self:page(self:matching(request.url))
   end
   local job = self.jobs[tonumber(id or "")]
   return job and self:about_job(job, below) or { status = 404, json = { detail = "Not found." } }

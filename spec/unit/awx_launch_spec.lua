@@ -57,6 +57,18 @@ describe("the AWX engine's launch", function()
       assert.matches("can read password", awx:event("SecretVisible").message)
     end)
 
+    it("as numbers only what Ansible reads as numbers, and loses no digit", function()
+      local texts = "a: 1234e56\nb: 089\nc: 0o14\nd: 1.5e3\ne: 12345678901234567890123\n"
+      local numbers = "f: 1.5\ng: 0644\nh: -1_000\ni: 0x1E\nj: 1.5e+3\nk: &k [0, .5]\nl: *k\n"
+      world:repository("app", { v2 = { ["p.yaml"] = texts .. numbers } })
+      awx:deploy({ repoName = "app", release = "v2", parameters = "p.yaml" })
+      assert.equal(
+        '{"a":"1234e56","b":"089","c":"0o14","d":"1.5e3","e":"12345678901234567890123",'
+          .. '"f":1.5,"g":420,"h":-1000,"i":30,"j":1500,"k":[0,0.5],"l":[0,0.5]}',
+        world.rt.json.encode(sent_variables())
+      )
+    end)
+
     it("nothing from an empty parameters file", function()
       world:repository("app", { v2 = { ["p.yaml"] = "# none\n" } })
       awx:deploy({ repoName = "app", release = "v2", parameters = "p.yaml" })
@@ -124,7 +136,6 @@ describe("the AWX engine's launch", function()
     end)
 
     for words, spec in pairs({
-      ['no job templates named "absent"'] = { awx = { jobTemplate = "absent" } },
       ["spec.awx.secret: Secret absent"] = { awx = { secret = "absent" } },
       ["spec.awx.secret: Secret awx"] = { serviceAccountName = "without-rights" },
       ["needs spec.repoName"] = { parameters = "p.yaml" },
@@ -168,6 +179,29 @@ describe("the AWX engine's launch", function()
     assert.equal("Pending", awx:deploy().phase)
     awx.outage = nil
     assert.equal(1, awx:after(30).run.id)
+  end)
+
+  it("does not blame the template's name for an AWX that stays down", function()
+    awx.pages["GET job_templates/"] = LOST
+    awx:deploy()
+    assert.not_matches("Check the name", awx:after(600).diagnostics[1].remediationHint)
+  end)
+
+  it("waits for a template and an inventory that are still being made", function()
+    awx.template.ask_inventory_on_launch = true
+    awx.pages["GET job_templates/"], awx.pages["GET inventories/"] = awx:page({}), awx:page({})
+    assert.matches('^Will retry.*no job templates named "install"', awx:deploy({ awx = { inventory = "lab" } }).message)
+    awx.pages["GET job_templates/"] = nil
+    assert.matches('^Will retry.*no inventories named "lab"', awx:after(30).message)
+    awx.pages["GET inventories/"] = awx:page({ { id = 4 } })
+    assert.equal(1, awx:after(90).run.id)
+  end)
+
+  it("gives up on a template that never comes", function()
+    awx:deploy({ awx = { jobTemplate = "absent" } })
+    local status = awx:after(600)
+    refused(status, "ConfigError", 'no job templates named "absent"')
+    assert.matches("Check the name", status.diagnostics[1].remediationHint)
   end)
 
   describe("happens at most once", function()
@@ -249,13 +283,20 @@ describe("the AWX engine's launch", function()
       assert.matches("^slow,itz_deployer_launch_%x+$", awx.launches[1].skip_tags)
     end)
 
+    it("and puts no marker into a question that would hide or refuse it", function()
+      survey({ { variable = "itz_deployer_launch", type = "password" } })
+      assert.is_false(awx:deploy().run.marked)
+      assert.same({ { extra_vars = {} } }, awx.launches)
+    end)
+
     it("and neither adopts nor retries a job that it could not mark", function()
       awx.template.ask_variables_on_launch = false
+      awx:add_job()
       lose_reply()
       awx:deploy({ retries = 3 })
       local status = awx:after(600)
       assert.same({ "RunLost", 1, 1 }, { status.failureCategory, status.attempt, #awx.launches })
-      assert.matches("It may be job 1.", status.message, 1, true)
+      assert.matches("It may be job 2.", status.message, 1, true)
     end)
 
     it("and waits for a request that is still on its way", function()
@@ -280,6 +321,7 @@ describe("the AWX engine's launch", function()
         awx:deploy({ retries = 3, timeout = timeout })
         local status = awx:after(600)
         assert.same({ "RunLost", 1, 1 }, { status.failureCategory, status.attempt, count })
+        assert.matches("(no answer in time)", status.message, 1, true)
       end)
     end
 

@@ -3,6 +3,7 @@ local helpers = require("spec.support.world")
 
 local FROM_SECRET = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
 local WORKFLOW = { workflowTemplate = "install" }
+local TOO_LARGE = ("x"):rep(9 * 1024 * 1024)
 local FAILED_PLAY = [[
 TASK [Copy the files] ****
 fatal: [web]: FAILED! => {"msg": "no hunter-two here"}
@@ -51,14 +52,19 @@ describe("a job in AWX", function()
       assert.is_true(#world:events(awx.deployment) < 10)
     end)
 
-    for verb, body in pairs({ fetch = (" "):rep(9 * 1024 * 1024), decode = "[" .. ("{},"):rep(150000) .. "{}]" }) do
-      it("ends even if its artifacts are too large to " .. verb, function()
-        awx:deploy()
-        awx.pages["GET jobs/1/"] = { body = body }
-        assert.equal("Succeeded", awx:finish({ status = "successful" }).phase)
-        assert.is_table(awx:event("ResultsIncomplete"))
-      end)
-    end
+    it("ends even if its artifacts are too large to fetch, and its template still launches", function()
+      awx:deploy()
+      assert.equal("Succeeded", awx:finish({ status = "successful", artifacts = { a = TOO_LARGE } }).phase)
+      assert.is_table(awx:event("ResultsIncomplete"))
+      assert.equal(2, helpers.annotate(world, awx.deployment, "rerun", "1").status.run.id)
+    end)
+
+    it("ends even if its artifacts are too many to decode", function()
+      awx:deploy()
+      awx.pages["GET jobs/1/"] = { body = "[" .. ("{},"):rep(150000) .. "{}]" }
+      assert.equal("Running", awx:after(15).phase)
+      assert.equal("Succeeded", awx:finish({ status = "successful" }).phase)
+    end)
 
     it("gives no results when a Secret's values are no longer known", function()
       awx:deploy({ valuesFrom = FROM_SECRET })
@@ -99,6 +105,11 @@ describe("a job in AWX", function()
       local status = awx:after(200)
       assert.matches("Its output cannot be read", status.message)
       assert.is_nil(status.diagnostics[1].logTail)
+    end)
+
+    it("shows its output even if its artifacts are too large to fetch", function()
+      local status = awx:finish({ status = "failed", stdout = FAILED_PLAY, artifacts = { a = TOO_LARGE } })
+      assert.matches("Copy the files", status.message)
     end)
 
     it("gives AWX's explanation of an error", function()
@@ -185,6 +196,17 @@ describe("a job in AWX", function()
       assert.is_table(awx:event("ResultsIncomplete"))
     end)
 
+    it("waits for the artifacts of a job that cannot be read, but not for ever", function()
+      awx:deploy({ awx = WORKFLOW })
+      local broken = part("broken", { status = "successful" })
+      local good = part("good", { status = "successful", artifacts = { image = "a" } })
+      awx.pages["GET jobs/2/"] = { status = 500 }
+      awx:finish({ status = "successful", nodes = { broken, good } })
+      assert.matches("^Will retry.*500", awx:after(200).message)
+      assert.same({ "Succeeded", { image = "a" } }, { awx:after(200).phase, awx:after(0).results })
+      assert.is_table(awx:event("ResultsIncomplete"))
+    end)
+
     it("is diagnosed by its nodes, the last to fail first", function()
       awx:deploy({ awx = WORKFLOW })
       local good, gate =
@@ -259,6 +281,18 @@ describe("a job in AWX", function()
       assert.is_table(awx:after(200))
       assert.is_nil(awx:after(500))
       assert.matches("may still be running", awx:event("NotCancelled").message)
+    end)
+
+    it("or left, with a warning, when a deletion cannot tell it from somebody else's", function()
+      awx.template.ask_variables_on_launch = false
+      awx.pages["POST job_templates/7/launch/"] = function(request)
+        awx:start(request)
+        return { status = 504 }
+      end
+      awx:deploy()
+      world:delete(awx.deployment)
+      assert.is_nil(awx:after(200))
+      assert.matches("may still be running.*It may be job 1", awx:event("NotCancelled").message)
     end)
 
     it("or left at once when the Secret went first", function()

@@ -7,15 +7,23 @@ local results = require("engines.common.results")
 ---@field read integer how many jobs were asked for
 ---@field is_early? boolean a job's events are still being stored
 ---@field is_partial? boolean
+---@field fault? Failure why it is partial, if that may pass
 
 local artifacts = {}
 
 local MOST_JOBS = 100
 
+---@param found AwxArtifacts
+---@param failure Failure?
+local function miss(found, failure)
+  if failure then
+    found.is_partial, found.fault = true, found.fault or (failure.retryable and failure or nil)
+  end
+end
+
 ---@param client AwxClient
 ---@param job AwxJob
 ---@param found AwxArtifacts edited in place; a later job wins, as it does in AWX
----@return Failure? failure one that may pass
 local function add(client, job, found)
   local own = job.artifacts -- text, if no_log hides them
   for name, value in pairs(type(own) == "table" and not client.rt.json.is_array(own) and own or {}) do
@@ -24,34 +32,31 @@ local function add(client, job, found)
   found.is_early = found.is_early or job.event_processing_finished == false
   found.is_partial = found.is_partial or job.is_abridged
   if job.type ~= "workflow_job" then
-    return nil
+    return
   end
   local parts, failure = jobs.parts(client, job)
+  miss(found, failure)
   for _, part in ipairs(parts or {}) do
     if found.read >= MOST_JOBS then
       found.is_partial = true
     elseif part.type == "job" or part.type == "workflow_job" then
       found.read = found.read + 1
       local whole, unread = jobs.get(client, part)
-      unread = unread or add(client, assert(whole), found)
-      if unread and unread.retryable then
-        return unread
+      miss(found, unread) -- running a workflow gives no right to see its jobs
+      if whole then
+        add(client, whole, found)
       end
-      failure = failure or unread -- running a workflow gives no right to see its jobs
     end
   end
-  found.is_partial = found.is_partial or failure ~= nil
-  return failure and failure.retryable and failure or nil
 end
 
 ---@param client AwxClient
 ---@param job AwxJob
----@return AwxArtifacts? found
----@return Failure? failure
+---@return AwxArtifacts
 function artifacts.gather(client, job)
   local found = { values = {}, read = 0 }
-  local failure = add(client, job, found)
-  return not failure and found or nil, failure
+  add(client, job, found)
+  return found
 end
 
 ---@param rt Runtime
@@ -62,7 +67,7 @@ end
 function artifacts.as_results(rt, attempt, found)
   local output, failure = jobs.output(rt, attempt)
   if output and found.is_partial then
-    local message = "Some results are left out: their jobs are too many, too large, or hidden from the Secret's user."
+    local message = "Some results are left out: their jobs are too many, too large, or cannot be read."
     rt.kube.event(attempt.deployment, { reason = "ResultsIncomplete", message = message, warning = true })
   end
   return output and next(found.values) and results.presentable(rt, attempt, output, found.values), failure

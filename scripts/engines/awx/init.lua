@@ -65,7 +65,7 @@ local function stop(rt, attempt)
     job, failure = jobs.cancel(client, job)
   end
   if launch.is_verdict(failure) then
-    return { phase = "Failed", category = assert(failure).category }
+    return { phase = "Failed", category = assert(failure).category, message = assert(failure).message }
   end
   return job and job.status == "successful" and { phase = "Succeeded" } or nil, failure
 end
@@ -78,12 +78,14 @@ end
 local function cancel(rt, attempt)
   local outcome, failure = stop(rt, attempt)
   local deleted_at = attempt.deployment.metadata.deletionTimestamp
-  if not (failure and deleted_at) then
+  local is_unidentified = not attempt.run.id and tables.dig(outcome, "category") == "RunLost"
+  local cause = failure or (is_unidentified and outcome)
+  if not (cause and deleted_at) then
     return outcome, failure
-  elseif failure.retryable and rt.time.now() < rt.time.parse(deleted_at) + LONGEST_DELETION then
+  elseif failure and failure.retryable and rt.time.now() < rt.time.parse(deleted_at) + LONGEST_DELETION then
     return nil, failure
   end
-  local message = ("Its job at %s may still be running: %s"):format(attempt.run.host, failure.message)
+  local message = ("Its job at %s may still be running: %s"):format(attempt.run.host, cause.message)
   rt.log.warn(message)
   rt.kube.event(attempt.deployment, { reason = "NotCancelled", message = message, warning = true })
 end

@@ -100,6 +100,25 @@ local function is_job(job)
   return jobs.reference(job) ~= nil and (ACTIVE[job.status] or FINAL[job.status]) == true
 end
 
+---A list has the job's artifacts too. But whether a filter matches can be told without reading the match.
+---@param client AwxClient
+---@param reference table a job that is too large to read
+---@return AwxJob? job
+---@return Failure? failure
+local function status_only(client, reference)
+  local job = { type = reference.type, id = reference.id, status = "running", is_abridged = true }
+  for status in pairs(FINAL) do
+    local options = { query = { id = job.id, status = status }, size_limit = 4096 }
+    local page, failure = client:call("GET", "unified_jobs/", options)
+    if tables.dig(page, "results", 1) or tables.dig(failure, "kind") == "TooLarge" then
+      return tables.merge(job, { status = status })
+    elseif failure then
+      return nil, failure
+    end
+  end
+  return job
+end
+
 ---@param client AwxClient
 ---@param reference table
 ---@return AwxJob? job
@@ -107,11 +126,9 @@ end
 function jobs.get(client, reference)
   local response, failure = client:send("GET", jobs.path(reference))
   local job, undecoded = client.rt.json.decode(response and response.body or "")
-  if tables.dig(failure or undecoded, "kind") == "TooLarge" then -- a list leaves the artifacts out
-    job, failure = client:find("unified_jobs", { id = reference.id })
-    job = job and tables.merge(job, { is_abridged = true })
-  end
-  if failure and failure.kind == "NotFound" then
+  if tables.dig(failure or undecoded, "kind") == "TooLarge" then
+    return status_only(client, reference)
+  elseif failure and failure.kind == "NotFound" then
     local message = ("AWX no longer has %s, and its outcome is not known."):format(jobs.title(reference))
     return nil, jobs.lost(message, "Check what it changed.")
   elseif not is_job(job) then
@@ -174,17 +191,6 @@ function jobs.parts(client, workflow)
     return a.id < b.id
   end)
   return nodes and started, failure, total
-end
-
----@param client AwxClient
----@param template integer
----@return integer? id of its last job, or 0
----@return Failure? failure
-function jobs.latest_id(client, template)
-  local page, failure =
-    client:get("unified_jobs/", { unified_job_template = template, order_by = "-id", page_size = 1 })
-  local id = tables.dig(page, "results", 1, "id")
-  return page and (math.type(id) == "integer" and id or 0), failure
 end
 
 ---The jobs of the run's template that came after it was prepared, and through the API. A slice or a relaunch would

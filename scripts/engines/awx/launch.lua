@@ -70,6 +70,10 @@ local function categorized(failure)
   assert(failure)
   if failure.category or failure.kind == "InProgress" then
     return failure
+  elseif failure.kind == "NoSuchObject" or failure.kind == "Ambiguous" then
+    local hint = "Check the name and spec.awx.organization, and what the Secret's user may see."
+    local may_come = failure.kind == "NoSuchObject" -- from a Tower resource that was applied at the same time
+    return tables.merge(failure, { category = "ConfigError", hint = hint, retryable = may_come })
   elseif failure.status == 401 or failure.status == 403 then
     local hint = "Check the credentials in the Secret, and that their user may execute the template."
     return tables.merge({ category = "CredentialError", hint = hint }, failure)
@@ -85,14 +89,11 @@ end
 ---@return Failure? failure
 local function plan(rt, attempt, client, extra_vars)
   local template, failure = Template.find(rt, client, attempt.spec.awx)
-  local body, latest
+  local body
   if template then
     body, failure = template:body(attempt, extra_vars)
   end
-  if template and body then
-    latest, failure = jobs.latest_id(client, template.id)
-  end
-  if not (template and body and latest) then
+  if not (template and body) then
     return nil, categorized(failure)
   end
   local name, ticket = issue(rt, attempt)
@@ -107,7 +108,7 @@ local function plan(rt, attempt, client, extra_vars)
     ticket = name,
     marked = template:mark(body, name),
     preparedAt = rt.time.format(ticket.issued_at),
-    newerThan = latest,
+    newerThan = template:last_job(),
   }
   return { phase = "Running", reason = "Launching", message = ("Launching %s."):format(template.title), run = run }
 end
@@ -188,7 +189,9 @@ local function lost(run, others)
   if not run.marked then
     hint = hint .. " A template that prompts for variables lets the operator find its job."
   end
-  return jobs.lost(("The answer to the launch was lost, and it is not sent twice. %s"):format(seen), hint)
+  local cause = tables.dig(tickets, run.ticket, "failure", "message")
+  local message = "The answer to the launch was lost%s, and it is not sent twice. %s"
+  return jobs.lost(message:format(cause and (" (%s)"):format(cause) or "", seen), hint)
 end
 
 ---@param rt Runtime

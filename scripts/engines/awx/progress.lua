@@ -7,7 +7,7 @@ local text = require("lib.text")
 local progress = {}
 
 local SHORTEST_INTERVAL, LONGEST_INTERVAL = 1, 15
-local LONGEST_EVENT_WAIT = 60
+local LONGEST_EVENT_WAIT, LONGEST_FAULT_WAIT = 60, 300
 local ENDINGS = {
   failed = { category = "JobFailed", words = "failed" },
   error = { category = "JobFailed", words = "could not be run" },
@@ -89,13 +89,13 @@ end
 ---@return Failure? failure
 local function ended(rt, attempt, client, job)
   local run = tables.merge({ endedAt = rt.time.format(rt.time.now()) }, attempt.run)
-  local may_wait = not attempt.stopping and rt.time.now() < rt.time.parse(run.endedAt) + LONGEST_EVENT_WAIT
-  local ending, found, failure = ENDINGS[job.status], nil, nil
-  if not ending then
-    found, failure = artifacts.gather(client, job)
-  end
-  if failure then
-    return nil, failure
+  local waited, ending = rt.time.now() - rt.time.parse(run.endedAt), ENDINGS[job.status]
+  local may_wait = not attempt.stopping and waited < LONGEST_EVENT_WAIT
+  local found = not ending and artifacts.gather(client, job) or nil
+  if found and found.fault and waited < LONGEST_FAULT_WAIT then
+    local message = "Will retry to read the results: " .. found.fault.message
+    local after = progress.interval(rt, attempt)
+    return { phase = "Running", reason = "Retrying", message = message, run = run, after = after }
   elseif may_wait and (job.event_processing_finished == false or tables.dig(found, "is_early")) then
     local message = sentence(job, "has ended, and its output is being stored")
     return { phase = "Running", reason = "Started", message = message, run = run, after = SHORTEST_INTERVAL }

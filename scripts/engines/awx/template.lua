@@ -17,6 +17,7 @@ local Template = {}
 Template.__index = Template
 
 local MARKER = "itz_deployer_launch"
+local SHOWN_AS_TYPED = tables.set("text textarea") -- types of survey questions
 local NEVER_EVALUATED = tables.set("template never") -- values of ALLOW_JINJA_IN_EXTRA_VARS
 
 ---@param names string[]
@@ -48,8 +49,7 @@ function Template.find(rt, client, wanted)
   local endpoint = is_workflow and "workflow_job_templates" or "job_templates"
   local fields, failure = client:lookup(endpoint, name, { organization__name = wanted.organization })
   if not fields then
-    local hint = "Check the name and spec.awx.organization, and that the Secret's user may see the template."
-    return nil, tables.merge(failure, { hint = not assert(failure).status and hint or nil })
+    return nil, failure
   end
   local path, questions = ("%s/%d/"):format(endpoint, fields.id), {} ---@type string, table?
   if fields.survey_enabled == true then
@@ -66,6 +66,12 @@ function Template.find(rt, client, wanted)
     questions = questions,
   }
   return questions and setmetatable(template, Template), failure
+end
+
+---@return integer id or 0
+function Template:last_job()
+  local id = tables.dig(self.fields, "summary_fields", "recent_jobs", 1, "id")
+  return math.type(id) == "integer" and id or 0
 end
 
 ---@private
@@ -184,7 +190,7 @@ end
 ---@param word string
 ---@return boolean is_marked
 function Template:mark(body, word)
-  if self:accepts(MARKER) then
+  if self:accepts(MARKER) and SHOWN_AS_TYPED[self.questions[MARKER] or "text"] then
     body.extra_vars[MARKER] = word
   elseif self:asks_for("skip_tags") and not self.is_workflow then -- a workflow's would replace those of its nodes
     local own = text.given(self.fields.skip_tags)

@@ -6,6 +6,17 @@ local text = require("lib.text")
 
 local variables = {}
 
+---kubectl takes more for a number than Ansible does, such as the commit `1234e56`.
+---@param typed string
+---@param number number
+---@return number|string
+local function number_or_text(typed, number)
+  local digits = typed:gsub("^[-+]", ""):gsub("_", "")
+  local is_decimal = digits:find("^%d*%.%d*$") or digits:find("^%d*%.%d*[eE][-+]%d+$")
+  local is_whole = digits:find("^[1-9]%d*$") or digits:find("^0[0-7]*$") or digits:find("^0[xb]")
+  return (is_decimal or (is_whole and math.type(number) == "integer")) and number or typed
+end
+
 ---Numbers and booleans keep their type. But keys stay as they were typed, and so do `y` and `n`, which are text to
 ---Ansible.
 ---@param rt Runtime
@@ -13,7 +24,9 @@ local variables = {}
 ---@param resolved any the same node as kubectl reads it
 ---@return any
 local function as_ansible_reads(rt, typed, resolved)
-  if type(typed) ~= "table" or type(resolved) ~= "table" then
+  if type(typed) == "string" and type(resolved) == "number" then
+    return number_or_text(typed, resolved)
+  elseif type(typed) ~= "table" or type(resolved) ~= "table" then
     return (resolved == nil or (type(typed) == "string" and typed:find("^[yYnN]$"))) and typed or resolved
   end
   for key, member in pairs(typed) do

@@ -8,7 +8,7 @@ from awx.store import Store
 from messages import Json
 
 SUMMARY = ("id", "name", "username", "description", "status", "failed", "kind")
-DETAIL_ONLY = ("artifacts", "event_processing_finished", "result_traceback")
+DETAIL_ONLY = ("event_processing_finished", "result_traceback")
 LAUNCHABLE = ("launch", "survey_spec", "schedules", "copy")
 ACTIONS = {
     "organization": ("users", "admins", "teams", "projects", "inventories", "credentials", "job_templates"),
@@ -40,6 +40,14 @@ def summary(item: Json) -> Json:
     return {name: item[name] for name in SUMMARY if name in item}
 
 
+def recent_jobs(store: Store, template: Json) -> list[Json]:
+    """The last ten, newest first. A slice does not count."""
+    jobs = [
+        job for job in store.all("unified_jobs", unified_job_template=template["id"]) if "job_slice_number" not in job
+    ]
+    return [{name: job[name] for name in ("id", "type", "status", "finished")} for job in reversed(jobs[-10:])]
+
+
 def summaries(store: Store, item: Json) -> Json:
     found = {name: summary(other) for name in references_of(item) if (other := store.follow(item, name))}
     if template := store.follow(item, "unified_job_template"):
@@ -51,6 +59,8 @@ def summaries(store: Store, item: Json) -> Json:
             found[name] = summary(update)
     if item["type"] == "workflow_job_node" and (job := store.follow(item, "job")):
         found["job"] = {**summary(job), "type": job["type"], "elapsed": job["elapsed"]}
+    if item["type"] in ("job_template", "workflow_job_template"):
+        found["recent_jobs"] = recent_jobs(store, item)
     if item["_roles"]:
         found["object_roles"] = {f"{name}_role": summary(store.role(item, name)) for name in item["_roles"]}
     if resource := store.follow(item, "_on"):
