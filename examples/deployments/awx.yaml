@@ -2,25 +2,8 @@
 #
 #   kubectl create secret generic awx --from-literal=host=awx.example.com --from-file=token
 #   kubectl create secret generic database --from-file=password
-apiVersion: techzone.techzone.ibm.com/v1alpha1
-kind: Deployment
-metadata:
-  name: database
-spec:
-  serviceAccountName: awx-launcher
-  timeout: 1h
-  awx:
-    secret: awx
-    jobTemplate: Install the database
-    organization: Default
-    limit: db-*
-  values:
-    replicas: 3
-  valuesFrom:
-    - name: admin_password
-      secretKeyRef: {name: database, key: password}
----
-# Both Secrets are read with this account's rights.
+#
+# Both Secrets are read with this account's rights, so those come before the Deployment.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -43,3 +26,21 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: awx-launcher}
 subjects:
   - {kind: ServiceAccount, name: awx-launcher}
+---
+apiVersion: techzone.techzone.ibm.com/v1alpha1
+kind: Deployment
+metadata:
+  name: database
+spec:
+  serviceAccountName: awx-launcher
+  timeout: 1h
+  awx:
+    secret: awx
+    jobTemplate: Install the database
+    organization: Default
+    limit: db-*
+  values:
+    replicas: 3
+  valuesFrom:
+    - name: admin_password
+      secretKeyRef: {name: database, key: password}

@@ -5,6 +5,7 @@ local api = require("spec.support.api")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
+local kubectl = require("spec.support.kubectl")
 local needs = require("spec.support.needs")
 
 local PASSWORD = "db-password-41c7"
@@ -38,7 +39,7 @@ needs.describe("cluster", "the AWX engine", function()
 
   local function template(name, fields)
     fields = fields or { ask_variables_on_launch = true }
-    fields.name, fields.project, fields.playbook = name, project, "site.yml"
+    fields.name, fields.project, fields.playbook = name, fields.project or project, "site.yml"
     fields.inventory = not fields.ask_inventory_on_launch and inventory or nil
     return awx:create("job_templates", fields).id
   end
@@ -60,12 +61,25 @@ needs.describe("cluster", "the AWX engine", function()
     return awx:call("GET", ("unified_jobs/?launch_type=manual&unified_job_template=%d"):format(id)).results
   end
 
+  it("runs the example as it is", function()
+    local organization = awx:call("GET", "organizations/?name=Default").results[1].id
+    local home = awx:create("projects", { name = "example", organization = organization }).id
+    template("Install the database", { project = home, ask_variables_on_launch = true, ask_limit_on_launch = true })
+    api.create("Secret", "database", { stringData = { password = PASSWORD } }, site.namespace)
+    kubectl.apply(files.read("examples/deployments/awx.yaml"), site.namespace)
+    awx:set_job(job_of("database"), { status = "successful" })
+    site:wait("database", "Succeeded", nil, WAIT)
+    local job = awx:find("jobs", "Install the database")
+    assert.same({ "db-*", 3, PASSWORD }, { job.limit, job.variables.replicas, job.variables.admin_password })
+  end)
+
   it("runs jobs, slices and workflows to each of their ends", function()
     template("good", { ask_variables_on_launch = true, ask_limit_on_launch = true, ask_inventory_on_launch = true })
     template("sliced", { job_slice_count = 2 })
     local bad, deaf = template("bad"), template("deaf", {})
     template("cancelled")
     template("deleted")
+    template("huge")
     local flow = awx:create("workflow_job_templates", { name = "flow" }).id
     local node = { identifier = "only", workflow_job_template = flow, unified_job_template = bad }
     awx:create("workflow_job_template_nodes", node)
@@ -76,7 +90,7 @@ needs.describe("cluster", "the AWX engine", function()
     deploy("deaf", { values = { size = 3 } })
     deploy("stranger", { awx = { jobTemplate = "deaf" }, serviceAccountName = "default" })
     deploy("flow", { awx = { workflowTemplate = "flow" } })
-    for _, name in ipairs({ "sliced", "cancelled", "deleted" }) do
+    for _, name in ipairs({ "sliced", "cancelled", "deleted", "huge" }) do
       deploy(name)
     end
 
@@ -87,11 +101,14 @@ needs.describe("cluster", "the AWX engine", function()
     awx:set_job(job_of("flow"), { status = "failed" })
     awx:set_node(job_of("sliced"), "2", { artifacts = { slice = 2 } })
     awx:set_job(job_of("sliced"), { status = "successful" })
+    awx:set_job(job_of("huge"), { status = "successful", artifacts = { all = ("x"):rep(9 * 1024 * 1024) } })
     job_of("cancelled")
     site:ask("cancelled", "cancel", "1")
     job_of("deleted")
     site:delete("deleted")
 
+    assert.is_nil(site:wait("huge", "Succeeded", nil, WAIT).results)
+    awx:set_job(job_of("huge"), { artifacts = {} }) -- or every dump would carry them
     assert.same({ url = "db://<redacted>" }, site:wait("good", "Succeeded", nil, WAIT).results)
     local good = awx:find("jobs", "good")
     good.variables.itz_deployer_launch = nil
@@ -128,6 +145,7 @@ needs.describe("cluster", "the AWX engine", function()
       case.fault.path, case.fault.times = ("/%d/launch/"):format(case.id), 1
       awx:fault(case.fault)
     end
+    awx:create(("job_templates/%d/launch"):format(cases.unmarked.id), {}) -- an earlier job is no suspect
     awx:clear_requests()
     for _, name in ipairs({ "cut", "halved" }) do -- one by one: a broken connection holds back all requests a moment
       deploy(name)
@@ -147,7 +165,7 @@ needs.describe("cluster", "the AWX engine", function()
       local id, jobs = job_of(name), launched(cases[name].id)
       assert.same({ 1, id }, { #jobs, jobs[1].id })
     end
-    local unsure = site:wait("unmarked", "Failed", "It may be job " .. launched(cases.unmarked.id)[1].id, WAIT)
+    local unsure = site:wait("unmarked", "Failed", "It may be job " .. launched(cases.unmarked.id)[2].id, WAIT)
     assert.same({ "RunLost", 1 }, { unsure.failureCategory, unsure.attempt })
     assert.is_nil(site:wait("unheard", "Running", "no job for it yet", WAIT).run.id)
     assert.equal(7, #awx:writes())
