@@ -334,7 +334,7 @@ describe("a tower.ansible.com resource", function()
       assert.matches("its status is failed", tower:state("JobTemplate", "t"))
       assert.same({ "POST projects/update/ {}" }, tower:writes())
       awx:end_sync(project)
-      world:advance(1)
+      world:advance(15)
       assert.matches("^InSync", tower:state("JobTemplate", "t"))
 
       awx:call("POST", ("projects/%d/update/"):format(project))

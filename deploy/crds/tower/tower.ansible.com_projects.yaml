@@ -83,7 +83,7 @@ spec:
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                   interval:
-                    description: How many seconds lie between looks at a sync. A whole number.
+                    description: How many seconds lie at least between looks at a sync. A whole number.
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                   job_timeout:

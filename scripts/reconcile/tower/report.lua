@@ -8,7 +8,7 @@ local text = require("lib.text")
 local report = {}
 
 local LONGEST_MESSAGE = 1000
-local SOONEST_RETRY, LATEST_RETRY = 2, 60
+local SOONEST_RETRY, LATEST_RETRY, LATEST_SYNC_LOOK = 2, 60, 15
 
 ---@param pass TowerPass
 ---@param failure? Failure
@@ -74,7 +74,8 @@ local function retry_delay(pass, failure)
   local age = pass.rt.time.now() - (pass.rt.time.parse(tostring(ready.lastTransitionTime)) or 0)
   local delay = math.min(math.max(age / 2, SOONEST_RETRY), LATEST_RETRY, pass.period or LATEST_RETRY)
   local asked = failure.after or 0
-  return asked == 0 and delay or math.max(asked, 1)
+  local patience = failure.reason == "ProjectSyncing" and math.min(age / 10, LATEST_SYNC_LOOK) or 0
+  return asked == 0 and delay or math.max(asked, patience, 1)
 end
 
 ---@param pass TowerPass

@@ -132,7 +132,7 @@ return {
       default_environment = reference("execution_environments", "The execution environment for jobs that name none."),
       wait = flag("With false, it is Ready whatever becomes of the sync.", fields.STEERS),
       update_project = flag("Whether every edit of this resource starts a sync.", fields.STEERS),
-      interval = count("How many seconds lie between looks at a sync.", fields.STEERS),
+      interval = count("How many seconds lie at least between looks at a sync.", fields.STEERS),
     }),
   },
   {
