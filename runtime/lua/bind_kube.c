@@ -1,4 +1,5 @@
 /* rt.kube: writes, logs, events and discovery. The reads are in bind_kube_read.c. */
+#include <ctype.h>
 #include <string.h>
 
 #include "deployer/text.h"
@@ -243,6 +244,15 @@ static int resource(lua_State *L)
     return kube_send(L, &(struct kube_request){.target = check_target(L, 1, false)}, resource_replied);
 }
 
+static int api_group(lua_State *L)
+{
+    const char *name = check_text(L, 1);
+
+    luaL_argcheck(L, isalnum((unsigned char)*name) && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")], 1,
+                  "not the name of a group");
+    return kube_send(L, &(struct kube_request){"GET", .path = lua_pushfstring(L, "/apis/%s", name)}, NULL);
+}
+
 /* (object, {reason, message, warning?}) */
 static int event(lua_State *L)
 {
@@ -267,14 +277,23 @@ static int as_service_account(lua_State *L);
 /* Replaces the user on top of the stack with the functions that act as that user. */
 static void push_functions(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"apply", apply},        {"as", as_service_account},
-                                         {"cached", kube_cached}, {"cached_list", kube_cached_list},
-                                         {"create", create},      {"delete", delete_object},
-                                         {"event", event},        {"get", kube_get},
-                                         {"list", kube_list},     {"logs", logs},
-                                         {"page", kube_page},     {"patch", patch},
-                                         {"resource", resource},  {"status", write_status},
-                                         {"update", update},      {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"apply", apply},
+                                         {"as", as_service_account},
+                                         {"cached", kube_cached},
+                                         {"cached_list", kube_cached_list},
+                                         {"create", create},
+                                         {"delete", delete_object},
+                                         {"event", event},
+                                         {"get", kube_get},
+                                         {"list", kube_list},
+                                         {"logs", logs},
+                                         {"page", kube_page},
+                                         {"patch", patch},
+                                         {"resource", resource},
+                                         {"status", write_status},
+                                         {"update", update},
+                                         {"group", api_group},
+                                         {NULL, NULL}};
 
     luaL_newlibtable(L, functions);
     lua_insert(L, -2);

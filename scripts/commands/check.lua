@@ -1,5 +1,6 @@
 -- itz-deployer check: by the time this runs the policy has loaded, so it only says what is in it.
 local engines = require("engines")
+local health_scripts = require("engines.manifests.health.scripts")
 local tables = require("lib.tables")
 
 ---A command's arguments and surroundings. It returns whether it succeeded, or the seconds until it is called again.
@@ -29,5 +30,8 @@ return function(_, console)
       table.concat(controllers, ", ")
     )
   )
+  if health_scripts.names[1] then
+    console.print(("  health:       %s\n"):format(table.concat(health_scripts.names, ", ")))
+  end
   return true
 end

@@ -58,7 +58,8 @@ end
 ---@param note fun(message: string)
 ---@return table
 local function cluster(rt, objects, note)
-  local kube = { event = function() end, logs = unavailable("read logs") }
+  local kube =
+    { event = function() end, logs = unavailable("read logs"), group = unavailable("know the versions of a group") }
   for _, verb in ipairs({ "create", "update", "apply", "patch", "status", "delete" }) do
     kube[verb] = unavailable("write to a cluster")
   end

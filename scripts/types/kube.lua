@@ -141,6 +141,12 @@ function kube.event(object, event) end
 ---@return Failure? failure
 function kube.resource(kind) end
 
+---The versions in which the cluster serves a group other than the core one. With none, the failure is NotFound.
+---@param name string such as "apps"
+---@return { versions: { groupVersion: string }[] }? group
+---@return Failure? failure
+function kube.group(name) end
+
 ---The same functions, with a service account's rights in place of the operator's.
 ---@param namespace string
 ---@param account string

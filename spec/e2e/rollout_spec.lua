@@ -211,6 +211,22 @@ items:
     assert.equal("two", api.get("Job", "migrate", site.namespace).spec.template.spec.containers[1].image)
   end)
 
+  it("prunes an object whose version is served no more", function()
+    local crd = doc(
+      "CustomResourceDefinition",
+      "gears.rollout.test",
+      "annotations: {techzone.ibm.com/removal: Delete}",
+      [[spec: {group: rollout.test, scope: Namespaced, names: {kind: Gear, plural: gears}, versions: [
+        {name: v1, served: true, storage: true, schema: &any {openAPIV3Schema: {type: object}}},
+        {name: v2, served: true, storage: false, schema: *any}]}]]
+    )
+    local repository = deploy("gears", crd .. "---\n{apiVersion: rollout.test/v1, kind: Gear, metadata: {name: old}}")
+    site:wait("gears", "Succeeded")
+    upgrade("gears", repository, { ["k8s/all.yaml"] = crd:gsub("v1, served: true", "v1, served: false") }, "v2")
+    site:wait_for_attempt("gears", 2, "Succeeded")
+    assert.same({}, kubectl.list("gears.v2.rollout.test", site.namespace))
+  end)
+
   it("removes a child's objects before its parent's", function()
     site:release("kid", { ["a.yaml"] = doc("ConfigMap", "kid") })
     local child = { repoName = "kid", release = "v1", manifests = { path = "." } }

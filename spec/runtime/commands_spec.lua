@@ -64,7 +64,8 @@ describe("itz-deployer check", function()
   end
 
   it("compiles a health script, and does not run it as a module", function()
-    assert.equal(0, check({ ["health/example.test/Widget/health.lua"] = "hs = {}\nreturn obj.status" }).status)
+    local result = check({ ["health/example.test/Widget/health.lua"] = "hs = {}\nreturn obj.status" })
+    assert.matches("health: +example.test.Widget", result.stdout)
   end)
 
   it("names a folder that is missing", function()

@@ -6,6 +6,7 @@ local manifests = {}
 local KINDS = {
   { apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", namespaced = false },
   { apiVersion = "storage.k8s.io/v1", kind = "StorageClass", namespaced = false },
+  { apiVersion = "v1", kind = "PersistentVolume", namespaced = false },
   { apiVersion = "example.test/v1", kind = "Widget" },
 }
 

@@ -53,7 +53,7 @@ describe("the built-in health", function()
     { "Deployment", "spec: {selector: {matchLabels: {app: web}}}, status: {%s, replicas: 1, updatedReplicas: 1}", "Progressing", "0 of 1 pods are available; the image shop:9 cannot be pulled" },
     { "Deployment", "status: {%s, conditions: [{type: ReplicaFailure, status: 'True', message: over quota}]}", "Progressing", "over quota" },
     { "Deployment", "status: {%s, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]}", "Failed", "deadline" },
-    { "Deployment", "spec: {paused: true}, status: {%s}", "Suspended" },
+    { "Deployment", "spec: {paused: true}, status: {%s}", "Healthy" },
     { "Deployment", "spec: {replicas: 0}, status: {%s}", "Healthy" },
     { "StatefulSet", "status: {%s, readyReplicas: 1, updatedReplicas: 1}", "Healthy" },
     { "StatefulSet", "status: {%s, readyReplicas: 1}", "Progressing", "0 of 1 pods are updated" },
@@ -82,6 +82,13 @@ describe("the built-in health", function()
     { "Widget", "status: {conditions: [{type: Stalled, status: 'True'}]}", "Degraded" },
     { "Widget", "status: {conditions: [{type: Succeeded, status: 'False'}]}", "Failed" },
     { "Widget", "status: {conditions: [up, 3, null]}", "Healthy" },
+    { "Widget", "status: {phase: Failed}", "Degraded", "it is Failed" },
+    { "Widget", "status: {state: Installing}", "Progressing" },
+    { "Widget", "status: {conditions: [{type: Failure, status: 'True'}]}", "Degraded" },
+    { "Widget", "status: {conditions: [{type: Running, status: 'True', reason: Running}]}", "Progressing" },
+    { "Widget", "status: {conditions: [{type: Running, status: 'True', reason: Successful}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: Seeded, status: 'True'}]}", "Healthy", wait = "seeded" },
+    { "Job", "status: {conditions: [{type: Failed, status: 'True'}]}", "Failed", wait = "Complete" },
     { "Widget", "status: {conditions: fine}", "Healthy" },
     { "Widget", "status: {conditions: [{type: Ready, status: true}]}", "Healthy" },
     { "Widget", "status: {conditions: [{type: Ready, status: 'True'}]}", "Progressing", "no condition Seeded", wait = "Seeded" },
@@ -177,11 +184,8 @@ describe("a health script", function()
 
   it("holds a rollout up, and one that loops holds up only its own", function()
     local policy = { ["health.ConfigMap.lua"] = "while obj.data.loop do end\nreturn { status = obj.data.state }" }
-    local world = manifests.world(
-      { v1 = doc("ConfigMap", "a", nil, "data: {state: Progressing}") },
-      { policy = policy }
-    )
-    assert.matches("ConfigMap default/a: it is Progressing", manifests.deploy(world).status.message)
+    local world = manifests.world({ v1 = doc("ConfigMap", "a", nil, "data: {state: Suspended}") }, { policy = policy })
+    assert.matches("ConfigMap default/a: it is Suspended", manifests.deploy(world).status.message)
     world:patch(manifests.find(world, "ConfigMap", "a"), { data = { loop = "yes" } })
     world:advance(1)
     assert.equal("Blocked", helpers.condition(helpers.status(world), "Ready").reason)

@@ -52,6 +52,31 @@ describe("an upgrade", function()
     assert.truthy(world:get("Gizmo", "g"))
   end)
 
+  it("spares a Namespace and a CRD in which the new release still has objects", function()
+    local goes = "annotations: {techzone.ibm.com/removal: Delete, techzone.ibm.com/wait-for: None}"
+    local widget = doc("Widget", "w", NO_WAIT .. ", namespace: shop")
+    local crd = doc(
+      "CustomResourceDefinition",
+      "widgets.example.test",
+      goes,
+      "spec: {group: example.test, names: {kind: Widget}}"
+    )
+    local world = manifests.world({ v1 = doc("Namespace", "shop", goes) .. crd .. widget, v2 = widget })
+    manifests.deploy(world)
+    local changes = manifests.changes(world)
+    assert.equal("Succeeded", manifests.upgrade(world, "v2").phase)
+    assert.same({ "edit Widget w" }, changes)
+  end)
+
+  it("has succeeded if it is cancelled while it prunes", function()
+    local world =
+      manifests.world({ v1 = doc("ConfigMap", "slow", "finalizers: [a.test/b]"), v2 = doc("ConfigMap", "a") })
+    local deployment = manifests.deploy(world)
+    assert.matches("^Pruning: waiting for ConfigMap default/slow", manifests.upgrade(world, "v2").message)
+    local status = helpers.annotate(world, deployment, "cancel", "1").status
+    assert.same({ "Succeeded" }, { status.phase, status.run.pruned })
+  end)
+
   it("succeeds with a Warning when a prune is refused, and a rerun tries again", function()
     local world = manifests.world({ v1 = doc("ConfigMap", "a") .. doc("Service", "old"), v2 = doc("ConfigMap", "a") })
     local deployment = manifests.deploy(world)
@@ -131,10 +156,33 @@ describe("deleting a Deployment", function()
     assert.equal("Succeeded", manifests.deploy(world).status.phase)
   end)
 
-  it("removes its child's objects before its own", function()
+  it("leaves a volume whose claim stays, and not one whose claim goes", function()
+    for removal, stays in pairs({ Keep = true, Delete = false }) do
+      local marks = ("annotations: {techzone.ibm.com/removal: %s, techzone.ibm.com/wait-for: None}"):format(removal)
+      local volume = doc("PersistentVolume", "disk", nil, "spec: {claimRef: {namespace: default, name: data}}")
+      local world = manifests.world({ v1 = doc("PersistentVolumeClaim", "data", marks) .. volume })
+      manifests.deploy(world)
+      manifests.report(world, "PersistentVolume", "disk", { phase = "Bound" })
+      delete(world)
+      assert.equal(stays, find(world, "PersistentVolume", "disk") ~= nil)
+    end
+  end)
+
+  it("removes a custom resource before the CSV of its phase", function()
+    local csv = "---\n{apiVersion: operators.coreos.com/v1, kind: ClusterServiceVersion, metadata: {name: op, %s}}\n"
+    local world =
+      manifests.world({ v1 = csv:format(NO_WAIT) .. doc("Widget", "w", NO_WAIT .. ", finalizers: [a.test/b]") })
+    world:install({ apiVersion = "operators.coreos.com/v1", kind = "ClusterServiceVersion" })
+    manifests.deploy(world)
+    delete(world)
+    assert.truthy(world:get("ClusterServiceVersion", "op"))
+  end)
+
+  it("removes its child's objects before its own, even if a look at the child was out of date", function()
     local world = manifests.world({ v1 = doc("ConfigMap", "parent"), v2 = doc("ConfigMap", "child") })
     manifests.deploy(world, { postDeployment = { repoName = "app", release = "v2", manifests = { path = "k8s" } } })
     local changes = manifests.changes(world)
+    world:fail({ verb = "delete", kind = "Deployment", times = 1, failure = { kind = "NotFound", message = "gone" } })
     delete(world)
     assert.same({ "delete ConfigMap child", "delete ConfigMap parent" }, changes)
   end)
@@ -150,6 +198,16 @@ describe("deleting a Deployment", function()
       delete(world)
       assert.same({}, { find(world, "ConfigMap", "a"), world:get("Deployment", "app") })
     end
+  end)
+
+  it("removes the objects of an attempt that the history has forgotten", function()
+    local world = manifests.world({ v1 = doc("ConfigMap", "a") })
+    local deployment = world:patch(manifests.deploy(world), { spec = { release = "missing", engine = "tekton" } })
+    for rerun = 1, 10 do
+      helpers.annotate(world, deployment, "rerun", tostring(rerun))
+    end
+    delete(world)
+    assert.is_nil(find(world, "ConfigMap", "a"))
   end)
 
   it("gives up after five forbidden minutes, through a restart, and removes the rest", function()

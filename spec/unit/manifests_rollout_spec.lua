@@ -142,6 +142,51 @@ describe("a rollout", function()
     assert.not_equal(first, find(world, "Job", "migrate").metadata.uid)
   end)
 
+  it("remembers a Job that completed, and was cleaned up, behind a slower object", function()
+    local world = manifests.world({ v1 = WORKLOAD .. doc("Job", "migrate") })
+    manifests.deploy(world)
+    report(world, "Job", "migrate", condition("Complete", "True"))
+    world:delete(find(world, "Job", "migrate"))
+    assert.equal("Succeeded", report(world, "Deployment", "web", AVAILABLE).phase)
+  end)
+
+  it("fails at once for a progress deadline that passes, and not for one that an earlier attempt missed", function()
+    local world = manifests.world({ v1 = WORKLOAD })
+    local deployment = manifests.deploy(world)
+    local missed =
+      { type = "Progressing", reason = "ProgressDeadlineExceeded", lastUpdateTime = world.rt.time.format(world.now) }
+    assert.equal(
+      "Failed",
+      report(world, "Deployment", "web", { observedGeneration = 99, conditions = { missed } }).phase
+    )
+    helpers.annotate(world, deployment, "rerun", "1")
+    world:advance(300)
+    assert.equal("Succeeded", report(world, "Deployment", "web", AVAILABLE).phase)
+  end)
+
+  it("finds a namespace that nothing brings before it changes anything", function()
+    local world = manifests.world({ v1 = doc("ConfigMap", "a") .. doc("Service", "b", "namespace: typo") })
+    assert.matches('Nothing was changed: .*"typo" not found', manifests.deploy(world).status.message)
+  end)
+
+  it("takes the account `default` in a Namespace of its own, and nowhere else", function()
+    for namespace, phase in pairs({ shop = "Succeeded", default = "Failed" }) do
+      local world = manifests.world({
+        v1 = annotated("Namespace", "shop", "collision-protection", "IfNoController")
+          .. doc("ServiceAccount", "default", "namespace: " .. namespace),
+      })
+      world:apply({ apiVersion = "v1", kind = "ServiceAccount", metadata = { name = "default", namespace = namespace } })
+      assert.equal(phase, manifests.deploy(world).status.phase)
+    end
+  end)
+
+  it("keeps a Secret's values out of the words of a webhook that refuses it", function()
+    local world = manifests.world({ v1 = doc("Secret", "a", nil, "stringData: {k: hunter2-pw}") })
+    local quoted = "admission webhook denied hunter2-pw, or " .. world.rt.hash.base64("hunter2-pw")
+    world:fail({ verb = "apply", kind = "Secret", failure = { kind = "BadRequest", message = quoted } })
+    assert.matches("denied <redacted>, or <redacted>$", manifests.deploy(world).status.message)
+  end)
+
   it("does not make again a Job that went before its end was seen", function()
     local world = manifests.world({ v1 = doc("Job", "migrate") })
     manifests.deploy(world)

@@ -20,6 +20,7 @@ describe("the files of a manifests release", function()
     ["UTF-16"] = "\255\254" .. CLEAN:gsub(".", "%0\0"),
     ["empty documents"] = "---\n# nothing\n---\n" .. CLEAN .. "---\n",
     ["a List"] = '{"kind":"List","items":[{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":{"k":"line\\n"}}]}',
+    ["a typed list"] = 'apiVersion: v1\nkind: ConfigMapList\nitems: [{metadata: {name: a}, data: {k: "line\\n"}}]',
     ["what kubectl get adds"] = CLEAN:gsub(
       "  name: a\n",
       '%0  uid: x\n  resourceVersion: "7"\n  creationTimestamp: null\n  labels:\n'
@@ -66,6 +67,10 @@ describe("the files of a manifests release", function()
     ["an unknown phase"] = { doc("ConfigMap", "a", "annotations: {techzone.ibm.com/phase: later}"), "from 0 to 999, or one of namespaces" },
     ["a misspelt removal"] = { doc("ConfigMap", "a", "annotations: {techzone.ibm.com/removal: keep}"), "must be Keep or Delete" },
     ["an unquoted number in stringData"] = { doc("Secret", "a", nil, "stringData: {pin: 0123}"), "stringData.pin must be text" },
+    ["a map in a Secret's data"] = { doc("Secret", "a", nil, "data: {k: {inner: hunter2}}"), "data.k must be text" },
+    ["a list for a Secret's data"] = { doc("Secret", "a", nil, "data: [x], stringData: {k: v}"), "data must be a map" },
+    ["a name that no object can have"] = { doc("Widget", "x/y"), "metadata.name cannot" },
+    ["a namespace that cannot exist"] = { doc("Widget", "x", "namespace: a/b"), "metadata.namespace must be" },
     ["an object over 3 MiB"] = { doc("ConfigMap", "a", nil, ("data: {k: %s}"):format(("x"):rep(3 * 1024 * 1024))), "larger than 3 MiB" },
     ["5,001 objects"] = { doc("ConfigMap", "a"):rep(5001), "may have 5000 objects" },
   }) do
@@ -73,6 +78,12 @@ describe("the files of a manifests release", function()
       refused(case[1], case[2])
     end)
   end
+
+  it("leave no part of a revision behind when they are refused late", function()
+    local world = manifests.world({ v1 = manifests.large_release(200) .. doc("ConfigMap", "c1") })
+    assert.matches("twice", manifests.deploy(world).status.message)
+    assert.same({}, manifests.stored(world, "part"))
+  end)
 
   it("name the line of a fault far down a long file", function()
     local padding = doc("ConfigMap", "a", nil, ("data: {k: %s}"):format(("x"):rep(200000)))

@@ -275,6 +275,18 @@ function kube.new(world, watches, user)
   for verb in pairs(VERBS) do
     functions[verb] = primitive(world, verb, user)
   end
+  functions.group = function(name)
+    assert(name:find("^[%l%d][%l%d.-]*$"), "bad argument #1 (not the name of a group)")
+    local versions, seen = {}, {}
+    for _, kind in ipairs(world.cluster.kinds) do
+      local is_new = kind.apiVersion:match("^(.*)/") == name and not seen[kind.apiVersion]
+      versions[#versions + 1], seen[kind.apiVersion] = is_new and { groupVersion = kind.apiVersion } or nil, true
+    end
+    if not versions[1] then
+      return Cluster.refuse("NotFound", 404, "the server could not find the requested resource")
+    end
+    return { versions = versions }
+  end
   functions.as = function(namespace, account)
     return kube.new(world, {}, namespace .. ":" .. account)
   end

@@ -33,6 +33,26 @@ end
 
 ---@private
 ---@param entry InventoryEntry
+---@return boolean
+function Applier:brings_namespace_of(entry)
+  for _, other in ipairs(self.revision.entries) do
+    if other.kind == "Namespace" and other.name == entry.namespace then
+      return true
+    end
+  end
+  return false
+end
+
+---Kubernetes makes the account `default` in every namespace, so in one of the release's own it is no collision.
+---@private
+---@param entry InventoryEntry
+---@return boolean
+function Applier:came_with_namespace(entry)
+  return entries.group_kind(entry) == "ServiceAccount" and entry.name == "default" and self:brings_namespace_of(entry)
+end
+
+---@private
+---@param entry InventoryEntry
 ---@return Object? wanted nothing if this attempt has applied it already
 ---@return Failure? failure
 ---@return Object? live
@@ -47,6 +67,7 @@ function Applier:look(entry)
     return nil, lost
   end
   local protection = annotations.get(wanted, annotations.COLLISION_PROTECTION) or self.revision.protection
+  protection = live and protection == "Prevent" and self:came_with_namespace(entry) and "IfNoController" or protection
   failure = live and ownership.collision(self.rt, self.attempt, protection, live)
   return not failure and ownership.mark(self.rt, self.attempt, entry, wanted) or nil, failure, live
 end
@@ -89,16 +110,11 @@ end
 ---@return boolean
 function Applier:awaits_namespace(entry)
   local namespace = { apiVersion = "v1", kind = "Namespace", name = entry.namespace }
-  for _, other in ipairs(self.revision.entries) do
-    if other.kind == "Namespace" and other.name == entry.namespace then
-      return failures.is_absence(select(2, self.kube.get(namespace)))
-    end
-  end
-  return false
+  return self:brings_namespace_of(entry) and failures.is_absence(select(2, self.kube.get(namespace)))
 end
 
 ---Finds what would stop the rollout half way, and changes nothing. What an earlier phase may yet mend passes: a kind or
----a namespace that is missing, a custom resource that its old CRD rejects, a webhook's or a quota's objection.
+---a namespace that it brings, a custom resource that its old CRD rejects, a webhook's or a quota's objection.
 ---@param entry InventoryEntry
 ---@return Failure?
 function Applier:check(entry)
@@ -110,7 +126,8 @@ function Applier:check(entry)
       and entries.is_built_in(entry)
       and not assert(failure).message:find("admission webhook", 1, true)
       and not (is_own_job(self.attempt, live) and assert(failure).message:find("immutable", 1, true))
-    failure = (is_sure or refusals.lacks_permission(failure)) and failure or nil
+    local is_homeless = failure and failure.message:find('^namespaces "') and not self:brings_namespace_of(entry)
+    failure = (is_sure or is_homeless or refusals.lacks_permission(failure)) and failure or nil
   end
   local is_early = failure
     and (failure.kind == "NoSuchKind" or (refusals.is_forbidden(failure) and self:awaits_namespace(entry)))

@@ -5,6 +5,7 @@ local annotations = require("engines.manifests.annotations")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
+local names = require("lib.names")
 local phases = require("engines.manifests.phases")
 local placeholders = require("engines.manifests.placeholders")
 local tables = require("lib.tables")
@@ -26,6 +27,7 @@ local HINT = "Mend the file, and release it again."
 -- What `kubectl get -o yaml` adds, and a write may not repeat.
 local SERVER_FIELDS =
   tables.set("creationTimestamp deletionTimestamp generation managedFields resourceVersion selfLink uid")
+local LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration" -- it repeats a Secret's data
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -51,8 +53,10 @@ local function check_identity(rt, object)
     return "it needs an apiVersion and a kind"
   elseif not text.given(tables.dig(metadata, "name")) then
     return "it needs a metadata.name that is text; generateName will not do, since an upgrade must find it again"
-  elseif type(tables.dig(metadata, "namespace") or "") ~= "string" then
-    return "metadata.namespace must be text"
+  elseif metadata.name:find("[/%%%c]") or metadata.name:find("^%.%.?$") then
+    return "metadata.name cannot be . or .., or hold a / or a %"
+  elseif (tables.dig(metadata, "namespace") or "") ~= "" and not names.is_valid(metadata.namespace) then
+    return "metadata.namespace " .. names.RULE
   end
   for _, field in ipairs({ "labels", "annotations" }) do
     local map = tables.dig(metadata, field) or {}
@@ -64,32 +68,37 @@ local function check_identity(rt, object)
   return annotations.check(object)
 end
 
----Server-side apply cannot track `stringData`, so a key that left it would stay in the Secret for ever.
+---Server-side apply cannot track `stringData`, so a key that left it would stay in the Secret for ever. A value of the
+---wrong type is refused here, because the API server would quote it.
 ---@param rt Runtime
 ---@param secret Object
 ---@return string? problem
 local function fold_string_data(rt, secret)
-  local plain, data = tables.dig(secret, "stringData") or {}, tables.dig(secret, "data") or {}
-  if type(plain) ~= "table" or type(data) ~= "table" then
-    return "data and stringData must be maps"
-  end
-  for key, value in pairs(plain) do
-    if type(value) ~= "string" then
-      return ("stringData.%s must be text; put it in quotes"):format(key)
+  local data = {}
+  for _, field in ipairs({ "data", "stringData" }) do
+    local map = tables.dig(secret, field) or {}
+    if type(map) ~= "table" or rt.json.is_array(map) then
+      return field .. " must be a map"
     end
-    data[key] = rt.hash.base64(value)
+    for key, value in pairs(map) do
+      value = value == rt.json.null and "" or value
+      if type(value) ~= "string" then
+        return ("%s.%s must be text; put it in quotes"):format(field, key)
+      end
+      data[key] = field == "data" and value or rt.hash.base64(value)
+    end
   end
   secret.data, secret.stringData = next(data) and data, nil
 end
 
 ---@private
+---@param kind string
 ---@param crd Object
-function Draft:learn_definition(crd)
+function Draft:learn_definition(kind, crd)
   local has_status, versions = false, tables.dig(crd, "spec", "versions")
   for _, version in ipairs(type(versions) == "table" and versions or {}) do
     has_status = has_status or tables.dig(version, "subresources", "status") ~= nil
   end
-  local kind = ("%s.%s"):format(tables.dig(crd, "spec", "names", "kind"), tables.dig(crd, "spec", "group"))
   self.definitions[kind] = { namespaced = tables.dig(crd, "spec", "scope") ~= "Cluster", has_status = has_status }
 end
 
@@ -110,7 +119,7 @@ function Draft:complete(rt, attempt, object, path)
   end
   object.status, object.metadata.namespace = nil, text.given(object.metadata.namespace)
   tables.ensure(object, "metadata", "labels")
-  tables.ensure(object, "metadata", "annotations")
+  tables.ensure(object, "metadata", "annotations")[LAST_APPLIED] = nil
   local failure = hooks.mutate(rt, attempt.deployment, object)
   problem = check_identity(rt, object)
   if failure or problem then
@@ -142,8 +151,9 @@ function Draft:list(rt, object, path)
     size = #json,
   }
   self.entries[slot], self.origins[slot], self.size = entry, path, self.size + #json
-  if entries.group_kind(object) == "CustomResourceDefinition.apiextensions.k8s.io" then
-    self:learn_definition(object)
+  local defined = entries.defined_by(object)
+  if defined then
+    self:learn_definition(defined, object)
   end
   if #json > LARGEST_OBJECT then
     return nil,

@@ -37,6 +37,14 @@ function entries.is_built_in(ref)
   return BUILT_IN_GROUPS[group] or not group:find(".", 1, true)
 end
 
+---@param object Object
+---@return string? kind the one that it defines, if it is a CRD, in the form of `group_kind`
+function entries.defined_by(object)
+  return entries.group_kind(object) == "CustomResourceDefinition.apiextensions.k8s.io"
+      and ("%s.%s"):format(tables.dig(object, "spec", "names", "kind"), tables.dig(object, "spec", "group"))
+    or nil
+end
+
 ---The same for every version of the kind.
 ---@param entry InventoryEntry
 ---@return string

@@ -22,12 +22,13 @@ local unfinished = {}
 local function write_revision(rt, attempt, release, name)
   local work = unfinished[name]
   unfinished[name] = nil
-  local writer = work and work.writer or revisions.writer()
+  local writer = work and work.writer or revisions.writer(name)
   local draft, failure = work and work.draft, nil ---@type Draft?, Failure?
   if not draft then
     draft, failure = Draft.open(rt, attempt, release)
+    failure = failure or revisions.sweep(rt, attempt, name)
   end
-  if not draft then
+  if not draft or failure then
     return nil, failure
   end
   local is_complete, problem = draft:read_on(rt, attempt, release, function(entry, json)
@@ -70,11 +71,14 @@ function prepare.advance(rt, attempt)
     return nil, absence
   elseif not stored then
     local reading, problem = write_revision(rt, attempt, release, name)
+    if problem and not problem.retryable and problem.kind ~= "Waiting" then
+      revisions.sweep(rt, attempt) -- whatever this misses goes with the next attempt
+    end
     if reading or problem then
       return reading, problem
     end
   end
-  failure = attempt:grant_access() or anchor.create(rt, attempt) or revisions.sweep(rt, attempt)
+  failure = attempt:grant_access() or anchor.create(rt, attempt)
   local started = { phase = "Running", reason = "Started", message = "Checking the objects before any is changed." }
   return not failure and tables.merge(started, { run = { name = name, step = "check", at = 1 } }) or nil, failure
 end

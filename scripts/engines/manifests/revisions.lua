@@ -28,13 +28,14 @@ local ROOM = 900 * 1024 -- a Secret holds 1 MiB
 local KEPT = 5
 local TYPE = "techzone.ibm.com/revision"
 local OF, ROLE, ATTEMPT = "techzone.ibm.com/revision-of", "techzone.ibm.com/revision-role", "techzone.ibm.com/attempt"
+local PART_OF = "techzone.ibm.com/part-of-revision"
 local DIGEST, OWNER = "techzone.ibm.com/inventory-digest", "techzone.ibm.com/owner"
 -- Entries are stored as rows, which halves an inventory.
 local COLUMNS = { "apiVersion", "kind", "namespace", "name", "phase", "wait", "part", "slot", "size" }
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param secret { name: string, role: string, digest: string?, data: table<string, string> }
+---@param secret { name: string, role: string, digest: string?, revision: string?, data: table<string, string> }
 ---@return Failure?
 local function store(rt, attempt, secret)
   local labels = { [OF] = attempt.deployment.metadata.uid, [ROLE] = secret.role, [ATTEMPT] = tostring(attempt.number) }
@@ -46,7 +47,7 @@ local function store(rt, attempt, secret)
     metadata = {
       namespace = rt.namespace,
       name = secret.name,
-      labels = tables.merge(attempt:labels(), labels),
+      labels = tables.merge(attempt:labels(), labels, { [PART_OF] = secret.revision }),
       annotations = { [OWNER] = attempt.namespace .. "/" .. attempt.name, [DIGEST] = secret.digest },
     },
     data = secret.data,
@@ -60,14 +61,16 @@ end
 ---Packs the text of objects into parts. One that is too large for a part goes on in the next.
 ---@class PartWriter
 ---@field parts string[]
+---@field private revision string
 ---@field private data table<string, string>
 ---@field private used integer
 local Writer = {}
 Writer.__index = Writer
 
+---@param revision string its name
 ---@return PartWriter
-function revisions.writer()
-  return setmetatable({ parts = {}, data = {}, used = 0 }, Writer)
+function revisions.writer(revision)
+  return setmetatable({ revision = revision, parts = {}, data = {}, used = 0 }, Writer)
 end
 
 ---@param rt Runtime
@@ -78,9 +81,9 @@ function Writer:flush(rt, attempt)
   if not next(data) then
     return nil
   end
-  local name = attempt:unique_name(attempt.name .. "-part", rt.hash.sha256(rt.json.encode(data)))
+  local name = attempt:unique_name(attempt.name .. "-part", self.revision .. rt.hash.sha256(rt.json.encode(data)))
   self.parts[#self.parts + 1], self.data, self.used = name, {}, 0
-  return store(rt, attempt, { name = name, role = "part", data = data })
+  return store(rt, attempt, { name = name, role = "part", revision = self.revision, data = data })
 end
 
 ---@param rt Runtime
@@ -169,11 +172,11 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param role string
+---@param terms string a label selector
 ---@return Object[]? secrets with only their metadata
 ---@return Failure? failure
-local function list(rt, attempt, role)
-  local selector = ("%s=%s,%s=%s"):format(OF, attempt.deployment.metadata.uid, ROLE, role)
+local function list(rt, attempt, terms)
+  local selector = ("%s=%s,%s"):format(OF, attempt.deployment.metadata.uid, terms)
   return rt.kube.list({
     apiVersion = "v1",
     kind = "Secret",
@@ -189,7 +192,7 @@ end
 ---@return RevisionHead[]? heads
 ---@return Failure? failure
 function revisions.heads(rt, attempt)
-  local found, failure = list(rt, attempt, "inventory")
+  local found, failure = list(rt, attempt, ROLE .. "=inventory")
   local heads = {}
   for index, secret in ipairs(found or {}) do
     local metadata = secret.metadata
@@ -203,15 +206,11 @@ function revisions.heads(rt, attempt)
 end
 
 ---@param rt Runtime
----@param secret_names string[]
+---@param name string
 ---@return Failure?
-local function delete(rt, secret_names)
-  for _, name in ipairs(secret_names) do
-    local _, failure = rt.kube.delete(secrets.ref(rt.namespace, name))
-    if failure and not failures.is_absence(failure) then
-      return failure
-    end
-  end
+local function delete(rt, name)
+  local _, failure = rt.kube.delete(secrets.ref(rt.namespace, name))
+  return not failures.is_absence(failure) and failure or nil
 end
 
 ---False where status shows that the revision never got past its check, or that a later one has pruned.
@@ -230,23 +229,38 @@ function revisions.may_have_objects(attempt, head)
   return true
 end
 
----Deletes all but the latest revisions. An inventory stays for as long as only it knows of objects that may exist.
 ---@param rt Runtime
 ---@param attempt Attempt
+---@param kept string[] the revisions whose parts stay
 ---@return Failure?
-function revisions.sweep(rt, attempt)
-  local heads, failure = revisions.heads(rt, attempt)
-  local newer = {}
-  for position, head in ipairs(heads or {}) do
-    local is_needed = revisions.may_have_objects(attempt, head) and not newer[head.digest]
-    if position > KEPT and not failure then
-      local revision
-      revision, failure = revisions.load(rt, head.name)
-      failure = failure or delete(rt, tables.concat(assert(revision).parts, { not is_needed and head.name or nil }))
-    end
-    newer[head.digest] = newer[head.digest] or is_needed
+local function delete_parts(rt, attempt, kept)
+  local others = kept[1] and (",%s notin (%s)"):format(PART_OF, table.concat(kept, ",")) or ""
+  local parts, failure = list(rt, attempt, ROLE .. "=part" .. others)
+  for _, part in ipairs(parts or {}) do
+    failure = failure or delete(rt, part.metadata.name)
   end
   return failure
+end
+
+---Deletes all but the latest revisions, and the parts of any that was never finished. An inventory stays for as long as
+---only it knows of objects that may exist.
+---@param rt Runtime
+---@param attempt Attempt
+---@param current? string a revision that stays, finished or not
+---@return Failure?
+function revisions.sweep(rt, attempt, current)
+  local heads, failure = revisions.heads(rt, attempt)
+  local kept, newer = { current }, {}
+  for _, head in ipairs(heads or {}) do
+    local is_needed = revisions.may_have_objects(attempt, head) and not newer[head.digest]
+    newer[head.digest] = newer[head.digest] or is_needed
+    if head.name ~= current and #kept < KEPT then
+      table.insert(kept, head.name)
+    elseif head.name ~= current and not is_needed then
+      failure = failure or delete(rt, head.name)
+    end
+  end
+  return failure or delete_parts(rt, attempt, kept)
 end
 
 ---@param rt Runtime
@@ -254,15 +268,9 @@ end
 ---@param heads RevisionHead[]
 ---@return Failure?
 function revisions.delete_all(rt, attempt, heads)
+  local failure = delete_parts(rt, attempt, {})
   for _, head in ipairs(heads) do
-    local failure = delete(rt, tables.concat(tables.dig(revisions.load(rt, head.name), "parts"), { head.name }))
-    if failure then
-      return failure
-    end
-  end
-  local strays, failure = list(rt, attempt, "part") -- of a draft that was never finished
-  for _, secret in ipairs(strays or {}) do
-    failure = failure or delete(rt, { secret.metadata.name })
+    failure = failure or delete(rt, head.name)
   end
   return failure
 end

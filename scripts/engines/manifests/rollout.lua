@@ -18,6 +18,7 @@ local waves = require("engines.manifests.waves")
 ---@field waitingSince? string when that object came to be in the way
 ---@field troubledSince? string when it last stopped making progress by itself
 ---@field quietSince? string when the phase first waited for an object with no status
+---@field completed? table<string, true> the slots of the phase's Jobs that were seen to end ahead of their turn
 ---@field unpruned? string why the first object that stays could not be pruned
 ---@field pruned? boolean nothing of earlier attempts is left
 
@@ -134,29 +135,37 @@ end
 ---@param entry InventoryEntry
 ---@return Failure?
 function Rollout:probe(entry)
-  if not health.is_judged(entry) then
+  if not health.is_judged(entry) or tables.dig(self.run.completed, tostring(entry.slot)) then
     return nil
   end
   self.budget:spend(entry.size)
   local hindrance = health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
+  local failed_at = tables.dig(hindrance, "at")
+  if hindrance and failed_at and failed_at <= self.attempt.deployment.status.startedAt then -- it may yet recover
+    hindrance.kind, hindrance.retryable = "Degraded", true
+  end
   local is_quiet = hindrance and hindrance.reason == "NoStatus"
   return not (is_quiet and self:seconds_since("quietSince") >= QUIET_PATIENCE) and hindrance or nil
 end
 
----An object that has failed for good may be why the one before it never gets healthy.
+---An object that has failed for good may be why the one before it never gets healthy. And a Job may be
+---cleaned up before its turn comes.
 ---@return InventoryEntry? entry
 ---@return Failure? hindrance
 function Rollout:failure_ahead()
   local list, looked = self.revision.entries, 0
   for position = self.run.at + 1, #list do
     local entry = list[position]
-    if entry.phase ~= list[self.run.at].phase or looked == LOOKED_AHEAD or self.budget:is_spent() then
+    if entry.phase ~= list[self.run.at].phase or self.budget:is_spent() then
       return nil
     end
+    local is_job = entries.group_kind(entry) == "Job.batch"
     looked = looked + (health.is_judged(entry) and 1 or 0)
-    local hindrance = self:probe(entry)
+    local hindrance = (is_job or looked <= LOOKED_AHEAD) and self:probe(entry)
     if hindrance and hindrance.kind ~= "Waiting" and not hindrance.retryable then
       return entry, hindrance
+    elseif is_job and not hindrance then
+      self.run.completed = tables.merge(self.run.completed, { [tostring(entry.slot)] = true })
     end
   end
 end
@@ -170,7 +179,7 @@ function Rollout:apply()
   local plan = {
     wave = phase_of,
     act = function(entry)
-      run.quietSince = nil
+      run.quietSince, run.completed = nil, nil
       return applier:apply(entry)
     end,
     settle = function(entry)
@@ -208,7 +217,7 @@ function Rollout:prune()
     return nil, failure
   end
   local run, account = self.run, self.revision.account
-  local plan = removal.plan(self.rt, self.attempt, { account = account, budget = self.budget, spare_current = true })
+  local plan = removal.plan(self.rt, self.attempt, { account = account, budget = self.budget, staying = self.revision })
   for _, verb in ipairs({ "act", "settle" }) do
     local action = plan[verb]
     plan[verb] = function(entry)
@@ -262,7 +271,7 @@ function rollout.advance(rt, attempt)
   elseif not revision then
     return nil, failure
   end
-  local run = tables.merge(attempt.run) --[[@as RolloutHandle]]
+  local run = tables.copy(rt, attempt.run) --[[@as RolloutHandle]]
   local self = { rt = rt, attempt = attempt, revision = revision, run = run, budget = Budget.new(rt) }
   setmetatable(self, Rollout)
   local observation, problem = self[attempt.stopping and "interrupted" or run.step](self)

@@ -98,6 +98,21 @@ local function end_of_piece(content, first)
   return last or #content
 end
 
+---The items of a ConfigMapList and its like take its place, as with kubectl.
+---@param objects Object[]
+---@return Object[]
+local function without_lists(objects)
+  local flat = {}
+  for _, object in ipairs(objects) do
+    local kind = type(object.items) == "table" and object.kind:match("^(.+)List$")
+    for _, item in ipairs(kind and object.items or { object }) do
+      local implied = { apiVersion = object.apiVersion, kind = kind }
+      flat[#flat + 1] = kind and tables.merge(implied, type(item) == "table" and item or nil) or item
+    end
+  end
+  return flat
+end
+
 ---@param rt Runtime
 ---@param path string
 ---@param content string
@@ -109,7 +124,7 @@ local function parse(rt, path, content, first, last)
   local piece = content:sub(first, last)
   local objects, failure = rt.yaml.objects(piece)
   if not failure or failure.kind == "Empty" then
-    return objects or {}
+    return without_lists(objects or {})
   elseif first > 1 then -- so that the line in the message counts from the top of the file
     local _, lines = content:sub(1, first - 1):gsub("\n", "")
     failure, path =

@@ -74,8 +74,9 @@ local function remove_children(rt, attempt)
   for _, name in ipairs(tables.dig(attempt.deployment, "status", "children") or {}) do
     local child, failure = rt.kube.cached(tables.merge(KIND, { namespace = attempt.namespace, name = name }))
     if child and owners.owns(attempt.deployment, child) then
-      failure = not child.metadata.deletionTimestamp
-        and select(2, rt.kube.delete(child, { propagation = "Foreground" }))
+      if not child.metadata.deletionTimestamp then
+        failure = select(2, rt.kube.delete(child, { propagation = "Foreground" }))
+      end
       return failure or failures.waiting(("Removing the child Deployment %s first."):format(name))
     elseif failure and not failures.is_absence(failure) then
       return failure
@@ -130,8 +131,8 @@ return function(rt, attempt)
   local teardown = under_way[uid] or { at = 1, left = {} }
   under_way[uid] = teardown
   failure = not is_orphaned and remove_objects(rt, attempt, heads, teardown) or nil
-  if failure then
-    return failure
+  if failure then -- an absence would be taken to mean that nothing is left to do
+    return failures.is_absence(failure) and failures.waiting("Removing the objects of the release.", 1) or failure
   elseif teardown.refusal then
     warn_of_leftovers(rt, attempt, teardown)
   end

@@ -15,8 +15,9 @@ local deletion = {}
 ---@param name string
 ---@return boolean
 local function may_have_used(deployment, name)
-  return tables.find(tables.dig(deployment, "status", "history"), "engine", name) ~= nil
-    or engines.select(deployment.spec or {}) == name
+  local history = tables.dig(deployment, "status", "history")
+  local has_forgotten = (tables.dig(history, 1, "attempt") or 1) > 1
+  return has_forgotten or tables.find(history, "engine", name) ~= nil or engines.select(deployment.spec or {}) == name
 end
 
 ---The engine of the latest attempt, and those with state that an earlier attempt may have left.

@@ -11,12 +11,14 @@ local workloads = require("engines.manifests.health.workloads")
 ---@field status "Healthy"|"Suspended"|"Progressing"|"Missing"|"Degraded"|"Unknown"|"Failed" only Failed is final
 ---@field message? string
 ---@field reason? "Stuck"|"NoStatus"
+---@field at? string when it failed, where a failure can outlast its cause
 
 ---@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): Health
 
 local health = {}
 
-local SETTLED, UNDER_WAY = tables.set("Healthy Suspended"), tables.set("Progressing Missing")
+local UNDER_WAY = tables.set("Progressing Missing Suspended")
+local TROUBLED = tables.set("Degraded Failed")
 
 ---@param ref ObjectRef|Object
 ---@return HealthRule?
@@ -51,12 +53,14 @@ end
 function health.judge(rt, kube, object, wait)
   if object.metadata.deletionTimestamp then
     return { status = "Progressing", message = "it is being deleted" }
-  elseif wait and wait ~= "Optional" then
-    return by_condition(object, wait)
   end
   local script, rule = scripts.find(entries.group(object), object.kind), built_in_rule(object)
   local verdict = script and require("engines.manifests.health.argo")(rt, script, object)
     or rule and rule(object, rt, kube)
+  if wait and wait ~= "Optional" then
+    local awaited = by_condition(object, wait)
+    return awaited.status ~= "Healthy" and verdict and TROUBLED[verdict.status] and verdict or awaited
+  end
   local expects_none = verdict and verdict.reason == "NoStatus" and wait == "Optional"
   return not expects_none and verdict or { status = "Healthy" }
 end
@@ -78,8 +82,8 @@ function health.probe(rt, kube, entry)
   if UNDER_WAY[verdict.status] then
     return failures.waiting(message, nil, verdict.reason)
   end
-  local trouble = { kind = verdict.status, retryable = verdict.status ~= "Failed", message = message }
-  return not SETTLED[verdict.status] and trouble or nil
+  local trouble = { kind = verdict.status, retryable = verdict.status ~= "Failed", message = message, at = verdict.at }
+  return verdict.status ~= "Healthy" and trouble or nil
 end
 
 return health

@@ -12,6 +12,9 @@ local scripts = {}
 ---@type HealthScript[]
 local known = {}
 
+---@type string[]
+scripts.names = {}
+
 for _, file in ipairs(tables.sorted_keys(assets())) do
   local name = file:match("^health%.(.+)%.health%.lua$") or file:match("^health%.(.+)%.lua$")
   if name and ("." .. name):find("%.[%u_][%w_]*$") then
@@ -23,6 +26,7 @@ for _, file in ipairs(tables.sorted_keys(assets())) do
     local fixed, wildcards = name:gsub("_", "")
     local pattern = "^" .. name:gsub("[.-]", "%%%0"):gsub("_", ".*") .. "$"
     local exactness = wildcards == 0 and math.maxinteger or #fixed
+    table.insert(scripts.names, name)
     table.insert(known, { text = text, chunk_name = chunk_name, pattern = pattern, exactness = exactness })
   end
 end

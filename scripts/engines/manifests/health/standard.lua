@@ -6,6 +6,11 @@ local standard = {}
 
 -- The first of these that an object has decides.
 local GOALS = { "Ready", "Available", "Succeeded", "Established", "Healthy" }
+local TROUBLES = { "Stalled", "Degraded", "Failed", "Failure" }
+-- For a kind with none of the goals, by its `phase` or `state`.
+local BROKEN = tables.set("failed failure error")
+local BUSY =
+  tables.set("creating deploying initializing inprogress installing pending progressing provisioning reconciling")
 
 ---A custom resource's status may hold anything, and some controllers write a boolean for "True".
 ---@param object Object
@@ -14,7 +19,7 @@ local GOALS = { "Ready", "Available", "Succeeded", "Established", "Healthy" }
 function standard.find(object, name)
   local listed = tables.dig(object, "status", "conditions")
   for _, condition in ipairs(type(listed) == "table" and listed or {}) do
-    if tables.dig(condition, "type") == name then
+    if tostring(tables.dig(condition, "type")):lower() == name:lower() then
       return tables.merge(condition, { status = (tostring(condition.status):gsub("^%l", string.upper)) })
     end
   end
@@ -45,29 +50,49 @@ function standard.holding(object, name)
   return condition and condition.status == "True" and not standard.stale(object, condition) and condition or nil
 end
 
+---@param object Object
+---@param choices string[]
+---@param find fun(object: Object, name: string): Condition?
+---@return Condition?
+local function first_of(object, choices, find)
+  for _, name in ipairs(choices) do
+    local condition = find(object, name)
+    if condition then
+      return condition
+    end
+  end
+end
+
+---@param object Object
+---@return Health
+local function without_goal(object)
+  local word = tostring(tables.dig(object, "status", "phase") or tables.dig(object, "status", "state"))
+  local running = standard.holding(object, "Running") -- an Ansible operator's, whose reason is Successful after a run
+  local busy = standard.holding(object, "Progressing") or (running and running.reason == "Running" and running)
+  if BROKEN[word:lower()] or BUSY[word:lower()] then
+    return { status = BROKEN[word:lower()] and "Degraded" or "Progressing", message = "it is " .. word }
+  end
+  return busy and { status = "Progressing", message = standard.words(busy) } or { status = "Healthy" }
+end
+
 ---@type HealthRule
 function standard.judge(object)
   local status = tables.dig(object, "status")
   if type(status) ~= "table" or not next(status) then
     return { status = "Progressing", reason = "NoStatus", message = "it has no status yet" }
   end
-  local goal
-  for _, name in ipairs(GOALS) do
-    goal = goal or standard.find(object, name)
-  end
-  local stale, stalled = standard.stale(object, goal), standard.holding(object, "Stalled")
-  local degraded, busy = standard.holding(object, "Degraded"), standard.holding(object, "Reconciling")
+  local goal, trouble = first_of(object, GOALS, standard.find), first_of(object, TROUBLES, standard.holding)
+  local stale, busy = standard.stale(object, goal), standard.holding(object, "Reconciling")
   if stale then
     return stale
   elseif goal and goal.type == "Succeeded" and goal.status == "False" then
     return { status = "Failed", message = standard.words(goal) }
-  elseif stalled or degraded then
-    return { status = "Degraded", message = standard.words(assert(stalled or degraded)) }
+  elseif trouble then
+    return { status = "Degraded", message = standard.words(trouble) }
   elseif busy or (goal and goal.status ~= "True") then
     return { status = "Progressing", message = standard.words(assert(busy or goal)) }
   end
-  local under_way = not goal and standard.holding(object, "Progressing")
-  return under_way and { status = "Progressing", message = standard.words(under_way) } or { status = "Healthy" }
+  return goal and { status = "Healthy" } or without_goal(object)
 end
 
 return standard

@@ -74,11 +74,15 @@ local function replicated(shortfall)
     if not missing then
       return early or HEALTHY
     elseif tables.dig(object, "spec", "paused") then
-      return { status = "Suspended" }
+      return HEALTHY
     end
     local verdict = under_way(object, rt, kube, missing)
     if progressing.reason == "ProgressDeadlineExceeded" then
-      return { status = "Failed", message = "it passed its progress deadline: " .. verdict.message }
+      return {
+        status = "Failed",
+        message = "it passed its progress deadline: " .. verdict.message,
+        at = tables.dig(progressing, "lastUpdateTime"),
+      }
     end
     return verdict
   end
@@ -138,8 +142,7 @@ workloads["Job.batch"] = function(object, rt, kube)
   elseif standard.holding(object, "Complete") then
     return HEALTHY
   end
-  return tables.dig(object, "spec", "suspend") and { status = "Suspended" }
-    or under_way(object, rt, kube, "it has not completed")
+  return tables.dig(object, "spec", "suspend") and HEALTHY or under_way(object, rt, kube, "it has not completed")
 end
 
 workloads.Pod = function(object, rt, kube)
