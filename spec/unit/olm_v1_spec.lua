@@ -163,6 +163,13 @@ describe("OLM v1", function()
     assert.same({ "1.1.0", {} }, { installed(), bench:take_writes() })
   end)
 
+  it("keeps a release such as 2.5.0-0 within the range of a sharer that names no suffix", function()
+    package.channels.stable = { "2.5.0-0" }
+    bench:install("first", db())
+    expect(bench:install("second", db({ version = "2.5.x" })), "Succeeded")
+    assert.equal(">=2.5.0-0 <2.6.0-0", extension().spec.source.catalog.version)
+  end)
+
   it("does not take back a range while a sharer upgrades", function()
     package.channels.stable = { "1.0.0" }
     bench:install("first", db({ version = "1.x" }))

@@ -10,12 +10,13 @@ local versions = {}
 
 local LONGEST = 64
 
+---Of two equal bounds the installed version's wording stays, since for OLM >=2.5.0 leaves out 2.5.0-0.
 ---@param range VersionRange
 ---@param operator string
 ---@param version string
 ---@return VersionRange
 local function narrowed(range, operator, version)
-  return version_range.intersect(range, version_range.parse(operator .. version) or version_range.ANY)
+  return version_range.intersect(version_range.parse(operator .. version) or version_range.ANY, range)
 end
 
 ---The entry's own words where they say the same, and fewer alternatives where the text would be too long.
