@@ -29,7 +29,7 @@ rules:
     verbs: [list, create, patch, delete]
   - apiGroups: [operators.coreos.com]
     resources: [installplans]
-    verbs: [get, patch]
+    verbs: [get, patch, delete]
   - apiGroups: [operators.coreos.com]
     resources: [clusterserviceversions]
     verbs: [get, list]

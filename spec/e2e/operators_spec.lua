@@ -308,8 +308,9 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     assert.same({ CONFIG, ">=2.0.0 <3.0.0" }, { kept.config.inline.deploymentConfig, kept.source.catalog.version })
   end)
 
-  case("upgrades along a chain over a kill, and keeps an operator's time", function()
-    offering("climbing", "slow")()
+  case("upgrades along another channel over a kill, and keeps an operator's time", function()
+    local channels = { stable = { "1.0.0", "1.0.1" }, fast = { "1.0.0", "1.1.0", "1.2.0", "2.0.0" } }
+    offering({ name = "climbing", channels = channels }, "slow")()
     olm.stuck["slow.v2.0.0"] = { phase = "Installing" }
   end, {
     climbing = { { package = "climbing", version = "1.0.0" }, spec = { rerunOnChange = true } },
@@ -318,7 +319,7 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     await("climbing", "Succeeded", "climbing.v1.0.0")
     local started = site:get("sick").status.operators[1].startedAt
     olm.stuck["climbing.v1.1.0"] = { phase = "Installing" }
-    site:edit("climbing", { operators = { { package = "climbing", version = "1.2.x" } } })
+    site:edit("climbing", { operators = { { package = "climbing", version = "1.2.x", channel = "fast" } } })
     await("climbing", "Pending", "On the way to climbing.v1.2.0")
     site.operator:kill()
     olm.stuck["climbing.v1.1.0"] = nil

@@ -84,3 +84,41 @@ for olm, kind in pairs(KIND_BY_OLM) do
     end
   end)
 end
+
+describe("Deployments whose pinned operators share a namespace, and are edited at any time,", function()
+  local STEPS = { "1.0.0", "1.1.0", "1.2.0" }
+  for seed = 1, 3 do
+    it("never get more than they ask for, and all reach the head in the end: seed " .. seed, function()
+      math.randomseed(seed)
+      local bench, asked, seen = start("v0"), {}, {}
+      local world, packages = bench.world, { "db", "queue", "cache" }
+      bench.olm.packages[1].channels.stable = STEPS
+      bench.olm:offer({ name = "queue", channels = { stable = STEPS } })
+      bench.olm:offer({ name = "cache", channels = { stable = STEPS } })
+      local function ask(package, version)
+        asked[package] = version
+        bench:deploy(package, { { package = package, namespace = "ops", version = version } }, { rerunOnChange = true })
+      end
+      for _ = 1, 30 do
+        bench.olm:step() -- what has been approved is installed before the next edit
+        for _, csv in ipairs(world:list("ClusterServiceVersion")) do
+          local name = csv.metadata.name
+          assert.is_true(seen[name] or csv.spec.version <= asked[name:match("^%a+")], name)
+          seen[name] = true
+        end
+        if math.random(2) == 1 then
+          local package, version = any_of(packages), any_of(STEPS)
+          ask(package, version)
+        end
+        world:advance(math.random(3))
+      end
+      for _, package in ipairs(packages) do
+        ask(package, "1.2.0")
+      end
+      bench:pass(100)
+      for _, package in ipairs(packages) do
+        Bench.expect(bench:status(package), "Succeeded", package .. ".v1.2.0")
+      end
+    end)
+  end
+end)

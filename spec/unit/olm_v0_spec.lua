@@ -56,6 +56,23 @@ describe("subscribing", function()
     }, subscription().spec)
   end)
 
+  for name, pin in pairs({
+    ["its Deployment gives up force"] = function()
+      return bench:change("free", db())
+    end,
+    ["another asks for a version"] = function()
+      return bench:install("pinned", db({ version = "2.x" }))
+    end,
+  }) do
+    it("stops following the channel once " .. name, function()
+      bench:install("free", db({ force = true }))
+      assert.equal("", warnings(expect(pin(), "Succeeded")))
+      table.insert(package.channels.stable, "3.0.0")
+      bench:pass(60)
+      assert.equal("db.v2.0.0", csvs())
+    end)
+  end
+
   it("follows the channel only with force and no version", function()
     bench:install("held", db())
     bench:install("free", { { package = "queue", force = true } })
@@ -219,6 +236,14 @@ describe("an installation that goes wrong", function()
     expect(bench:await("app"), "Succeeded")
   end)
 
+  it("is not failed by another bundle that cannot be unpacked while its CSV starts", function()
+    olm.stuck["db.v2.0.0"] = { phase = "Installing" }
+    bench:install("app", db())
+    world:patch(subscription(), { status = { conditions = { { type = "BundleUnpackFailed", status = "True" } } } })
+    world:advance(200)
+    expect(bench:status("app"), "Pending", "CSV db/db.v2.0.0 is Installing")
+  end)
+
   it("tells of a bundle that cannot be unpacked, and of a CSV that is gone", function()
     bench:deploy("app", db())
     world:patch(
@@ -349,15 +374,31 @@ describe("an upgrade", function()
     expect(bench:change("app", db({ version = "1.5", channel = "fast" })), "Succeeded", "db.v1.5.0")
   end)
 
-  it("approves no plan that skips the wanted version", function()
+  it("asks for the right to delete the old channel's plan, and goes on once that is gone", function()
+    package.channels.fast = { "1.0.0", "1.5.0" }
+    local message = 'cannot delete resource "installplans" in API group "operators.coreos.com" in the namespace "db"'
+    world:fail({ verb = "delete", kind = "InstallPlan", failure = { kind = "Forbidden", message = message } })
+    expect(bench:change("app", db({ version = "1.5", channel = "fast" })), "Failed", "may not delete installplans")
+    world:delete(world:get("InstallPlan", "install-2", "db"))
+    expect(bench:change("app", db({ version = "1.5", channel = "fast" })), "Succeeded", "db.v1.5.0")
+  end)
+
+  it("takes a release on the way to a rebuild of it, if that is accepted too", function()
+    package.channels.stable = { "1.0.0", "1.1.0", "1.1.0+0.1700000000.p" }
+    expect(bench:change("app", db({ version = "1.1" })), "Succeeded", "db.v1.1.0.")
+  end)
+
+  it("approves no plan that skips the wanted version, and has OLM plan anew only once", function()
     package.skips = true
+    world:delete(world:get("InstallPlan", "install-2", "db"))
     olm:step()
+    bench:take_writes()
     expect(
       bench:change("app", db({ version = "1.1.0" })),
       "Pending",
       "is not approved: it installs db.v2.0.0, and db.v1.1.0 is wanted"
     )
-    assert.equal("db.v1.0.0", csvs())
+    assert.same({ "db.v1.0.0", { "delete InstallPlan" } }, { csvs(), bench:take_writes() })
   end)
 end)
 
@@ -395,12 +436,32 @@ describe("two Deployments that want one operator", function()
     end)
   end
 
+  it("do not learn what one in another namespace wants", function()
+    bench:install("first", db({ version = "1.0.0 || 7.7.7" }))
+    world:allow("team", "pipeline")
+    olm.store.namespace("team")
+    local first = world:get("Deployment", "first")
+    local metadata, spec = { namespace = "team", name = "second" }, { operators = db({ version = "1.1.0" }) }
+    world:apply({ apiVersion = first.apiVersion, kind = first.kind, metadata = metadata, spec = spec })
+    world:settle()
+    local status = world:get("Deployment", "second", "team").status
+    expect(status, "Failed", "Deployment default/first shares it and wants something else, while this one wants 1.1.0.")
+    assert.is_nil(world.rt.json.encode(status):find("7.7.7", 1, true))
+  end)
+
   it("upgrade within what both accept, and freely once the other has gone", function()
     bench:install("first", db({ version = "1.0.0" }))
     bench:change("first", db({ version = "<1.2" }))
     expect(bench:install("second", db({ version = ">1.0.0" })), "Succeeded", "db.v1.1.0")
     world:delete(world:get("Deployment", "first"))
     expect(bench:change("second", db({ version = "1.2.0" })), "Succeeded", "db.v1.2.0")
+  end)
+
+  it("do not end an upgrade at a version that one of them rules out", function()
+    bench:install("first", db({ version = "1.0.0" }))
+    bench:change("first", db({ version = "1.x, !=1.1.0" }))
+    expect(bench:install("second", db({ version = ">=1.1" })), "Pending", "is not approved: it installs db.v1.1.0")
+    assert.equal("db.v1.0.0", csvs())
   end)
 
   it("conflict over config, and one without any leaves it alone", function()
@@ -451,6 +512,49 @@ describe("a plan for several packages", function()
     world:advance(5)
     expect(bench:status("a"), "Pending", "Waiting for a plan that covers queue too.")
     expect(bench:await("b"), "Succeeded", "queue.v1.0.0")
+  end)
+
+  it("is approved though only a newcomer's Subscription refers to it", function()
+    bench:install("app", { both("1.0.0")[1] })
+    expect(bench:change("app", both("1.1.0")), "Succeeded", "db.v1.1.0, queue.v1.1.0")
+  end)
+
+  it("is approved though the newcomer's Deployment has gone", function()
+    bench:deploy("a", { both("1.0.0")[1] })
+    olm:step()
+    bench:deploy("b", { both("1.0.0")[2] })
+    world:delete(world:get("Deployment", "b"))
+    expect(bench:await("a"), "Succeeded", "db.v1.0.0")
+  end)
+
+  it("is made anew if it has the upgrade of a Subscription that has gone", function()
+    by_hand("queue", "ops", "1.0.0")
+    expect(bench:install("app", { both("1.0.0")[1] }), "Pending", "would also install queue.v1.1.0")
+    world:delete(world:get("Subscription", "by-hand-queue", "ops"))
+    expect(bench:await("app"), "Succeeded")
+    assert.equal("db.v1.0.0 queue.v1.0.0", csvs())
+  end)
+
+  it("is not approved on the word of an entry that has been edited since", function()
+    bench:install("app", both("1.0.0"))
+    expect(bench:change("app", { both("1.1.0")[1], both("1.0.0")[2] }), "Pending", "would also install queue.v1.1.0")
+    expect(bench:change("app", { both("1.0.0")[1], both("1.1.0")[2] }), "Pending", "would also install db.v1.1.0")
+    assert.equal("db.v1.0.0 queue.v1.0.0", csvs())
+  end)
+
+  it("is not approved with a first version that an edit has withdrawn", function()
+    bench:deploy("app", both("1.0.0"))
+    olm:step()
+    expect(bench:install("app", { both("1.1.0")[1], both("1.0.0")[2] }), "Succeeded", "db.v1.1.0, queue.v1.0.0")
+  end)
+
+  it("is not approved on the word of a Deployment that is suspended", function()
+    bench:deploy("a", { both("1.0.0")[1] })
+    bench:install("b", { both("1.0.0")[2] })
+    bench:await("a")
+    bench:change("a", { both("1.1.0")[1] })
+    world:patch(world:get("Deployment", "a"), { spec = { suspend = true } })
+    expect(bench:change("b", { both("1.1.0")[2] }), "Pending", "would also install db.v1.1.0")
   end)
 
   it("is approved once two Deployments want their parts of it", function()

@@ -82,7 +82,7 @@ function config.change(install, object, stored, others)
   end
   for _, other in ipairs(others) do
     if other.operator.config and not tables.equal(other.operator.config, asked) then
-      return nil, asked and sharing.conflict(other, "one config", "another")
+      return nil, asked and sharing.conflict(other, "one config", "a different config")
     end
   end
   if not asked and not sharing.has_claim(install, object) then

@@ -9,7 +9,8 @@ local wanted = require("services.olm.wanted")
 ---@class Sharer
 ---@field key string namespace/name of the Deployment
 ---@field operator WantedOperator
----@field is_pending boolean
+---@field is_pending boolean and not suspended
+---@field is_foreign boolean in another namespace, so its spec is not to be quoted
 
 local sharing = {}
 
@@ -72,8 +73,12 @@ function sharing.others(install, object, is_served)
     local operators = deployment and not deployment.metadata.deletionTimestamp and wanted.of(deployment) or {}
     for index, operator in ipairs(operators) do
       if is_served(operator, operators) and not (key == own_key(install) and index == install.index) then
-        local is_pending = phases.of(assert(deployment).status) == "Pending"
-        sharers[#sharers + 1] = { key = key, operator = operator, is_pending = is_pending }
+        sharers[#sharers + 1] = {
+          key = key,
+          operator = operator,
+          is_pending = phases.of(assert(deployment).status) == "Pending" and not assert(deployment).spec.suspend,
+          is_foreign = namespace ~= install.attempt.namespace,
+        }
       end
     end
   end
@@ -126,11 +131,13 @@ function sharing.suitable(bundles, others)
   return bundles
 end
 
+---The account has read the sharer's name in the annotation itself, where it may also have put any name.
 ---@param sharer Sharer
 ---@param theirs string
 ---@param ours string
 ---@return Hindrance
 function sharing.conflict(sharer, theirs, ours)
+  theirs = sharer.is_foreign and "something else" or theirs
   return hindrances.refuse(
     "Conflict",
     ("Deployment %s shares it and wants %s, while this one wants %s."):format(sharer.key, theirs, ours),
@@ -147,7 +154,7 @@ function sharing.rival_source(install, others)
     for _, field in ipairs(other.is_pending and { "channel", "catalog", "catalogNamespace", "catalogImage" } or {}) do
       local theirs, ours = other.operator[field], install.operator[field]
       if theirs and ours and theirs ~= ours then
-        return sharing.conflict(other, field .. " " .. theirs, ours)
+        return sharing.conflict(other, field .. " " .. theirs, field .. " " .. ours)
       end
     end
   end

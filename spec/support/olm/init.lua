@@ -27,7 +27,9 @@ local Olm = { VERSIONS = { "1.0.0", "1.1.0", "1.2.0", "2.0.0" } }
 Olm.__index = Olm
 
 function Olm.new(store)
-  return setmetatable({ store = store, packages = {}, stuck = {}, failing_plans = {}, copy_to = {}, images = {} }, Olm)
+  local olm = { store = store, packages = {}, stuck = {}, failing_plans = {}, copy_to = {}, images = {} }
+  olm.plans_made, olm.steps_by_plan = 0, {}
+  return setmetatable(olm, Olm)
 end
 
 ---Puts a package into a catalog, which is made if need be.

@@ -8,6 +8,15 @@ local NOW = "2026-01-05T12:00:00Z"
 local MODES = { "OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces" }
 local NEXT_PHASE = { Pending = "Succeeded", Failed = "Pending", Installing = "Succeeded", Succeeded = "Succeeded" }
 
+local SUBSCRIBING = {
+  group = "operators.coreos.com",
+  version = "v1alpha1",
+  kind = "Subscription",
+  name = "dependency",
+  sourceName = "community",
+  sourceNamespace = "olm",
+}
+
 local function csv_name(package, version)
   return package.csv .. ".v" .. version
 end
@@ -113,7 +122,8 @@ function v0.create_csv(olm, metadata, version, status)
   olm.store.status(olm.store.create("ClusterServiceVersion", { metadata = metadata, spec = spec }), status)
 end
 
-local function carry_out(olm, space, plan, steps)
+local function carry_out(olm, space, plan)
+  local steps = olm.steps_by_plan[plan.metadata.uid]
   for _, step in ipairs(steps) do
     if olm.failing_plans[step.name] then
       local condition = {
@@ -126,64 +136,77 @@ local function carry_out(olm, space, plan, steps)
     end
   end
   for _, step in ipairs(steps) do
-    local labels = { [package_label(step.package.name, space.name)] = "" }
-    local metadata = { namespace = space.name, name = step.name, labels = labels }
-    metadata.annotations = { ["olm.targetNamespaces"] = table.concat(targets_of(space.OperatorGroup[1] or {}), ",") }
-    v0.create_csv(olm, metadata, step.version, { phase = "Pending" })
-    olm.store.status(step.subscription, { installedCSV = step.name, currentCSV = step.name, lastUpdated = NOW })
-    if step.replaces then
-      olm.store.delete(step.replaces)
+    if not find(space.ClusterServiceVersion, step.name) then
+      local labels = { [package_label(step.package.name, space.name)] = "" }
+      local metadata = { namespace = space.name, name = step.name, labels = labels }
+      metadata.annotations = { ["olm.targetNamespaces"] = table.concat(targets_of(space.OperatorGroup[1] or {}), ",") }
+      v0.create_csv(olm, metadata, step.version, { phase = "Pending" })
+      local subscription = find(space.Subscription, step.subscription.metadata.name)
+      if subscription then
+        olm.store.status(subscription, { installedCSV = step.name, currentCSV = step.name, lastUpdated = NOW })
+      end
+      if step.replaces then
+        olm.store.delete(step.replaces)
+      end
     end
   end
   olm.store.status(plan, { phase = "Complete" })
 end
 
-local function plan_for(olm, space, steps)
-  local names, is_manual = {}, false
+---A plan brings a Subscription along for each dependency.
+local function create_plan(olm, space, steps)
+  local names, dependencies, is_manual = {}, {}, false
   for _, step in ipairs(steps) do
+    local needed = not step.replaces and step.package.needs or nil
     names[#names + 1] = step.name
-    names[#names + 1] = not step.replaces and step.package.needs or nil
+    names[#names + 1] = needed
+    dependencies[#dependencies + 1] = needed and { resolving = needed, resource = SUBSCRIBING, status = "Unknown" }
   end
   for _, subscription in ipairs(space.Subscription) do
     is_manual = is_manual or subscription.spec.installPlanApproval == "Manual"
   end
-  for _, plan in ipairs(space.InstallPlan) do
-    if
-      table.concat(plan.spec.clusterServiceVersionNames, " ") == table.concat(names, " ")
-      and plan.status.phase ~= "Complete"
-    then
-      return plan
-    end
-  end
+  olm.plans_made = olm.plans_made + 1
   local plan = olm.store.create("InstallPlan", {
-    metadata = { namespace = space.name, name = "install-" .. #space.InstallPlan + 1 },
+    metadata = { namespace = space.name, name = "install-" .. olm.plans_made },
     spec = {
       clusterServiceVersionNames = names,
       approval = is_manual and "Manual" or "Automatic",
       approved = not is_manual,
+      generation = olm.plans_made,
     },
   })
-  return olm.store.status(
-    plan,
-    { phase = is_manual and "RequiresApproval" or "Installing", catalogSources = { "catalog" } }
-  )
+  olm.steps_by_plan[plan.metadata.uid] = steps
+  return olm.store.status(plan, {
+    phase = is_manual and "RequiresApproval" or "Installing",
+    catalogSources = { "catalog" },
+    plan = dependencies[1] and dependencies,
+  })
 end
 
+---The CSV that a Subscription has a plan for. Deleting the plan clears that.
+local function pending_csv(space, subscription)
+  local status = subscription.status or {}
+  return status.currentCSV ~= status.installedCSV
+    and find(space.InstallPlan, (status.installPlanRef or {}).name)
+    and status.currentCSV
+end
+
+---Nothing is resolved while every Subscription has a plan, whatever has changed. A new plan covers all that is
+---pending, but only the Subscriptions whose next CSV has changed refer to it.
 local function resolve(olm, space)
-  local steps, problem = {}, nil
+  local steps, changed, problem, is_due = {}, {}, nil, false
   for _, subscription in ipairs(space.Subscription) do
     local step, why_not = next_step(olm, space, subscription)
-    steps[#steps + 1], problem = step, problem or why_not
+    local pending = pending_csv(space, subscription)
+    steps[#steps + 1], problem, is_due = step, problem or why_not, is_due or not pending
+    changed[subscription] = step and step.name ~= pending and step.name or nil
   end
-  local plan = not problem and steps[1] and plan_for(olm, space, steps)
-  if plan and plan.spec.approved and plan.status.phase ~= "Failed" then
-    return carry_out(olm, space, plan, steps)
-  end
-  for _, subscription in ipairs(space.Subscription) do
+  local plan = is_due and not problem and next(changed) and create_plan(olm, space, steps)
+  for _, subscription in ipairs(is_due and space.Subscription or {}) do
     local deprecated = (package_of(olm, subscription) or {}).deprecated
     local status = {
       lastUpdated = NOW,
-      state = not problem and "AtLatestKnown" or nil,
+      state = not (problem or pending_csv(space, subscription)) and "AtLatestKnown" or nil,
       conditions = {
         {
           type = "ResolutionFailed",
@@ -194,13 +217,21 @@ local function resolve(olm, space)
         deprecated and { type = "PackageDeprecated", status = "True", message = deprecated },
       },
     }
-    for _, step in ipairs(plan and steps or {}) do
-      if step.subscription == subscription then
-        status.currentCSV, status.state = step.name, "UpgradePending"
-        status.installPlanRef = { namespace = space.name, name = plan.metadata.name }
-      end
+    if plan and changed[subscription] then
+      status.currentCSV, status.state = changed[subscription], "UpgradePending"
+      status.installPlanRef = { namespace = space.name, name = plan.metadata.name }
+      status.installPlanGeneration = plan.spec.generation
     end
     olm.store.status(subscription, status)
+  end
+  return plan and plan.spec.approved and plan
+end
+
+local function approved_plan(space)
+  for _, plan in ipairs(space.InstallPlan) do
+    if plan.spec.approved and plan.status.phase == "RequiresApproval" then
+      return plan
+    end
   end
 end
 
@@ -241,7 +272,10 @@ function v0.step(olm)
     for _, csv in ipairs(space.ClusterServiceVersion) do
       advance(olm, space, csv)
     end
-    resolve(olm, space)
+    local plan = approved_plan(space) or resolve(olm, space)
+    if plan then
+      carry_out(olm, space, plan)
+    end
   end
 end
 

@@ -39,7 +39,8 @@ local function health(found)
   elseif status.phase == "Failed" then
     return hindrances.trouble("CSVFailed", message, hint)
   end
-  return found.subscription and plans.failure(found.subscription)
+  local failure = found.subscription and plans.failure(found.subscription)
+  return failure and failure.reason ~= "BundleUnpackFailed" and failure -- that is a neighbour's bundle, or the next one
     or tables.merge(hindrances.wait("Starting", message), { hint = hint })
 end
 
@@ -129,8 +130,12 @@ local function converge(install, found)
   elseif failure then
     return failure
   end
+  failure = sharing.join(install, subscription, others) or subscribe.hold(install, subscription)
+  if failure then
+    return failure
+  end
   warn_of_differences(install, subscription)
-  return sharing.join(install, subscription, others) or health(found)
+  return health(found)
 end
 
 ---@param install Install

@@ -1,18 +1,14 @@
 -- Follows a Subscription to its InstallPlan, and approves the plan if all of it is wanted. One plan covers every
 -- Subscription of a namespace.
-local catalog = require("services.olm.v0.catalog")
 local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
-local sharing = require("services.olm.sharing")
+local neighbours = require("services.olm.v0.neighbours")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local plans = {}
-
----On a Subscription: the CSV that its Deployment wants next, which tells the neighbours that they may approve it.
-plans.CONSENT = "techzone.ibm.com/next-csv"
 
 local AFTER_FAILURE = "Mend the cause, and delete the InstallPlan and the Subscription. Then rerun."
 local FAILED_CONDITIONS = {
@@ -66,7 +62,7 @@ end
 ---@return Object? plan
 ---@return Failure? failure
 function plans.of(install, subscription)
-  local name = tables.dig(subscription, "status", "installPlanRef", "name")
+  local name = tables.dig(neighbours.last_planned(install, subscription), "status", "installPlanRef", "name")
   if not name then
     return nil
   end
@@ -74,65 +70,22 @@ function plans.of(install, subscription)
   return plan, not failures.is_absence(failure) and failure or nil
 end
 
----A neighbour's CSV in a plan. Its status may lag behind the plan, and then its catalog tells.
+---OLM keeps a waiting plan whatever becomes of the channel, the catalog or a neighbour, and plans anew once it is gone.
 ---@param install Install
----@param neighbour Object
----@param names string[]
----@return string? name
----@return Failure? failure
-local function part_of(install, neighbour, names)
-  local next_csv, installed = shown(neighbour, "currentCSV"), shown(neighbour, "installedCSV")
-  if next_csv ~= installed and tables.index_of(names, next_csv) then
-    return next_csv
-  elseif not names[2] then
-    return nil
-  end
-  local bundles, failure = catalog.bundles(install, neighbour.spec.name, neighbour.metadata.namespace)
-  for _, name in ipairs(bundles and names or {}) do
-    if assert(bundles)[name] and name ~= installed then
-      return name
-    end
-  end
-  return nil, failure
-end
-
----Consent to an upgrade lapses when its Deployment stops, as on a cancellation.
----@param install Install
----@param neighbour Object
----@param name string
----@return boolean
-local function consents(install, neighbour, name)
-  return tables.dig(neighbour, "metadata", "annotations", plans.CONSENT) == name
-    and (
-      not shown(neighbour, "installedCSV")
-      or tables.find(sharing.others(install, neighbour), "is_pending", true) ~= nil
-    )
-end
-
----What no Subscription accounts for is a dependency, and an Automatic Subscription wants whatever comes.
----@param install Install
----@param neighbour Object
 ---@param plan Object
----@return Failure?
-local function objection(install, neighbour, plan)
-  if neighbour.spec.installPlanApproval ~= "Manual" then
-    return nil
-  end
-  local name, failure = part_of(install, neighbour, plan.spec.clusterServiceVersionNames)
-  local is_new = tables.dig(neighbour, "metadata", "annotations", plans.CONSENT)
-    and not shown(neighbour, "installedCSV")
-  if name and not consents(install, neighbour, name) then
-    local message =
-      "InstallPlan %s/%s waits for approval: it would also install %s for Subscription %s, which nobody asked for."
-    return hindrances.trouble(
-      "SharedInstallPlan",
-      message:format(install.home, plan.metadata.name, name, neighbour.metadata.name),
-      "Approve the plan yourself if all of it is wanted, or give the operator a namespace of its own."
-    )
-  elseif is_new and not (name or failure) then -- once this one is installed, its upgrades would be in that one's plan
-    return hindrances.wait("Resolving", ("Waiting for a plan that covers %s too."):format(neighbour.spec.name))
-  end
-  return failure
+---@return Hindrance
+local function replan(install, plan)
+  return hindrances.wait("Resolving", ("Having OLM replace InstallPlan %s."):format(plan.metadata.name), function()
+    return (select(2, install.kube.delete(plan, { resource_version = plan.metadata.resourceVersion })))
+  end)
+end
+
+---@param install Install
+---@param plan Object
+---@return boolean
+local function predates_the_wait(install, plan)
+  local started, time = tables.dig(install.before, "startedAt"), install.rt.time
+  return not started or time.parse(plan.metadata.creationTimestamp) < time.parse(started)
 end
 
 ---@param install Install
@@ -141,29 +94,19 @@ end
 ---@param name string the CSV in it that is wanted
 ---@return Failure
 local function approve(install, subscription, plan, name)
-  local neighbours, failure = install:list(kinds.SUBSCRIPTION, { namespace = install.home })
-  for _, neighbour in ipairs(neighbours or {}) do
-    if neighbour.metadata.name ~= subscription.metadata.name then
-      failure = failure or objection(install, neighbour, plan)
-    end
+  local has_leftovers, failure = neighbours.review(install, subscription, plan)
+  if has_leftovers then
+    return replan(install, plan)
+  elseif failure and failure.reason == "SharedInstallPlan" and not neighbours.are_told(install, subscription, name) then
+    local message = ("Telling the namespace's other operators that %s is wanted."):format(name)
+    return hindrances.wait("Consenting", message, function()
+      return install:patch(subscription, neighbours.consent(install, name))
+    end)
   end
-  local is_recorded = tables.dig(subscription, "metadata", "annotations", plans.CONSENT) == name
-  if failure and failure.reason == "SharedInstallPlan" and not is_recorded then
-    return hindrances.wait(
-      "Consenting",
-      ("Telling the namespace's other operators that %s is wanted."):format(name),
-      function()
-        return install:patch(subscription, { [plans.CONSENT] = name })
-      end
-    )
-  end
-  local approving = hindrances.wait(
-    "Installing",
-    ("InstallPlan %s installs %s."):format(plan.metadata.name, name),
-    function()
-      return install:patch(plan, nil, { approved = true })
-    end
-  )
+  local message = ("InstallPlan %s installs %s."):format(plan.metadata.name, name)
+  local approving = hindrances.wait("Installing", message, function()
+    return install:patch(plan, nil, { approved = true })
+  end)
   approving.approves = true
   return failure or approving
 end
@@ -190,16 +133,18 @@ function plans.follow(install, subscription, goal, leads_there)
     return hindrances.refuse("InstallPlanFailed", ("%s failed%s."):format(title, cause), AFTER_FAILURE)
   elseif plan.spec.approved then
     return hindrances.wait("Installing", ("InstallPlan %s installs %s."):format(plan.metadata.name, name))
-  elseif not leads_there(name) then
-    return hindrances.doubt(
-      "UnwantedInstallPlan",
-      ("%s is not approved: it installs %s, and %s is wanted."):format(title, name, goal),
-      "The catalog leads past the wanted version. Ask for the one that it offers, then rerun."
-    )
   elseif phase ~= "RequiresApproval" then
     return hindrances.wait("Resolving", ("Waiting for OLM to plan %s."):format(goal))
+  elseif leads_there(name) then
+    return approve(install, subscription, plan, name)
+  elseif predates_the_wait(install, plan) then
+    return replan(install, plan)
   end
-  return approve(install, subscription, plan, name)
+  return hindrances.doubt(
+    "UnwantedInstallPlan",
+    ("%s is not approved: it installs %s, and %s is wanted."):format(title, name, goal),
+    "The catalog does not lead to the wanted version. Ask for the one that it offers, then rerun."
+  )
 end
 
 return plans

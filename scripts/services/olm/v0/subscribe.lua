@@ -5,6 +5,7 @@ local config = require("services.olm.config")
 local groups = require("services.olm.v0.groups")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
+local neighbours = require("services.olm.v0.neighbours")
 local plans = require("services.olm.v0.plans")
 local search = require("services.olm.v0.search")
 local sharing = require("services.olm.sharing")
@@ -20,6 +21,28 @@ local subscribe = {}
 local turn_ends_by_package = {}
 local LONGEST_TURN = 30
 
+---@param operator WantedOperator
+---@return boolean
+local function follows_channel(operator)
+  return operator.force == true and not operator.pin
+end
+
+---Stops a Subscription that was made to follow its channel, once an entry that relies on it no longer allows that.
+---@param install Install
+---@param subscription Object
+---@return Hindrance?
+function subscribe.hold(install, subscription)
+  local spec = subscription.spec
+  local is_following = Install.is_managed(subscription)
+    and spec.installPlanApproval ~= "Manual"
+    and not spec.startingCSV
+  if is_following and sharing.has_claim(install, subscription) and not follows_channel(install.operator) then
+    return hindrances.wait("Holding", "Making the Subscription Manual.", function()
+      return install:patch(subscription, nil, { installPlanApproval = "Manual" })
+    end)
+  end
+end
+
 ---Under Automatic, OLM would go on to the channel's head, whatever step that is.
 ---@param install Install
 ---@param offer { source: string, sourceNamespace: string, channel: string? }
@@ -27,13 +50,13 @@ local LONGEST_TURN = 30
 ---@return Object
 function subscribe.object(install, offer, csv)
   local operator = install.operator
-  local follows_channel = operator.force and not operator.pin
-  local starting = not follows_channel and csv or nil
+  local starting = not follows_channel(operator) and csv or nil
+  local consent = starting and neighbours.consent(install, starting)
   return tables.merge(kinds.SUBSCRIPTION, {
     metadata = {
       namespace = operator.namespace,
       name = operator.package,
-      annotations = tables.merge(sharing.claim(install), config.annotation(install), { [plans.CONSENT] = starting }),
+      annotations = tables.merge(sharing.claim(install), config.annotation(install), consent),
     },
     spec = {
       name = operator.package,
@@ -41,7 +64,7 @@ function subscribe.object(install, offer, csv)
       sourceNamespace = offer.sourceNamespace,
       channel = offer.channel,
       startingCSV = starting,
-      installPlanApproval = follows_channel and "Automatic" or "Manual",
+      installPlanApproval = starting and "Manual" or "Automatic",
       config = operator.config,
     },
   })

@@ -5,6 +5,7 @@ local plans = require("services.olm.v0.plans")
 local semver = require("lib.semver")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
+local wanted = require("services.olm.wanted")
 
 local SETTLED = tables.set("Succeeded Failed") -- an upgrade may be the cure for one that has failed
 
@@ -89,6 +90,11 @@ return function(install, found, others)
   end
   return plans.follow(install, subscription, goal.name, function(name)
     local step = tables.find(offer.bundles, "name", name)
-    return name == goal.name or (step ~= nil and is_lower(step, goal) and not is_lower(step, installed))
+    if not step or is_lower(step, installed) or is_lower(goal, step) then
+      return false
+    elseif wanted.accepts(install.operator, step) then -- the upgrade ends there
+      return not sharing.suitable({ step }, others).objector
+    end
+    return is_lower(step, goal)
   end)
 end
