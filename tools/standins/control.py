@@ -49,6 +49,8 @@ class Control:
                 return list(self._log)
             case "GET", "stalls":
                 return [entry for entry in list(self._log) if entry["stalled"]]
+            case "GET", "hits":
+                return self.faults.hits()
             case "DELETE", "requests":
                 return self._log.clear()
             case "POST", "faults":

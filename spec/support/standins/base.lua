@@ -82,6 +82,11 @@ function StandIn:clear_faults()
   self:control("DELETE", "faults")
 end
 
+---@return integer count of the requests that have met the faults now in force
+function StandIn:hits()
+  return self:control("GET", "hits")
+end
+
 ---@param keep? fun(request: table): any
 ---@return table[] requests oldest first
 function StandIn:requests(keep)
