@@ -1,0 +1,16 @@
+local faults = require("spec.soak.faults")
+local needs = require("spec.support.needs")
+local soak = require("spec.soak.soak")
+
+needs.describe("cluster", "the soak", function()
+  it("loses nothing and does nothing twice, with each fault once", function()
+    local report = soak.run({ seconds = 0, seed = 1 })
+    assert(#report.violations == 0, report:text())
+    for _, fault in ipairs(faults) do
+      assert.equal(not fault.obstacle and 1 or nil, report.faults[fault.name], fault.name)
+    end
+    for _, engine in ipairs({ "tekton", "ansible", "manifests", "awx" }) do
+      assert.matches(engine .. ": Succeeded", report:text(), 1, true)
+    end
+  end)
+end)

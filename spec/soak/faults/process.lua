@@ -1,0 +1,78 @@
+---Faults of the operator's own process.
+local api = require("spec.support.api")
+local lanes = require("spec.soak.lanes")
+
+local POLICY = [[
+return {
+  mutate = function(_, _, object)
+    if object.kind == "PipelineRun" then
+      object.metadata.annotations = object.metadata.annotations or {}
+      object.metadata.annotations["spec.example.test/policy"] = %q
+    end
+  end,
+}
+]]
+
+local function await_lease(world)
+  world:await("the operator to win the Lease", function()
+    return world.operators.current:log():find("won the lease", 1, true)
+  end)
+end
+
+local function await_run(world)
+  local earlier = world.flow.runs.count
+  world:await("a run to start", function()
+    return world.flow.runs.count > earlier
+  end)
+end
+
+return {
+  {
+    name = "leader frozen past its Lease, and woken",
+    lane = "process",
+    inflict = function(world)
+      local operators = world.operators
+      if not operators.current.is_elected then
+        operators:replace("stop", true)
+      end
+      await_lease(world)
+      local leader = operators.current
+      operators:start(true)
+      leader.process:signal("STOP")
+      operators:forget()
+      await_lease(world)
+      await_run(world)
+      leader.process:signal("CONT")
+      world:await("the old leader to exit", function()
+        return not leader:is_running()
+      end)
+      operators:expect_deposed(leader)
+    end,
+  },
+  {
+    name = "kill -9",
+    lane = "process",
+    weight = 6,
+    inflict = function(world, turn)
+      await_run(world)
+      lanes.pass(turn.dice:between(0, 0.5))
+      world.operators:replace("kill", world.is_long and turn.dice:index(5) == 1)
+    end,
+  },
+  {
+    name = "policy reloaded",
+    lane = "policy",
+    inflict = function(world)
+      local version = world:unique("policy")
+      world:await("the policy to be stored", function()
+        local patch = { data = { ["site.lua"] = POLICY:format(version) } }
+        return api.patch("ConfigMap", "itz-deployer-policies", patch, world.site.operator_namespace)
+      end)
+      world.operators:forget() -- at some time between these two
+      world:await("a run that the new policy has marked", function()
+        return world.flow.runs.policy == version
+      end)
+      world.operators:forget()
+    end,
+  },
+}

@@ -1,0 +1,172 @@
+---The soak's course. Its first half has every fault. In the second, which the short form leaves out, one process lives
+---through all that do not end it, so that a leak shows. Then the flow drains, and the invariants are checked.
+local Dice = require("spec.soak.dice")
+local Flow = require("spec.soak.flow")
+local Operator = require("spec.support.operator")
+local Report = require("spec.soak.report")
+local Usage = require("spec.soak.usage")
+local World = require("spec.soak.world")
+local faults = require("spec.soak.faults")
+local files = require("spec.support.files")
+local invariants = require("spec.soak.invariants")
+local lanes = require("spec.soak.lanes")
+
+local Soak = {}
+Soak.__index = Soak
+
+local LONGEST_HOLD = 8
+local LONGEST_REST = { process = 15, ["control plane"] = 60, Git = 30, ["IBM Cloud"] = 40, relay = 40, other = 120 }
+local LOG_PERIOD = 30
+
+function Soak:say(line)
+  if self.options.say then
+    self.options.say(("%6.1f s  %s"):format(lanes.now() - self.began, line))
+  end
+end
+
+function Soak:tick()
+  self.world.operators:supervise()
+  self.world.flow:step()
+  if self.usage then
+    self.usage:step()
+  end
+  if lanes.now() > self.logs_due then
+    self.world:clear_logs()
+    self.logs_due = lanes.now() + LOG_PERIOD
+  end
+end
+
+function Soak:side_by_side(bodies)
+  lanes.run(bodies, function()
+    self:tick()
+  end)
+end
+
+function Soak:inflict(fault, dice)
+  local function hold(least)
+    lanes.pass(self.world.is_long and dice:between(least or 0, LONGEST_HOLD) or least or 0)
+  end
+  local began = lanes.now()
+  local survived, problem = pcall(fault.inflict, self.world, { dice = dice, hold = hold })
+  if not survived then
+    error(("%s: %s%s"):format(fault.name, problem, self.world.flow:outstanding() or ""), 0)
+  end
+  self.report:count("faults", fault.name)
+  self:say(("%s (%.1f s)"):format(fault.name, lanes.now() - began))
+end
+
+---In a long run the lane's faults come in a seeded order until `deadline`. Otherwise each comes once.
+function Soak:lane(name, list, deadline)
+  local dice, cards = Dice.new(self.options.seed, name .. (self.usage and " again" or "")), {}
+  for _, fault in ipairs(list) do
+    for _ = 1, fault.weight or 1 do
+      table.insert(cards, fault)
+    end
+    if not self.world.is_long then
+      self:inflict(fault, dice)
+    end
+  end
+  local deal = dice:dealer(cards)
+  while lanes.now() < deadline do
+    lanes.pass(math.min(dice:between(0, LONGEST_REST[name] or LONGEST_REST.other), deadline - lanes.now()))
+    if lanes.now() < deadline then
+      self:inflict(deal(), dice)
+    end
+  end
+end
+
+---@param is_wanted fun(lane: string): boolean
+function Soak:half(is_wanted)
+  local by_lane, bodies, deadline = {}, {}, lanes.now() + self.options.seconds / 2
+  for _, fault in ipairs(faults) do
+    if is_wanted(fault.lane) and not fault.obstacle then
+      if not by_lane[fault.lane] then
+        by_lane[fault.lane] = {}
+        table.insert(bodies, function()
+          self:lane(fault.lane, by_lane[fault.lane], deadline)
+        end)
+      end
+      table.insert(by_lane[fault.lane], fault)
+    end
+  end
+  self:side_by_side(bodies)
+end
+
+function Soak:await_no(what, find_problem)
+  self:side_by_side({
+    function()
+      self.world:await(what, function()
+        local problem = find_problem()
+        return not problem, problem
+      end)
+    end,
+  })
+  self:say(what)
+end
+
+function Soak:play()
+  local world, flow, operators = self.world, self.world.flow, self.world.operators
+  operators:start(true)
+  self:await_no("the first run", function()
+    return flow.runs.count == 0 and flow:outstanding()
+  end)
+  self:half(function()
+    return true
+  end)
+  if operators.current.is_elected then
+    operators:replace("stop", false)
+  end
+  self.usage = Usage.new(operators.current, files.read(Operator.binary()):find("__asan_init", 1, true) ~= nil)
+  self:half(function(lane)
+    return world.is_long and lane ~= "process"
+  end)
+
+  flow.is_closed = true
+  self:await_no("the last Deployment's end", function()
+    return flow:outstanding() or flow:is_dealing()
+  end)
+  invariants.cases(flow, self.report)
+  self.usage:judge(self.report)
+  invariants.leftovers(world, self.report)
+  world:clear_logs()
+  invariants.secrets(world.secrets, {
+    ["the log"] = files.temp_file(world.site:log()),
+    ["the metrics"] = files.temp_file(operators:metrics()),
+    ["an object"] = world.witness.file,
+  }, self.report)
+  self:await_no("the right banners", function()
+    return invariants.banners(world.site.namespace)
+  end)
+end
+
+---@param options { seconds: number, seed: integer, say?: fun(line: string) } with 0 seconds, each fault comes once
+---@return table report
+function Soak.run(options)
+  local self = setmetatable({ options = options, report = Report.new(), began = lanes.now(), logs_due = 0 }, Soak)
+  local world, report = World.start(options.seconds > 0), self.report
+  self.world, world.flow = world, Flow.new(world, options.seed)
+  self:say("the site")
+  local played, problem = pcall(self.play, self)
+  if not played then
+    report:violation(("%s\nThe operator's log ends:\n%s"):format(problem, world.site:log():sub(-4000)))
+  end
+  if os.getenv("SOAK_KEEP") then
+    files.write(os.getenv("SOAK_KEEP") .. "/operator.log", world.site:log())
+    files.write(os.getenv("SOAK_KEEP") .. "/objects.log", files.read(world.witness.file))
+  end
+  local stopped, unclean = pcall(world.stop, world)
+  if not stopped then
+    report:violation(unclean)
+  end
+  for _, fault in ipairs(faults) do
+    if fault.obstacle then
+      report:note(("%s was left out: %s"):format(fault.name, fault.obstacle))
+    end
+  end
+  local summary = "%d Deployments, %d runs and %d processes, of which %d lost the Lease, in %.0f s"
+  local processes, seconds = #world.site.operators, lanes.now() - self.began
+  report:note(summary:format(#world.flow.cases, world.flow.runs.count, processes, world.operators.lost_leases, seconds))
+  return report
+end
+
+return Soak

@@ -1,0 +1,104 @@
+---All that the soak runs against: a site behind the relay, AWX, the witness, and the secrets that are in use.
+local Awx = require("spec.support.standins.awx")
+local Operators = require("spec.soak.operators")
+local Site = require("spec.support.site")
+local Witness = require("spec.soak.witness")
+local api = require("spec.support.api")
+local content = require("spec.soak.content")
+local files = require("spec.support.files")
+local kubectl = require("spec.support.kubectl")
+local lanes = require("spec.soak.lanes")
+local rights = require("spec.support.rights")
+
+local World = {}
+World.__index = World
+
+local function start_awx(site)
+  local awx = Awx.start()
+  local organization = awx:create("organizations", { name = "Ops" }).id
+  awx:create("job_templates", {
+    name = "install",
+    project = awx:create("projects", { name = "app", organization = organization }).id,
+    inventory = awx:create("inventories", { name = "lab", organization = organization }).id,
+    playbook = "site.yml",
+    ask_variables_on_launch = true,
+  })
+  local data = { host = awx.url, token = Awx.TOKEN, ["ca.crt"] = files.read(awx.ca_file) }
+  api.create("Secret", "awx", { stringData = data }, site.namespace)
+  return awx
+end
+
+---@param is_long boolean there is time to sit out the operator's own time-outs
+function World.start(is_long)
+  -- The Git token is hardly cached, so that IAM and Secrets Manager are needed all the time.
+  local site = Site.start({ relay = true, operator = false, settings = { credentialRefresh = "1s" } })
+  local self = setmetatable({ site = site, is_long = is_long, awx = start_awx(site), serial = 0 }, World)
+  self.secrets = { Site.API_KEY, Site.GIT_TOKEN, Awx.TOKEN, content.PASSWORD }
+  site.app:commit(content.FILES)
+  api.create("Secret", "db", { stringData = { password = content.PASSWORD } }, site.namespace)
+  api.create("RoleBinding", "pipeline-admin", {
+    roleRef = { apiGroup = "rbac.authorization.k8s.io", kind = "ClusterRole", name = "cluster-admin" },
+    subjects = { { kind = "ServiceAccount", name = "pipeline", namespace = site.namespace } },
+  }, site.namespace)
+  api.create("ConfigMap", "itz-deployer-policies", {}, site.operator_namespace)
+
+  self.token_file = files.temp_file(rights.token(site.operator_namespace))
+  self:issue_token()
+  self.witness = Witness.start(site.namespace)
+  self.operators = Operators.new(site, site.relay:kubeconfig({ tokenFile = self.token_file }))
+  return self
+end
+
+---A word that is new.
+function World:unique(prefix)
+  self.serial = self.serial + 1
+  return ("%s-%04d"):format(prefix, self.serial)
+end
+
+---Gives the operator's account a new token, as the kubelet does. It is valid while the Secret `anchor` exists.
+function World:issue_token()
+  local namespace, anchor = self.site.operator_namespace, self:unique("token")
+  api.create("Secret", anchor, {}, namespace)
+  local token = kubectl.run({
+    "create",
+    "token",
+    "itz-deployer-" .. namespace,
+    "--namespace=" .. namespace,
+    "--duration=48h",
+    "--bound-object-kind=Secret",
+    "--bound-object-name=" .. anchor,
+  })
+  assert(os.rename(files.write(self.token_file .. ".new", token), self.token_file))
+  table.insert(self.secrets, token)
+  self.token = { value = token, anchor = anchor }
+  return true
+end
+
+---Empties the stand-ins' logs, which would fill the memory, and keeps the IAM tokens that show in them.
+function World:clear_logs()
+  local seen = {}
+  for _, request in ipairs(self.site.ibm:requests()) do
+    local token = request.credentials and request.credentials.token
+    if token and not seen[token] then
+      seen[token] = true
+      table.insert(self.secrets, token)
+    end
+  end
+  for _, standin in ipairs({ self.site.ibm, self.site.relay, self.awx }) do
+    standin:clear_requests()
+  end
+end
+
+---The time-out only bounds a failure. In a long run the other lanes can keep a wait from ending for minutes.
+function World:await(what, check)
+  return lanes.await(what, check, self.is_long and 300 or 60)
+end
+
+function World:stop()
+  api.delete("Secret", "awx", self.site.namespace) -- or a deletion would wait for a launch that was lost
+  self.witness:stop()
+  self.site:stop()
+  self.awx:stop()
+end
+
+return World
