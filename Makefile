@@ -20,7 +20,7 @@ LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
 
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
-.PHONY: all binaries libraries deps demo test test-unit bench fuzz lint-deps lint format run clean
+.PHONY: all binaries libraries deps demo test test-unit bench soak fuzz lint-deps lint format run clean
 .PHONY: install uninstall deploy undeploy manifests bundle install-operator install-bin deb dist
 .PHONY: docker-build docker-push runner-build runner-push
 all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(BUILD)/kubectl-deployer
@@ -91,6 +91,11 @@ test-unit: all
 bench: deps
 	@$(MAKE) --no-print-directory -s -j$(shell nproc)
 	@tools/bench $(PARTS)
+
+soak: deps
+	@$(MAKE) --no-print-directory -s -j$(shell nproc) SANITIZE=
+	@$(MAKE) --no-print-directory -s -j$(shell nproc)
+	@DEPLOYER_BINARY=$${DEPLOYER_BINARY:-$(CURDIR)/$(BUILD)/itz-deployer} tools/soak
 
 fuzz:
 	@fuzz/run $(ARGS)
