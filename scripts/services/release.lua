@@ -54,6 +54,8 @@ local function explain(failure, title)
   if is_refusal(failure) then
     hint = "Check that the Git token is valid and may read the repository, and that the repository exists."
     return failures.explain(failure, "Git refused access to " .. title, "CredentialError", hint)
+  elseif failure.kind == "TooLarge" then
+    hint = "A fetch takes the release's whole history: deploy from a smaller repository, or from a branch with less."
   elseif failure.kind == "Certificate" then
     hint = "Put the Git host's certificate authority into the setting caBundle."
   end
