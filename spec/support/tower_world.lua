@@ -6,6 +6,7 @@ local mock = require("deployer.mock")
 local shell = require("spec.support.shell")
 
 local Tower = { API_VERSION = "tower.ansible.com/v1alpha1", HOST = "https://awx.example.test" }
+Tower.OTHER_HOST = "https://other.example.test" -- it reaches the same stand-in
 Tower.__index = Tower
 
 local DEFAULTS = {
@@ -74,9 +75,11 @@ function Tower.start(settings)
   local world, send = self.world, shared.send
   reset(self.awx)
   self.awx:set(json.object(settings))
-  world:route(Tower.HOST, function(sent)
-    return send({ method = sent.method, path = sent.url:sub(#Tower.HOST + 1), headers = sent.headers, body = sent.body })
-  end)
+  for _, host in ipairs({ Tower.HOST, Tower.OTHER_HOST }) do
+    world:route(host, function(sent)
+      return send({ method = sent.method, path = sent.url:sub(#host + 1), headers = sent.headers, body = sent.body })
+    end)
+  end
   self:secret("awx", { host = Tower.HOST, token = Awx.TOKEN, verify_ssl = "false" })
   for _, entry in ipairs(world.require("reconcile.tower.kinds").all) do
     world:install({ apiVersion = Tower.API_VERSION, kind = entry.kind, plural = entry.plural, schemaless = true })

@@ -217,7 +217,24 @@ describe("the tower.ansible.com kind", function()
       assert.matches("^NoStrays", tower:state("Organization", "ops", "Strict"))
     end)
 
+    it("spares what holds a described object, and what is described under another name of the host", function()
+      local holder = awx:create("inventories", { name = "holder", organization = ops }).id
+      awx:create("inventory_sources", { name = "feed", inventory = holder, source = "ec2" })
+      awx:create("hosts", { name = "beside", inventory = holder })
+      local unused = awx:create("inventories", { name = "unused", organization = ops }).id
+      awx:create("hosts", { name = "inside", inventory = unused })
+      tower:ensure("Host", "held", "{name: held, inventory: holder}")
+      tower:secret("alias", { host = Tower.OTHER_HOST, token = awx.TOKEN })
+      tower:ensure("Team", "aliased", "{name: aliased, organization: Ops}", { spec = { secret = "alias" } })
+      strict("Enforce")
+      assert.same({ "DELETE teams/", "DELETE inventories/", "DELETE hosts/" }, tower:writes())
+      assert.is_table(awx:find("hosts", "held") and awx:find("hosts", "beside") and awx:find("teams", "aliased"))
+    end)
+
     for what, trouble in pairs({
+      ["a resource of another namespace has yet to reach its AWX"] = function()
+        tower:apply("Team", "stray", "{name: stray, organization: Ops}", { metadata = { namespace = "other" } })
+      end,
       ["a resource is in error"] = function()
         tower:apply("Team", "broken", "{name: '{{ stray }}', organization: Ops}")
       end,

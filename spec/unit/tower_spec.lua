@@ -155,6 +155,49 @@ describe("a tower.ansible.com resource", function()
       assert.equal(id, awx:find("teams", "new").id)
     end)
 
+    it("does not rename onto another object, and then deletes only its own", function()
+      awx:create("teams", { name = "taken", organization = ops })
+      tower:ensure("Team", "t", "{name: one, organization: Ops}")
+      tower:apply("Team", "t", "{name: taken, organization: Ops}")
+      assert.matches("^Refused", tower:state("Team", "t"))
+      tower:delete("Team", "t")
+      assert.same({ 1, "taken" }, { #awx:dump().objects.teams, awx:dump().objects.teams[1].name })
+    end)
+
+    it("leaves an object to its twin when it is given another name or place", function()
+      local lab = awx:create("inventories", { name = "lab", organization = ops }).id
+      awx:create("inventories", { name = "other", organization = ops })
+      awx:create("organizations", { name = "Dev" })
+      for _, case in ipairs({
+        { "Team", "{name: a, organization: Ops}", "{name: b, organization: Ops}" },
+        { "Project", "{name: a, organization: Ops}", "{name: a, organization: Dev}" },
+        { "Host", "{name: a, inventory: lab}", "{name: a, inventory: other}" },
+      }) do
+        local id = tower:ensure(case[1], "original", case[2])
+        assert.equal(id, tower:ensure(case[1], "copy", case[2]))
+        assert.not_equal(id, tower:ensure(case[1], "copy", case[3]))
+      end
+      assert.same({}, tower:writes())
+
+      local id = tower:ensure("Host", "copy", "{name: a, inventory: other}")
+      tower:ensure("Host", "third", "{name: a, inventory: other}")
+      awx:call("PATCH", ("hosts/%d/"):format(id), { name = "drifted" })
+      assert.same({ 'PATCH hosts/ {"name":"a"}' }, tower:writes())
+      assert.equal(lab, awx:call("GET", ("hosts/%d/"):format(tower:get("Host", "original").status.id)).inventory)
+    end)
+
+    it("does not take an organization's credential for that of a user, or of a team elsewhere", function()
+      local theirs = tower:ensure("Credential", "theirs", "{name: c, kind: ssh, organization: Ops}")
+      awx:create("users", { username = "ann", password = "a password" })
+      awx:create("teams", { name = "blue", organization = awx:create("organizations", { name = "Dev" }).id })
+      for _, owner in ipairs({ "user: ann", "team: blue" }) do
+        local config, name = ("{name: c, kind: ssh, %s}"):format(owner), owner:sub(1, 4)
+        local id = tower:ensure("Credential", name, config)
+        assert.not_equal(theirs, id)
+        assert.equal(id, tower:ensure("Credential", name .. "-again", config))
+      end
+    end)
+
     it("leaves alone another object that has its id in an AWX that was built anew", function()
       local other = awx:create("teams", { name = "other", organization = ops })
       local status = { host = Tower.HOST, endpoint = "teams", id = other.id, created = "2020-01-01T00:00:00Z" }
@@ -283,6 +326,27 @@ describe("a tower.ansible.com resource", function()
       awx:create("users", { username = "ann", password = "theirs" })
       assert.same({}, writes_of("User", "ann", "{username: ann, password: ours, update_secrets: false}"))
       assert.same({ 'PATCH users/ {"password":"ours"}' }, writes_of("User", "ann", "{username: ann, password: ours}"))
+      assert.same({}, tower:writes())
+    end)
+
+    it("does not send them again with another part of a notification or a survey", function()
+      local chat = [[{name: chat, organization: Ops, notification_type: slack,
+        notification_configuration: {token: inline-one, channels: [%s]}}]]
+      local survey = [[{name: w, organization: Ops, survey: {name: s, description: d, spec: [{type: %s,
+        question_name: %s, variable: %s, required: false, default: inline-one}]}}]]
+      tower:ensure("Notification", "n", chat:format("a"))
+      tower:ensure("WorkflowJobTemplate", "w", survey:format("password", "q", "v"))
+      local writes = tower:writes(function()
+        tower:ensure("Notification", "n", chat:format("b"))
+        tower:ensure("WorkflowJobTemplate", "w", survey:format("password", "reworded", "v"))
+      end)
+      assert.equal(2, #writes)
+      assert.not_matches("inline%-one", table.concat(writes))
+      assert.equal("inline-one", awx:find("notification_templates", "chat").notification_configuration.token)
+      for _, question_type in ipairs({ "password", "text" }) do -- AWX has nothing to keep for these
+        tower:ensure("WorkflowJobTemplate", "w", survey:format(question_type, "q", "renamed"))
+        assert.equal("inline-one", awx:find("workflow_job_templates", "w").survey_spec.spec[1].default)
+      end
       assert.same({}, tower:writes())
     end)
 
@@ -438,6 +502,39 @@ describe("a tower.ansible.com resource", function()
         assert.is_nil(tower:get(kind, name))
       end
       assert.is_nil(awx:find("projects", "p"))
+    end)
+
+    it("deletes nothing in an AWX that its Secret has only just come to name", function()
+      awx:create("users", { username = "ann", password = "a password" })
+      tower:ensure("Team", "t", "{name: t, organization: Ops}")
+      tower:ensure("Role", "r", "{role: member, user: ann, organization: Ops}")
+      local team = tower:get("Team", "t")
+      tower:secret("awx", { host = Tower.OTHER_HOST, token = awx.TOKEN })
+      assert.same(
+        {},
+        tower:writes(function()
+          tower:delete("Team", "t")
+          tower:delete("Role", "r")
+        end)
+      )
+      assert.same({ {}, {} }, { world:list("Team"), world:list("Role") })
+      assert.matches("stays in https://awx.example.test", world:events(team)[2].message, 1, true)
+    end)
+
+    it("goes, and deletes nothing, if it never came to have an object", function()
+      awx:create("users", { username = "ann", password = "a password" })
+      awx:create("inventories", { name = "lab", organization = ops })
+      awx:create("inventories", { name = "lab", organization = awx:create("organizations", { name = "Dev" }).id })
+      for kind, config in pairs({
+        User = "{username: ann, password: {secretKeyRef: {name: absent, key: password}}}",
+        Host = "{name: h, inventory: lab}",
+        Role = "{role: use, user: ann, inventory: lab}",
+      }) do
+        tower:apply(kind, "x", config)
+        tower:delete(kind, "x")
+        assert.is_nil(tower:get(kind, "x"), kind)
+      end
+      assert.is_table(awx:find("users", "ann"))
     end)
 
     it("waits for a job that uses the object, and for AWX to finish", function()

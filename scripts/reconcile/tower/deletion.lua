@@ -57,9 +57,13 @@ function deletion.run(pass)
     return nil
   end
   pass.config = entry and entry.endpoint == pass.entry.endpoint and config.read(pass.rt, pass.resource, entry) or {}
+  local host = pass.status.host
   local failure = pass.entry.endpoint == "organizations" and delete_members(pass) or passes.connect(pass)
   if failure and (failure.lacks_secret or failure.kind == "InvalidSpec") then
     return without_secret(pass, failure)
+  elseif host and host ~= pass.status.host then -- a namesake there was never this resource's
+    table.insert(pass.notes, ("Whatever it describes stays in %s: its Secret now names another host"):format(host))
+    return nil
   end
   failure = failure or remove(pass)
   if failure and failure.kind ~= "Waiting" and failure.kind ~= "InProgress" then

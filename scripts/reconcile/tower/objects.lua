@@ -1,6 +1,7 @@
 -- Finds, creates, updates and deletes the one AWX object that a config describes.
 local changes = require("reconcile.tower.changes")
 local failures = require("lib.failures")
+local neighbours = require("reconcile.tower.neighbours")
 local references = require("reconcile.tower.references")
 local replies = require("services.awx.replies")
 local sync = require("reconcile.tower.steps.sync")
@@ -44,9 +45,10 @@ function objects.by_key(pass)
   local entry, filters = pass.entry, {}
   for index = 2, #entry.key do
     local referent, failure = references.one(pass, entry.key[index])
-    if not (referent or failure) and entry.key[index] == "organization" then -- a template's is its project's
-      referent, failure = references.one(pass, "project")
+    if not (referent or failure) and entry.key[index] == "organization" then -- it is that of its project or team
+      referent, failure = references.one(pass, entry.fields.team and "team" or "project")
       referent = { id = references.organization_of(referent or {}) }
+      filters.organization__isnull = entry.fields.user and (pass.config.user or "") ~= "" or nil
     end
     if failure then
       return nil, failure
@@ -146,14 +148,26 @@ local function create(pass, wanted)
   return object
 end
 
----Whether the config puts the object where AWX cannot move it.
+---The remembered object, unless the config now means another. One that a twin describes is neither renamed nor moved,
+---or the two would take turns at it. One that AWX cannot move is deleted.
 ---@param pass TowerPass
 ---@param object table
----@return boolean
-local function has_moved(pass, object)
-  local name = pass.entry.parent
-  local parent = tables.dig(pass.entry.fields, name or "", "fixed") and references.one(pass, name)
-  return parent and parent.id ~= object[name] or false
+---@return table? object
+---@return Failure? failure
+local function follow(pass, object)
+  local entry, name = pass.entry, wanted_name(pass)
+  local parent = references.one(pass, entry.parent)
+  local has_moved = parent and parent.id ~= object[entry.parent]
+  if not (has_moved or (name ~= object[entry.name] and name ~= pass.status.name)) then
+    return object
+  end
+  local twin, failure = neighbours.twin(pass)
+  if twin or failure then
+    return nil, failure
+  elseif has_moved and entry.fields[entry.parent].fixed then
+    return nil, not pass.keeps and objects.delete(pass, assert(entry.endpoint), object) or nil
+  end
+  return object
 end
 
 ---@param pass TowerPass
@@ -161,9 +175,8 @@ end
 ---@return Failure? failure
 local function locate(pass)
   local object, failure = objects.remembered(pass)
-  if object and has_moved(pass, object) then
-    failure = not pass.keeps and objects.delete(pass, assert(pass.entry.endpoint), object) or nil
-    object = nil
+  if object then
+    object, failure = follow(pass, object)
   end
   if not (object or failure) then
     pass.status.id, pass.status.created = nil, nil

@@ -22,8 +22,8 @@ local function apply(pass)
   pass.entry, pass.config = entry, written
   local handler = passes.handler(pass)
   return passes.connect(pass)
-    or metadata.claim(pass, handler.remove ~= nil)
     or sources.resolve(pass)
+    or metadata.claim(pass, handler.remove ~= nil) -- no sooner, since the finalizer lets it delete a namesake
     or handler.apply(pass)
 end
 

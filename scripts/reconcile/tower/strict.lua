@@ -14,8 +14,8 @@ local MOST_LISTED, IDS_AT_ONCE = 50, 100
 local DEFAULT_GRACE, LOOK_AGAIN = 300, 30
 local MODES = { report = "Report", enforce = "Enforce", [true] = "Enforce", [false] = "Off" }
 local KEEP = {}
-for index, name in ipairs({ "host", "endpoint", "id", "nodes", "organizationId", "observedGeneration", "conditions" }) do
-  KEEP[index] = "status." .. name
+for name in ("host endpoint id created nodes organizationId observedGeneration conditions"):gmatch("%S+") do
+  table.insert(KEEP, "status." .. name)
 end
 
 -- Parents come before what is in them. Users are in no one organization, so they are never removed.
@@ -34,24 +34,32 @@ function strict.mode(resource)
   return mode
 end
 
+---With its date, an object is known under whichever name a Secret gives its AWX.
+---@param endpoint string
+---@param object table
+---@return string
+local function identity(endpoint, object)
+  return ("%s %s %s"):format(endpoint, object.id, object.created)
+end
+
 ---@param pass TowerPass
 ---@param live boolean
----@return table<string, true>? described by path
+---@return table<string, true>? described by identity
 ---@return Failure? failure while any resource that may concern the organization is not Ready
 local function described_objects(pass, live)
   local resources, failure = neighbours.list(pass, { keep = KEEP, live = live })
   local described = {}
   for _, other in ipairs(resources or {}) do
     local status, ready = other.status, conditions.find(other, "Ready") or {}
-    local is_here = status.host == pass.status.host
-    local concerns = other.metadata.namespace == pass.resource.metadata.namespace
-      or (is_here and status.organizationId == pass.status.id)
+    local is_elsewhere = (status.host and status.host ~= pass.status.host)
+      or (status.organizationId and status.organizationId ~= pass.status.id)
+    local concerns = other.metadata.namespace == pass.resource.metadata.namespace or not is_elsewhere
     if concerns and (ready.status ~= "True" or status.observedGeneration ~= other.metadata.generation) then
       return nil, { kind = "Waiting", message = neighbours.title(other) .. " is not Ready" }
-    elseif is_here and status.id then
-      described[objects.path(status.endpoint, status.id)] = true
+    elseif status.id then
+      described[identity(status.endpoint, status)] = true
       for _, node in pairs(status.nodes or {}) do
-        described[objects.path("workflow_job_template_nodes", node.id or 0)] = true
+        described[identity("workflow_job_template_nodes", node)] = true
       end
     end
   end
@@ -72,6 +80,7 @@ local function children(pass, entry, parents)
       local is_awx_own = object.managed == true or object.pending_deletion == true
       return {
         id = object.id,
+        created = object.created,
         name = tostring(object[entry.name]),
         parent = object[entry.parent],
         is_exempt = is_awx_own or not tables.index_of(some, object[entry.parent]),
@@ -86,33 +95,46 @@ local function children(pass, entry, parents)
   return found
 end
 
----What is inside a stray goes with it. Hosts and groups that AWX may have imported or derived are not strays.
+---What is inside a stray goes with it, so an object that holds a described one is no stray. Nor are hosts and groups
+---that AWX may have imported or derived.
 ---@param pass TowerPass
 ---@param described table<string, true>
 ---@return table[]? strays
 ---@return Failure? failure
 local function search(pass, described)
-  local strays, parents = {}, { organizations = { pass.status.id } }
+  local strays, parents, stray_above = {}, { organizations = { pass.status.id } }, {}
   for endpoint in SEARCHED:gmatch("%S+") do
     local entry = kinds.by_endpoint[endpoint]
-    local found, failure = children(pass, entry, parents[entry.fields[entry.parent].endpoint] or {})
+    local above = assert(entry.fields[entry.parent].endpoint)
+    local found, failure = children(pass, entry, parents[above] or {})
     if not found then
       return nil, failure
     end
     for _, object in ipairs(found) do
-      if not (described[objects.path(endpoint, object.id)] or object.is_exempt) then
-        table.insert(strays, { endpoint = endpoint, id = object.id, name = object.name })
-      elseif not (object.is_exempt or object.is_derived) then
-        table.insert(tables.ensure(parents, endpoint), object.id)
-        table.insert(entry.unified and tables.ensure(parents, "unified_job_templates") or {}, object.id)
-      end
-      local fed = endpoint == "inventory_sources" and tables.index_of(parents.inventories, object.parent)
+      local stray, is_described = tables.dig(stray_above, above, object.parent), described[identity(endpoint, object)]
+      local fed = endpoint == "inventory_sources" and not stray and tables.index_of(parents.inventories, object.parent)
       if fed then
         table.remove(parents.inventories, fed)
       end
+      if stray and is_described then
+        stray.is_needed = true
+      elseif not (stray or is_described or object.is_exempt) then
+        stray = { endpoint = endpoint, id = object.id, created = object.created, name = object.name }
+        table.insert(strays, stray)
+      end
+      if not (object.is_exempt or object.is_derived) then
+        for _, list in ipairs({ endpoint, entry.unified and "unified_job_templates" or nil }) do
+          table.insert(tables.ensure(parents, list), object.id)
+          tables.ensure(stray_above, list)[object.id] = stray
+        end
+      end
     end
   end
-  return strays
+  local unneeded = {}
+  for _, stray in ipairs(strays) do
+    unneeded[#unneeded + 1] = not stray.is_needed and stray or nil
+  end
+  return unneeded
 end
 
 ---Removes the listed strays that have been so for the whole grace.
@@ -130,7 +152,7 @@ local function remove_due(pass, grace)
           return first
         end
       end
-      local is_described = described[objects.path(stray.endpoint, stray.id)]
+      local is_described = described[identity(stray.endpoint, stray)]
       local failure = not is_described and objects.delete(pass, stray.endpoint, stray) or nil
       is_gone = not failure or failure.kind == "Waiting"
       first = first or (not is_gone and failure or nil)
@@ -157,7 +179,7 @@ end
 function strict.apply(pass, mode)
   local known, grace = {}, pass.period or DEFAULT_GRACE
   for _, stray in ipairs(pass.status.strays or {}) do
-    known[objects.path(stray.endpoint, stray.id)] = stray.since
+    known[identity(stray.endpoint, stray)] = stray.since
   end
   local described, failure = described_objects(pass, false)
   local strays
@@ -167,7 +189,7 @@ function strict.apply(pass, mode)
   local count = #(strays or {})
   pass.status.strays = table.move(strays or {}, 1, math.min(count, MOST_LISTED), 1, {})
   for _, stray in ipairs(pass.status.strays) do
-    stray.since = known[objects.path(stray.endpoint, stray.id)] or pass.rt.time.format(pass.rt.time.now())
+    stray.since = known[identity(stray.endpoint, stray)] or pass.rt.time.format(pass.rt.time.now())
   end
   if strays and mode == "Enforce" then
     failure = remove_due(pass, grace)

@@ -36,7 +36,7 @@ function handler.remove(pass)
   local object, failure = objects.remembered(pass)
   if not (pass.status.id or failure) and next(pass.config) then
     object, failure = objects.by_key(pass)
-    if failure and failure.kind == "Waiting" then -- its parent went first
+    if failure and (failure.kind == "Waiting" or failure.kind == "Ambiguous") then -- no one object is its own
       return nil
     end
   end

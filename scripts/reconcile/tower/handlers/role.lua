@@ -14,6 +14,7 @@ local tables = require("lib.tables")
 local handler = {}
 
 local HOLDERS = { user = "users", users = "users", team = "teams", teams = "teams" }
+local UNRESOLVED = tables.set("Waiting Ambiguous")
 local MOST_GRANTS = 1000
 
 ---@param grant TowerGrant
@@ -37,7 +38,7 @@ local function parties_of(pass, skips_missing)
         local object, failure = references.named(pass, field, value)
         if object then
           table.insert(parties, { to = HOLDERS[name], endpoint = field.endpoint, object = object })
-        elseif not (skips_missing and assert(failure).kind == "Waiting") then
+        elseif not (skips_missing and UNRESOLVED[assert(failure).kind]) then
           return nil, failure
         end
       end

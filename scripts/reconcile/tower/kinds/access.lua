@@ -170,7 +170,7 @@ return {
     fields = tables.merge(fields.NAMED, fields.COPIED, fields.SECRETS, {
       organization = reference("organizations", "Its organization."),
       notification_type = text("Such as email, slack, webhook, pagerduty or grafana."),
-      notification_configuration = data("The settings that its type asks for.", { secret = true }),
+      notification_configuration = data("The settings that its type asks for.", { secret = true, keeps = true }),
       messages = data("Its own wording of messages. Put templates between {%raw%} and {%endraw%}."),
     }),
   },

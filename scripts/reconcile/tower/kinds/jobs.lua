@@ -53,7 +53,10 @@ local TEMPLATE = tables.merge(fields.NAMED, fields.COPIED, fields.NOTIFYING, {
   extra_vars = vars("Extra vars."),
   allow_simultaneous = flag("Whether it may run several times at once."),
   survey_enabled = flag("Whether a launch asks the survey's questions."),
-  survey_spec = data("The survey: `name`, `description` and `spec`. {} removes it.", { steers = true, secret = true }),
+  survey_spec = data(
+    "The survey: `name`, `description` and `spec`. {} removes it.",
+    { steers = true, secret = true, keeps = true }
+  ),
   webhook_service = text("github, gitlab or bitbucket_dc."),
   webhook_credential = reference("credentials", "The token with which status is reported to that service."),
 })
