@@ -51,6 +51,7 @@ local function config_properties(entry)
     sentences[#sentences + 1] = tables.index_of(entry.required, name) and "Required." or nil
     if field.secret then
       local subject = (field.type == "data" or field.type == "list") and "A value in it" or "It"
+      subject = field.only_in and ("A value in `%s`"):format(field.only_in) or subject
       table.insert(sentences, subject .. " may be {secretKeyRef: {name, key}}.")
     end
     properties[name] = anything(table.concat(sentences, " "))

@@ -103,6 +103,20 @@ describe("the tower.ansible.com kind", function()
       assert.matches("node 2 has the identifier of an earlier one", tower:state("WorkflowJobTemplate", "w"))
     end)
 
+    it("takes only an inline node's extra_data from a Secret", function()
+      local source = "{secretKeyRef: {name: values, key: word}}"
+      tower:secret("values", { word = "a-secret-word" })
+      awx:create("workflow_job_templates", { name = "inner", organization = ops, ask_variables_on_launch = true })
+      local node = "{identifier: a, unified_job_template: {name: inner}, %s}"
+      tower:ensure("WorkflowJobTemplate", "w", workflow(node:format("extra_data: {word: " .. source .. "}")))
+      assert.equal("a-secret-word", awx:dump().objects.workflow_job_template_nodes[1].extra_data.word)
+      tower:apply("WorkflowJobTemplate", "w", workflow(node:format("limit: " .. source)))
+      assert.equal(
+        "InvalidSpec: workflow_nodes.1.limit cannot come from a Secret",
+        tower:state("WorkflowJobTemplate", "w")
+      )
+    end)
+
     it("reads tower-cli's tree under its older name", function()
       local config =
         "{name: w, organization: Ops, schema: [{project: p, failure: [{project: p}], success_nodes: [{project: p}]}]}"

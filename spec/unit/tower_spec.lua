@@ -79,6 +79,15 @@ describe("a tower.ansible.com resource", function()
       assert.same({}, tower:writes())
     end)
 
+    it("takes an input that is a number, a name with a line break and an empty reference", function()
+      local id = awx:create("teams", { name = "blue", organization = ops }).id
+      assert.equal(id, tower:ensure("Team", "t", [[{name: "blue\n", organization: Ops}]]))
+      tower:ensure("Credential", "c", "{name: c, organization: Ops, kind: ssh, inputs: {password: 12345678}}")
+      assert.equal("12345678", awx:find("credentials", "c").inputs.password)
+      tower:ensure("Role", "r", "{role: use, team: blue, user: '', credential: c}")
+      assert.same({}, tower:writes())
+    end)
+
     it("runs a Module as its kind, and names the modules that there are", function()
       for _, name in ipairs({ "tower_team", "team", "awx.awx.tower_team" }) do
         assert.equal(

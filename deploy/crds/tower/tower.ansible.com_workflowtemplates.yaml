@@ -223,7 +223,7 @@ spec:
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                   workflow_nodes:
-                    description: 'Nodes, each with `identifier`, `unified_job_template` and `related`; or a tree as tower-cli wrote it. A value in it may be {secretKeyRef: {name, key}}.'
+                    description: 'Nodes, each with `identifier`, `unified_job_template` and `related`; or a tree as tower-cli wrote it. A value in `extra_data` may be {secretKeyRef: {name, key}}.'
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true

@@ -6,6 +6,7 @@ local references = require("reconcile.tower.references")
 local replies = require("services.awx.replies")
 local sync = require("reconcile.tower.steps.sync")
 local tables = require("lib.tables")
+local text = require("lib.text")
 
 local objects = {}
 
@@ -57,7 +58,8 @@ function objects.by_key(pass)
   end
   local renamed = pass.config["new_" .. entry.name]
   for _, name in ipairs(renamed and { renamed, pass.config[entry.name] } or { pass.config[entry.name] }) do
-    local object, failure = pass.awx:find(assert(entry.endpoint), tables.merge(filters, { [entry.name] = name }))
+    filters[entry.name] = text.trim(name) -- as AWX stores it
+    local object, failure = pass.awx:find(assert(entry.endpoint), filters)
     if object or assert(failure).kind ~= "NoSuchObject" then
       return object, failure
     end

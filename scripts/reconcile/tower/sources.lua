@@ -65,14 +65,17 @@ end
 ---@param pass TowerPass
 ---@param node table
 ---@param path string
+---@param only_in? string the key under which values may come from a Secret
 ---@return Failure?
-local function fill(pass, node, path)
+local function fill(pass, node, path, only_in)
   for _, key in ipairs(tables.sorted_keys(node)) do
     local value, place, failure = node[key], path .. "." .. key, nil
-    if config.is_source(value) then
+    if config.is_source(value) and only_in then
+      failure = select(2, config.invalid(place .. " cannot come from a Secret"))
+    elseif config.is_source(value) then
       node[key], failure = fetch(pass, value.secretKeyRef, place)
     elseif type(value) == "table" then
-      failure = fill(pass, value, place)
+      failure = fill(pass, value, place, key ~= only_in and only_in or nil)
     end
     if failure then
       return failure
@@ -89,7 +92,7 @@ function sources.resolve(pass)
     if config.is_source(value) then
       pass.config[name], failure = fetch(pass, value.secretKeyRef, name)
     elseif type(value) == "table" and tables.dig(pass.entry.fields, name, "secret") then
-      failure = fill(pass, value, name)
+      failure = fill(pass, value, name, pass.entry.fields[name].only_in)
     end
     if failure then
       return failure

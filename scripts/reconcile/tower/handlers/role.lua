@@ -33,7 +33,7 @@ local function parties_of(pass, skips_missing)
     local field = pass.entry.fields[name]
     if not field then
       return config.invalid("a Role has no key " .. name)
-    elseif field.endpoint and name ~= "lookup_organization" then
+    elseif field.endpoint and name ~= "lookup_organization" and pass.config[name] ~= "" then
       for _, value in ipairs(field.type == "links" and pass.config[name] or { pass.config[name] }) do
         local object, failure = references.named(pass, field, value)
         if object then

@@ -45,6 +45,9 @@ local function gather_inputs(config)
       config.inputs, config[name] = tables.merge({ [name] = config[name] }, config.inputs), nil
     end
   end
+  for name, value in pairs(config.inputs or {}) do -- AWX takes no number, and would quote a password to say so
+    config.inputs[name] = type(value) == "number" and tostring(value) or value
+  end
 end
 
 local ROLE_FIELDS = {

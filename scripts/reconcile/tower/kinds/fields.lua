@@ -21,6 +21,7 @@ local tables = require("lib.tables")
 ---@field once? boolean it is sent only to create the object
 ---@field fixed? boolean AWX cannot change it, so a change replaces the object
 ---@field secret? boolean it, or what is inside it, may come from a Secret and may be read back as $encrypted$
+---@field only_in? string the key under which those secret values lie, at any depth
 ---@field keeps? boolean sending $encrypted$ keeps the stored value
 ---@field values? table<string, string> other spellings of values
 ---@field synced? boolean it names a project that must have synced before the object is written

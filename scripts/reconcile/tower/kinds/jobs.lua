@@ -77,7 +77,7 @@ local WORKFLOW = {
     organization = reference("organizations", "Its organization."),
     workflow_nodes = fields.list(
       "Nodes, each with `identifier`, `unified_job_template` and `related`; or a tree as tower-cli wrote it.",
-      { steers = true, secret = true }
+      { steers = true, secret = true, only_in = "extra_data" }
     ),
     destroy_current_nodes = flag("Whether nodes that `workflow_nodes` does not list are removed.", fields.STEERS),
   }),
