@@ -53,7 +53,7 @@ static bool is_ready(struct endpoints *endpoints)
 }
 
 /* The loop itself answers, so a stalled loop fails the liveness probe. */
-static void serve_probe(void *argument, struct server_request *request, const char *path, const char *bearer)
+static void serve_probe(void *argument, struct evhttp_request *request, const char *path, const char *bearer)
 {
     struct endpoints *endpoints = argument;
 
@@ -95,7 +95,7 @@ static void measure_process(struct endpoints *endpoints)
         fclose(file);
 }
 
-static void serve_metrics(void *argument, struct server_request *request, const char *path, const char *bearer)
+static void serve_metrics(void *argument, struct evhttp_request *request, const char *path, const char *bearer)
 {
     struct endpoints *endpoints = argument;
 

@@ -1,9 +1,9 @@
-/* One request for each connection. libevent's HTTP server is not used: it limits neither connections nor their age. */
 #include "deployer/server.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
+#include <event2/http.h>
 #include <event2/listener.h>
 #include <netdb.h>
 #include <openssl/err.h>
@@ -11,39 +11,39 @@
 #include <string.h>
 #include <strings.h>
 
-#include "deployer/buffer.h"
 #include "deployer/list.h"
 #include "deployer/loop.h"
-#include "deployer/text.h"
 
 #define REQUEST_DEADLINE 5.0 /* each for the whole, however steadily it comes or goes */
 #define REPLY_DEADLINE 10.0
-#define LARGEST_HEAD (32 * KIB)
-#define MOST_IGNORED MIB
+#define LARGEST_HEADERS (32 * KIB)
 #define MOST_CONNECTIONS 128
 #define ACCEPT_PAUSE 0.1
 #define CERTIFICATE_SECONDS (10L * 365 * 86400)
 
 struct server {
+    struct link link;
     struct server_options options;
+    struct evhttp *http;
     struct evconnlistener *listener;
     struct timer *pause;
-    struct list requests; /* oldest first */
-    unsigned request_count;
+    struct list connections; /* oldest first */
+    unsigned connection_count;
     SSL_CTX *tls;
     char port[NI_MAXSERV];
 };
 
-struct server_request {
+/* libevent limits neither the number of connections nor their age, so each is followed here. */
+struct connection {
     struct link link;
     struct server *server;
-    struct bufferevent *stream;
-    struct timer *deadline;
-    enum { READING, HANDLING, REPLYING } stage;
-    char *first_line, *bearer;
-    size_t received;
-    bool has_body, head_only;
+    struct bufferevent *stream;     /* a reference, until libevent has made `http` of it */
+    struct evhttp_connection *http; /* then this */
+    struct timer *timer;
+    bool is_handled; /* the handler holds its request, so it may not be closed */
 };
+
+static struct list servers;
 
 static bool sign_own_certificate(SSL_CTX *tls)
 {
@@ -82,173 +82,152 @@ static bool load_certificate(struct server *server)
     return usable;
 }
 
-static void close_request(void *argument)
+static void forget(struct evhttp_connection *http, void *argument)
 {
-    struct server_request *request = argument;
+    struct connection *connection = argument;
 
-    request->server->request_count--;
-    list_remove(&request->link);
-    bufferevent_free(request->stream);
-    timer_free(request->deadline);
-    free(request->first_line);
-    free(request->bearer);
-    free(request);
+    (void)http;
+    connection->server->connection_count--;
+    list_remove(&connection->link);
+    if (connection->stream)
+        bufferevent_decref(connection->stream);
+    timer_free(connection->timer);
+    free(connection);
+}
+
+/* libevent 2.1 tells of a connection only as the argument of its stream's callbacks. False if it has ended already. */
+static bool follow(struct connection *connection)
+{
+    void *http = NULL;
+
+    bufferevent_getcb(connection->stream, NULL, NULL, NULL, &http);
+    if (!http) {
+        forget(NULL, connection);
+        return false;
+    }
+    bufferevent_decref(connection->stream);
+    connection->stream = NULL;
+    connection->http = http;
+    evhttp_connection_set_closecb(http, forget, connection);
+    timer_start(connection->timer, REQUEST_DEADLINE);
+    return true;
+}
+
+static void cut(struct connection *connection)
+{
+    if (!connection->http && !follow(connection))
+        return;
+    struct evhttp_connection *http = connection->http;
+    evhttp_connection_set_closecb(http, NULL, NULL);
+    forget(http, connection);
+    evhttp_connection_free(http);
     ERR_clear_error();
 }
 
-static const char *reason_for(int status)
+static void on_timer(void *argument)
 {
-    return status == 200 ? "OK" : status >= 500 ? "Unavailable" : "Refused";
-}
+    struct connection *connection = argument;
 
-void server_reply(struct server_request *request, int status, const char *text)
-{
-    evbuffer_add_printf(bufferevent_get_output(request->stream),
-                        "HTTP/1.1 %d %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-                        "Content-Length: %zu\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n%s",
-                        status, reason_for(status), strlen(text), request->head_only ? "" : text);
-    request->stage = REPLYING;
-    timer_start(request->deadline, REPLY_DEADLINE);
-    bufferevent_enable(request->stream, EV_READ | EV_WRITE);
-}
-
-static void handle(struct server_request *request)
-{
-    const struct server_options *options = &request->server->options;
-    char *version = request->first_line, *method = strsep(&version, " "), *target = strsep(&version, " ");
-
-    request->head_only = text_equal(method, "HEAD");
-    if (!version || !text_starts_with(version, "HTTP/1.")) {
-        server_reply(request, 400, "not an HTTP request\n");
-    } else if (!request->head_only && !text_equal(method, "GET")) {
-        server_reply(request, 405, "only GET and HEAD are served\n");
-    } else if (request->has_body) {
-        server_reply(request, 413, "a request must have no body\n");
-    } else {
-        const char *authority = *target == '/' ? NULL : strstr(target, "://");
-
-        target[strcspn(target, "?")] = '\0';
-        request->stage = HANDLING; /* nothing frees the request until the handler has replied */
-        timer_stop(request->deadline);
-        bufferevent_disable(request->stream, EV_READ);
-        options->handle(options->argument, request, authority ? strchrnul(authority + 3, '/') : target,
-                        request->bearer);
-    }
-}
-
-static void read_header(struct server_request *request, char *line)
-{
-    const char *name = strsep(&line, ":"), *value = line ? line + strspn(line, " \t") : "";
-
-    if (strcasecmp(name, "Authorization") == 0 && strncasecmp(value, "Bearer ", 7) == 0)
-        mem_replace(&request->bearer, value + 7);
-    request->has_body |= strcasecmp(name, "Transfer-Encoding") == 0 ||
-                         (strcasecmp(name, "Content-Length") == 0 && !text_equal(value, "0"));
-}
-
-static void read_head(struct server_request *request, struct evbuffer *input)
-{
-    while (request->stage == READING) {
-        size_t before = evbuffer_get_length(input);
-        char *line = evbuffer_readln(input, NULL, EVBUFFER_EOL_CRLF);
-
-        request->received += before - evbuffer_get_length(input);
-        if (request->received + (line ? 0 : before) > LARGEST_HEAD)
-            server_reply(request, 431, "the request's headers are too large\n");
-        else if (!line)
-            return;
-        else if (!request->first_line)
-            request->first_line = mem_string(line);
-        else if (*line)
-            read_header(request, line);
-        else
-            handle(request);
-        free(line);
-    }
-}
-
-static void on_input(struct bufferevent *stream, void *argument)
-{
-    struct server_request *request = argument;
-    struct evbuffer *input = bufferevent_get_input(stream);
-
-    read_head(request, input);
-    if (request->stage != REPLYING)
-        return;
-    /* Closing with input unread would reset the connection, and the client might lose the reply. */
-    request->received += evbuffer_get_length(input);
-    evbuffer_drain(input, evbuffer_get_length(input));
-    if (request->received > MOST_IGNORED)
-        close_request(request);
-}
-
-static void on_written(struct bufferevent *stream, void *argument)
-{
-    SSL *tls = bufferevent_openssl_get_ssl(stream);
-
-    if (((struct server_request *)argument)->stage != REPLYING)
-        return;
-    if (tls)
-        SSL_shutdown(tls);
-    ERR_clear_error();
-    shutdown(bufferevent_getfd(stream), SHUT_WR);
-    bufferevent_enable(stream, EV_READ);
-}
-
-static void on_event(struct bufferevent *stream, short what, void *argument)
-{
-    struct server_request *request = argument;
-    bool awaits_reply = what & BEV_EVENT_EOF && evbuffer_get_length(bufferevent_get_output(stream));
-
-    if (!(what & BEV_EVENT_CONNECTED) && request->stage != HANDLING && !awaits_reply)
-        close_request(request);
+    if (connection->http)
+        cut(connection);
+    else
+        follow(connection);
 }
 
 /* The oldest goes, so that idle connections cannot keep a probe out. */
 static void make_room(struct server *server)
 {
-    LIST_EACH (link, &server->requests) {
-        struct server_request *request = link->owner;
+    LIST_EACH (link, &server->connections) {
+        struct connection *connection = link->owner;
 
-        if (server->request_count < MOST_CONNECTIONS)
+        if (server->connection_count < MOST_CONNECTIONS)
             break;
-        if (request->stage != HANDLING)
-            close_request(request);
+        if (!connection->is_handled)
+            cut(connection);
     }
 }
 
-static void on_accept(struct evconnlistener *listener, evutil_socket_t socket, struct sockaddr *peer, int size,
-                      void *argument)
+static struct bufferevent *on_accept(struct event_base *base, void *argument)
 {
     struct server *server = argument;
-    struct server_request *request = mem_zeroed(sizeof *request);
+    struct connection *connection = mem_zeroed(sizeof *connection);
 
-    (void)listener, (void)peer, (void)size;
     make_room(server);
     if (server->tls && server->options.certificate_file)
         load_certificate(server);
-    request->server = server;
-    request->stream = server->tls ? bufferevent_openssl_socket_new(loop_base(), socket, SSL_new(server->tls),
-                                                                   BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
-                                  : bufferevent_socket_new(loop_base(), socket, BEV_OPT_CLOSE_ON_FREE);
-    request->deadline = timer_new(close_request, request);
-    timer_start(request->deadline, REQUEST_DEADLINE);
-    list_append(&server->requests, &request->link, request);
-    server->request_count++;
-    bufferevent_setcb(request->stream, on_input, on_written, on_event, request);
-    bufferevent_enable(request->stream, EV_READ);
+    connection->server = server;
+    connection->stream = server->tls ? bufferevent_openssl_socket_new(base, -1, SSL_new(server->tls),
+                                                                      BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
+                                     : bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    bufferevent_incref(connection->stream);
+    bufferevent_setwatermark(connection->stream, EV_READ, 0, 2 * LARGEST_HEADERS);
+    connection->timer = timer_new(on_timer, connection);
+    timer_start(connection->timer, 0);
+    list_append(&server->connections, &connection->link, connection);
+    server->connection_count++;
+    return connection->stream;
 }
 
 /* With no descriptor left, the same connection would be offered again without end. */
-static void on_accept_error(struct evconnlistener *listener, void *server)
+static void on_accept_error(struct evconnlistener *listener, void *http)
 {
     evconnlistener_disable(listener);
-    timer_start(((struct server *)server)->pause, ACCEPT_PAUSE);
+    LIST_EACH (link, &servers) {
+        const struct server *server = link->owner;
+
+        if (server->http == http)
+            timer_start(server->pause, ACCEPT_PAUSE);
+    }
 }
 
 static void accept_again(void *server)
 {
     evconnlistener_enable(((struct server *)server)->listener);
+}
+
+/* NULL once the client has gone. */
+static struct connection *connection_of(struct evhttp_request *request)
+{
+    struct evhttp_connection *http = evhttp_request_get_connection(request);
+
+    LIST_EACH (member, &servers) {
+        LIST_EACH (link, &((struct server *)member->owner)->connections) {
+            struct connection *connection = link->owner;
+
+            if ((connection->http || follow(connection)) && connection->http == http)
+                return connection;
+        }
+    }
+    return NULL;
+}
+
+static void on_request(struct evhttp_request *request, void *argument)
+{
+    const struct server *server = argument;
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const char *authorization = evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+    const char *bearer = authorization && strncasecmp(authorization, "Bearer ", 7) == 0 ? authorization + 7 : NULL;
+    struct connection *connection = connection_of(request);
+
+    connection->is_handled = true;
+    timer_stop(connection->timer);
+    server->options.handle(server->options.argument, request, path ? path : "", bearer);
+}
+
+void server_reply(struct evhttp_request *request, int status, const char *text)
+{
+    struct connection *connection = connection_of(request);
+
+    if (connection) {
+        connection->is_handled = false;
+        timer_start(connection->timer, REPLY_DEADLINE);
+    }
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+                      "text/plain; version=0.0.4; charset=utf-8");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
+    evhttp_send_reply(request, status, NULL, NULL);
 }
 
 static struct evconnlistener *listen_at(const char *host, const char *port)
@@ -301,7 +280,9 @@ struct server *server_new(const struct server_options *options, struct failure *
 {
     struct server *server = mem_zeroed(sizeof *server);
 
-    *server = (struct server){.options = *options, .pause = timer_new(accept_again, server)};
+    *server =
+        (struct server){.options = *options, .http = evhttp_new(loop_base()), .pause = timer_new(accept_again, server)};
+    list_append(&servers, &server->link, server);
     if (options->tls && !load_certificate(server))
         fail(failure, "Invalid", "cannot use the certificate %s",
              options->certificate_file ? options->certificate_file : "");
@@ -312,8 +293,13 @@ struct server *server_new(const struct server_options *options, struct failure *
         return NULL;
     }
     note_port(server);
-    evconnlistener_set_cb(server->listener, on_accept, server);
+    evhttp_bind_listener(server->http, server->listener);
     evconnlistener_set_error_cb(server->listener, on_accept_error);
+    evhttp_set_max_headers_size(server->http, LARGEST_HEADERS);
+    evhttp_set_max_body_size(server->http, 0);
+    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_gencb(server->http, on_request, server);
+    evhttp_set_bevcb(server->http, on_accept, server);
     return server;
 }
 
@@ -321,10 +307,10 @@ void server_free(struct server *server)
 {
     if (!server)
         return;
-    LIST_EACH (link, &server->requests)
-        close_request(link->owner);
-    if (server->listener)
-        evconnlistener_free(server->listener);
+    LIST_EACH (link, &server->connections)
+        cut(link->owner);
+    list_remove(&server->link);
+    evhttp_free(server->http);
     timer_free(server->pause);
     SSL_CTX_free(server->tls);
     free(server);
