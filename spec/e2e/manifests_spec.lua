@@ -50,7 +50,8 @@ describe("the manifests", function()
           assert.is_false(has(rule.verbs, "escalate"))
           assert(not has(rule.verbs, "bind") or overlay:find("techzone"), "only TechZone's operator may bind")
           if has(rule.resources, "secrets") and not rule.resourceNames then
-            assert.same({ "Role", home, { "get" } }, { role.kind, role.metadata.namespace, rule.verbs })
+            assert.same({ "Role", home }, { role.kind, role.metadata.namespace })
+            assert.same({ "get", "list", "create", "delete" }, rule.verbs) -- all but `get` are for revisions
           end
         end
       end
