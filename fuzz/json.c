@@ -1,6 +1,4 @@
 /* JSON that was read can be written and read again, and has no more values than json_fits let through. */
-#include <string.h>
-
 #include "support/harness.h"
 #include "support/same.h"
 
@@ -19,17 +17,6 @@ static size_t count_values(json_object *value)
     return count;
 }
 
-static void require_round_trip(json_object *value)
-{
-    const char *text = json_text(value);
-    struct failure failure;
-    json_object *again;
-
-    REQUIRE(json_parse(&again, text, strlen(text), &failure));
-    REQUIRE(same(value, again));
-    json_object_put(again);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     const char *text = (const char *)bytes;
@@ -41,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     REQUIRE(parsed || (!value && failed(&failure)));
     REQUIRE(!json_fits(text, size, FEW, &ignored) || count_values(value) <= FEW);
     if (parsed)
-        require_round_trip(value);
+        require_json_round_trip(value);
     if (json_parse_first(&first, &used, text, size, &ignored))
         REQUIRE(used > 0 && used <= size);
     json_object_put(first);

@@ -1,8 +1,6 @@
 /* Each document that was read means the same once it is written as YAML, or as JSON, and read again. */
 #include "deployer/yaml.h"
 
-#include <string.h>
-
 #include "support/harness.h"
 #include "support/same.h"
 
@@ -17,17 +15,6 @@ static void require_yaml_round_trip(json_object *document)
     REQUIRE(same(document, json_object_array_get_idx(again, 0)));
     json_object_put(again);
     buffer_clear(&text);
-}
-
-static void require_json_round_trip(json_object *document)
-{
-    const char *text = json_text(document);
-    struct failure failure;
-    json_object *again;
-
-    REQUIRE(json_parse(&again, text, strlen(text), &failure));
-    REQUIRE(same(document, again));
-    json_object_put(again);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

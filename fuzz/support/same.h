@@ -1,6 +1,10 @@
+/* Whether two JSON values mean the same. */
 #pragma once
 
+#include <string.h>
+
 #include "deployer/json.h"
+#include "harness.h"
 
 static inline bool is_number(json_object *value)
 {
@@ -27,4 +31,15 @@ static inline bool same(json_object *a, json_object *b)
             return false;
     }
     return json_object_object_length(a) == json_object_object_length(b);
+}
+
+static inline void require_json_round_trip(json_object *value)
+{
+    const char *text = json_text(value);
+    struct failure failure;
+    json_object *again;
+
+    REQUIRE(json_parse(&again, text, strlen(text), &failure));
+    REQUIRE(same(value, again));
+    json_object_put(again);
 }

@@ -4,7 +4,6 @@
 #include <stdbool.h>
 
 bool scope_is_valid(const char *scope);
-bool scope_has(const char *scope, const char *namespace);
 /* An object in no namespace is in every scope, unless it is a Namespace. */
 bool scope_holds(const char *scope, const char *kind, const char *namespace, const char *name);
 /* The one namespace that a scope comes down to, or NULL. */

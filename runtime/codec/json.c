@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "deployer/text.h"
-
 #define LONGEST_STEP 128
 #define ESCAPE_SIZE ((size_t)6)
 

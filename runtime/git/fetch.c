@@ -5,7 +5,6 @@
 
 #include "deployer/file.h"
 #include "deployer/loop.h"
-#include "deployer/text.h"
 #include "store.h"
 #include "transport.h"
 

@@ -15,7 +15,7 @@ bool scope_is_valid(const char *scope)
     return false;
 }
 
-bool scope_has(const char *scope, const char *namespace)
+static bool scope_has(const char *scope, const char *namespace)
 {
     for (const char *at = scope; at && *at; at += *at == ',') {
         char glob[LONGEST_NAME + 1] = "";
