@@ -10,6 +10,15 @@ function conditions.find(object, condition_type)
   return (tables.find(tables.dig(object, "status", "conditions"), "type", condition_type))
 end
 
+---The condition, if it is True.
+---@param object Object
+---@param condition_type string
+---@return Condition?
+function conditions.holding(object, condition_type)
+  local condition = conditions.find(object, condition_type)
+  return condition and condition.status == "True" and condition or nil
+end
+
 ---Adds or replaces a condition. Its time moves only when its status does.
 ---@param list Condition[]
 ---@param condition Condition

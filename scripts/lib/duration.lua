@@ -20,4 +20,11 @@ function duration.parse(value)
   return seconds
 end
 
+---@param rt Runtime
+---@param timestamp string
+---@return number seconds
+function duration.since(rt, timestamp)
+  return rt.time.now() - rt.time.parse(timestamp)
+end
+
 return duration

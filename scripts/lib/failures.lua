@@ -2,6 +2,10 @@ local tables = require("lib.tables")
 
 local failures = {}
 
+-- Hints that many failures share.
+failures.MEND_THE_FILE = "Mend the file, and release it again."
+failures.MEND_AND_RERUN = "Mend what the message names, then: kubectl deployer rerun NAME."
+
 ---The same failure, with what was being done in front of its message. The first category and hint given stay.
 ---@param failure Failure?
 ---@param doing string
@@ -35,6 +39,13 @@ end
 ---@return boolean
 function failures.is_absence(failure)
   return failure ~= nil and (failure.kind == "NotFound" or failure.kind == "NoSuchKind")
+end
+
+---The failure, for a caller to whom an absence is none.
+---@param failure Failure?
+---@return Failure?
+function failures.unless_absent(failure)
+  return not failures.is_absence(failure) and failure or nil
 end
 
 return failures

@@ -6,6 +6,9 @@ names.DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
 ---The Deployment's whole name, which a label may be too short for.
 names.DEPLOYMENT_ANNOTATION = "techzone.ibm.com/deployment-name"
 
+---The label, and its value, on what the operator makes and no Deployment owns.
+names.MANAGED_BY, names.OPERATOR = "app.kubernetes.io/managed-by", "itz-deployer"
+
 names.RULE = "must be lower-case letters, digits, - and ., with a letter or digit at each end"
 
 ---Whether most kinds accept it as a name.

@@ -44,6 +44,19 @@ function text.tail(value, size)
   return repair(#value <= size and value or "..." .. value:sub(3 - size))
 end
 
+---Such as "a, b and 3 more".
+---@param items any[]
+---@param most integer how many are named
+---@param label? fun(item: any): string
+---@return string
+function text.listing(items, most, label)
+  local named = {}
+  for index = 1, math.min(#items, most) do
+    named[index] = (label or tostring)(items[index])
+  end
+  return table.concat(named, ", ") .. (#items > most and (" and %d more"):format(#items - most) or "")
+end
+
 ---Whether a name fits a glob, in which `*` is any text and `?` any one character.
 ---@param name string
 ---@param glob string

@@ -76,6 +76,15 @@ local function is_timeout(value)
   return value ~= "" and rest == "" and not value:find("%.%a")
 end
 
+---@param timeout string?
+---@param path string
+---@param problems string[]
+local function check_timeout(timeout, path, problems)
+  if timeout and not is_timeout(timeout) then
+    table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
+  end
+end
+
 -- For each field of an operator that is a name: the characters besides lower-case letters and digits.
 local OPERATOR_NAMES =
   { package = ".-", catalog = ".-", installerServiceAccount = ".-", namespace = "-", catalogNamespace = "-" }
@@ -96,9 +105,7 @@ local function check_operator(operator, path, problems)
   if text.given(operator.catalogImage) and operator.olm == "v0" then
     table.insert(problems, path .. " has a catalogImage, which needs OLM v1")
   end
-  if operator.timeout and not is_timeout(operator.timeout) then
-    table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
-  end
+  check_timeout(operator.timeout, path, problems)
 end
 
 ---@param spec table
@@ -124,9 +131,7 @@ local function check_run(spec, path, problems)
   if spec.awx and (spec.awx.jobTemplate == nil) == (spec.awx.workflowTemplate == nil) then
     table.insert(problems, path .. ".awx needs one of jobTemplate and workflowTemplate")
   end
-  if spec.timeout and not is_timeout(spec.timeout) then
-    table.insert(problems, path .. ".timeout must be a duration such as 90m or 1h30m")
-  end
+  check_timeout(spec.timeout, path, problems)
   for index, operator in ipairs(spec.operators or {}) do
     check_operator(operator, ("%s.operators[%d]"):format(path, index - 1), problems)
   end

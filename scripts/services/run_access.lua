@@ -1,5 +1,6 @@
 -- What a run needs in its namespace: the `pipeline` account, and the Git token in a Secret that the account lists.
 local failures = require("lib.failures")
+local names = require("lib.names")
 local secrets = require("services.secrets")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -10,7 +11,6 @@ run_access.ACCOUNT = "pipeline"
 run_access.GIT_SECRET = "github-ibm-pat"
 run_access.PROXY_SECRET = "itz-deployer-proxy"
 
-local MANAGED_BY = "app.kubernetes.io/managed-by"
 local GIT_SERVER = "tekton.dev/git-0"
 
 ---By name, so that the operator never lists anyone's Secrets.
@@ -55,7 +55,7 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     local message = "Secret %s is of type %s, which cannot be changed to %s: delete it, and it is made anew"
     return failures.config(message:format(ref.name, existing.type, secret_type))
   end
-  local current = tables.dig(existing, "metadata", "labels", MANAGED_BY) == "itz-deployer" -- or it is never revoked
+  local current = tables.dig(existing, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR -- or it is never revoked
   for key, value in pairs(values) do
     data[key] = rt.hash.base64(value)
     local stored = tables.dig(existing, "data", key)
@@ -73,7 +73,7 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     metadata = {
       namespace = ref.namespace,
       name = ref.name,
-      labels = { [MANAGED_BY] = "itz-deployer" },
+      labels = { [names.MANAGED_BY] = names.OPERATOR },
       annotations = annotations,
     },
     type = secret_type,
@@ -118,9 +118,9 @@ end
 ---@return Failure?
 local function delete_if_ours(rt, ref)
   local secret = rt.kube.cached(ref)
-  if secret and tables.dig(secret, "metadata", "labels", MANAGED_BY) == "itz-deployer" then
+  if secret and tables.dig(secret, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR then
     local _, failure = rt.kube.delete(secret)
-    return not failures.is_absence(failure) and failure or nil
+    return failures.unless_absent(failure)
   end
 end
 
@@ -131,9 +131,9 @@ end
 ---@return Failure?
 local function annotate_source(rt, ref, server)
   local metadata = tables.dig(rt.kube.cached(ref), "metadata")
-  local is_claimed = tables.dig(metadata, "labels", MANAGED_BY) == "itz-deployer"
+  local is_claimed = tables.dig(metadata, "labels", names.MANAGED_BY) == names.OPERATOR
   if metadata and (is_claimed or tables.dig(metadata, "annotations", GIT_SERVER) ~= server) then
-    local labels = is_claimed and { [MANAGED_BY] = rt.json.null } or nil
+    local labels = is_claimed and { [names.MANAGED_BY] = rt.json.null } or nil
     return (select(2, rt.kube.patch(ref, { metadata = { labels = labels, annotations = { [GIT_SERVER] = server } } })))
   end
 end

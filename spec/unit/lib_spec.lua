@@ -58,6 +58,11 @@ describe("lib.text", function()
     assert.equal(inner, world:call(text.trim, "\n " .. inner .. "\t"))
   end)
 
+  it("lists some items, and counts the rest", function()
+    assert.equal("a, b", text.listing({ "a", "b" }, 2))
+    assert.equal("A, B and 1 more", text.listing({ "a", "b", "c" }, 2, string.upper))
+  end)
+
   it("matches globs, and nothing else in them is special", function()
     assert.is_true(text.matches_glob("team-a", "team-*") and text.matches_glob("t1", "t?"))
     assert.is_false(

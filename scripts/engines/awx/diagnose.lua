@@ -94,7 +94,7 @@ function Inquiry:describe(job, fault)
     reason = job.status:gsub("^%l", string.upper),
     message = table.concat(words, " "),
     logTail = log,
-    remediationHint = ("See %s at %s."):format(jobs.title(job), jobs.host_of(self.client)),
+    remediationHint = ("See %s at %s."):format(jobs.title(job), self.client.place.base),
   })
 end
 

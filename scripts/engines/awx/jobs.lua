@@ -19,12 +19,6 @@ local jobs = {}
 local TYPES = tables.set("job workflow_job workflow_approval project_update inventory_update system_job")
 local ACTIVE, FINAL = tables.set("new pending waiting running"), tables.set("successful failed error canceled")
 
----@param client AwxClient
----@return string
-function jobs.host_of(client)
-  return client.place.origin .. client.place.root
-end
-
 ---The Secret is read as the account that does the work, so that a Deployment gains no right through the operator.
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -48,7 +42,7 @@ end
 ---@return Failure? failure
 function jobs.reconnect(rt, attempt, run)
   local client, failure = jobs.connect(rt, attempt, run.account, run.secret)
-  if client and jobs.host_of(client) ~= run.host then -- where the same id is somebody else's job
+  if client and client.place.base ~= run.host then -- where the same id is somebody else's job
     return nil, failures.config(("Secret %s no longer names %s, where the job is"):format(run.secret, run.host))
   end
   return client, failure

@@ -4,6 +4,7 @@
 -- controller writes that name into status. Only a ticket that status names is sent, and sending uses it up. So a stale
 -- cache, a restart and another leader have nothing to send: they can only look for the job.
 local Template = require("engines.awx.template")
+local duration = require("lib.duration")
 local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
 local tables = require("lib.tables")
@@ -57,13 +58,6 @@ local function issue(rt, attempt)
   return name, ticket
 end
 
----@param rt Runtime
----@param run AwxRun
----@return number seconds
-local function age(rt, run)
-  return rt.time.now() - rt.time.parse(run.preparedAt)
-end
-
 ---@param failure Failure?
 ---@return Failure
 local function categorized(failure)
@@ -100,7 +94,7 @@ local function plan(rt, attempt, client, extra_vars)
   ticket.request = { client = client, path = template.path .. "launch/", body = body, secrets = attempt.secret_values }
   ---@type AwxRun
   local run = {
-    host = jobs.host_of(client),
+    host = client.place.base,
     secret = attempt.spec.awx.secret,
     account = attempt:account(),
     secrets = attempt.secret_keys[1] and attempt.secret_keys,
@@ -150,7 +144,7 @@ end
 function launch.send(rt, run)
   local ticket = tickets[run.ticket]
   local request = ticket and ticket.request
-  if not request or age(rt, run) > SEND_WITHIN then
+  if not request or duration.since(rt, run.preparedAt) > SEND_WITHIN then
     return
   end
   ticket.request, ticket.failure, request.client.rt = nil, nil, rt
@@ -200,7 +194,7 @@ end
 ---@return AwxRun? run
 ---@return Failure? failure
 local function search(rt, attempt, run)
-  local is_last_look = age(rt, run) > FOUND_WITHIN
+  local is_last_look = duration.since(rt, run.preparedAt) > FOUND_WITHIN
   local client, failure = jobs.reconnect(rt, attempt, run)
   local later
   if client then
@@ -230,7 +224,7 @@ function launch.identify(rt, attempt)
   local ticket = tickets[run.ticket] or {}
   if run.id or ticket.job then
     return tables.merge(ticket.job, run)
-  elseif age(rt, run) > SEND_WITHIN then
+  elseif duration.since(rt, run.preparedAt) > SEND_WITHIN then
     launch.withdraw(run)
   end
   if ticket.request or launch.is_verdict(ticket.failure) then

@@ -1,5 +1,7 @@
 -- What the state of a job means for its Deployment.
 local artifacts = require("engines.awx.artifacts")
+local duration = require("lib.duration")
+local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -19,7 +21,7 @@ local ENDINGS = {
 ---@param attempt Attempt
 ---@return number seconds
 function progress.interval(rt, attempt)
-  local age = rt.time.now() - rt.time.parse(attempt.run.preparedAt)
+  local age = duration.since(rt, attempt.run.preparedAt)
   return math.min(math.max(age / 10, SHORTEST_INTERVAL), LONGEST_INTERVAL)
 end
 
@@ -51,7 +53,7 @@ function progress.abandoned(run, verdict)
     category = verdict.category,
     reason = verdict.kind,
     message = verdict.message,
-    hint = verdict.hint or "Mend what the message names, then: kubectl deployer rerun NAME.",
+    hint = verdict.hint or failures.MEND_AND_RERUN,
     run = tables.merge(run, { outcome = verdict.kind == "NotLaunched" and "not launched" or nil }),
   }
 end
@@ -89,7 +91,7 @@ end
 ---@return Failure? failure
 local function ended(rt, attempt, client, job)
   local run = tables.merge({ endedAt = rt.time.format(rt.time.now()) }, attempt.run)
-  local waited, ending = rt.time.now() - rt.time.parse(run.endedAt), ENDINGS[job.status]
+  local waited, ending = duration.since(rt, run.endedAt), ENDINGS[job.status]
   local may_wait = not attempt.stopping and waited < LONGEST_EVENT_WAIT
   local found = not ending and artifacts.gather(client, job) or nil
   if found and found.fault and waited < LONGEST_FAULT_WAIT then

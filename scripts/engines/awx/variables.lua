@@ -60,7 +60,7 @@ local function read_parameters(rt, attempt)
   end
   local documents, unreadable = rt.yaml.decode(content)
   if not documents then
-    return nil, failures.explain(unreadable, path, "ConfigError", "Mend the file, and release it again.")
+    return nil, failures.explain(unreadable, path, "ConfigError", failures.MEND_THE_FILE)
   end
   return as_ansible_reads(rt, typed, documents[1])
 end

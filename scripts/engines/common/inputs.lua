@@ -76,4 +76,27 @@ function inputs.referenced(rt, attempt, account)
   return values
 end
 
+---All of a run's values. Later sources win: `parameters`, `values`, `valuesFrom`.
+---@param rt Runtime
+---@param attempt Attempt
+---@param release Release
+---@param account string
+---@return table<string, any>? values
+---@return Failure? failure
+function inputs.merged(rt, attempt, release, account)
+  local parameters, failure = inputs.parameters(rt, attempt, release)
+  if not parameters then
+    return nil, failure
+  end
+  local referenced, values_failure = inputs.referenced(rt, attempt, account)
+  if not referenced then
+    return nil, values_failure
+  end
+  local values = tables.merge(parameters, attempt.spec.values)
+  for _, item in ipairs(referenced) do
+    values[item.name] = item.value
+  end
+  return values
+end
+
 return inputs

@@ -23,10 +23,10 @@ local DEADLINE = 24 * 3600
 ---@param run Object
 ---@return Observation?
 local function outcome(run)
-  local complete, failed = conditions.find(run, "Complete"), conditions.find(run, "Failed")
-  if complete and complete.status == "True" then
+  local failed = conditions.holding(run, "Failed")
+  if conditions.holding(run, "Complete") then
     return { phase = "Succeeded", message = ("Job %s completed."):format(run.metadata.name) }
-  elseif failed and failed.status == "True" then
+  elseif failed then
     return {
       phase = "Failed",
       category = failed.reason == "DeadlineExceeded" and "Timeout" or "JobFailed",

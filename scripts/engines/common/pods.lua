@@ -1,4 +1,5 @@
 -- The pods of runs: why one cannot start.
+local duration = require("lib.duration")
 local names = require("lib.names")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -46,7 +47,7 @@ end
 ---@return string? message
 ---@return number after seconds until it is worth asking again
 function pods.event_about(rt, object, reason)
-  local age = rt.time.now() - rt.time.parse(object.metadata.creationTimestamp)
+  local age = duration.since(rt, object.metadata.creationTimestamp)
   local events = age >= PATIENCE
     and rt.kube.list({
       apiVersion = "v1",

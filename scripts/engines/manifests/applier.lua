@@ -150,11 +150,7 @@ function Applier:apply(entry)
     return failure
   elseif live and live.metadata.deletionTimestamp then
     return failures.waiting("an earlier one is still being deleted")
-  elseif
-    live
-    and is_own_job(self.attempt, live)
-    and tables.dig(conditions.find(live, "Failed"), "status") == "True"
-  then
+  elseif live and is_own_job(self.attempt, live) and conditions.holding(live, "Failed") then
     return self:replace_job(live)
   end
   local position = live and select(2, ownership.controller(live))

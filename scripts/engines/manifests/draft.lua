@@ -23,7 +23,6 @@ Draft.__index = Draft
 
 local MIB = 1024 * 1024
 local MOST_OBJECTS, LARGEST_RELEASE, LARGEST_OBJECT = 5000, 32 * MIB, 3 * MIB
-local HINT = "Mend the file, and release it again."
 -- What `kubectl get -o yaml` adds, and a write may not repeat.
 local SERVER_FIELDS =
   tables.set("creationTimestamp deletionTimestamp generation managedFields resourceVersion selfLink uid")
@@ -112,7 +111,7 @@ function Draft:complete(rt, attempt, object, path)
   local title = ("%s: %s %s"):format(path, object.kind, text.given(tables.dig(object, "metadata", "name")) or "")
   local problem = placeholders.fill(rt, object, self.values) or check_identity(rt, object)
   if problem then
-    return failures.config(("%s: %s"):format(text.trim(title), problem), HINT)
+    return failures.config(("%s: %s"):format(text.trim(title), problem), failures.MEND_THE_FILE)
   end
   for field in pairs(SERVER_FIELDS) do
     object.metadata[field] = nil
@@ -126,7 +125,7 @@ function Draft:complete(rt, attempt, object, path)
     return failure or hooks.policy_error(("mutate: %s: %s"):format(title, problem))
   end
   problem = entries.group_kind(object) == "Secret" and fold_string_data(rt, object) or nil
-  return problem and failures.config(("%s: %s"):format(title, problem), HINT)
+  return problem and failures.config(("%s: %s"):format(title, problem), failures.MEND_THE_FILE)
 end
 
 ---@private
@@ -210,7 +209,7 @@ function Draft:resolve_kinds(rt, attempt)
       local resource, failure = rt.kube.resource({ apiVersion = entry.apiVersion, kind = entry.kind })
       if failure and (entries.is_built_in(entry) or not failure.retryable) then
         failure.retryable = failure.retryable and failure.kind ~= "NoSuchKind"
-        return nil, failures.explain(failure, self.origins[entry.slot], "ConfigError", HINT)
+        return nil, failures.explain(failure, self.origins[entry.slot], "ConfigError", failures.MEND_THE_FILE)
       end
       resources[kind] = resource or false
     end
@@ -241,7 +240,7 @@ function Draft:arrange(rt, attempt)
     local twin = first_seen[entries.key(entry)]
     if twin then
       local places = ("%s and %s"):format(self.origins[twin.slot], self.origins[entry.slot])
-      return failures.config(("%s is there twice, in %s"):format(entries.title(entry), places), HINT)
+      return failures.config(("%s is there twice, in %s"):format(entries.title(entry), places), failures.MEND_THE_FILE)
     end
     first_seen[entries.key(entry)] = entry
   end

@@ -1,32 +1,25 @@
 -- Fills `${name}` in the strings of a parsed object. What a value holds is never read again, as YAML or as a placeholder.
 local inputs = require("engines.common.inputs")
-local tables = require("lib.tables")
 
 local placeholders = {}
 
 local MOST_ADDED = 3 * 1024 * 1024 -- to one object; the API server takes no more
 
----Later sources win: `parameters`, `values`, `valuesFrom`.
+---The run's values, each as text.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
 ---@return table<string, string|Secret>? values
 ---@return Failure? failure
 function placeholders.values(rt, attempt, release)
-  local parameters, failure = inputs.parameters(rt, attempt, release)
-  if not parameters then
+  local values, failure = inputs.merged(rt, attempt, release, attempt:account())
+  if not values then
     return nil, failure
   end
-  local referenced, values_failure = inputs.referenced(rt, attempt, attempt:account())
-  if not referenced then
-    return nil, values_failure
-  end
-  local values = {}
-  for name, value in pairs(tables.merge(parameters, attempt.spec.values)) do
-    values[name] = type(value) == "string" and value or value == rt.json.null and "" or rt.json.encode(value)
-  end
-  for _, item in ipairs(referenced) do
-    values[item.name] = item.value
+  for name, value in pairs(values) do
+    if type(value) ~= "string" and not rt.secret.is(value) then
+      values[name] = value == rt.json.null and "" or rt.json.encode(value)
+    end
   end
   return values
 end

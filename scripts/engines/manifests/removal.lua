@@ -132,7 +132,7 @@ function removal.plan(rt, attempt, options)
     local live, failure = get_in_any_version(rt, kube, entry)
     local is_ours = live and ownership.is_ours(attempt, live)
     local is_spared = live and options.staying and ownership.is_current(attempt, live)
-    return is_ours and not is_spared and live or nil, not failures.is_absence(failure) and failure or nil
+    return is_ours and not is_spared and live or nil, failures.unless_absent(failure)
   end
 
   return {
@@ -144,7 +144,7 @@ function removal.plan(rt, attempt, options)
       elseif live and not live.metadata.deletionTimestamp then
         failure = select(2, kube.delete(live))
       end
-      return not failures.is_absence(failure) and failure or nil
+      return failures.unless_absent(failure)
     end,
     settle = function(entry)
       local live, failure = find(entry)

@@ -210,7 +210,7 @@ end
 ---@return Failure?
 local function delete(rt, name)
   local _, failure = rt.kube.delete(secrets.ref(rt.namespace, name))
-  return not failures.is_absence(failure) and failure or nil
+  return failures.unless_absent(failure)
 end
 
 ---False where status shows that the revision never got past its check, or that a later one has pruned.

@@ -1,6 +1,7 @@
 -- Takes a stored revision through its steps: check every object, apply phase by phase, and prune.
 local Applier = require("engines.manifests.applier")
 local Budget = require("engines.manifests.budget")
+local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local health = require("engines.manifests.health")
@@ -44,7 +45,7 @@ end
 ---@return number seconds
 function Rollout:seconds_since(field)
   self.run[field] = self.run[field] or self.rt.time.format(self.rt.time.now())
-  return self.rt.time.now() - self.rt.time.parse(self.run[field])
+  return duration.since(self.rt, self.run[field])
 end
 
 ---@param entry InventoryEntry

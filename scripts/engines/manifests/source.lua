@@ -12,7 +12,6 @@ local Source = {}
 Source.__index = Source
 
 local FIELD = "spec.manifests.path"
-local HINT = "Mend the file, and release it again."
 local ENDINGS = tables.set("yaml yml json")
 local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomization Chart.yaml")
 local MOST_ENTRIES, DEEPEST = 20000, 20
@@ -130,7 +129,7 @@ local function parse(rt, path, content, first, last)
     failure, path =
       select(2, rt.yaml.objects(("\n"):rep(lines) .. piece)), ("%s from line %d on"):format(path, lines + 1)
   end
-  return nil, failures.explain(failure, path, "ConfigError", HINT)
+  return nil, failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE)
 end
 
 ---Reads on, to the end of the current file or until `take` has had enough.

@@ -3,6 +3,7 @@ local Budget = require("engines.manifests.budget")
 local KIND = require("reconcile.deployment.kind")
 local anchor = require("engines.manifests.anchor")
 local conditions = require("lib.conditions")
+local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local owners = require("lib.owners")
@@ -10,6 +11,7 @@ local refusals = require("lib.refusals")
 local removal = require("engines.manifests.removal")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
+local text = require("lib.text")
 local waves = require("engines.manifests.waves")
 
 local FORBIDDEN_PATIENCE = 300
@@ -55,12 +57,10 @@ end
 ---@param attempt Attempt
 ---@param teardown Teardown
 local function warn_of_leftovers(rt, attempt, teardown)
-  local left = tables.sorted_keys(teardown.left)
-  local message = ("Gave up after %d minutes, since %s. These may be left: %s%s."):format(
+  local message = ("Gave up after %d minutes, since %s. These may be left: %s."):format(
     FORBIDDEN_PATIENCE / 60,
     teardown.refusal,
-    table.concat(left, ", ", 1, math.min(#left, 10)),
-    #left > 10 and (" and %d more"):format(#left - 10) or ""
+    text.listing(tables.sorted_keys(teardown.left), 10)
   )
   rt.log.warn(message) -- a namespace that is going takes no Events
   rt.kube.event(attempt.deployment, { reason = "TeardownAbandoned", message = message, warning = true })
@@ -110,7 +110,7 @@ local function remove_objects(rt, attempt, heads, teardown)
     local words = ("Cannot remove %s. After %d minutes it is left."):format(message, FORBIDDEN_PATIENCE / 60)
     return failures.waiting(words, 5, "Forbidden")
   end
-  local waited = rt.time.now() - rt.time.parse(attempt.deployment.metadata.deletionTimestamp)
+  local waited = duration.since(rt, attempt.deployment.metadata.deletionTimestamp)
   return failures.waiting(("Removing %s."):format(message), math.min(0.5 + waited / 10, 30))
 end
 

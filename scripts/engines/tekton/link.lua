@@ -70,9 +70,9 @@ local function rename(attempt, content)
   ---@param ref table?
   ---@param kind string
   local function follow(ref, kind)
-    local is_local = ref and not ref.resolver and (ref.kind or kind) == kind
-    if ref and is_local and (not ref.apiVersion or tostring(ref.apiVersion):find("^tekton%.dev/")) then
-      ref.name = renamed[kind][ref.name] or ref.name
+    local name = parts.local_name(ref, kind)
+    if ref and name then
+      ref.name = renamed[kind][name] or name
     end
   end
   follow(content.run.spec.pipelineRef, "Pipeline")

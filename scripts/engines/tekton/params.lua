@@ -43,19 +43,10 @@ end
 ---@param spec table the run's, edited in place
 ---@return Failure?
 function params.merge(rt, attempt, release, spec)
-  local parameters, failure = inputs.parameters(rt, attempt, release)
-  if not parameters then
+  local given, failure = inputs.merged(rt, attempt, release, spec.taskRunTemplate.serviceAccountName)
+  if not given then
     return failure
   end
-  local referenced, values_failure = inputs.referenced(rt, attempt, spec.taskRunTemplate.serviceAccountName)
-  if not referenced then
-    return values_failure
-  end
-  local given = tables.merge(parameters, attempt.spec.values)
-  for _, item in ipairs(referenced) do
-    given[item.name] = item.value
-  end
-
   local given_names = tables.sorted_keys(given)
   if #given_names > MOST_PARAMS then
     return failures.config(("spec.parameters and spec.values give more than %d params"):format(MOST_PARAMS))

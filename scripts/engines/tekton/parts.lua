@@ -47,4 +47,13 @@ function parts.of(object)
   return found
 end
 
+---@param ref table?
+---@param kind string
+---@return string? name if it refers to an object of that kind in the run's namespace
+function parts.local_name(ref, kind)
+  local is_local = ref and not ref.resolver and (ref.kind or kind) == kind
+  local is_tekton = ref and (not ref.apiVersion or tostring(ref.apiVersion):find("^tekton%.dev/"))
+  return is_local and is_tekton and ref and ref.name or nil
+end
+
 return parts

@@ -128,7 +128,7 @@ end
 ---@param failure Failure?
 ---@return Failure?
 function objects.unless_unused(failure)
-  return failure and failure.kind ~= "Forbidden" and not failures.is_absence(failure) and failure or nil
+  return failure and failure.kind ~= "Forbidden" and failures.unless_absent(failure) or nil
 end
 
 ---Deletes the object of that name if it is the part's own.

@@ -28,15 +28,6 @@ local function among(list, kind, name)
   end
 end
 
----@param ref table?
----@param kind string
----@return string? name if it refers to an object of that kind in the run's namespace
-local function local_name(ref, kind)
-  local is_local = ref and not ref.resolver and (ref.kind or kind) == kind
-  local is_tekton = ref and (not ref.apiVersion or tostring(ref.apiVersion):find("^tekton%.dev/"))
-  return is_local and is_tekton and ref and ref.name or nil
-end
-
 ---The Tasks that the run refers to, and that neither its release nor its namespace has.
 ---@param rt Runtime
 ---@param namespace string
@@ -56,11 +47,11 @@ local function missing_tasks(rt, namespace, made)
 
   local run, missing = made[#made], {}
   local pipeline, failure = run, nil
-  if local_name(run.spec.pipelineRef, "Pipeline") then
+  if tekton_parts.local_name(run.spec.pipelineRef, "Pipeline") then
     pipeline, failure = find("Pipeline", run.spec.pipelineRef.name)
   end
   for _, task in ipairs(pipeline and tekton_parts.of(pipeline).pipeline_tasks or {}) do
-    local name = local_name(task.taskRef, "Task")
+    local name = tekton_parts.local_name(task.taskRef, "Task")
     if name and not missing[name] and not failure then
       local found
       found, failure = find("Task", name)

@@ -1,4 +1,5 @@
 -- taskSync: direct. Keeps the shared Tasks in each namespace of pipelineNamespaces as the branch has them.
+local DEPLOYMENT = require("reconcile.deployment.kind")
 local catalog = require("reconcile.bootstrap.catalog")
 local failures = require("lib.failures")
 local objects = require("reconcile.bootstrap.objects")
@@ -135,7 +136,7 @@ end
 local watches = {
   settings.watch,
   task_sync.APPLICATION,
-  { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment", wake = if_waiting },
+  tables.merge(DEPLOYMENT, { wake = if_waiting }),
 }
 for _, kind in ipairs(KINDS) do
   local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = parts.its_namespace }

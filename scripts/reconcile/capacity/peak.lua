@@ -1,5 +1,6 @@
 -- The highest ratios so far, in the Go operator's ConfigMap and format.
 local amounts = require("reconcile.capacity.amounts")
+local names = require("lib.names")
 local tables = require("lib.tables")
 
 local peak = {}
@@ -33,7 +34,7 @@ local function store(rt, existing, ratios)
     local patch = { metadata = { resourceVersion = existing.metadata.resourceVersion }, data = data }
     return (select(2, rt.kube.patch(existing, patch)))
   end
-  local labels = { ["app.kubernetes.io/managed-by"] = "itz-deployer" }
+  local labels = { [names.MANAGED_BY] = names.OPERATOR }
   local metadata = { namespace = rt.namespace, name = NAME, labels = labels }
   return (select(2, rt.kube.create({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata, data = data })))
 end

@@ -60,7 +60,7 @@ function deletion.clear_up(rt, deployment, current)
     local removing =
       { status = reason == "Forbidden" and "False" or "True", reason = reason, message = failure.message }
     local _, unwritten = status.record(rt, deployment, { removing = removing })
-    return not failures.is_absence(unwritten) and unwritten or failure
+    return failures.unless_absent(unwritten) or failure
   end
   return failure or banner.remove(rt, deployment.metadata, true)
 end

@@ -1,4 +1,5 @@
 -- From Pending to Running: finds the run that an earlier try left, or has the engine start one.
+local duration = require("lib.duration")
 local engines = require("engines")
 local failures = require("lib.failures")
 local gates = require("reconcile.deployment.gates")
@@ -102,7 +103,7 @@ local function start_with_retries(rt, attempt)
       failure and tables.merge(failure, { message = rt.secret.scrub(failure.message, attempt.secret_values) })
   end, {
     limit = attempt.settings.retryPeriod,
-    elapsed = since and math.max(rt.time.now() - rt.time.parse(since), 0),
+    elapsed = since and math.max(duration.since(rt, since), 0),
   })
 end
 
@@ -137,7 +138,7 @@ local function progress_after(attempt, failure)
   if failure.exhausted then
     message = ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
   end
-  local hint = failure.hint or "Mend what the message names, then: kubectl deployer rerun NAME."
+  local hint = failure.hint or failures.MEND_AND_RERUN
   local category = observations.category(failure.category)
   return { phase = "Failed", category = category, reason = failure.kind, message = message, hint = hint }
 end

@@ -172,7 +172,7 @@ local function waiting_for(rt, looks, shown)
       ready = ready + 1
     else
       first, troubled = first or operator, troubled or (assert(looks[index].hindrance).is_trouble and operator)
-      quiet_for = math.min(quiet_for, rt.time.now() - rt.time.parse(assert(operator.since)))
+      quiet_for = math.min(quiet_for, duration.since(rt, assert(operator.since)))
     end
   end
   local told = troubled or first

@@ -3,6 +3,7 @@ local text = require("lib.text")
 
 ---@class AwxAddress
 ---@field origin string scheme, host and port
+---@field base string the origin and the root, which tell one AWX from another
 ---@field name string the host alone, in lower case
 ---@field port integer
 ---@field root string the path that AWX is served under, or ""
@@ -32,8 +33,10 @@ function address.parse(host)
   if not (name:find("^%w[%w._-]*$") or name:find("^%[[%x:.]+%]$")) or not is_plain(path) then
     return nil
   end
+  local origin = scheme .. "://" .. authority
   return {
-    origin = scheme .. "://" .. authority,
+    origin = origin,
+    base = origin .. path,
     name = name,
     port = port and tonumber(port) or DEFAULT_PORTS[scheme],
     root = path,
@@ -62,7 +65,7 @@ function address.url(place, path)
     return nil
   end
   local has_root = path:sub(1, #place.root + 5) == place.root .. "/api/" -- behind a proxy, AWX may not know it
-  return place.origin .. (has_root and "" or place.root) .. path
+  return (has_root and place.origin or place.base) .. path
 end
 
 return address

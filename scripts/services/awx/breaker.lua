@@ -37,7 +37,7 @@ end
 ---@return AwxFailure? failure
 function breaker.send(rt, place, request)
   local sent, response, failure = false, nil, nil
-  local _, fault = rt.backoff.retry("awx " .. place.origin .. place.root, function()
+  local _, fault = rt.backoff.retry("awx " .. place.base, function()
     local requests = under_way[place.origin] or {}
     under_way[place.origin], requests[request], sent = requests, rt.time.now(), true
     response, failure = rt.http.request(tables.merge(request, { timeout = TIMEOUT, patience = PATIENCE }))

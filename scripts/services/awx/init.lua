@@ -128,7 +128,7 @@ function awx.connect(rt, kube, namespace, name)
   end
   local ca = text.given(text.trim(roots .. "\n" .. (plain_value(rt, secret, "ca.crt") or "")))
   local trust = { ca = ca, insecure = not verify }
-  local key = ("awx prefix %s%s %s %s"):format(place.origin, place.root, verify, rt.hash.sha256(ca or ""))
+  local key = ("awx prefix %s %s %s"):format(place.base, verify, rt.hash.sha256(ca or ""))
   local found, unreachable = rt.secret.cached(key, function()
     return discover(rt, place, trust)
   end)

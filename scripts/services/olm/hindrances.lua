@@ -1,4 +1,6 @@
 -- Why an operator is not ready. One that is ready has none.
+local text = require("lib.text")
+
 local hindrances = {}
 
 ---@class Hindrance: Failure
@@ -49,17 +51,30 @@ function hindrances.refuse(reason, message, hint)
   return { kind = "Refused", reason = reason, message = message, hint = hint }
 end
 
+---@param installed Bundle
+---@param goal string
+---@param words string why it is not safe
+---@return Hindrance
+function hindrances.unsafe_upgrade(installed, goal, words)
+  return hindrances.refuse(
+    "UpgradeRefused",
+    ("%s is installed and stays, though %s is wanted: %s."):format(installed.name, goal, words),
+    "Ask for a version that fits the installed one, or set force: true. Then rerun."
+  )
+end
+
+---@param item table
+---@return string
+local function name_of(item)
+  return (item.metadata or item).name
+end
+
 ---The names of some things, for a message.
 ---@param items table[] objects, or anything else with a name
 ---@param label? fun(item: table): string
 ---@return string
 function hindrances.list(items, label)
-  local names = {}
-  for index = 1, math.min(#items, MOST_LISTED) do
-    names[index] = label and label(items[index]) or (items[index].metadata or items[index]).name
-  end
-  local rest = #items > MOST_LISTED and (" and %d more"):format(#items - MOST_LISTED) or ""
-  return names[1] and table.concat(names, ", ") .. rest or "none"
+  return items[1] and text.listing(items, MOST_LISTED, label or name_of) or "none"
 end
 
 ---OLM's own words for a cause.

@@ -2,6 +2,7 @@
 local conditions = require("lib.conditions")
 local hindrances = require("services.olm.hindrances")
 local hooks = require("services.hooks")
+local names = require("lib.names")
 local tables = require("lib.tables")
 
 ---@class Install
@@ -19,7 +20,6 @@ local tables = require("lib.tables")
 local Install = {}
 Install.__index = Install
 
-local MANAGED_BY = "app.kubernetes.io/managed-by"
 local DEPRECATIONS = { "PackageDeprecated", "ChannelDeprecated", "BundleDeprecated" }
 
 ---@param rt Runtime
@@ -46,7 +46,7 @@ end
 ---@param object Object
 ---@return boolean
 function Install.is_managed(object)
-  return tables.dig(object, "metadata", "labels", MANAGED_BY) == "itz-deployer"
+  return tables.dig(object, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR
 end
 
 ---@param message string
@@ -57,8 +57,8 @@ end
 ---@param object Object a Subscription or a ClusterExtension
 function Install:warn_of_deprecation(object)
   for _, name in ipairs(DEPRECATIONS) do
-    local condition = conditions.find(object, name)
-    if condition and condition.status == "True" then
+    local condition = conditions.holding(object, name)
+    if condition then
       self:warn(("%s%s."):format(name, hindrances.cause({ message = condition.message })))
     end
   end
@@ -99,7 +99,7 @@ function Install:prepare(object)
   metadata.labels, metadata.annotations = tables.merge(metadata.labels), tables.merge(metadata.annotations)
   local failure = hooks.mutate(self.rt, self.attempt.deployment, object)
   metadata = object.metadata
-  metadata.labels = tables.merge(metadata.labels, { [MANAGED_BY] = "itz-deployer" })
+  metadata.labels = tables.merge(metadata.labels, { [names.MANAGED_BY] = names.OPERATOR })
   metadata.annotations = next(metadata.annotations or {}) and metadata.annotations
   return not failure and object or nil, failure
 end

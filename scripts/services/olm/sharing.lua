@@ -160,16 +160,4 @@ function sharing.rival_source(install, others)
   end
 end
 
----@param installed Bundle
----@param goal string
----@param words string why it is not safe
----@return Hindrance
-function sharing.unsafe_upgrade(installed, goal, words)
-  return hindrances.refuse(
-    "UpgradeRefused",
-    ("%s is installed and stays, though %s is wanted: %s."):format(installed.name, goal, words),
-    "Ask for a version that fits the installed one, or set force: true. Then rerun."
-  )
-end
-
 return sharing

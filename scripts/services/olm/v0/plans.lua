@@ -18,14 +18,6 @@ local FAILED_CONDITIONS = {
 }
 
 ---@param subscription Object
----@param name string
----@return Condition?
-local function holding(subscription, name)
-  local condition = conditions.find(subscription, name)
-  return condition and condition.status == "True" and condition or nil
-end
-
----@param subscription Object
 ---@param field string
 ---@return string?
 local function shown(subscription, field)
@@ -35,7 +27,7 @@ end
 ---@param subscription Object
 ---@return Hindrance?
 local function failed_resolution(subscription)
-  local condition, namespace = holding(subscription, "ResolutionFailed"), subscription.metadata.namespace
+  local condition, namespace = conditions.holding(subscription, "ResolutionFailed"), subscription.metadata.namespace
   local hindrance = tables.dig(condition, "reason") == "ConstraintsNotSatisfiable" and hindrances.doubt
     or hindrances.trouble
   return condition
@@ -50,7 +42,7 @@ end
 ---@return Hindrance?
 function plans.failure(subscription)
   for _, case in ipairs(FAILED_CONDITIONS) do
-    local condition = holding(subscription, case[1])
+    local condition = conditions.holding(subscription, case[1])
     if condition then
       return hindrances.doubt(case[1], ("%s%s."):format(case[2], hindrances.cause(condition)), case[3])
     end
@@ -67,7 +59,7 @@ function plans.of(install, subscription)
     return nil
   end
   local plan, failure = install.kube.get(tables.merge(kinds.PLAN, { namespace = install.home, name = name }))
-  return plan, not failures.is_absence(failure) and failure or nil
+  return plan, failures.unless_absent(failure)
 end
 
 ---OLM keeps a waiting plan whatever becomes of the channel, the catalog or a neighbour, and plans anew once it is gone.
@@ -123,7 +115,8 @@ function plans.follow(install, subscription, goal, leads_there)
   local is_planned = name ~= shown(subscription, "installedCSV")
     and tables.index_of(tables.dig(plan, "spec", "clusterServiceVersionNames"), name)
   if failure or not (plan and name and is_planned) then
-    local doing = holding(subscription, "BundleUnpacking") and "OLM is unpacking %s." or "Waiting for OLM to plan %s."
+    local doing = conditions.holding(subscription, "BundleUnpacking") and "OLM is unpacking %s."
+      or "Waiting for OLM to plan %s."
     return failure or plans.failure(subscription) or hindrances.wait("Resolving", doing:format(goal))
   end
   local phase, title =

@@ -51,7 +51,7 @@ local function subscribed_in(install, namespace)
       if name ~= "" then
         found.csv, failure = install.kube.get(tables.merge(kinds.CSV, { namespace = namespace, name = name }))
       end
-      failure = not failures.is_absence(failure) and failure or add_targets(install, found)
+      failure = failures.unless_absent(failure) or add_targets(install, found)
       return not failure and found or nil, failure
     end
   end

@@ -42,7 +42,7 @@ local function choose_goal(install, offer, others)
     elseif not unsafe or install.operator.force then
       return bundle
     end
-    refusal = sharing.unsafe_upgrade(installed, bundle.name, assert(words))
+    refusal = hindrances.unsafe_upgrade(installed, bundle.name, assert(words))
   end
   return nil, refusal
 end

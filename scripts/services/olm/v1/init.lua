@@ -91,7 +91,7 @@ local function begin(install)
     or hindrances.wait("Installing", ("Creating ClusterExtension %s."):format(operator.package), function()
       local _, absence = install.kube.get(install:namespace_object())
       return (failures.is_absence(absence) and install:create_namespace())
-        or (not failures.is_absence(absence) and absence)
+        or failures.unless_absent(absence)
         or select(2, install:create(extension_object(install, request.version)))
     end)
 end
@@ -118,9 +118,7 @@ local function readiness(install, extension, is_accepted)
       "Check the package, channel and version. Up to OLM v1.10, service account %s/%s must exist with every right that the bundle needs."
     local account = tables.dig(extension, "spec", "serviceAccount", "name") or install.attempt:account()
     return hindrances.trouble("ExtensionRetrying", message, hint:format(extension.spec.namespace, account))
-  elseif
-    progressing.reason ~= "Succeeded" or tables.dig(conditions.find(extension, "Installed"), "status") ~= "True"
-  then
+  elseif progressing.reason ~= "Succeeded" or not conditions.holding(extension, "Installed") then
     return hindrances.wait("Installing", message)
   elseif not is_accepted then
     local words = ("OLM has installed %s, and %s is wanted."):format(

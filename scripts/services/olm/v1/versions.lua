@@ -58,7 +58,7 @@ function versions.to_reach(install, others)
   if not safe[1] then
     local higher = narrowed(range, ">", version)[1]
     local words = higher and select(2, semver.unsafe_step(version, higher.from.text or "")) or "it is a downgrade"
-    return nil, sharing.unsafe_upgrade(installed, assert(operator.pin), words)
+    return nil, hindrances.unsafe_upgrade(installed, assert(operator.pin), words)
   end
   return { version = written(operator, safe), policy = "CatalogProvided" }
 end
