@@ -1,4 +1,6 @@
 ---A mock world with as much of an AWX as the engine asks of it. spec/e2e/awx_engine_spec.lua uses the stand-in.
+local helpers = require("spec.support.world")
+local merge = require("spec.support.merge")
 local mock = require("deployer.mock")
 
 local HOST = "https://awx.example.test"
@@ -35,10 +37,7 @@ end
 ---@param fields? table
 ---@return table job
 function AwxWorld:add_job(fields)
-  local job = { id = #self.jobs + 1, type = "job", name = "install", status = "running" }
-  for name, value in pairs(fields or {}) do
-    job[name] = value
-  end
+  local job = merge({ id = #self.jobs + 1, type = "job", name = "install", status = "running" }, fields)
   self.jobs[job.id] = job
   return job
 end
@@ -108,9 +107,7 @@ function AwxWorld:deploy(spec)
   spec.awx = spec.awx or {}
   spec.awx.secret = spec.awx.secret or "awx"
   spec.awx.jobTemplate = spec.awx.jobTemplate or (not spec.awx.workflowTemplate and "install" or nil)
-  local kind = "techzone.techzone.ibm.com/v1alpha1"
-  self.deployment =
-    self.world:apply({ apiVersion = kind, kind = "Deployment", metadata = { name = "app" }, spec = spec })
+  self.deployment = helpers.submit(self.world, "app", spec)
   return self:after(1)
 end
 

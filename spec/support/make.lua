@@ -1,3 +1,4 @@
+local merge = require("spec.support.merge")
 local shell = require("spec.support.shell")
 
 ---Runs make as a user would, and not as a child of `make test`.
@@ -5,12 +6,10 @@ local shell = require("spec.support.shell")
 ---@param env? table<string, string|false>
 ---@return string output
 return function(arguments, env)
-  local options = { env = {}, timeout = 300 }
+  local unset = {}
   for name in ("MAKEFLAGS MAKELEVEL IMG RUNNER_IMG BASE_IMAGE OVERLAY COMPONENTS DESTDIR"):gmatch("%S+") do
-    options.env[name] = false
+    unset[name] = false
   end
-  for name, value in pairs(env or {}) do
-    options.env[name] = value
-  end
+  local options = { env = merge(unset, env), timeout = 300 }
   return shell.run(shell.words({ "make", "--silent", "--no-print-directory" }, arguments), options)
 end

@@ -1,5 +1,6 @@
 ---The operator under test, `$DEPLOYER_BINARY`, as a process.
 local cluster = require("spec.support.cluster")
+local merge = require("spec.support.merge")
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
 
@@ -28,10 +29,7 @@ end
 ---@return spec.Operator
 function Operator.start(options)
   options = options or {}
-  local env = { KUBECONFIG = options.kubeconfig or cluster.admin_kubeconfig() }
-  for name, value in pairs(options.env or {}) do
-    env[name] = value
-  end
+  local env = merge({ KUBECONFIG = options.kubeconfig or cluster.admin_kubeconfig() }, options.env)
   local argv = shell.words({
     options.binary or Operator.binary(),
     "--health-probe-bind-address=0",

@@ -12,6 +12,12 @@ function helpers.new(options, releases)
   return world
 end
 
+---Applies a Deployment with just that spec, where `world:deploy` would add a repository and settle.
+function helpers.submit(world, name, spec)
+  local api_version = "techzone.techzone.ibm.com/v1alpha1"
+  return world:apply({ apiVersion = api_version, kind = "Deployment", metadata = { name = name }, spec = spec })
+end
+
 function helpers.status(world, name, namespace)
   return world:get("Deployment", name or "app", namespace).status
 end

@@ -1,13 +1,11 @@
+local helpers = require("spec.support.world")
 local mock = require("deployer.mock")
 
 local SPEC = { postDeployment = { repoName = "app", release = "v1", ansible = { ansiblePlaybook = "site.yml" } } }
 
 local function post_deployment(world)
-  for _, condition in ipairs(world:get("Deployment", "app").status.conditions) do
-    if condition.type == "PostDeployment" then
-      return condition.status .. " " .. condition.reason
-    end
-  end
+  local condition = helpers.condition(helpers.status(world), "PostDeployment")
+  return condition and condition.status .. " " .. condition.reason
 end
 
 describe("postDeployment", function()

@@ -1,7 +1,7 @@
 local Bench = require("spec.support.olm.mock")
 local v0 = require("spec.support.olm.v0")
 
-local expect = Bench.expect
+local db, expect = Bench.db, Bench.expect
 local CONFIG = { env = { { name = "LEVEL", value = "debug" } }, nodeSelector = { pool = "infra" } }
 
 local bench, world, olm, package
@@ -11,13 +11,6 @@ before_each(function()
   package = olm:offer({ name = "db" })
   olm:offer({ name = "queue" })
 end)
-
----A list with one entry for the package db.
-local function db(fields)
-  fields = fields or {}
-  fields.package = "db"
-  return { fields }
-end
 
 local function subscription()
   return world:get("Subscription", "db", "db")

@@ -1,6 +1,6 @@
 local Bench = require("spec.support.olm.mock")
 
-local expect = Bench.expect
+local db, expect = Bench.db, Bench.expect
 local IMAGE = "registry.example.test/catalog:v1"
 local CONFIG = { tolerations = { { key = "infra", operator = "Exists" } } }
 
@@ -19,12 +19,6 @@ end
 before_each(function()
   start({ "v1" })
 end)
-
-local function db(fields)
-  fields = fields or {}
-  fields.package = "db"
-  return { fields }
-end
 
 local function extension()
   return world:get("ClusterExtension", "db")

@@ -87,10 +87,7 @@ end
 
 ---Applies a Deployment of operators alone, unless `spec` names a repository. OLM does not move yet.
 function Bench:deploy(name, operators, spec)
-  local deployment =
-    { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment", metadata = { name = name } }
-  deployment.spec = patches.merge({ operators = operators }, spec or {})
-  self.world:apply(deployment)
+  helpers.submit(self.world, name, patches.merge({ operators = operators }, spec or {}))
   self.world:settle()
   return self:status(name)
 end
@@ -148,6 +145,13 @@ function Bench:take_writes()
   end
   self.world.writes = {}
   return writes
+end
+
+---A list with one entry, for the package db.
+function Bench.db(fields)
+  fields = fields or {}
+  fields.package = "db"
+  return { fields }
 end
 
 ---Asserts the phase, and that the message has the words.

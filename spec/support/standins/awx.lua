@@ -1,5 +1,6 @@
 ---AWX, or the controller of Ansible Automation Platform behind its gateway.
 local StandIn = require("spec.support.standins.base")
+local merge = require("spec.support.merge")
 
 ---@class spec.Awx: spec.StandIn
 local Awx = StandIn.subclass()
@@ -66,17 +67,10 @@ function Awx:end_sync(project, status)
   self:control("POST", "end-sync", { project = project, status = status })
 end
 
-local function with(fields, changes)
-  for name, value in pairs(changes) do
-    fields[name] = value
-  end
-  return fields
-end
-
 ---@param id integer of any kind of job
 ---@param changes table `status`, `stdout`, and fields such as `artifacts` or `event_processing_finished`
 function Awx:set_job(id, changes)
-  self:control("POST", "set-job", with({ id = id }, changes))
+  self:control("POST", "set-job", merge({ id = id }, changes))
 end
 
 ---@param workflow_job integer
@@ -84,7 +78,7 @@ end
 ---@param changes table as for `set_job`
 ---@return integer id of the node's job, which is started if need be
 function Awx:set_node(workflow_job, identifier, changes)
-  return self:control("POST", "set-node", with({ workflow_job = workflow_job, identifier = identifier }, changes))
+  return self:control("POST", "set-node", merge({ workflow_job = workflow_job, identifier = identifier }, changes))
 end
 
 ---@param license_info table

@@ -1,5 +1,6 @@
 ---IBM Cloud IAM and Secrets Manager, both at `url`.
 local StandIn = require("spec.support.standins.base")
+local merge = require("spec.support.merge")
 
 ---@class spec.Ibm: spec.StandIn
 local Ibm = StandIn.subclass()
@@ -22,10 +23,7 @@ end
 ---@param secret string|table an arbitrary secret's payload, or the reply's fields (secret_type, state, data, ...)
 ---@return string version_id
 function Ibm:put_secret(id, secret)
-  local fields = { id = id }
-  for name, value in pairs(type(secret) == "table" and secret or { payload = secret }) do
-    fields[name] = value
-  end
+  local fields = merge({ id = id }, type(secret) == "table" and secret or { payload = secret })
   return self:control("POST", "put-secret", fields)
 end
 
