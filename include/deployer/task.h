@@ -14,7 +14,7 @@ struct task_scope {
     const struct asker *asker; /* by default, one who asked at the start and waits to the end */
     const struct subscription *subscriptions;
     size_t subscription_count;
-    const char *namespaces; /* to which its lists are narrowed: see scope.h */
+    const char *namespaces;             /* to which its lists are narrowed: see scope.h */
     void (*step_aside)(void *argument); /* the task is in a long wait, and need not keep others waiting */
     void *argument;
 };
