@@ -12,13 +12,15 @@ end
 ---Leaves the operator stopped, and its Deployments finished.
 ---@param rig table
 ---@param size integer
----@param targets { ratio?: number, result?: number, memory?: number, cpu?: number }
----@return number seconds of processor time
+---@param targets { result?: number, memory?: number, cpu?: number }
+---@return number cpu seconds
+---@return number launch seconds
 function burst.measure(rig, size, targets)
+  rig:await_garbage_collector()
   rig:start_operator()
   local launch = rig:drive("launch", { "d", size })
   rig:settle()
-  local writes = rig:writes()
+  local writes = rig:metric("rest_client_requests_total", 'method="P[AO]') -- the Lease is renewed with PUT
   local ends = rig:drive("finish", { "d", size, os.getenv("RATE") })
   rig:settle()
   local cpu = rig:cpu()
@@ -31,18 +33,20 @@ function burst.measure(rig, size, targets)
   report.row("Git packs", "%d", { value = count(rig.site.git, "git-upload-pack"), floor = 1, target = 1 })
   report.row("IAM logins", "%d", { value = count(rig.site.ibm, "/identity/token"), floor = 1, target = 1 })
   rig:stop_operator()
-  burst.launch_seconds = launch.seconds
-  return cpu
+  return cpu, launch.seconds
 end
 
 ---The floor leaves its objects behind, so it comes last.
 ---@param rig table
 ---@param size integer
+---@param seconds number that the operator took
 ---@param ratio? number the target, in floors
-function burst.compare_with_floor(rig, size, ratio)
-  local floor = rig:drive("floor", { size }, rig.site:add_namespace("floor")).seconds
-  local figure = { value = burst.launch_seconds, floor = floor, target = ratio and ratio * floor }
-  report.row("All runs created and released", "%.1f s", figure)
+function burst.compare_with_floor(rig, size, seconds, ratio)
+  local made = math.min(tonumber(os.getenv("FLOOR") or "") or size, size)
+  local floor = rig:drive("floor", { made }, rig.site:add_namespace("floor")).seconds * size / made
+  local name = made < size and ("All runs released (floor scaled from %d)"):format(made)
+    or "All runs created and released"
+  report.row(name, "%.1f s", { value = seconds, floor = floor, target = ratio and ratio * floor })
 end
 
 return burst

@@ -101,6 +101,14 @@ async def floor(count: str) -> Result:
     return {"seconds": monotonic() - started_at}
 
 
+async def lists() -> Result:
+    """The floor of a start: only the download of the Deployments, runs and banners, from the server's cache."""
+    paths = (DEPLOYMENTS, RUNS, BANNERS)
+    started_at = monotonic()
+    await spread(len(paths), lambda api, number: api.send("GET", f"{paths[number]}?resourceVersion=0"), len(paths))
+    return {"seconds": monotonic() - started_at}
+
+
 async def launch(prefix: str, count: str) -> Result:
     """Creates Deployments as fast as it can, and waits until each has a run that is released."""
     changes, waiting = await watch(RUNS), {name_of(prefix, number).encode() for number in range(int(count))}
@@ -188,5 +196,5 @@ async def strangers(prefix: str, count: str) -> Result:
 
 
 if __name__ == "__main__":
-    verbs = {verb.__name__: verb for verb in (sample, floor, launch, finish, overlap, strangers)}
+    verbs = {verb.__name__: verb for verb in (sample, floor, lists, launch, finish, overlap, strangers)}
     print(json.dumps(asyncio.run(verbs[sys.argv[1]](*sys.argv[2:]))))

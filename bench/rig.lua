@@ -26,17 +26,13 @@ local function ballast()
   return table.concat(words)
 end
 
----The floor copies the objects of this launch. Its deletion waits for the garbage collector to notice the CRDs, which
----would otherwise add its load in the middle of a measurement.
+---The load driver copies the objects of this launch.
 local function rehearse(self)
   self:start_operator()
   self.site:deploy("sample", { repoName = "bench" })
   self.site:run("sample")
   self.sample = files.temp_file(json.encode(self:drive("sample", { "sample" })), "sample.json")
   self.site:delete("sample")
-  eventually("the garbage collector", function()
-    return #api.list("PipelineRun", self.site.namespace) == 0
-  end, 90)
   self.site.operator:stop()
   self.site.git:clear_requests()
   self.site.ibm:clear_requests()
@@ -54,6 +50,13 @@ function Rig.new(contents)
   })
   rehearse(self)
   return self
+end
+
+---It notices new CRDs within half a minute, and would then add its load to only one of two things that are compared.
+function Rig:await_garbage_collector()
+  eventually("the rehearsal's run to be collected", function()
+    return #api.list("PipelineRun", self.site.namespace) == 0
+  end, 90)
 end
 
 ---@param ... string more flags

@@ -55,12 +55,12 @@ void http_free(struct http_call *call)
     free(call);
 }
 
-static void on_change(void *story, const char *key, const struct packed *object, bool is_new)
+static void on_change(void *story, const char *key, const struct packed *object, enum watch_change change)
 {
     json_object *tree = packed_to_json(object);
 
     REQUIRE(packed_string_at(object, "metadata.name"));
-    buffer_add_format(story, "%s %d %s\n", key, is_new, json_text(tree));
+    buffer_add_format(story, "%s %d %s\n", key, change, json_text(tree));
     json_object_put(tree);
 }
 
@@ -86,7 +86,7 @@ static void tell_cache(struct buffer *story, const struct map *objects)
     struct map_entry **sorted = map_sorted(objects);
 
     for (size_t i = 0; i < objects->count; i++)
-        on_change(story, sorted[i]->key, sorted[i]->value, false);
+        on_change(story, sorted[i]->key, sorted[i]->value, WATCH_CAME);
     free(sorted);
 }
 

@@ -29,7 +29,7 @@ static bool read_bundled_scripts(struct scripts *scripts, struct failure *failur
 int main(int count, char **arguments)
 {
     struct failure failure = {0};
-    struct scripts bundled = {0};
+    struct scripts bundled = {.lasting = true};
     struct flags flags;
     int status = 0;
 

@@ -16,6 +16,6 @@ return function()
   report.section(("%d Deployments of a real Pipeline of %.1f KB"):format(SIZE, #pipeline / 1000))
   local rig =
     Rig.new({ ["pipeline.yaml"] = pipeline, ["pipelinerun.yaml"] = files.read(shared .. STEM .. "-run.yaml") })
-  burst.measure(rig, SIZE, {})
-  burst.compare_with_floor(rig, SIZE)
+  local _, seconds = burst.measure(rig, SIZE, {})
+  burst.compare_with_floor(rig, SIZE, seconds)
 end

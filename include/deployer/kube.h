@@ -30,7 +30,7 @@ struct kube_request {
     const char *query; /* escaped already; may be NULL */
     const char *body, *content_type;
     const char *as_user; /* to impersonate; may be NULL */
-    bool plain_text;     /* the reply is not JSON */
+    bool plain_text;     /* the reply is not JSON, or is of no interest */
     bool packed;         /* the reply is wanted in that form, without KUBE_UNREAD; caches then see a write at once */
     bool unfenced;       /* exempt from kube_allow_writes_until */
     double timeout;      /* 0 for the default */

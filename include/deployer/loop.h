@@ -15,8 +15,6 @@ void loop_turn(void);
 /* Seconds that never go back. */
 double clock_steady(void);
 double clock_unix(void);
-/* Processor time that this thread has used. */
-double clock_cpu(void);
 
 /* The callback may free its timer. */
 struct timer *timer_new(void (*fire)(void *), void *argument);

@@ -23,6 +23,8 @@ struct queue *queue_new(const char *name, void (*ready)(void *), void *argument)
 void queue_free(struct queue *queue);
 /* A key that waits already moves up to a more urgent lane, and never down. */
 void queue_add(struct queue *queue, const char *key, enum lane lane);
+/* Like queue_add, for the change that gave some object this version, which may be 0 for none. */
+void queue_tell(struct queue *queue, const char *key, enum lane lane, unsigned long long version);
 
 /* NULL if nothing waits. The item is out until one of the three calls below gives it back. */
 struct queue_item *queue_take(struct queue *queue);
@@ -30,6 +32,8 @@ const char *queue_item_key(const struct queue_item *item);
 /* Parking the asker queues the key again when the wait is over. */
 const struct asker *queue_item_asker(const struct queue_item *item);
 bool queue_item_is_parked(const struct queue_item *item);
+/* The work on the item has made this version itself. Being told of it, before now or later, need not queue the key. */
+void queue_item_knows(struct queue_item *item, unsigned long long version);
 
 void queue_finish(struct queue_item *item);
 void queue_repeat_after(struct queue_item *item, double seconds);

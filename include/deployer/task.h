@@ -5,6 +5,7 @@
 #pragma once
 
 #include "deployer/flight.h"
+#include "deployer/queue.h"
 #include "deployer/vm.h"
 #include "deployer/watch.h"
 
@@ -17,6 +18,7 @@ struct task_scope {
     const char *namespaces;             /* to which its lists are narrowed: see scope.h */
     void (*step_aside)(void *argument); /* the task is in a long wait, and need not keep others waiting */
     void *argument;
+    struct queue_item *item;
 };
 
 struct task;

@@ -17,8 +17,8 @@ struct host {
 struct timer;
 struct vm;
 
-/* The scripts are copied. Site scripts add to the bundled ones, or replace them. A fault tells policy why the site's
- * are missing, and may be NULL. */
+/* The scripts are copied, unless they are lasting. Site scripts add to the bundled ones, or replace them. A fault tells
+ * policy why the site's are missing, and may be NULL. */
 struct vm *vm_new(const struct host *host, const struct scripts *bundled, const struct scripts *site,
                   const char *fault);
 /* The VM on a state that someone else owns, such as a test runner, made on the first call. */

@@ -23,12 +23,14 @@ enum watch_state {
     WATCH_FAILING,   /* the last list failed for another reason */
 };
 
+enum watch_change { WATCH_CAME, WATCH_CHANGED, WATCH_WENT };
+
 struct watch;
 
 /* The subscriber fills in the callbacks, and keeps the struct in place until it unsubscribes. */
 struct subscription {
-    /* An object came, changed or went. The object is borrowed. It must not subscribe or unsubscribe. */
-    void (*changed)(void *argument, const char *key, const struct packed *object, bool is_new);
+    /* The object is borrowed. It must not subscribe or unsubscribe. */
+    void (*changed)(void *argument, const char *key, const struct packed *object, enum watch_change change);
     void (*state_changed)(void *argument);
     void *argument;
     struct watch *watch;

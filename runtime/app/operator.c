@@ -1,6 +1,7 @@
 #include "deployer/operator.h"
 
 #include <event2/event.h>
+#include <malloc.h>
 #include <signal.h>
 
 #include "deployer/endpoints.h"
@@ -100,6 +101,8 @@ bool operator_run(const struct flags *flags, const struct scripts *bundled, stru
 {
     struct process process = {0};
 
+    mallopt(M_ARENA_MAX, 1);              /* or what a finished fetch has freed would stay with its thread */
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB); /* fixed, so that large blocks always go back to the system */
     loop_open();
     http_open();
     repos_open();

@@ -1,5 +1,6 @@
 #include "deployer/policy.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #include "deployer/log.h"
@@ -11,6 +12,7 @@
 
 #define CONFIG_MAP "itz-deployer-policies"
 #define POLL_SECONDS 0.25
+#define TIDY_SECONDS 20.0
 #define SETTLE_SECONDS 0.1 /* an editor may take several steps to save */
 
 static const struct metric LOADS = {.name = "itz_deployer_policy_loads_total",
@@ -35,7 +37,7 @@ struct policy {
     json_object *config_map; /* NULL while there is none */
     struct reading polled;   /* the worker's, while it reads the folder */
     char seen[SHA256_HEX_SIZE], tried[SHA256_HEX_SIZE];
-    struct timer *look, *renew;
+    struct timer *look, *renew, *tidy;
 
     struct scripts in_force;
     bool has_loaded, announcing;
@@ -83,6 +85,17 @@ static void renew(void *argument)
         METRIC(&LOADS, 1, "result", "renewed");
         install_last_good(policy, false);
     }
+}
+
+/* Lua collects only as it allocates, and malloc keeps what is freed. So one large release would stay resident. */
+static void tidy(void *argument)
+{
+    struct policy *policy = argument;
+
+    if (policy->vm)
+        lua_gc(vm_state(policy->vm), LUA_GCCOLLECT);
+    malloc_trim(0);
+    timer_start(policy->tidy, TIDY_SECONDS);
 }
 
 static void announce(struct policy *policy)
@@ -167,9 +180,9 @@ static void look_soon(void *policy)
     timer_start(((struct policy *)policy)->look, 0);
 }
 
-static void on_config_map(void *policy, const char *key, const struct packed *object, bool is_new)
+static void on_config_map(void *policy, const char *key, const struct packed *object, enum watch_change change)
 {
-    (void)key, (void)object, (void)is_new;
+    (void)key, (void)object, (void)change;
     look_soon(policy);
 }
 
@@ -209,6 +222,8 @@ struct policy *policy_new(const struct host *host, const struct scripts *bundled
     *policy = (struct policy){.host = host, .bundled = bundled, .folder = folder, .controllers = controllers};
     policy->look = timer_new(folder ? poll_folder : read_config_map, policy);
     policy->renew = timer_new(renew, policy);
+    policy->tidy = timer_new(tidy, policy);
+    timer_start(policy->tidy, TIDY_SECONDS);
     policy->subscription =
         (struct subscription){.changed = on_config_map, .state_changed = look_soon, .argument = policy};
     if (!folder)
@@ -236,6 +251,7 @@ void policy_free(struct policy *policy)
     vm_release(policy->vm);
     timer_free(policy->look);
     timer_free(policy->renew);
+    timer_free(policy->tidy);
     scripts_clear(&policy->in_force);
     json_object_put(policy->config_map);
     free(policy);

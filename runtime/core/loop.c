@@ -14,6 +14,7 @@ struct timer {
     struct event *event;
     void (*fire)(void *);
     void *argument;
+    bool imminent; /* it has been started with 0 */
 };
 
 static struct event_base *base;
@@ -65,16 +66,12 @@ double clock_unix(void)
     return read_clock(CLOCK_REALTIME);
 }
 
-double clock_cpu(void)
-{
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
-}
-
 static void on_timer(evutil_socket_t socket, short what, void *argument)
 {
     struct timer *timer = argument;
 
     (void)socket, (void)what;
+    timer->imminent = false;
     timer->fire(timer->argument);
 }
 
@@ -82,7 +79,7 @@ struct timer *timer_new(void (*fire)(void *), void *argument)
 {
     struct timer *timer = mem_zeroed(sizeof *timer);
 
-    *timer = (struct timer){evtimer_new(base, on_timer, timer), fire, argument};
+    *timer = (struct timer){evtimer_new(base, on_timer, timer), fire, argument, false};
     return timer;
 }
 
@@ -90,11 +87,15 @@ void timer_start(struct timer *timer, double seconds)
 {
     long long microseconds = (long long)ceil(fmin(fmax(seconds, 0), LONGEST_TIMER) * 1e6);
 
+    if (timer->imminent && !microseconds) /* or a steady flow of events would put it off for ever */
+        return;
+    timer->imminent = !microseconds;
     evtimer_add(timer->event, (&(struct timeval){microseconds / 1000000, microseconds % 1000000}));
 }
 
 void timer_stop(struct timer *timer)
 {
+    timer->imminent = false;
     evtimer_del(timer->event);
 }
 

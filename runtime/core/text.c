@@ -4,6 +4,7 @@
 #include <math.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -145,11 +146,21 @@ bool text_add_base64_decoded(struct buffer *out, const char *text, size_t size)
     return valid;
 }
 
+static EVP_MD *sha256;
+
+/* Looking it up costs more than a short digest. */
+static void fetch_sha256(void)
+{
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 void text_sha256(char hex[SHA256_HEX_SIZE], const char *bytes, size_t size)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     unsigned char digest[SHA256_DIGEST_LENGTH];
 
-    SHA256((const unsigned char *)bytes, size, digest);
+    pthread_once(&once, fetch_sha256);
+    EVP_Digest(bytes, size, digest, NULL, sha256, NULL);
     for (size_t i = 0; i < 2 * sizeof digest; i++)
         hex[i] = "0123456789abcdef"[i % 2 ? digest[i / 2] & 0xF : digest[i / 2] >> 4];
     hex[2 * sizeof digest] = '\0';

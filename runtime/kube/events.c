@@ -109,8 +109,12 @@ static void transmit(struct sending *sending)
 {
     const char *namespace = json_string_at(sending->event, "involvedObject.namespace");
     json_object *patch = json_object_new_object();
-    struct kube_request request = {"POST", .target = {"v1", "Event", namespace ? namespace : "default", NULL, NULL},
-                                   .body = json_text(sending->event), .done = on_sent, .argument = sending};
+    struct kube_request request = {"POST",
+                                   .target = {"v1", "Event", namespace ? namespace : "default", NULL, NULL},
+                                   .body = json_text(sending->event),
+                                   .plain_text = true,
+                                   .done = on_sent,
+                                   .argument = sending};
 
     if (sending->repeat) {
         json_set(patch, "count", json_object_get(json_at(sending->event, "count")));

@@ -6,8 +6,11 @@
 #include "deployer/loop.h"
 #include "deployer/map.h"
 #include "deployer/metrics.h"
+#include "deployer/text.h"
 
 #define MOST_PASSED_OVER 8
+#define RECENT_ECHOES 256 /* one that is forgotten costs only a needless turn */
+#define MOST_UNJUDGED 8
 #define DURATION_BUCKETS 0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000
 
 static const struct backoff_curve RETRY = {.first = 0.02, .factor = 2, .longest = 300, .least = 0.9, .most = 1.1};
@@ -20,8 +23,16 @@ static const struct metric WAITED = {
 static const struct metric WORKED = {
     "workqueue_work_duration_seconds", "How long the work on a key took.", METRIC_HISTOGRAM, {DURATION_BUCKETS}};
 
+/* A change that a key need not hear of. */
+struct echo {
+    unsigned long long version;
+    char *key;
+};
+
 struct queue {
     char *name;
+    struct echo *echoes; /* a ring, made on first use */
+    size_t echo_count;
     struct map items;
     struct list waiting[LANE_COUNT];
     unsigned passed_over[LANE_COUNT];
@@ -37,6 +48,7 @@ struct queue_item {
     bool queued, out;
     bool parked; /* since it was last taken */
     unsigned failures;
+    struct buffer unjudged; /* versions told while it is out: a watch can be quicker than the reply to a write */
     double added_at, queued_at, taken_at;
     struct asker asker;
     struct waiter parking;
@@ -105,6 +117,7 @@ static void free_item(void *argument)
 
     waiter_leave(&item->parking);
     timer_free(item->delay);
+    buffer_clear(&item->unjudged);
     free(item->key);
     free(item);
 }
@@ -126,6 +139,9 @@ void queue_free(struct queue *queue)
     count_depth(queue, -(int)queue->depth);
     map_clear(&queue->items, free_item);
     timer_free(queue->ready);
+    for (size_t i = 0; queue->echoes && i < RECENT_ECHOES; i++)
+        free(queue->echoes[i].key);
+    free(queue->echoes);
     free(queue->name);
     free(queue);
 }
@@ -139,6 +155,45 @@ void queue_add(struct queue *queue, const char *key, enum lane lane)
         *item = (struct queue_item){.queue = queue, .key = mem_string(key), .asker = {.park = park, .argument = item}};
     }
     add_item(item, lane);
+}
+
+static bool is_echo(const struct queue *queue, const char *key, unsigned long long version)
+{
+    for (size_t i = 0; queue->echoes && i < RECENT_ECHOES; i++)
+        if (version && queue->echoes[i].version == version && text_equal(queue->echoes[i].key, key))
+            return true;
+    return false;
+}
+
+void queue_tell(struct queue *queue, const char *key, enum lane lane, unsigned long long version)
+{
+    struct queue_item *item = map_get(&queue->items, key);
+
+    if (item && item->out && version && item->unjudged.size < MOST_UNJUDGED * sizeof version)
+        buffer_add(&item->unjudged, &version, sizeof version);
+    else if (!is_echo(queue, key, version))
+        queue_add(queue, key, lane);
+}
+
+void queue_item_knows(struct queue_item *item, unsigned long long version)
+{
+    struct queue *queue = item->queue;
+
+    if (!queue->echoes)
+        queue->echoes = mem_zeroed(RECENT_ECHOES * sizeof *queue->echoes);
+    struct echo *echo = &queue->echoes[queue->echo_count++ % RECENT_ECHOES];
+    echo->version = version;
+    mem_replace(&echo->key, item->key);
+}
+
+static void judge_news(struct queue_item *item)
+{
+    const unsigned long long *versions = (const void *)item->unjudged.data;
+
+    for (size_t i = 0; i < item->unjudged.size / sizeof *versions; i++)
+        if (!is_echo(item->queue, item->key, versions[i]))
+            add_item(item, LANE_NEWS);
+    buffer_clear(&item->unjudged);
 }
 
 static struct queue_item *next_in_line(struct queue *queue)
@@ -195,6 +250,7 @@ static void give_back(struct queue_item *item, double delay)
 {
     record(item->queue, &WORKED, clock_steady() - item->taken_at);
     timer_start(item->queue->ready, 0);
+    judge_news(item);
     item->out = false;
     if (item->queued)
         line_up(item);

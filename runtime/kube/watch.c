@@ -43,12 +43,12 @@ struct watch {
 /* Stands in `listed` for an object that is as it is cached, so that a new list does not double the cache. */
 static char unchanged;
 
-static void notify(struct watch *watch, const char *key, const struct packed *object, bool is_new)
+static void notify(struct watch *watch, const char *key, const struct packed *object, enum watch_change change)
 {
     LIST_EACH (link, &watch->subscriptions) {
         struct subscription *subscription = link->owner;
 
-        subscription->changed(subscription->argument, key, object, is_new);
+        subscription->changed(subscription->argument, key, object, change);
     }
 }
 
@@ -78,7 +78,7 @@ static void adopt_list(struct watch *watch)
         const struct packed *is = map_get(&watch->objects, entry->key);
 
         if (!is || !cache_same_uid(is, entry->value))
-            notify(watch, entry->key, entry->value, false);
+            notify(watch, entry->key, entry->value, WATCH_WENT);
     }
     MAP_EACH (entry, &watch->objects) {
         const struct packed *was = map_get(&old, entry->key);
@@ -86,7 +86,7 @@ static void adopt_list(struct watch *watch)
         if (was == entry->value)
             map_remove(&old, entry->key);
         else
-            notify(watch, entry->key, entry->value, !was);
+            notify(watch, entry->key, entry->value, was ? WATCH_CHANGED : WATCH_CAME);
     }
     map_clear(&old, free);
 }
@@ -167,13 +167,13 @@ static void store_change(struct watch *watch, const struct packed *whole, bool d
     char *key = cache_key_of(object);
     const struct packed *old = map_get(&watch->objects, key);
     unsigned long long version = cache_version(object);
-    bool is_new = !old;
+    enum watch_change change = deleted ? WATCH_WENT : old ? WATCH_CHANGED : WATCH_CAME;
 
     if (deleted)
         free(map_remove(&watch->objects, key));
-    else if (is_new || !version || version > cache_version(old)) /* else our own write is ahead of the stream */
+    else if (!old || !version || version > cache_version(old)) /* else our own write is ahead of the stream */
         free(map_put(&watch->objects, key, packed_copy(object)));
-    notify(watch, key, object, is_new);
+    notify(watch, key, object, change);
     buffer_clear(&trimmed);
     free(key);
 }

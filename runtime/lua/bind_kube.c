@@ -81,6 +81,20 @@ static int object_replied(lua_State *L, int status, lua_KContext context)
     return task_let_go(3);
 }
 
+static int quiet_write_replied(lua_State *L, int status, lua_KContext context)
+{
+    const struct kube_reply *reply = kube_reply(task_held());
+
+    if (!failed(&reply->failure) && task_scope()->item)
+        queue_item_knows(task_scope()->item, cache_version(packed_in(&reply->packed, 0)));
+    return object_replied(L, status, context);
+}
+
+static lua_KFunction after_write(lua_State *L, int options)
+{
+    return optional_flag(L, options, "quiet") && !optional_flag(L, options, "dry_run") ? quiet_write_replied : NULL;
+}
+
 static void drop_call(void *call)
 {
     kube_call_free(call);
@@ -119,7 +133,7 @@ static int send_write(lua_State *L, struct kube_request request, int body, int o
     request.target.subresource = optional_text(L, options, "subresource");
     request.query = query->data;
     request.body = encode_body(L, body);
-    return kube_send(L, &request, NULL);
+    return kube_send(L, &request, after_write(L, options));
 }
 
 /* (object, options?) */
@@ -159,10 +173,11 @@ static int patch(lua_State *L)
     return send_write(L, request, 2, 3, false);
 }
 
-/* (object, status): replaces the whole status, unless the object has changed since it was read. */
+/* (object, status, {quiet}?): replaces the whole status, unless the object has changed since it was read. */
 static int write_status(lua_State *L)
 {
     luaL_checktype(L, 2, LUA_TTABLE);
+    check_optional_table(L, 3);
     struct kube_request request = {"PATCH", .target = check_target(L, 1, true), .query = "fieldManager=" FIELD_MANAGER,
                                    .content_type = "application/json-patch+json"};
     push_field(L, 1, "metadata");
@@ -177,7 +192,7 @@ static int write_status(lua_State *L)
     buffer_add_string(body, "}]");
     request.body = body->data;
     request.target.subresource = "status";
-    return kube_send(L, &request, NULL);
+    return kube_send(L, &request, after_write(L, 3));
 }
 
 /* (ref, {propagation, resource_version}?): given an object, it deletes only the one with that uid. */

@@ -246,6 +246,7 @@ static void dispatch(void *argument)
 
         scope.step_aside = step_aside;
         scope.argument = reconcile;
+        scope.item = item;
         *reconcile = (struct reconcile){.controller = controller, wiring, item, clock_steady(), .after = INFINITY};
         list_append(&controller->reconciles, &reconcile->link, reconcile);
         wiring->references++;

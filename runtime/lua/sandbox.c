@@ -151,6 +151,16 @@ static bool push_file(lua_State *L, const char *name, const char *const *endings
     return false;
 }
 
+static void push_text_of(lua_State *L, int file)
+{
+    if (lua_rawgeti(L, file, 2) == LUA_TLIGHTUSERDATA) {
+        const struct buffer *text = lua_touserdata(L, -1);
+
+        lua_pop(L, 1);
+        lua_pushlstring(L, buffer_text(text), text->size);
+    }
+}
+
 static int require_module(lua_State *L)
 {
     const char *name = check_text(L, 1);
@@ -164,7 +174,7 @@ static int require_module(lua_State *L)
     if (!push_file(L, name, (const char *[]){".lua", ".init.lua", NULL}))
         return luaL_error(L, "there is no module %s", name);
     lua_rawgeti(L, 3, 1);
-    lua_rawgeti(L, 3, 2);
+    push_text_of(L, 3);
     bool loaded = compile(L, 5, lua_tostring(L, 4), lua_upvalueindex(ENVIRONMENT));
     lua_pushlightuserdata(L, NULL); /* marks it as loading */
     lua_setfield(L, lua_upvalueindex(LOADED), name);
@@ -187,7 +197,7 @@ static int read_asset(lua_State *L)
 
     if (!push_file(L, luaL_gsub(L, path, "/", "."), (const char *[]){"", NULL}))
         return luaL_error(L, "there is no file %s", path);
-    lua_rawgeti(L, -1, 2);
+    push_text_of(L, lua_gettop(L));
     return 1;
 }
 
@@ -250,12 +260,15 @@ static void push_files(lua_State *L, const struct scripts *scripts)
 {
     lua_newtable(L);
     MAP_EACH (entry, &scripts->files) {
-        const struct script *script = entry->value;
+        struct script *script = entry->value;
 
         lua_createtable(L, 2, 0);
         lua_pushfstring(L, "@%s", script->origin);
         lua_rawseti(L, -2, 1);
-        lua_pushlstring(L, buffer_text(&script->text), script->text.size);
+        if (scripts->lasting)
+            lua_pushlightuserdata(L, &script->text);
+        else
+            lua_pushlstring(L, buffer_text(&script->text), script->text.size);
         lua_rawseti(L, -2, 2);
         lua_setfield(L, -2, entry->key);
     }

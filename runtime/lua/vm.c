@@ -88,6 +88,7 @@ struct vm *vm_new(const struct host *host, const struct scripts *bundled, const 
     lua_State *L = luaL_newstate();
     struct vm *vm = vm_attach(L, host);
 
+    lua_gc(L, LUA_GCGEN, 20, 50); /* the modules stay, and nearly all else dies with its reconcile */
     sandbox_push_require(L, bundled, site);
     vm_set_require(L);
     sandbox_push_module_names(L, site);
@@ -176,7 +177,11 @@ bool vm_is_crowded(struct vm *vm)
 /* Replaces the table on top of the stack with a copy, and so the tables that it holds, to that many levels. */
 static void copy_top(lua_State *L, int levels)
 {
-    lua_createtable(L, 0, 16); /* growing it would cost more than the rest */
+    int count = 0;
+
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        count++;
+    lua_createtable(L, 0, count); /* growing it would cost more than the rest */
     for (lua_pushnil(L); lua_next(L, -3);) {
         if (levels > 1 && lua_istable(L, -1))
             copy_top(L, levels - 1);

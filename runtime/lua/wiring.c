@@ -17,6 +17,7 @@ struct change {
     const struct wire *wire;
     const struct packed *object;
     enum lane lane;
+    unsigned long long version; /* that a write gave the object; 0 if it has gone */
 };
 
 struct task_scope wiring_scope(const struct wiring *wiring, const char *key, const struct asker *asker)
@@ -50,7 +51,7 @@ static void wake(const struct change *change, const char *namespace, const char 
     if (!scope_holds(own->scope, own->kind, namespace, name))
         return;
     char *key = cache_key(namespace, name);
-    queue_add(wiring->queue, key, change->lane);
+    queue_tell(wiring->queue, key, change->lane, change->version);
     free(key);
 }
 
@@ -102,16 +103,18 @@ static void ask_policy(struct wire *wire, const char *key, struct change *change
         wiring_wake_all(wire->wiring);
 }
 
-static void on_change(void *argument, const char *key, const struct packed *object, bool is_new)
+static void on_change(void *argument, const char *key, const struct packed *object, enum watch_change what)
 {
     struct wire *wire = argument;
     const struct wiring *wiring = wire->wiring;
     enum wake rule = wiring->queue ? wire->watch->wake : WAKE_NONE;
     bool is_first_list = watch_state(wiring->subscriptions[wire - wiring->wires].watch) != WATCH_SYNCED;
-    struct change change = {wire, object, is_new && (rule == WAKE_ITSELF || is_first_list) ? LANE_BACKLOG : LANE_NEWS};
+    bool is_new_work = what == WATCH_CAME && (rule == WAKE_ITSELF || is_first_list);
+    struct change change = {wire, object, is_new_work ? LANE_BACKLOG : LANE_NEWS,
+                            what == WATCH_WENT ? 0 : cache_version(object)};
 
     if (rule == WAKE_ITSELF)
-        queue_add(wiring->queue, key, change.lane);
+        queue_tell(wiring->queue, key, change.lane, change.version);
     else if (rule == WAKE_OWNER)
         wake_owners(&change);
     else if (rule == WAKE_ALL)

@@ -9,6 +9,7 @@
 
 #define IDLE_CONNECTIONS 64L
 #define HEADER_LIMIT (256 * KIB)
+#define MOST_UNTOLD (128 * KIB) /* libcurl reads on for as long as there is more, so a quick server is paused */
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 
 struct http_call {
@@ -16,9 +17,10 @@ struct http_call {
     struct curl_slist *headers, *connect_to;
     char detail[CURL_ERROR_SIZE];
     size_t header_size;
+    size_t untold; /* bytes of a stream since `progress` was called */
     struct http_reply reply;
     struct timer *notice; /* libcurl must not be re-entered from its callbacks */
-    bool sent, has_news, finished;
+    bool sent, finished;
     void (*progress)(void *), (*done)(void *);
     void *argument;
 };
@@ -126,9 +128,11 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *argument)
     struct http_call *call = argument;
 
     (void)one;
-    /* Starting the timer again would put it off, for as long as the text keeps coming. */
-    if (call->progress && !call->has_news && (call->has_news = status_of(call) / 100 == 2))
+    if (call->progress && status_of(call) / 100 == 2) {
         timer_start(call->notice, 0);
+        if ((call->untold += size) > MOST_UNTOLD)
+            return CURL_WRITEFUNC_PAUSE;
+    }
     return buffer_add(&call->reply.body, bytes, size) ? size : 0;
 }
 
@@ -144,7 +148,11 @@ static void notify(void *argument)
 {
     struct http_call *call = argument;
 
-    call->has_news = false;
+    bool is_paused = call->untold > MOST_UNTOLD && !call->finished;
+
+    call->untold = 0;
+    if (is_paused)
+        curl_easy_pause(call->handle, CURLPAUSE_CONT);
     (call->finished ? call->done : call->progress)(call->argument);
 }
 

@@ -1,6 +1,7 @@
 #include "deployer/transfer.h"
 
 #include <math.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,6 +15,14 @@ static void set_pem(CURL *handle, CURLoption option, const char *pem)
 
         curl_easy_setopt(handle, option, &blob);
     }
+}
+
+/* Each watch has a connection, which would hold 34 KB of empty buffers while it waits. */
+static CURLcode release_idle_buffers(CURL *handle, void *context, void *unused)
+{
+    (void)handle, (void)unused;
+    SSL_CTX_set_mode((SSL_CTX *)context, SSL_MODE_RELEASE_BUFFERS);
+    return CURLE_OK;
 }
 
 CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char detail[CURL_ERROR_SIZE])
@@ -30,6 +39,7 @@ CURL *transfer_new(const char *url, const struct transfer_route *route, double t
     curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)ceil(timeout * 1000));
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)ceil(fmin(timeout, CONNECT_TIMEOUT) * 1000));
+    curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16L * 1024); /* the least; a watch holds one while it lasts */
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, 15L);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, 5L);
@@ -37,6 +47,7 @@ CURL *transfer_new(const char *url, const struct transfer_route *route, double t
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, route->insecure ? 0L : 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, route->insecure ? 0L : 2L);
+    curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, release_idle_buffers);
     set_pem(handle, CURLOPT_CAINFO_BLOB, route->ca); /* replaces the system's file, but not its folder */
     set_pem(handle, CURLOPT_PROXY_CAINFO_BLOB, route->ca);
     if (route->ca && route->only_ca)

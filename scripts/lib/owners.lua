@@ -40,12 +40,13 @@ end
 ---@param owner Object
 ---@param object Object
 ---@param title? string what to call it in a failure
+---@param options? WriteOptions
 ---@return Object? object
 ---@return Failure? failure
 ---@return string[]? warnings the API server's
-function owners.create_once(rt, owner, object, title)
+function owners.create_once(rt, owner, object, title, options)
   title = title or ("%s %s"):format(object.kind, object.metadata.name)
-  local created, failure, warnings = rt.kube.create(object)
+  local created, failure, warnings = rt.kube.create(object, options)
   if failure and failure.kind == "AlreadyExists" then
     created, failure = rt.kube.get(object)
     if created and owners.owns(owner, created) and not created.metadata.deletionTimestamp then

@@ -32,6 +32,14 @@ function tables.ensure(node, ...)
   return node
 end
 
+---Whether a value is a JSON map, and neither a list nor a scalar.
+---@param rt Runtime
+---@param value any
+---@return boolean
+function tables.is_map(rt, value)
+  return type(value) == "table" and not rt.json.is_array(value)
+end
+
 ---A deep copy in which an empty list stays a list.
 ---@generic T
 ---@param rt Runtime

@@ -26,6 +26,7 @@
 
 ---@class WriteOptions
 ---@field dry_run? boolean
+---@field quiet? boolean the reconcile takes the change into account itself, so the change need not wake it again
 ---@field strict? boolean an unknown field is an error, not a warning
 ---@field manager? string the field manager (itz-deployer)
 ---@field subresource? string
@@ -113,9 +114,10 @@ function kube.patch(ref, patch, options) end
 ---Replaces the whole status. It is a Conflict if the object has changed since it was read.
 ---@param object Object
 ---@param status table
+---@param options? { quiet: boolean? }
 ---@return Object? updated
 ---@return Failure? failure
-function kube.status(object, status) end
+function kube.status(object, status, options) end
 
 ---Given an object, it deletes only the one with that uid. What it owns goes in the background.
 ---@param ref ObjectRef|Object

@@ -58,6 +58,10 @@ describe("the command line", function()
     ['"yes"'] = { "--leader-elect=yes" },
     ['"0"'] = { "--max-concurrent-reconciles=0" },
     ['"5x"'] = { "--max-concurrent-reconciles=5x" },
+    ['"" is no value'] = { "--watch-namespaces=" },
+    ['"a,,b"'] = { "--watch-namespaces=a,,b" },
+    ['"team-.*"'] = { "--watch-namespaces=team-.*" },
+    ['"-a"'] = { "--watch-namespaces=-a" },
     ['"xml"'] = { "--zap-encoder=xml" },
     ['"loud"'] = { "--zap-log-level=loud" },
   }) do

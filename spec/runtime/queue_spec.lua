@@ -83,6 +83,67 @@ needs.describe("cluster", "a controller's queue", function()
     assert.equal("5", last)
   end)
 
+  describe("behind a backlog", function()
+    ---The order in which keys run, when `known` objects change after `fresh` ones were created.
+    local function order_of(fresh, known)
+      local order, is_gated, told = {}, false, 0
+      local function count()
+        told = told + 1
+      end
+      for index = 1, known do
+        space:add("known-" .. index)
+      end
+      control(function(name)
+        if name == "gate" then
+          pass_gate()
+        end
+        order[#order + 1] = is_gated and name:match("^(%l)%l+-") or nil
+      end, { at_once = 1, watches = { space:watch({ wake = count }) } })
+      await("the known ones", function()
+        local depth = metric("workqueue_depth", (',name="%s",priority=""'):format(space.name))
+        return told == known and depth == 0 and metric("controller_runtime_active_workers") == 0
+      end)
+      is_gated = true
+      gate:fault({ stall = "reply" })
+      space:add("gate")
+      await("the stall", function()
+        return gate:stalled()
+      end)
+      for index = 1, fresh do
+        space:add("fresh-" .. index)
+      end
+      for index = 1, known do
+        space:change("known-" .. index, { a = "1" })
+      end
+      await("the events", function()
+        return told == 2 * known + 1 + fresh
+      end)
+      gate:clear_faults()
+      await("all to run", function()
+        return #order == fresh + known
+      end)
+      return table.concat(order)
+    end
+
+    it("puts news of known objects first, and lets a new one through after every eight", function()
+      assert.equal("kkkkkkkkfkkfff", order_of(4, 10))
+    end)
+  end)
+
+  it("is not woken by its own quiet write, but by any other", function()
+    add_all("quiet", "plain")
+    control(function(name, object)
+      if not object.data then
+        ok(rt.kube.patch(object, { data = { a = "1" } }, { quiet = name == "quiet" }))
+      end
+    end, { at_once = 1 })
+    await_runs({ quiet = 1, plain = 2 })
+    space:add("last", { a = "1" }) -- its event comes after those
+    await_runs({ quiet = 1, plain = 2, last = 1 })
+    space:change("quiet", { a = "2" })
+    await_runs({ quiet = 2, plain = 2, last = 1 })
+  end)
+
   it("bounds the reconciles under way", function()
     gate:fault({ stall = "reply" })
     add_all("a", "b", "c", "d")

@@ -112,6 +112,30 @@ needs.describe("cluster", "a watch", function()
     end)
   end
 
+  it("takes a first list of more than a page from the server's cache, and a later one in pages", function()
+    local function queries()
+      local kinds = {}
+      for _, request in ipairs(relay:requests()) do
+        local query = request.path:find(space.name, 1, true) and request.query.limit and request.query
+        kinds[#kinds + 1] = query and (query.continue and "next" or query.resourceVersion or "first") or nil
+      end
+      return kinds
+    end
+    for index = 1, 101 do
+      space:add("many-" .. index)
+    end
+    mirror(space:watch())
+    await_seen("many-101")
+    await_stream()
+    assert.same({ "first", "0" }, queries())
+    seen = {}
+    relay:disturb_watches("expire", space.name)
+    space:add("later")
+    await_seen("later")
+    assert.same({ "first", "0", "first", "next" }, queries())
+    assert.is_nil(seen["many-1"]) -- what has not changed wakes nobody
+  end)
+
   it("is not ready while its list fails", function()
     space:add("a")
     relay:fault({ path = "limit=", status = 500 })

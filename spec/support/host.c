@@ -241,6 +241,21 @@ static int git_limits(lua_State *L)
     return 0;
 }
 
+/* pack(text, omit?) -> value, its size when packed | nil, Failure */
+static int pack(lua_State *L)
+{
+    size_t size;
+    const char *text = luaL_checklstring(L, 1, &size), *omit = luaL_optstring(L, 2, NULL);
+    struct buffer *packed = &push_scratch(L)->buffer;
+    struct failure failure;
+
+    if (!packed_from_json(packed, text, size, omit, &failure))
+        return push_failure(L, &failure);
+    push_packed(L, packed_in(packed, 0));
+    lua_pushinteger(L, (lua_Integer)packed->size);
+    return 2;
+}
+
 static int open_host(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"connect", connect_cluster},
@@ -248,6 +263,7 @@ static int open_host(lua_State *L)
                                          {"git_limits", git_limits},
                                          {"log_to", log_to},
                                          {"metrics", metrics},
+                                         {"pack", pack},
                                          {"ready", ready},
                                          {"reset", reset},
                                          {"run", run},

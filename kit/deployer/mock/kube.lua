@@ -240,6 +240,10 @@ local function primitive(world, verb, user)
     end
     local result, failure, warnings = VERBS[verb](cluster, target, ...)
     if result and WRITES[verb] then
+      local options = ({ ... })[(verb == "patch" or verb == "status") and 2 or 1]
+      if options and options.quiet and not options.dry_run then
+        world.runner:note_quiet_write(result)
+      end
       table.insert(world.writes, { verb = verb, kind = target.kind, name = (target.metadata or target).name })
     end
     for _, item in ipairs((verb == "list" or verb == "page") and result or {}) do

@@ -7,6 +7,7 @@ local selectors = require("deployer.scripts.lib.selectors")
 ---@field private world World
 ---@field private controllers table[]
 ---@field private queue table<string, table>
+---@field private at_work? table the item that is being reconciled
 ---@field changes table[]
 local Runner = {}
 Runner.__index = Runner
@@ -27,12 +28,24 @@ end
 ---@param controller table
 ---@param key ObjectKey
 ---@param delay number
-function Runner:add(controller, key, delay)
+---@param unless? table the item whose own quiet write is the cause
+function Runner:add(controller, key, delay, unless)
   local id = ("%s %s %s"):format(controller.name, key.namespace, key.name)
+  if unless and self.queue[id] == unless then
+    return
+  end
   local item = self.queue[id] or { controller = controller, namespace = key.namespace, name = key.name, failures = 0 }
   self.queue[id] = item
   if not item.due_at or self.world.now + delay < item.due_at then
     item.due_at, item.order = self.world.now + delay, self.world:tick()
+  end
+end
+
+---@param object Object as the write left it
+function Runner:note_quiet_write(object)
+  local last = self.changes[#self.changes]
+  if last and last.new and last.new.metadata.resourceVersion == object.metadata.resourceVersion then
+    last.known_to = last.known_to or self.at_work
   end
 end
 
@@ -117,7 +130,8 @@ end
 ---@param controller table
 ---@param watch Watch
 ---@param object Object
-function Runner:wake(controller, watch, object)
+---@param known_to? table an item that it need not wake
+function Runner:wake(controller, watch, object, known_to)
   local own, keys = controller.watches[1], {}
   if watch == own then
     keys = { object.metadata }
@@ -137,7 +151,7 @@ function Runner:wake(controller, watch, object)
     keys = succeeded and named or {}
   end
   for _, key in ipairs(keys) do
-    self:add(controller, key, 0)
+    self:add(controller, key, 0, known_to)
   end
 end
 
@@ -151,7 +165,7 @@ function Runner:deliver_changes()
         local object = (change.new and selectors.matches(watch, change.new) and change.new)
           or (change.old and selectors.matches(watch, change.old) and change.old)
         if object then
-          self:wake(controller, watch, object)
+          self:wake(controller, watch, object, change.known_to)
         end
       end
     end
@@ -217,7 +231,9 @@ function Runner:run_until(deadline)
       counts[first] <= MOST_AT_ONE_TIME,
       ("controller %s never settles on %s"):format(first.controller.name, first.name)
     )
+    self.at_work = first
     self:reconcile(first)
+    self.at_work = nil
   end
   self.world.now = deadline
 end

@@ -126,7 +126,7 @@ local function start(kind, rt, attempt)
     end
     local title = attempt.titles[object]
     local warnings
-    created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title)
+    created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title, { quiet = true })
     failure = failure and attempt:blame(object, failure)
     for _, warning in ipairs(warnings or {}) do
       attempt:warn("APIWarning", ("%s: %s"):format(title or object.kind, warning))
@@ -149,7 +149,8 @@ end
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param run Object
----@return Failure?
+---@return Object? released
+---@return Failure? failure
 local function release(kind, rt, run)
   local patch = {
     { op = "test", path = "/metadata/uid", value = run.metadata.uid },
@@ -159,13 +160,14 @@ local function release(kind, rt, run)
     patch[3] = { op = "test", path = "/spec/" .. kind.hold.field, value = kind.hold.value }
     patch[4] = { op = "remove", path = "/spec/" .. kind.hold.field }
   end
-  local _, failure = rt.kube.patch(run, patch)
+  local released, failure = rt.kube.patch(run, patch, { quiet = true })
   if failure and failure.status == 422 then -- a test that met a stale cache, or an admission policy's refusal
     local version = tables.dig(rt.kube.get(run), "metadata", "resourceVersion")
     failure = version == run.metadata.resourceVersion and failure
       or tables.merge(failure, { kind = "Conflict", retryable = true })
   end
-  return failure and failures.explain(failure, ("cannot release %s %s"):format(run.kind, run.metadata.name), "Unknown")
+  return released,
+    failure and failures.explain(failure, ("cannot release %s %s"):format(run.kind, run.metadata.name), "Unknown")
 end
 
 ---@param kind HeldRun
@@ -187,10 +189,11 @@ local function track(kind, rt, attempt)
     outcome.results, failure = kind.results(rt, attempt, run)
     failure = failure and failure.retryable and failure or nil -- there is one chance to record them
   end
-  if outcome or attempt.stopping then
+  if not (outcome or attempt.stopping) and annotation(run, HELD) then
+    run, failure = release(kind, rt, run)
+  end
+  if outcome or attempt.stopping or not run then
     observation = outcome or observation
-  elseif annotation(run, HELD) then
-    failure = release(kind, rt, run)
   elseif not tables.dig(run, "metadata", "labels", names.DEPLOYMENT_LABEL) then -- the watch does not see it yet
     failure = select(2, rt.kube.patch(run, { metadata = { labels = attempt:labels() } }))
   elseif kind.observe then

@@ -117,6 +117,40 @@ local function parse(rt, attempt, path, content)
   return objects
 end
 
+-- The last two files that were parsed, by the field that named them. A burst is mostly of one release.
+---@type table<string, { path: string, content: string, objects: Object[], notes: table }>
+local last_parsed = {}
+local LARGEST_KEPT = 256 * 1024
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param path string
+---@param field string
+---@param content string
+---@return Object[]? objects
+---@return Failure? failure
+local function parse_once(rt, attempt, path, field, content)
+  local parsed = last_parsed[field]
+  if not (parsed and parsed.path == path and parsed.content == content) then
+    local notes = setmetatable({ titles = {}, warnings = {} }, { __index = attempt })
+    local objects, failure = parse(rt, notes, path, content)
+    parsed = { path = path, content = content, objects = objects, notes = setmetatable(notes, nil) }
+    last_parsed[field] = objects and #content <= LARGEST_KEPT and parsed or nil
+    if not objects then
+      return nil, failure
+    end
+  end
+  for _, warning in ipairs(parsed.notes.warnings) do
+    attempt:warn(warning.reason, warning.message)
+  end
+  local copies = {}
+  for index, object in ipairs(parsed.objects) do
+    copies[index] = tables.copy(rt, object)
+    attempt.titles[copies[index]] = parsed.notes.titles[object]
+  end
+  return copies
+end
+
 ---@param attempt Attempt
 ---@param content TektonContent
 ---@param path string
@@ -161,7 +195,7 @@ function files.read(rt, attempt, release)
     local objects
     if bytes then
       content.digest = content.digest .. rt.hash.sha256(bytes)
-      objects, failure = parse(rt, attempt, source[1], bytes)
+      objects, failure = parse_once(rt, attempt, source[1], source[2], bytes)
       failure = failure or sort_in(attempt, content, source[1], assert(objects))
     end
     if failure and source.optional and failure.kind == "NoSuchFile" then

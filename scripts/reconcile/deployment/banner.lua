@@ -143,7 +143,8 @@ function banner.show(rt, deployment, settings)
   failure = nil
   if not tables.equal(stored, spec) or tables.dig(existing, "metadata", "annotations", OWNER) ~= owner then
     local metadata = { name = target.name, annotations = { [OWNER] = owner } }
-    failure = select(2, rt.kube.apply(tables.merge(KIND, { metadata = metadata, spec = spec }), { force = true }))
+    local wanted = tables.merge(KIND, { metadata = metadata, spec = spec })
+    failure = select(2, rt.kube.apply(wanted, { force = true, quiet = true }))
   end
   return failure or delete_inherited(rt, key)
 end

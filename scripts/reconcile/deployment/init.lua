@@ -14,6 +14,7 @@ local tables = require("lib.tables")
 
 local FINALIZER = "techzone.ibm.com/console-notification-cleanup"
 local RESYNC = 30 -- only a safety net: watches bring every change
+local BEAT = 5 -- resyncs that fall together cost a third of those that each wake the process
 
 ---Last of all, so that a slow or broken hook delays no write to this Deployment.
 ---@param rt Runtime
@@ -34,7 +35,7 @@ end
 ---@return Failure? failure
 local function set_finalizers(rt, deployment, finalizers)
   local metadata = { resourceVersion = deployment.metadata.resourceVersion, finalizers = rt.json.array(finalizers) }
-  local patched, failure = rt.kube.patch(deployment, { metadata = metadata })
+  local patched, failure = rt.kube.patch(deployment, { metadata = metadata }, { quiet = true })
   ---@cast patched Deployment?
   return patched, failure
 end
@@ -70,7 +71,7 @@ local function next_look(rt, deployment, current, wanted)
   end
   local deadline = tables.dig(deployment, "status", "deadline")
   local time_left = deadline and rt.time.parse(deadline) - rt.time.now() or 0
-  return math.min(wanted or RESYNC, time_left > 0 and time_left or RESYNC, RESYNC)
+  return math.min(wanted or RESYNC, time_left > 0 and time_left or RESYNC, RESYNC - rt.time.now() % BEAT)
 end
 
 ---@param rt Runtime

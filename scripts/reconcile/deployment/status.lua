@@ -1,23 +1,41 @@
 -- The one writer of a Deployment's status.
 local announce = require("reconcile.deployment.announce")
 local metrics = require("reconcile.deployment.metrics")
+local phases = require("reconcile.deployment.phases")
 local tables = require("lib.tables")
 local transition = require("reconcile.deployment.transition")
 
 local status = {}
 
+---@param shown? DeploymentStatus
+---@return table
+local function stage(shown)
+  shown = shown or {}
+  return { phases.of(shown), shown.attempt or 1, shown.engine or "", shown.stopping ~= nil }
+end
+
+---Whether the change calls for another step at once.
+---@param old? DeploymentStatus
+---@param new? DeploymentStatus
+---@return boolean
+function status.moves_on(old, new)
+  return not tables.equal(stage(old), stage(new))
+end
+
 ---Writes the next status if it differs, unless the Deployment has changed since it was read.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param progress Progress
+---@param steps_on? boolean if the status moves on, the caller takes the next step with no need to be woken
 ---@return Deployment? deployment as it is now
 ---@return Failure? failure
-function status.record(rt, deployment, progress)
+function status.record(rt, deployment, progress, steps_on)
   local new = transition(rt, deployment, progress, rt.time.now())
   if tables.equal(new, deployment.status) then
     return deployment
   end
-  local written, failure = rt.kube.status(deployment, new)
+  local quiet = steps_on and status.moves_on(deployment.status, new)
+  local written, failure = rt.kube.status(deployment, new, { quiet = quiet })
   if not written then
     return nil, failure
   end

@@ -64,14 +64,6 @@ end
 ---@type table<Phase, Step>
 local STEP_BY_PHASE = { Pending = pending, Running = running, Succeeded = finished, Failed = finished }
 
----Whatever changes this calls for another step at once.
----@param deployment Deployment
----@return table
-local function stage(deployment)
-  local shown = deployment.status or {}
-  return { phases.of(shown), shown.attempt or 1, shown.engine or "", shown.stopping ~= nil }
-end
-
 ---Takes steps until the Deployment stays where it is.
 ---@param rt Runtime
 ---@param versions Deployment[] as it was read; each version that is written is added
@@ -88,9 +80,9 @@ function steps.take(rt, versions, settings, seen_before)
   elseif progress.phase and phases.is_finished(progress.phase) then
     history.make_room(rt, attempt)
   end
-  local written, write_failure = status.record(rt, deployment, progress)
+  local written, write_failure = status.record(rt, deployment, progress, not failure)
   versions[#versions + 1] = written
-  if not written or failure or tables.equal(stage(written), stage(deployment)) then
+  if not written or failure or not status.moves_on(deployment.status, written.status) then
     return progress.after, write_failure or failure
   end
   return steps.take(rt, versions, settings)
