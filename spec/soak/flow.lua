@@ -80,6 +80,17 @@ function Flow:has_lost_launch(case)
     and self.world.operators:forgot_soon_after(run.preparedAt)
 end
 
+---Whether an AWX job's id is still to come.
+function Flow:is_launching()
+  for _, parent in ipairs(self.open) do
+    local case = parent.status.phase == "Succeeded" and parent.child or parent
+    local run = case.status.run or {}
+    if run.ticket and not run.id and not self:has_lost_launch(case) then
+      return true
+    end
+  end
+end
+
 function Flow:is_settled(case)
   if case.plot.deleted then
     return case.is_gone or has_ended(case.status)
@@ -147,7 +158,7 @@ function Flow:step()
   })
   runs:step(function(run)
     local case = self.by_name[run.deployment]
-    return case and not case.is_gone and case.plot.runs[run.number]
+    return case and not case.is_gone and not case.plot.deleted and (case.plot.runs[run.number] or "Succeeded")
   end)
   local has_room = #self.open < MOST_OPEN[self.world.is_long and "long" or "short"]
   if has_room and self:is_dealing() and lanes.now() > self.due then

@@ -35,9 +35,17 @@ local faults = {
     name = "reply to an AWX launch lost",
     lane = "AWX",
     inflict = function(world, turn)
-      world.awx:fault({ method = "POST", path = "/launch/", times = 1, cut = turn.dice:pick({ "reply", "body" }) })
-      await_hit(world, world.awx)
-      world.awx:clear_faults()
+      local fault = { method = "POST", path = "/launch/", times = 1, cut = turn.dice:pick({ "reply", "body" }) }
+      repeat -- only the process that sent it could send it again, so that one has to see it through
+        local sender = world.operators.current
+        world.awx:fault(fault)
+        await_hit(world, world.awx)
+        world.awx:clear_faults()
+        turn.hold(0.5)
+        world:await("the job to be found", function()
+          return not world.flow:is_launching()
+        end)
+      until world.operators.current == sender
     end,
   },
 }
