@@ -134,11 +134,11 @@ local function parse_once(rt, attempt, path, field, content)
   if not (parsed and parsed.path == path and parsed.content == content) then
     local notes = setmetatable({ titles = {}, warnings = {} }, { __index = attempt })
     local objects, failure = parse(rt, notes, path, content)
-    parsed = { path = path, content = content, objects = objects, notes = setmetatable(notes, nil) }
-    last_parsed[field] = objects and #content <= LARGEST_KEPT and parsed or nil
     if not objects then
       return nil, failure
     end
+    parsed = { path = path, content = content, objects = objects, notes = setmetatable(notes, nil) }
+    last_parsed[field] = #content <= LARGEST_KEPT and parsed or nil
   end
   for _, warning in ipairs(parsed.notes.warnings) do
     attempt:warn(warning.reason, warning.message)
