@@ -1,6 +1,7 @@
 ---A mock cluster with the tower.ansible.com kinds, whose HTTP requests reach the AWX stand-in.
 local Awx = require("spec.support.standins.awx")
 local files = require("spec.support.files")
+local helpers = require("spec.support.world")
 local json = require("spec.support.json")
 local mock = require("deployer.mock")
 local shell = require("spec.support.shell")
@@ -140,11 +141,8 @@ end
 
 ---A condition's reason and message, as one line.
 function Tower:state(kind, name, condition_type)
-  for _, condition in ipairs(self:get(kind, name).status.conditions) do
-    if condition.type == (condition_type or "Ready") then
-      return condition.reason .. ": " .. condition.message
-    end
-  end
+  local condition = helpers.condition(self:get(kind, name).status, condition_type or "Ready")
+  return condition and condition.reason .. ": " .. condition.message
 end
 
 ---Applies a resource that must become Ready, and returns its AWX id.

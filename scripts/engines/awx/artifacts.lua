@@ -1,6 +1,7 @@
 -- What a job has set with `set_stats`, or all the jobs of a workflow.
 local jobs = require("engines.awx.jobs")
 local results = require("engines.common.results")
+local tables = require("lib.tables")
 
 ---@class AwxArtifacts
 ---@field values table<string, any>
@@ -26,7 +27,7 @@ end
 ---@param found AwxArtifacts edited in place; a later job wins, as it does in AWX
 local function add(client, job, found)
   local own = job.artifacts -- text, if no_log hides them
-  for name, value in pairs(type(own) == "table" and not client.rt.json.is_array(own) and own or {}) do
+  for name, value in pairs(tables.is_map(client.rt, own) and own or {}) do
     found.values[name] = value
   end
   found.is_early = found.is_early or job.event_processing_finished == false

@@ -1,5 +1,6 @@
 -- Why a job failed, or where it had got to: the end of its output, or that of each node that a workflow stopped at.
 local jobs = require("engines.awx.jobs")
+local statuses = require("services.awx.statuses")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -16,7 +17,6 @@ Inquiry.__index = Inquiry
 local MOST_DIAGNOSTICS, DEEPEST = 3, 4
 local LARGEST_OUTPUT_MIB = 16
 local PATIENCE = 60
-local BLAMED = tables.set("failed error canceled")
 
 ---@param log string
 ---@return string? task the last that failed, and was not ignored
@@ -114,7 +114,8 @@ function Inquiry:causes(job)
   local causes = {}
   for index = #(parts or {}), 1, -1 do -- an earlier failure may have been handled
     local part = assert(parts)[index]
-    causes[#causes + 1] = (BLAMED[part.status] or (self.is_stopping and jobs.is_active(part))) and part or nil
+    local is_cause = statuses.FAILED[part.status] or (self.is_stopping and jobs.is_active(part))
+    causes[#causes + 1] = is_cause and part or nil
   end
   return parts and causes, failure
 end

@@ -3,6 +3,7 @@ local Output = require("engines.common.output")
 local awx = require("services.awx")
 local failures = require("lib.failures")
 local replies = require("services.awx.replies")
+local statuses = require("services.awx.statuses")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -17,7 +18,6 @@ local text = require("lib.text")
 local jobs = {}
 
 local TYPES = tables.set("job workflow_job workflow_approval project_update inventory_update system_job")
-local ACTIVE, FINAL = tables.set("new pending waiting running"), tables.set("successful failed error canceled")
 
 ---The Secret is read as the account that does the work, so that a Deployment gains no right through the operator.
 ---@param rt Runtime
@@ -85,13 +85,13 @@ end
 ---@param job AwxJob
 ---@return boolean
 function jobs.is_active(job)
-  return ACTIVE[job.status] == true
+  return statuses.ACTIVE[job.status] == true
 end
 
 ---@param job any
 ---@return boolean
 local function is_job(job)
-  return jobs.reference(job) ~= nil and (ACTIVE[job.status] or FINAL[job.status]) == true
+  return jobs.reference(job) ~= nil and (statuses.ACTIVE[job.status] or statuses.FINAL[job.status]) == true
 end
 
 ---A list has the job's artifacts too. But whether a filter matches can be told without reading the match.
@@ -101,7 +101,7 @@ end
 ---@return Failure? failure
 local function status_only(client, reference)
   local job = { type = reference.type, id = reference.id, status = "running", is_abridged = true }
-  for status in pairs(FINAL) do
+  for status in pairs(statuses.FINAL) do
     local options = { query = { id = job.id, status = status }, size_limit = 4096 }
     local page, failure = client:call("GET", "unified_jobs/", options)
     if tables.dig(page, "results", 1) or tables.dig(failure, "kind") == "TooLarge" then

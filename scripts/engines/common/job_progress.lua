@@ -71,7 +71,7 @@ function job_progress.results(rt, attempt, run)
   for _, container in ipairs(pod and pods.containers(pod) or {}) do
     local encoded = (tables.dig(container, "state", "terminated", "message") or ""):match("^results (.*)$")
     local decoded = encoded and rt.json.decode(encoded)
-    if type(decoded) == "table" and not rt.json.is_array(decoded) then
+    if tables.is_map(rt, decoded) then
       values = tables.merge(values, decoded)
     elseif encoded then
       local message = "The results are left out: they must be a JSON map of at most 4,000 bytes."

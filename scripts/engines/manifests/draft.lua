@@ -59,7 +59,7 @@ local function check_identity(rt, object)
   end
   for _, field in ipairs({ "labels", "annotations" }) do
     local map = tables.dig(metadata, field) or {}
-    if type(map) ~= "table" or rt.json.is_array(map) then
+    if not tables.is_map(rt, map) then
       return ("metadata.%s must be a map"):format(field)
     end
     metadata[field] = next(map) and map
@@ -76,7 +76,7 @@ local function fold_string_data(rt, secret)
   local data = {}
   for _, field in ipairs({ "data", "stringData" }) do
     local map = tables.dig(secret, field) or {}
-    if type(map) ~= "table" or rt.json.is_array(map) then
+    if not tables.is_map(rt, map) then
       return field .. " must be a map"
     end
     for key, value in pairs(map) do

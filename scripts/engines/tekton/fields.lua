@@ -61,13 +61,6 @@ for name in pairs(KNOWN) do
 end
 
 ---@param rt Runtime
----@param value any
----@return boolean
-local function is_map(rt, value)
-  return type(value) == "table" and not rt.json.is_array(value)
-end
-
----@param rt Runtime
 ---@param key string
 ---@param value any
 ---@return string?
@@ -75,7 +68,7 @@ local function wrong_shape(rt, key, value)
   if LISTS_OF_MAPS[key] and type(value) == "table" and #value > LONGEST_LIST then
     return ("has more than %d items"):format(LONGEST_LIST)
   end
-  if MAPS[key] and not is_map(rt, value) then
+  if MAPS[key] and not tables.is_map(rt, value) then
     return "must be a map"
   elseif key == "name" and type(value) == "table" then
     return "must be text"
@@ -83,7 +76,7 @@ local function wrong_shape(rt, key, value)
     local fits = rt.json.is_array(value)
     for _, item in ipairs(fits and value or {}) do
       fits = fits
-        and is_map(rt, item)
+        and tables.is_map(rt, item)
         and (key ~= "params" or (tables.dig(item, "name") or tables.dig(item, "Name")) ~= nil)
     end
     return not fits and "must be a list of maps" .. (key == "params" and ", each with a name" or "") or nil

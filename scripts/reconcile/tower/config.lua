@@ -118,14 +118,14 @@ local TYPES = {
     "a map, or one in JSON or YAML",
     function(rt, value)
       local map = type(value) == "string" and config.parse(rt, value) or value
-      return type(map) == "table" and not rt.json.is_array(map) and value or nil
+      return tables.is_map(rt, map) and value or nil
     end,
   },
   data = {
     "a map",
     function(rt, value)
       local parsed = type(value) == "string" and config.parse(rt, value) or value
-      return type(parsed) == "table" and not rt.json.is_array(parsed) and parsed or nil
+      return tables.is_map(rt, parsed) and parsed or nil
     end,
   },
   list = {
@@ -244,7 +244,7 @@ end
 function config.read(rt, resource, entry)
   local holder = resource.kind == "Module" and "parameters" or "config"
   local path, written, expanded = "spec." .. holder, tables.dig(resource, "spec", holder), {}
-  if type(written) ~= "table" or rt.json.is_array(written) then
+  if not tables.is_map(rt, written) then
     return config.invalid(path .. " must be a map")
   end
   for _, key in ipairs(tables.sorted_keys(written)) do

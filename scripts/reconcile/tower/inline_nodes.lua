@@ -61,7 +61,7 @@ function inline_nodes.read(rt, items)
   local nodes, is_tree = {}, false
 
   for index, item in ipairs(items) do
-    if type(item) ~= "table" or rt.json.is_array(item) then
+    if not tables.is_map(rt, item) then
       return nil
     elseif item.identifier or item.unified_job_template or item.related then
       table.insert(nodes, from_export(rt, item))

@@ -44,7 +44,7 @@ function passes.new(rt, resource)
     status = status,
     period = period ~= 0 and math.max(period or DEFAULT_PERIOD, 1) or nil,
     keeps = booleans.parse(annotations[passes.KEEP] or false) ~= false, -- a slip must not delete anything
-    was_ready = is_current and tables.dig(conditions.find(resource, "Ready"), "status") == "True",
+    was_ready = is_current and conditions.holding(resource, "Ready") ~= nil,
     found = {},
     secrets = {},
     marks = {},
@@ -73,7 +73,7 @@ function passes.connect(pass)
     ---@cast failure AwxFailure
     return failure.lacks_secret and sources.explain(pass, failure) or failure --[[@as AwxFailure]]
   end
-  local host = client.place.origin .. client.place.root
+  local host = client.place.base
   if pass.status.host ~= host or pass.status.endpoint ~= pass.entry.endpoint then
     pass.status = { conditions = pass.status.conditions, host = host, endpoint = pass.entry.endpoint }
   end

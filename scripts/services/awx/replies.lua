@@ -47,7 +47,7 @@ end
 ---@return table? map
 function replies.decode(rt, body)
   local reply = rt.json.decode(body or "")
-  return type(reply) == "table" and not rt.json.is_array(reply) and reply or nil
+  return tables.is_map(rt, reply) and reply or nil
 end
 
 ---@param rt Runtime

@@ -28,7 +28,7 @@ end
 ---@param new any
 ---@return any
 local function replacement(rt, old, new)
-  if type(old) ~= "table" or type(new) ~= "table" or rt.json.is_array(new) then
+  if type(old) ~= "table" or not tables.is_map(rt, new) then
     return new == nil and rt.json.null or new
   end
   local patch = {}

@@ -1,11 +1,10 @@
 -- A project's sync: the Project follows it, and what needs its files waits for it.
 local failures = require("lib.failures")
+local statuses = require("services.awx.statuses")
 local tables = require("lib.tables")
 
 local sync = {}
 
-local UNDER_WAY = tables.set("new pending waiting running")
-local FAILED = tables.set("failed error canceled")
 local SHORTEST_RETRY = 60
 
 ---@param project table
@@ -25,9 +24,9 @@ function sync.holds_up(pass, wanted, object)
     local is_needed = pass.entry.fields[name].synced
       and not (object and object[name] == project.id and (wanted.playbook or object.playbook) == object.playbook)
     if is_needed and project.allow_override ~= true then
-      if UNDER_WAY[project.status] then
+      if statuses.ACTIVE[project.status] then
         return syncing(project, 2)
-      elseif project.status == "never updated" or (FAILED[project.status] and project.scm_revision == "") then
+      elseif project.status == "never updated" or (statuses.FAILED[project.status] and project.scm_revision == "") then
         local failure = syncing(project, 0)
         return tables.merge(failure, { message = ("%s; its status is %s"):format(failure.message, project.status) })
       end
@@ -41,7 +40,7 @@ end
 local function is_due(pass, project)
   local last, now = pass.status.sync or {}, pass.rt.time.now()
   local is_edited = last.generation ~= nil and last.generation ~= pass.resource.metadata.generation
-  if FAILED[project.status] and pass.config.wait ~= false then
+  if statuses.FAILED[project.status] and pass.config.wait ~= false then
     local failed_at = pass.rt.time.parse(last.failedAt or "")
     return is_edited or (failed_at ~= nil and now >= failed_at + math.max(pass.period or 0, SHORTEST_RETRY))
   end
@@ -56,7 +55,7 @@ function sync.apply(pass, project)
     return nil
   end
   local last = pass.status.sync or {}
-  local is_under_way = UNDER_WAY[project.status]
+  local is_under_way = statuses.ACTIVE[project.status]
   if not is_under_way and is_due(pass, project) then
     local _, failure = pass.awx:post(("projects/%d/update/"):format(project.id))
     if failure then
@@ -65,7 +64,7 @@ function sync.apply(pass, project)
     table.insert(pass.writes, "started a sync")
     is_under_way = true
   end
-  local has_failed = not is_under_way and FAILED[project.status]
+  local has_failed = not is_under_way and statuses.FAILED[project.status]
   pass.status.sync = {
     generation = pass.resource.metadata.generation,
     failedAt = has_failed and (last.failedAt or pass.rt.time.format(pass.rt.time.now())) or nil,
