@@ -2,6 +2,7 @@
 local Draft = require("engines.manifests.draft")
 local anchor = require("engines.manifests.anchor")
 local failures = require("lib.failures")
+local retention = require("engines.manifests.retention")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 
@@ -26,7 +27,7 @@ local function write_revision(rt, attempt, release, name)
   local draft, failure = work and work.draft, nil ---@type Draft?, Failure?
   if not draft then
     draft, failure = Draft.open(rt, attempt, release)
-    failure = failure or revisions.sweep(rt, attempt, name)
+    failure = failure or retention.sweep(rt, attempt, name)
   end
   if not draft or failure then
     return nil, failure
@@ -72,7 +73,7 @@ function prepare.advance(rt, attempt)
   elseif not stored then
     local reading, problem = write_revision(rt, attempt, release, name)
     if problem and not problem.retryable and problem.kind ~= "Waiting" then
-      revisions.sweep(rt, attempt) -- whatever this misses goes with the next attempt
+      retention.sweep(rt, attempt) -- whatever this misses goes with the next attempt
     end
     if reading or problem then
       return reading, problem

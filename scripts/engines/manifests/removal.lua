@@ -4,6 +4,7 @@ local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local ownership = require("engines.manifests.ownership")
+local retention = require("engines.manifests.retention")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 
@@ -47,7 +48,7 @@ function removal.candidates(rt, attempt, heads, staying)
     digests[tables.dig(tables.find(heads, "name", staying.name), "digest") or ""] = true
   end
   for _, head in ipairs(heads) do
-    if revisions.may_have_objects(attempt, head) and not digests[head.digest] then
+    if retention.may_have_objects(attempt, head) and not digests[head.digest] then
       local revision, failure = revisions.load(rt, head.name)
       if not revision then
         return nil, failure

@@ -25,7 +25,6 @@ local revisions = {}
 
 local FORMAT = 1
 local ROOM = 900 * 1024 -- a Secret holds 1 MiB
-local KEPT = 5
 local TYPE = "techzone.ibm.com/revision"
 local OF, ROLE, ATTEMPT = "techzone.ibm.com/revision-of", "techzone.ibm.com/revision-role", "techzone.ibm.com/attempt"
 local PART_OF = "techzone.ibm.com/part-of-revision"
@@ -208,69 +207,20 @@ end
 ---@param rt Runtime
 ---@param name string
 ---@return Failure?
-local function delete(rt, name)
+function revisions.delete(rt, name)
   local _, failure = rt.kube.delete(secrets.ref(rt.namespace, name))
   return failures.unless_absent(failure)
-end
-
----False where status shows that the revision never got past its check, or that a later one has pruned.
----@param attempt Attempt
----@param head RevisionHead
----@return boolean
-function revisions.may_have_objects(attempt, head)
-  local status = attempt.deployment.status or {}
-  for _, entry in ipairs(tables.concat(status.history, { { attempt = status.attempt or 1, run = status.run } })) do
-    local run = entry.run or {}
-    local has_not_begun = entry.attempt == head.attempt and (run.name ~= head.name or run.step == "check")
-    if has_not_begun or (entry.attempt > head.attempt and entry.engine == "manifests" and run.pruned) then
-      return false
-    end
-  end
-  return true
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param kept string[] the revisions whose parts stay
 ---@return Failure?
-local function delete_parts(rt, attempt, kept)
+function revisions.delete_parts(rt, attempt, kept)
   local others = kept[1] and (",%s notin (%s)"):format(PART_OF, table.concat(kept, ",")) or ""
   local parts, failure = list(rt, attempt, ROLE .. "=part" .. others)
   for _, part in ipairs(parts or {}) do
-    failure = failure or delete(rt, part.metadata.name)
-  end
-  return failure
-end
-
----Deletes all but the latest revisions, and the parts of any that was never finished. An inventory stays for as long as
----only it knows of objects that may exist.
----@param rt Runtime
----@param attempt Attempt
----@param current? string a revision that stays, finished or not
----@return Failure?
-function revisions.sweep(rt, attempt, current)
-  local heads, failure = revisions.heads(rt, attempt)
-  local kept, newer = { current }, {}
-  for _, head in ipairs(heads or {}) do
-    local is_needed = revisions.may_have_objects(attempt, head) and not newer[head.digest]
-    newer[head.digest] = newer[head.digest] or is_needed
-    if head.name ~= current and #kept < KEPT then
-      table.insert(kept, head.name)
-    elseif head.name ~= current and not is_needed then
-      failure = failure or delete(rt, head.name)
-    end
-  end
-  return failure or delete_parts(rt, attempt, kept)
-end
-
----@param rt Runtime
----@param attempt Attempt
----@param heads RevisionHead[]
----@return Failure?
-function revisions.delete_all(rt, attempt, heads)
-  local failure = delete_parts(rt, attempt, {})
-  for _, head in ipairs(heads) do
-    failure = failure or delete(rt, head.name)
+    failure = failure or revisions.delete(rt, part.metadata.name)
   end
   return failure
 end

@@ -9,6 +9,7 @@ local failures = require("lib.failures")
 local owners = require("lib.owners")
 local refusals = require("lib.refusals")
 local removal = require("engines.manifests.removal")
+local retention = require("engines.manifests.retention")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -137,5 +138,5 @@ return function(rt, attempt)
     warn_of_leftovers(rt, attempt, teardown)
   end
   under_way[uid] = nil
-  return revisions.delete_all(rt, attempt, heads)
+  return retention.delete_all(rt, attempt, heads)
 end
