@@ -1,6 +1,6 @@
 local system = require("system")
 
-local FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
+local FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.12
 
 ---Calls `check` until it returns a true value, and returns that. An error in it means "not yet".
 ---The failure names `what`, and the last error or second result of `check`.
