@@ -118,7 +118,7 @@ SHARE = $(DESTDIR)$(PREFIX)/share/itz-deployer
 
 install:
 	$(TOOLS) kubectl apply --server-side --force-conflicts -f deploy/crds
-	$(TOOLS) kubectl wait --for=condition=Established -f deploy/crds
+	$(TOOLS) kubectl wait --for=condition=Established --recursive=false -f deploy/crds
 
 uninstall:
 	$(TOOLS) kubectl delete --ignore-not-found -f deploy/crds

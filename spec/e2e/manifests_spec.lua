@@ -151,6 +151,12 @@ needs.describe("cluster", "the API server", function()
     assert_accepts(text, "default")
   end)
 
+  it("gets only the Deployment's CRD from `make install`", function()
+    local output = make({ "install" })
+    assert.matches("deployments.techzone.techzone.ibm.com condition met", output, 1, true)
+    assert.not_matches("tower", output)
+  end)
+
   needs.it("shared", "accepts the monitoring component", function()
     with_shared_crds("prometheus-operator", function()
       assert_accepts(manifests("deploy/base", "monitoring"))
