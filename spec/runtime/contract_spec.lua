@@ -7,6 +7,7 @@ local files = require("spec.support.files")
 local host = require("host")
 local kubernetes = require("spec.runtime.kubernetes")
 local mock = require("deployer.mock")
+local merge = require("spec.support.merge")
 local needs = require("spec.support.needs")
 local support = require("spec.runtime.support")
 
@@ -125,26 +126,16 @@ local function primitive(side, name)
   })
 end
 
-local function with(base, changes)
-  local copy = {}
-  for _, source in ipairs({ base, changes or {} }) do
-    for key, value in pairs(source) do
-      copy[key] = value
-    end
-  end
-  return copy
-end
-
 local CASES = {}
 
 function CASES.kube(side, kube)
   local function object(fields, metadata)
-    metadata = with({ namespace = side.namespace, name = fresh_name() }, metadata)
-    return with({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata }, fields)
+    metadata = merge({ namespace = side.namespace, name = fresh_name() }, metadata)
+    return merge({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata }, fields)
   end
   local function deployment(spec)
     local fields = { apiVersion = "techzone.techzone.ibm.com/v1alpha1", kind = "Deployment" }
-    return object(with(fields, { spec = with({ repoName = "app", release = "v1" }, spec) }))
+    return object(merge(fields, { spec = merge({ repoName = "app", release = "v1" }, spec) }))
   end
   local function names(objects)
     local found = {}
@@ -209,7 +200,7 @@ function CASES.kube(side, kube)
   it("updates only from the newest version, and makes none for no change", function()
     local first = ok(kube.create(object({ data = { a = "1" } })))
     assert.equal(first.metadata.resourceVersion, ok(kube.update(first)).metadata.resourceVersion)
-    assert.same({ b = "2" }, ok(kube.update(with(first, { data = { b = "2" } }))).data)
+    assert.same({ b = "2" }, ok(kube.update(merge(first, { data = { b = "2" } }))).data)
     fails_for_now("Conflict", kube.update(first))
     fails_for_now("Conflict", kube.patch(first, { metadata = { resourceVersion = first.metadata.resourceVersion } }))
     fails("NotFound", kube.update(object()))
@@ -230,10 +221,10 @@ function CASES.kube(side, kube)
 
   it("applies: a manager drops only its own fields, and takes another's only by force", function()
     local base = object()
-    ok(kube.apply(with(base, { data = { a = "1", b = "2" } })))
-    ok(kube.apply(with(base, { data = { theirs = "3" } }), { manager = "other" }))
-    assert.same({ a = "1", theirs = "3" }, ok(kube.apply(with(base, { data = { a = "1" } }))).data)
-    local taking = with(base, { data = { theirs = "4" } })
+    ok(kube.apply(merge(base, { data = { a = "1", b = "2" } })))
+    ok(kube.apply(merge(base, { data = { theirs = "3" } }), { manager = "other" }))
+    assert.same({ a = "1", theirs = "3" }, ok(kube.apply(merge(base, { data = { a = "1" } }))).data)
+    local taking = merge(base, { data = { theirs = "4" } })
     assert.equal("Conflict", select(2, kube.apply(taking)).kind)
     assert.same({ theirs = "4" }, ok(kube.apply(taking, { force = true })).data)
     assert.same({ theirs = "4" }, ok(kube.apply(base, { manager = "other" })).data)
@@ -247,7 +238,7 @@ function CASES.kube(side, kube)
     end
     local function list(selector, more)
       local query = { apiVersion = "v1", kind = "ConfigMap", namespace = side.namespace }
-      return ok(kube.list(with(with(query, more), { labelSelector = "group=" .. group .. selector })))
+      return ok(kube.list(merge(merge(query, more), { labelSelector = "group=" .. group .. selector })))
     end
     assert.same({ "list-a", "list-b", "list-c" }, names(list("")))
     assert.same({ "list-a", "list-c" }, names(list(",tier!=web")))
@@ -267,7 +258,7 @@ function CASES.kube(side, kube)
   end)
 
   it("keeps status apart from the spec, and counts generations", function()
-    local made = ok(kube.create(with(deployment(), { status = { message = "ignored" } })))
+    local made = ok(kube.create(merge(deployment(), { status = { message = "ignored" } })))
     assert.same({ "Pending", 1 }, { made.status.phase, made.metadata.generation })
     assert.is_nil(made.status.message)
     local written = ok(kube.status(made, { phase = "Running" }))
@@ -416,8 +407,8 @@ function CASES.git(side, git)
   end)
 
   it("reports a refused token, a missing repository and a URL that is not HTTP", function()
-    assert.equal(401, fails("Unauthorized", git.resolve(with(side.remote, { password = "wrong" }), "v1")).status)
-    local missing = with(side.remote, { url = side.remote.url:gsub("repo%.git$", "none.git") })
+    assert.equal(401, fails("Unauthorized", git.resolve(merge(side.remote, { password = "wrong" }), "v1")).status)
+    local missing = merge(side.remote, { url = side.remote.url:gsub("repo%.git$", "none.git") })
     assert.equal(404, fails("NotFound", git.resolve(missing, "v1")).status)
     fails("Invalid", git.resolve({ url = "repo.git" }, "v1"))
     raises("url is missing", git.resolve, {}, "v1")
@@ -426,7 +417,7 @@ end
 
 function CASES.http(side, http)
   local function request(path, fields)
-    return http.request(with({ url = side.url .. path }, fields))
+    return http.request(merge({ url = side.url .. path }, fields))
   end
   local function echo(fields)
     local seen = json.decode(ok(request("/echo", fields)).body)
@@ -452,12 +443,12 @@ function CASES.http(side, http)
 
   it("turns each status into the same failure", function()
     local lasting = { [302] = "Redirected", [400] = "Invalid", [401] = "Unauthorized", [403] = "Forbidden" }
-    lasting = with(
+    lasting = merge(
       lasting,
       { [404] = "NotFound", [409] = "Conflict", [410] = "Gone", [413] = "TooLarge", [501] = "Unavailable" }
     )
     local passing = { [408] = "Timeout", [429] = "TooManyRequests", [500] = "Unavailable", [503] = "Unavailable" }
-    for status, kind in pairs(with(lasting, passing)) do
+    for status, kind in pairs(merge(lasting, passing)) do
       local failure = (lasting[status] and fails or fails_for_now)(kind, request("/status/" .. status))
       assert.same({ status, ("status %d\n"):format(status) }, { failure.status, failure.response.body })
     end
@@ -540,7 +531,7 @@ function CASES.backoff(side, backoff)
   local function failing(fields)
     return function()
       calls = calls + 1
-      return nil, with({ kind = "Down", message = "down", retryable = true }, fields)
+      return nil, merge({ kind = "Down", message = "down", retryable = true }, fields)
     end
   end
 

@@ -31,7 +31,7 @@ local under_way = {}
 ---@return boolean
 local function is_out_of_patience(rt, attempt)
   local shown = conditions.find(attempt.deployment, "Removing") or {}
-  return shown.reason == "Forbidden" and rt.time.now() >= rt.time.parse(shown.lastTransitionTime) + FORBIDDEN_PATIENCE
+  return shown.reason == "Forbidden" and duration.since(rt, shown.lastTransitionTime) >= FORBIDDEN_PATIENCE
 end
 
 ---@param rt Runtime
@@ -79,7 +79,7 @@ local function remove_children(rt, attempt)
         failure = select(2, rt.kube.delete(child, { propagation = "Foreground" }))
       end
       return failure or failures.waiting(("Removing the child Deployment %s first."):format(name))
-    elseif failure and not failures.is_absence(failure) then
+    elseif failures.unless_absent(failure) then
       return failure
     end
   end
