@@ -56,7 +56,7 @@ local function reconcile(rt)
   local existing, absence = rt.kube.cached(REF)
   is_wanted = current ~= nil and current.banners == "summary"
   if not current or (absence and absence.kind ~= "NotFound") then
-    return nil, failure or (not failures.is_absence(absence) and absence or nil)
+    return nil, failure or failures.unless_absent(absence)
   end
   local spec, after
   if is_wanted then

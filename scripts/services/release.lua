@@ -174,7 +174,7 @@ function Release:document(path, field)
   end
   local documents, yaml_failure = self.rt.yaml.decode(content, { as_typed = true })
   if not documents then
-    return nil, failures.explain(yaml_failure, path, "ConfigError", "Mend the file, and release it again.")
+    return nil, failures.explain(yaml_failure, path, "ConfigError", failures.MEND_THE_FILE)
   elseif #documents > 1 then
     return nil, failures.config(("%s has %d documents, and must have one"):format(path, #documents))
   elseif documents[1] ~= nil and type(documents[1]) ~= "table" then

@@ -143,7 +143,7 @@ end
 ---@return Failure? failure
 local function named_run(kind, read, attempt)
   local run, failure = read(ref(kind, attempt, attempt.run.name))
-  return run and run.metadata.uid == attempt.run.uid and run or nil, not failures.is_absence(failure) and failure or nil
+  return run and run.metadata.uid == attempt.run.uid and run or nil, failures.unless_absent(failure)
 end
 
 ---@param kind HeldRun
@@ -252,7 +252,7 @@ local function find_inherited(kind, rt, attempt)
       found = run
     end
   end
-  return found and running(found), not failures.is_absence(failure) and failure or nil
+  return found and running(found), failures.unless_absent(failure)
 end
 
 ---@param kind HeldRun

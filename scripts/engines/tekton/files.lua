@@ -88,8 +88,8 @@ end
 ---@param content string
 ---@return Object[]? objects
 ---@return Failure? failure
-local function parse(rt, attempt, path, content)
-  local hint = "Mend the file, and release it again."
+function files.parse(rt, attempt, path, content)
+  local hint = failures.MEND_THE_FILE
   if #content > LARGEST_FILE then
     return nil, failures.config(("%s is larger than %d bytes"):format(path, LARGEST_FILE), hint)
   end
@@ -133,7 +133,7 @@ local function parse_once(rt, attempt, path, field, content)
   local parsed = last_parsed[field]
   if not (parsed and parsed.path == path and parsed.content == content) then
     local notes = setmetatable({ titles = {}, warnings = {} }, { __index = attempt })
-    local objects, failure = parse(rt, notes, path, content)
+    local objects, failure = files.parse(rt, notes, path, content)
     if not objects then
       return nil, failure
     end
@@ -208,7 +208,5 @@ function files.read(rt, attempt, release)
   end
   return content
 end
-
-files.parse = parse
 
 return files

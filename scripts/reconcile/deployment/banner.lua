@@ -86,7 +86,7 @@ end
 ---@return Failure?
 function banner.delete(rt, target)
   local _, failure = rt.kube.delete(target)
-  return not failures.is_absence(failure) and failure or nil
+  return failures.unless_absent(failure)
 end
 
 ---The Go operator gave a banner the same name in every namespace. Its link tells whose it is.

@@ -1,4 +1,5 @@
 -- What follows a success: child Deployments, created once, and how they are doing.
+local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
 local intent = require("reconcile.deployment.intent")
@@ -158,10 +159,7 @@ local function summarise(rt, deployment, children)
   for _, name in ipairs(children) do
     local child = rt.kube.cached(sibling(deployment, name))
     local failure
-    if
-      not child
-      and tables.dig(tables.find(deployment.status.conditions, "type", "PostDeployment"), "reason") ~= "Deleted"
-    then
+    if not child and tables.dig(conditions.find(deployment, "PostDeployment"), "reason") ~= "Deleted" then
       child, failure = rt.kube.get(sibling(deployment, name)) -- it may be too new for the cache
     end
     if failure and not failures.is_absence(failure) then

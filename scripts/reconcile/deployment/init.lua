@@ -56,7 +56,7 @@ local function finalize(rt, deployment, current)
   if failure and failure.kind == "Waiting" then
     return { after = failure.after or RESYNC }
   end
-  return nil, not failures.is_absence(failure) and failure or nil
+  return nil, failures.unless_absent(failure)
 end
 
 ---@param rt Runtime

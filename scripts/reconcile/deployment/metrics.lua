@@ -1,4 +1,5 @@
 -- The Go operator's metrics of Deployments. Tenants choose the repository and the release, so both are bounded.
+local duration = require("lib.duration")
 local phases = require("reconcile.deployment.phases")
 local text = require("lib.text")
 
@@ -47,7 +48,7 @@ function metrics.record(rt, before, after)
     rt.metrics.add(TRANSITIONS, each == phase and 1 or 0, { repo_name = repository, phase = each })
   end
   if phases.is_finished(phase) then
-    local seconds = math.max(rt.time.now() - rt.time.parse(after.metadata.creationTimestamp), 0)
+    local seconds = math.max(duration.since(rt, after.metadata.creationTimestamp), 0)
     local release = release_label(spec.release, repository)
     rt.metrics.observe(DURATION, seconds, { repo_name = repository, release = release, phase = phase })
   end

@@ -24,7 +24,7 @@ function steps.call_engine(rt, attempt, duty, name)
   local _, failure = hooks.guard(rt, function()
     return nil, action and (select(duty == "cancel" and 2 or 1, action(rt, attempt)))
   end)
-  return not failures.is_absence(failure) and failure or nil
+  return failures.unless_absent(failure)
 end
 
 ---@alias Step fun(rt: Runtime, attempt: Attempt, deployment: Deployment): Progress?, Failure?
