@@ -5,6 +5,7 @@ local cluster = require("spec.support.cluster")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
+local noise = require("spec.support.noise")
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
 local system = require("system")
@@ -14,17 +15,6 @@ Rig.__index = Rig
 
 local LONGEST_LOAD = 3600
 local TICKS_PER_SECOND = tonumber(shell.run({ "getconf", "CLK_TCK" }))
-
----A megabyte that does not compress.
-local function ballast()
-  local words = {}
-  math.randomseed(1)
-  for index = 1, 125000 do
-    words[index] = string.pack("i8", math.random(0))
-  end
-  math.randomseed()
-  return table.concat(words)
-end
 
 ---The load driver copies the objects of this launch.
 local function rehearse(self)
@@ -46,7 +36,7 @@ function Rig.new(contents)
   self.site:release("bench", {
     ["pipeline.yaml"] = contents["pipeline.yaml"],
     ["pipelinerun.yaml"] = contents["pipelinerun.yaml"],
-    ballast = ballast(),
+    ballast = noise(1000000),
   })
   rehearse(self)
   return self
@@ -102,7 +92,7 @@ end
 ---@param field "VmRSS"|"VmHWM" resident now, or at its peak
 ---@return number MiB
 function Rig:memory(field)
-  return files.read(("/proc/%d/status"):format(self.site.operator.pid)):match(field .. ":%s*(%d+)") / 1024
+  return self.site.operator:memory_kib(field) / 1024
 end
 
 ---The sum of a metric's series.

@@ -61,7 +61,7 @@ return function()
     site:wait(name, "Running")
     site:finish(name)
     site:wait(name, "Succeeded")
-    local peak = files.read(("/proc/%d/status"):format(operator.pid)):match("VmHWM:%s*(%d+)") / 1024
+    local peak = operator:memory_kib("VmHWM") / 1024
     local title = ("%d files, %d of each"):format(shape.files, shape.versions)
     report.row("Peak memory: " .. title, "%.1f MiB", { value = peak, target = TARGET_MIB })
     operator:stop()

@@ -281,10 +281,10 @@ needs.describe("cluster", "site policy", function()
       site:deploy("running")
       site:run("running")
       reloads.repeatedly(site, 50) -- until the heap has its working size
-      local before = reloads.resident_kib(site.operator)
+      local before = site.operator:memory_kib("VmRSS")
       reloads.repeatedly(site, times)
       assert.is_true(metric('itz_deployer_policy_loads_total{result="loaded"}') > times + 50)
-      local grown = reloads.resident_kib(site.operator) - before
+      local grown = site.operator:memory_kib("VmRSS") - before
       assert.is_true(grown < 2048, ("it grew by %d KiB from %d"):format(grown, before))
       site:finish("running")
       site:wait("running", "Succeeded")

@@ -1,6 +1,7 @@
 local Git = require("spec.support.standins.git")
 local files = require("spec.support.files")
 local host = require("host")
+local noise = require("spec.support.noise")
 local shell = require("spec.support.shell")
 local support = require("spec.runtime.support")
 
@@ -27,14 +28,6 @@ describe("rt.git", function()
       table.insert(packs, path)
     end
     return packs
-  end
-  local function noise(size)
-    math.randomseed(size)
-    local words = {}
-    for index = 1, size / 8 do
-      words[index] = string.pack("j", math.random(0))
-    end
-    return table.concat(words)
   end
 
   lazy_setup(function()

@@ -4,7 +4,6 @@ local api = require("spec.support.api")
 local eventually = require("spec.support.eventually")
 local kubectl = require("spec.support.kubectl")
 local needs = require("spec.support.needs")
-local reloads = require("spec.support.reloads")
 
 local large_release = require("spec.support.manifests").large_release
 
@@ -26,7 +25,7 @@ needs.describe("cluster", "a release of 2,000 objects and 10 MB", function()
       local began = os.time()
       begin()
       eventually(name, is_done, 600)
-      print(("%s: %d s, %d KiB resident"):format(name, os.time() - began, reloads.resident_kib(site.operator)))
+      print(("%s: %d s, %d KiB resident"):format(name, os.time() - began, site.operator:memory_kib("VmRSS")))
       local selected = { "get", "configmaps", "-n", site.namespace, "-l", "techzone.ibm.com/applied-by", "-o", "name" }
       assert.equal(objects, select(2, kubectl.run(selected):gsub("configmap/", "")))
     end

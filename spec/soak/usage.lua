@@ -1,6 +1,5 @@
 ---The memory and the descriptors of one process over time.
 local lanes = require("spec.soak.lanes")
-local reloads = require("spec.support.reloads")
 local shell = require("spec.support.shell")
 
 local Usage = {}
@@ -21,7 +20,7 @@ end
 function Usage:step()
   if lanes.now() > self.due then
     local _, descriptors = shell.run({ "ls", ("/proc/%d/fd"):format(self.operator.pid) }):gsub("%d+", "")
-    table.insert(self.gauges[1].samples, reloads.resident_kib(self.operator))
+    table.insert(self.gauges[1].samples, self.operator:memory_kib("VmRSS"))
     table.insert(self.gauges[2].samples, descriptors)
     self.due = lanes.now() + PERIOD
   end

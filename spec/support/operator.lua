@@ -1,5 +1,6 @@
 ---The operator under test, `$DEPLOYER_BINARY`, as a process.
 local cluster = require("spec.support.cluster")
+local files = require("spec.support.files")
 local merge = require("spec.support.merge")
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
@@ -55,6 +56,13 @@ end
 ---@return boolean
 function Operator:is_running()
   return self.process:status() == nil
+end
+
+---@param field "VmRSS"|"VmHWM" resident now, or at its peak
+---@return integer
+function Operator:memory_kib(field)
+  local status = assert(files.read(("/proc/%d/status"):format(self.pid)))
+  return assert(tonumber(status:match(field .. ":%s*(%d+)")))
 end
 
 ---@private

@@ -55,10 +55,4 @@ function M.repeatedly(site, times)
   )
 end
 
----@param operator spec.Operator
----@return integer
-function M.resident_kib(operator)
-  return assert(tonumber(assert(files.read(("/proc/%d/status"):format(operator.pid))):match("VmRSS:%s*(%d+)")))
-end
-
 return M
