@@ -1,10 +1,10 @@
 -- Which fields have to be sent. AWX hides secrets and rewrites some values, so `status.sent` remembers, for each field
 -- that does not read back as it was sent, marks of its secrets and a digest of what AWX made of it.
 local booleans = require("lib.booleans")
-local config = require("reconcile.tower.config")
-local sources = require("reconcile.tower.sources")
+local marks = require("reconcile.tower.marks")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local values = require("reconcile.tower.values")
 
 local changes = {}
 
@@ -40,7 +40,7 @@ local function typed_like(rt, wanted, stored)
   elseif type(wanted) == "string" and type(stored) == "number" then
     typed = tonumber(wanted)
   elseif type(wanted) == "string" and type(stored) == "table" then
-    typed = config.parse(rt, wanted)
+    typed = values.parse(rt, wanted)
   elseif type(stored) == "boolean" then
     typed = booleans.parse(wanted)
   end
@@ -73,13 +73,13 @@ local function compare(pass, field, wanted, stored)
     end), stored
   if type(shown) == "string" and type(stored) == "string" then
     if field and field.type == "vars" then
-      shown, actual = config.parse(rt, shown), config.parse(rt, stored)
+      shown, actual = values.parse(rt, shown), values.parse(rt, stored)
     else
       shown, actual = text.trim(shown), text.trim(stored) -- as AWX does
     end
   end
   local differs = not (tables.equal(shown, actual) or (shown == "" and actual == rt.json.null))
-  local digest = differs and sources.digest(pass, sources.salt(pass), rt.json.encode({ a = shown, b = actual }))
+  local digest = differs and marks.digest(pass, marks.salt(pass), rt.json.encode({ a = shown, b = actual }))
   return { wanted = wanted, stored = stored, digest = digest or nil }
 end
 
@@ -98,7 +98,7 @@ function changes.between(pass, wanted, stored, fields)
       local is_new = is_hidden
         and leaf ~= ENCRYPTED
         and pass.config.update_secrets ~= false
-        and not sources.has_mark(pass, leaf, tables.dig(sent, "secrets", path))
+        and not marks.matches(pass, leaf, tables.dig(sent, "secrets", path))
       has_new_secret = has_new_secret or is_new
       return is_hidden and not is_new and field and field.keeps and ENCRYPTED or leaf
     end)
@@ -117,15 +117,15 @@ end
 function changes.record(pass, wanted, stored, fields)
   local all = pass.status.sent or {}
   for _, name in ipairs(tables.sorted_keys(wanted)) do
-    local comparison, marks = compare(pass, fields[name], wanted[name], stored[name]), {}
+    local comparison, by_path = compare(pass, fields[name], wanted[name], stored[name]), {}
     map(pass.rt, comparison.wanted, comparison.stored, name, function(leaf, is_hidden, path)
       if is_hidden and (pass.config.update_secrets ~= false or pass.is_new) then
-        marks[path] = sources.mark(pass, leaf)
+        by_path[path] = marks.of(pass, leaf)
       elseif is_hidden then
-        marks[path] = tables.dig(all, name, "secrets", path)
+        by_path[path] = tables.dig(all, name, "secrets", path)
       end
     end)
-    local sent = { digest = comparison.digest, secrets = next(marks) and marks or nil }
+    local sent = { digest = comparison.digest, secrets = next(by_path) and by_path or nil }
     all[name] = next(sent) and sent or nil
     if comparison.digest and type(comparison.stored) ~= "table" then -- a map only gains defaults
       table.insert(

@@ -1,22 +1,12 @@
--- Values that come from Secrets, and the marks by which status remembers what was sent without telling what it was.
+-- Values that come from Secrets.
 local config = require("reconcile.tower.config")
+local marks = require("reconcile.tower.marks")
 local names = require("lib.names")
 local secrets = require("services.secrets")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local sources = {}
-
----@param pass TowerPass
----@param ... string|Secret
----@return string
-function sources.digest(pass, ...)
-  local joined = pass.resource.metadata.uid
-  for _, part in ipairs({ ... }) do
-    joined = joined .. ("\n%d:"):format(#part) .. part
-  end
-  return pass.rt.hash.sha256(joined):sub(1, 16)
-end
 
 ---@param pass TowerPass
 ---@param failure Failure the API server's, for a Secret
@@ -52,12 +42,7 @@ local function fetch(pass, ref, path)
   end
   local line = rt.secret.reveal(value):match("^([^\r\n]*)\r?\n$") -- `echo` adds a line break; a key file keeps its own
   value = line and rt.secret.wrap(line) or value
-  -- Nobody can test a guess without the Secret's uid and the AWX token. The first half outlasts a new token, and the
-  -- second an edit to another key.
-  local uid = secret.metadata.uid
-  pass.marks[value] = sources.digest(pass, uid, key, secret.metadata.resourceVersion)
-    .. "-"
-    .. sources.digest(pass, uid, pass.awx.authorization, value)
+  marks.note(pass, value, secret, key)
   pass.secrets[name] = secret
   return value
 end
@@ -98,33 +83,6 @@ function sources.resolve(pass)
       return failure
     end
   end
-end
-
----@param pass TowerPass
----@param value any
----@return string
-function sources.mark(pass, value)
-  return pass.marks[value] or sources.digest(pass, tostring(value)) -- who can read status can read the spec
-end
-
----@param pass TowerPass
----@param value any
----@param mark? string
----@return boolean
-function sources.has_mark(pass, value, mark)
-  local current = sources.mark(pass, value)
-  return mark ~= nil and (current:sub(1, 16) == mark:sub(1, 16) or current:sub(-16) == mark:sub(-16))
-end
-
----What makes a digest that covers values from Secrets useless to those who cannot read them.
----@param pass TowerPass
----@return string|Secret
-function sources.salt(pass)
-  local salt = next(pass.secrets) and pass.awx.authorization or ""
-  for _, name in ipairs(tables.sorted_keys(pass.secrets)) do
-    salt = salt .. pass.secrets[name].metadata.uid
-  end
-  return salt
 end
 
 ---A text without the secret values of the config, of which those written inline are not known to the runtime.

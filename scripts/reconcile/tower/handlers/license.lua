@@ -1,5 +1,5 @@
 -- The subscription. `status.installed` says what this resource installed, and what AWX showed of it.
-local sources = require("reconcile.tower.sources")
+local marks = require("reconcile.tower.marks")
 local tables = require("lib.tables")
 
 local handler = {}
@@ -16,7 +16,7 @@ local function current(pass)
     traits[name] = tables.dig(reply, "license_info", name)
   end
   local is_full = not traits.trial and (traits.instance_count or 0) ~= 0
-  return reply and { digest = sources.digest(pass, pass.rt.json.encode(traits)), is_full = is_full }, failure
+  return reply and { digest = marks.digest(pass, pass.rt.json.encode(traits)), is_full = is_full }, failure
 end
 
 ---@param pass TowerPass
@@ -43,7 +43,7 @@ function handler.apply(pass)
   if not is_ours and license.is_full and not pass.config.force then
     table.insert(pass.notes, "AWX has another subscription, which only force replaces")
     return nil
-  elseif not (is_ours and sources.has_mark(pass, source, installed.source)) then
+  elseif not (is_ours and marks.matches(pass, source, installed.source)) then
     failure = select(2, install(pass))
     if failure then
       return failure
@@ -51,7 +51,7 @@ function handler.apply(pass)
     table.insert(pass.writes, "installed the subscription")
     license, failure = current(pass)
   end
-  pass.status.installed = license and { digest = license.digest, source = sources.mark(pass, source) }
+  pass.status.installed = license and { digest = license.digest, source = marks.of(pass, source) }
   return failure
 end
 
