@@ -69,6 +69,24 @@ describe("the AWX engine's launch", function()
       )
     end)
 
+    for file, keys in pairs({
+      ["y: 1\non: 2\n"] = "on and y",
+      ["list: [{n: a, 'false': b}]\n"] = "false and n",
+      ["ports: {0x50: a, 80: b}\n"] = "0x50 and 80",
+    }) do
+      it(("nothing if the keys %s would share a value"):format(keys), function()
+        world:repository("app", { v2 = { ["p.yaml"] = file } })
+        local status = awx:deploy({ repoName = "app", release = "v2", parameters = "p.yaml" })
+        refused(status, "ConfigError", ("p.yaml: YAML reads the keys %s as one; quote them"):format(keys))
+      end)
+    end
+
+    it("each such key with its own value once it is quoted, or in a map of its own", function()
+      world:repository("app", { v2 = { ["p.yaml"] = "'y': 1\n'yes': 2\non: {y: 3}\n" } })
+      awx:deploy({ repoName = "app", release = "v2", parameters = "p.yaml" })
+      assert.same({ y = 1, yes = 2, on = { y = 3 } }, sent_variables())
+    end)
+
     it("nothing from an empty parameters file", function()
       world:repository("app", { v2 = { ["p.yaml"] = "# none\n" } })
       awx:deploy({ repoName = "app", release = "v2", parameters = "p.yaml" })

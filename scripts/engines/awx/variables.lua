@@ -22,16 +22,25 @@ end
 ---@param rt Runtime
 ---@param typed any
 ---@param resolved any the same node as kubectl reads it
----@return any
+---@return any value
+---@return string? problem
 local function as_ansible_reads(rt, typed, resolved)
   if type(typed) == "string" and type(resolved) == "number" then
     return number_or_text(typed, resolved)
   elseif type(typed) ~= "table" or type(resolved) ~= "table" then
     return (resolved == nil or (type(typed) == "string" and typed:find("^[yYnN]$"))) and typed or resolved
   end
-  for key, member in pairs(typed) do
+  local typed_key_of = {}
+  for _, key in ipairs(tables.sorted_keys(typed)) do
     local resolved_key = resolved[key] == nil and tostring(tables.dig(rt.yaml.decode(key), 1)) or key
-    typed[key] = as_ansible_reads(rt, member, resolved[resolved_key])
+    if typed_key_of[resolved_key] and resolved[resolved_key] ~= nil then -- only the last one's type is known
+      return nil, ("YAML reads the keys %s and %s as one; quote them"):format(typed_key_of[resolved_key], key)
+    end
+    local value, problem = as_ansible_reads(rt, typed[key], resolved[resolved_key])
+    if problem then
+      return nil, problem
+    end
+    typed[key], typed_key_of[resolved_key] = value, key
   end
   return typed
 end
@@ -62,7 +71,8 @@ local function read_parameters(rt, attempt)
   if not documents then
     return nil, failures.explain(unreadable, path, "ConfigError", failures.MEND_THE_FILE)
   end
-  return as_ansible_reads(rt, typed, documents[1])
+  local parameters, problem = as_ansible_reads(rt, typed, documents[1])
+  return parameters, problem and failures.config(("%s: %s"):format(path, problem), failures.MEND_THE_FILE)
 end
 
 ---@param rt Runtime
