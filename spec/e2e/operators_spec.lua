@@ -8,6 +8,7 @@ local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
 local kubectl = require("spec.support.kubectl")
+local merge = require("scripts.lib.tables").merge
 local needs = require("spec.support.needs")
 local v0 = require("spec.support.olm.v0")
 
@@ -28,12 +29,8 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
   local preparations, deployments = {}, {}
 
   local function deploy(name, operators, spec)
-    local whole =
-      { repoName = false, release = false, serviceAccountName = "operator-installer", operators = operators }
-    for field, value in pairs(spec or {}) do
-      whole[field] = value
-    end
-    site:deploy(name, whole)
+    local defaults = { repoName = false, release = false, serviceAccountName = "operator-installer" }
+    site:deploy(name, merge(defaults, { operators = operators }, spec))
   end
 
   ---Lets OLM work until the phase and the words are in status, and raises at another ending.

@@ -2,6 +2,7 @@
 local cluster = require("spec.support.cluster")
 local files = require("spec.support.files")
 local host = require("host")
+local merge = require("scripts.lib.tables").merge
 local support = require("spec.runtime.support")
 
 local rt, ok = support.rt, support.ok
@@ -59,12 +60,7 @@ end
 
 ---A watch on the ConfigMaps that `add` makes in a role, by default "main".
 function Space:watch(fields, role)
-  local watch = self:ref()
-  watch.labelSelector = "role=" .. (role or "main")
-  for name, value in pairs(fields or {}) do
-    watch[name] = value
-  end
-  return watch
+  return merge(self:ref(), { labelSelector = "role=" .. (role or "main") }, fields)
 end
 
 ---Creates a ConfigMap.

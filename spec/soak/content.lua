@@ -1,5 +1,6 @@
 ---What the soak deploys with each engine. Every run carries the name of its Deployment.
 local Site = require("spec.support.site")
+local merge = require("scripts.lib.tables").merge
 
 local content = {
   ENGINES = { "tekton", "ansible", "manifests", "awx" },
@@ -47,10 +48,7 @@ function content.spec(engine, name, repository)
   if engine ~= "tekton" then -- whose params are documented to be readable
     spec.valuesFrom = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
   end
-  for field, value in pairs(FIELDS[engine]) do
-    spec[field] = value
-  end
-  return spec
+  return merge(spec, FIELDS[engine])
 end
 
 return content

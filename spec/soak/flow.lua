@@ -1,5 +1,5 @@
 ---The flow of Deployments. Each is a case with a plot, which says what becomes of its runs and how it has to end.
-local Dice = require("spec.soak.dice")
+local Dice = require("spec.support.dice")
 local Runs = require("spec.soak.runs")
 local api = require("spec.support.api")
 local content = require("spec.soak.content")

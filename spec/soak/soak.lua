@@ -1,6 +1,6 @@
 ---The soak's course. Its first half has every fault. In the second, which the short form leaves out, one process lives
 ---through all that do not end it, so that a leak shows. Then the flow drains, and the invariants are checked.
-local Dice = require("spec.soak.dice")
+local Dice = require("spec.support.dice")
 local Flow = require("spec.soak.flow")
 local Operator = require("spec.support.operator")
 local Report = require("spec.soak.report")

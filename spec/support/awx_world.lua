@@ -1,6 +1,6 @@
 ---A mock world with as much of an AWX as the engine asks of it. spec/e2e/awx_engine_spec.lua uses the stand-in.
 local helpers = require("spec.support.world")
-local merge = require("spec.support.merge")
+local merge = require("scripts.lib.tables").merge
 local mock = require("deployer.mock")
 
 local HOST = "https://awx.example.test"

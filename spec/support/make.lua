@@ -1,4 +1,4 @@
-local merge = require("spec.support.merge")
+local merge = require("scripts.lib.tables").merge
 local shell = require("spec.support.shell")
 
 ---Runs make as a user would, and not as a child of `make test`.

@@ -1,7 +1,7 @@
 ---The operator under test, `$DEPLOYER_BINARY`, as a process.
 local cluster = require("spec.support.cluster")
 local files = require("spec.support.files")
-local merge = require("spec.support.merge")
+local merge = require("scripts.lib.tables").merge
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
 

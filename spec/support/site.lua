@@ -10,6 +10,7 @@ local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
 local rights = require("spec.support.rights")
+local tables = require("scripts.lib.tables")
 
 ---@class spec.SiteOptions
 ---@field settings? table<string, string|false> changes to the working defaults; false leaves a key out
@@ -64,12 +65,11 @@ spec:
 }
 Site.__index = Site
 
-local function with(defaults, changes)
-  local merged = {}
-  for _, source in ipairs({ defaults, changes }) do
-    for key, value in pairs(source) do
-      merged[key] = value or nil
-    end
+---A merge in which false leaves a key out.
+local function with(...)
+  local merged = tables.merge(...)
+  for key, value in pairs(merged) do
+    merged[key] = value or nil
   end
   return merged
 end
@@ -119,7 +119,7 @@ end
 ---@return spec.Operator
 function Site:start_operator(options)
   local defaults = { namespace = self.operator_namespace, kubeconfig = self.relay and self.relay:kubeconfig() }
-  self.operator = Operator.start(with(with(defaults, self.operator_options), options))
+  self.operator = Operator.start(with(defaults, self.operator_options, options))
   table.insert(self.operators, self.operator)
   return self.operator
 end
@@ -147,7 +147,7 @@ end
 ---@param namespace string
 ---@return spec.Site
 function Site:within(namespace)
-  if not (" %s "):format(table.concat(self.namespaces, " ")):find(" " .. namespace .. " ", 1, true) then
+  if not tables.index_of(self.namespaces, namespace) then
     table.insert(self.namespaces, namespace)
   end
   return setmetatable({ namespace = namespace }, { __index = self, __newindex = self })
@@ -264,11 +264,7 @@ end
 ---@param name string
 ---@return table?
 function Site.condition(status, name)
-  for _, condition in ipairs(status.conditions or {}) do
-    if condition.type == name then
-      return condition
-    end
-  end
+  return (tables.find(status.conditions, "type", name))
 end
 
 ---Waits until the Deployment is Running and its PipelineRun or Job is released.

@@ -1,4 +1,5 @@
 ---The resources in examples/tower, and the Secrets that they name.
+local Dice = require("spec.support.dice")
 local files = require("spec.support.files")
 local rt = require("deployer.native").rt
 
@@ -15,11 +16,10 @@ local example = {
 ---@param seed integer
 ---@return table[] resources shuffled
 function example.resources(seed)
-  local resources = {}
+  local resources, dice = {}, Dice.new(seed, "order")
   for _, name in ipairs({ "access", "inventories", "jobs", "system" }) do
     for _, resource in ipairs(assert(rt.yaml.objects(files.read("examples/tower/" .. name .. ".yaml")))) do
-      seed = (seed * 1103515245 + 12345) % 2147483648
-      table.insert(resources, 1 + math.floor(seed / 65536) % (#resources + 1), resource)
+      table.insert(resources, dice:index(#resources + 1), resource)
     end
   end
   return resources

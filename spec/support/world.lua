@@ -1,5 +1,6 @@
 ---Short cuts for unit specs on the mock kit.
 local mock = require("deployer.mock")
+local tables = require("scripts.lib.tables")
 
 local helpers = { PLAYBOOK = { ansiblePlaybook = "site.yml" } }
 
@@ -27,11 +28,7 @@ function helpers.annotate(world, deployment, request, value)
 end
 
 function helpers.condition(status, name)
-  for _, condition in ipairs(status.conditions) do
-    if condition.type == name then
-      return condition
-    end
-  end
+  return (tables.find(assert(status.conditions), "type", name))
 end
 
 function helpers.reasons(world, deployment)

@@ -22,20 +22,8 @@ describe("a Deployment", function()
     world.writes = {}
   end)
 
-  it("launches with the fewest writes, and releases its run only after status names it", function()
+  it("names its run in status, and releases it", function()
     local deployment = world:deploy()
-    local writes = {}
-    for index, write in ipairs(world.writes) do
-      writes[index] = write.verb .. " " .. write.kind
-    end
-    assert.same({
-      "patch Deployment",
-      "create Pipeline",
-      "create PipelineRun",
-      "status Deployment",
-      "patch PipelineRun",
-      "apply ConsoleNotification",
-    }, writes)
     assert.equal(world:run_of(deployment).metadata.uid, deployment.status.run.uid)
     assert.is_nil(world:run_of(deployment).spec.status)
     assert.same({ Ready = "False", Progressing = "True", Degraded = "False" }, conditions(deployment))

@@ -1,3 +1,4 @@
+local Dice = require("spec.support.dice")
 local Tower = require("spec.support.tower_world")
 local example = require("spec.support.tower_example")
 local files = require("spec.support.files")
@@ -81,21 +82,18 @@ describe("the folder examples/tower", function()
   end)
 
   it("meets no Lua error, whatever a field holds", function()
-    local resources, seed = apply(6), 1
+    local resources, dice = apply(6), Dice.new(1, "junk")
     local junk = tower.world.rt.yaml.decode(
       [=[ [null, "", 0, 1.5, false, "a,b", "a++b", "{", [], {}, [null], [[1]], [{}], {name: x},
       {name: x, type: [], organization: 1}, {secretKeyRef: 1}, {a: {secretKeyRef: {name: passwords, key: chat}}},
       {secretKeyRef: {name: passwords, key: chat}}, [{identifier: 1, related: 2}], [{project: [], success: [1]}] ] ]=]
     )[1]
-    local function pick(list)
-      seed = (seed * 1103515245 + 12345) % 2147483648
-      return list[1 + math.floor(seed / 65536) % #list]
-    end
     local kinds, tables = tower.world.require("reconcile.tower.kinds"), tower.world.require("lib.tables")
     for _ = 1, 80 do
-      local resource = tables.copy(tower.world.rt, pick(resources))
+      local resource = tables.copy(tower.world.rt, dice:pick(resources))
       local config = resource.spec.config or resource.spec.parameters
-      config[pick(tables.concat(tables.sorted_keys(kinds.by_name[resource.kind].fields), { "other" }))] = pick(junk)
+      local fields = tables.concat(tables.sorted_keys(kinds.by_name[resource.kind].fields), { "other" })
+      config[dice:pick(fields)] = dice:pick(junk)
       local generation = tower.world:apply(resource).metadata.generation
       tower.world:settle()
       assert.equal(generation, tower:get(resource.kind, resource.metadata.name).status.observedGeneration)

@@ -3,6 +3,7 @@ local admission = require("deployer.mock.admission")
 local patches = require("deployer.mock.patches")
 local rt = require("deployer.native").rt
 local selectors = require("deployer.scripts.lib.selectors")
+local tables = require("deployer.scripts.lib.tables")
 
 ---@class MockCluster
 ---@field kinds table[]
@@ -50,7 +51,7 @@ end
 ---@param kind table
 function Cluster:serve(kind)
   local plural = kind.plural or kind.kind:lower():gsub("y$", "ie"):gsub("s$", "se") .. "s"
-  table.insert(self.kinds, patches.with(kind, { namespaced = kind.namespaced ~= false, plural = plural }))
+  table.insert(self.kinds, tables.merge(kind, { namespaced = kind.namespaced ~= false, plural = plural }))
 end
 
 ---@param name string

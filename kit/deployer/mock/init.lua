@@ -6,6 +6,7 @@ local git = require("deployer.mock.git")
 local native = require("deployer.native")
 local patches = require("deployer.mock.patches")
 local primitives = require("deployer.mock.primitives")
+local tables = require("deployer.scripts.lib.tables")
 
 ---@class MockOptions
 ---@field policy_dir? string a folder of site policy
@@ -91,16 +92,13 @@ function mock.new(options)
   world.cluster = Cluster.new(world, native.sandbox(BUNDLED))
   world.rt = primitives.new(world)
   world.runner = Runner.new(world)
-  local data =
+  local defaults =
     { gitBaseURL = GIT_BASE, ansibleRunnerImage = "runner.example.test/ansible", iamURL = "https://iam.example.test" }
-  for key, value in pairs(options.settings or {}) do
-    data[key] = value
-  end
   world:apply({
     apiVersion = "v1",
     kind = "ConfigMap",
     metadata = { namespace = world.namespace, name = "itz-deployer-config" },
-    data = data,
+    data = tables.merge(defaults, options.settings),
   })
   world:repository("app", { v1 = STARTER_FILES })
   world:load(options)

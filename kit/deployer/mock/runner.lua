@@ -2,6 +2,7 @@
 local kube = require("deployer.mock.kube")
 local patches = require("deployer.mock.patches")
 local selectors = require("deployer.scripts.lib.selectors")
+local tables = require("deployer.scripts.lib.tables")
 
 ---@class MockRunner
 ---@field private world World
@@ -113,9 +114,9 @@ end
 ---@return any failure
 function Runner:call(controller, call, object)
   local world = self.world
-  local rt = patches.with(world.rt, { kube = controller.kube })
+  local rt = tables.merge(world.rt, { kube = controller.kube })
   for name, primitive in pairs(rt) do
-    rt[name] = type(primitive) == "table" and patches.with(primitive) or primitive
+    rt[name] = type(primitive) == "table" and tables.merge(primitive) or primitive
   end
   local succeeded, result, failure = pcall(world.call, world, call, rt, object)
   world.memory.in_callback = nil

@@ -1,4 +1,6 @@
 ---Git, IAM, Secrets Manager and AWX, each out of order in several ways.
+local merge = require("scripts.lib.tables").merge
+
 local PARKED = 1.2 -- by then a reconcile has stopped waiting
 
 local SERVICES = {
@@ -56,10 +58,7 @@ for _, way in ipairs(WAYS) do
       name = service.name .. " " .. way.name,
       lane = service.lane,
       inflict = function(world, turn)
-        local standin, fault = world.site[service.standin], { path = service.path }
-        for field, value in pairs(turn.dice:pick(way.forms)) do
-          fault[field] = value
-        end
+        local standin, fault = world.site[service.standin], merge({ path = service.path }, turn.dice:pick(way.forms))
         standin:fault(fault)
         if service.needs_login then
           standin:revoke_tokens()

@@ -1,6 +1,6 @@
 ---AWX, or the controller of Ansible Automation Platform behind its gateway.
 local StandIn = require("spec.support.standins.base")
-local merge = require("spec.support.merge")
+local merge = require("scripts.lib.tables").merge
 
 ---@class spec.Awx: spec.StandIn
 local Awx = StandIn.subclass()

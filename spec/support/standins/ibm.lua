@@ -1,6 +1,6 @@
 ---IBM Cloud IAM and Secrets Manager, both at `url`.
 local StandIn = require("spec.support.standins.base")
-local merge = require("spec.support.merge")
+local merge = require("scripts.lib.tables").merge
 
 ---@class spec.Ibm: spec.StandIn
 local Ibm = StandIn.subclass()
