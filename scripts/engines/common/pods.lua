@@ -1,4 +1,5 @@
 -- The pods of runs: why one cannot start.
+local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local names = require("lib.names")
 local tables = require("lib.tables")
@@ -64,7 +65,7 @@ end
 ---@return string? cause
 ---@return number? after
 function pods.why_stuck(rt, pod)
-  local scheduled = tables.find(tables.dig(pod, "status", "conditions"), "type", "PodScheduled")
+  local scheduled = conditions.find(pod, "PodScheduled")
   if scheduled and scheduled.status == "False" then
     return "its pod cannot be scheduled: " .. (scheduled.message or scheduled.reason)
   end

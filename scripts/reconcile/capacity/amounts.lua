@@ -1,4 +1,5 @@
 -- What a pod takes and a node offers, as the scheduler counts them.
+local conditions = require("lib.conditions")
 local quantity = require("lib.quantity")
 local tables = require("lib.tables")
 
@@ -41,7 +42,7 @@ local function held_by(pod, container, statuses, resource)
   if not (status and status.resources) then
     return wanted
   end
-  local resize = tables.find(pod.status.conditions, "type", "PodResizePending")
+  local resize = conditions.find(pod, "PodResizePending")
   return math.max(
     resize and resize.reason == "Infeasible" and 0 or wanted,
     amount_at(status, "resources", "requests", resource) or 0,

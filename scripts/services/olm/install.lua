@@ -3,6 +3,7 @@ local conditions = require("lib.conditions")
 local hindrances = require("services.olm.hindrances")
 local hooks = require("services.hooks")
 local names = require("lib.names")
+local refusals = require("lib.refusals")
 local tables = require("lib.tables")
 
 ---@class Install
@@ -83,7 +84,7 @@ end
 ---@return boolean is_partial
 function Install:list_widely(kind, query)
   local objects, failure = self:list(kind, query)
-  if not (failure and failure.kind == "Forbidden") then
+  if not refusals.is_forbidden(failure) then
     return objects, failure, false
   end
   objects, failure = self:list(kind, tables.merge(query, { namespace = self.operator.namespace }))

@@ -3,6 +3,7 @@
 local KIND = require("reconcile.deployment.kind")
 local hindrances = require("services.olm.hindrances")
 local phases = require("reconcile.deployment.phases")
+local refusals = require("lib.refusals")
 local tables = require("lib.tables")
 local wanted = require("services.olm.wanted")
 
@@ -109,7 +110,7 @@ function sharing.join(install, object, others)
     return nil
   end
   local failure = install:patch(object, sharing.claim(install, others))
-  if failure and failure.kind == "Forbidden" then
+  if refusals.is_forbidden(failure) then
     install:warn(("The account may not patch the %s, so other Deployments may change it."):format(object.kind))
     return nil
   end
