@@ -12,9 +12,10 @@ struct entry {
     struct vm *vm; /* while a fetch is under way */
     int fetch_reference;
     char *controller;
+    bool renewing; /* that fetch is for someone who wanted a fresh value */
 
     json_object *plain, *hidden; /* the value's fields */
-    double fetched_at, landed_at, expires_at;
+    double renewed_at, landed_at, expires_at;
     json_object *failure;
     double failed_at;
 };
@@ -50,9 +51,10 @@ static void store_value(lua_State *L, struct entry *entry)
     json_object_put(entry->hidden);
     entry->plain = json_object_get(plain->json);
     entry->hidden = json_object_get(hidden->json);
-    entry->fetched_at = entry->flight.started_at;
+    if (entry->renewing)
+        entry->renewed_at = entry->flight.started_at;
     entry->landed_at = clock_steady();
-    entry->expires_at = entry->fetched_at + lua_tonumber(L, 3);
+    entry->expires_at = entry->flight.started_at + lua_tonumber(L, 3);
 }
 
 static int fetch_returned(lua_State *L, int status, lua_KContext context)
@@ -95,8 +97,9 @@ static void land(void *argument, const char *error, const char *traceback)
     flight_land(&entry->flight);
 }
 
-static void start_fetch(lua_State *L, struct entry *entry)
+static void start_fetch(lua_State *L, struct entry *entry, bool renewing)
 {
+    entry->renewing = renewing;
     lua_pushvalue(L, 2);
     entry->fetch_reference = luaL_ref(L, LUA_REGISTRYINDEX);
     entry->vm = vm_retain(task_vm());
@@ -188,7 +191,8 @@ int secret_cached(lua_State *L)
     const struct asker *asker = task_scope()->asker;
     struct entry *entry = entry_of(key);
 
-    if (entry->plain && (fresh ? entry->fetched_at >= asker->asked_at
+    /* An ordinary fetch is never fresh enough: however recent, its value may be the one that was just refused. */
+    if (entry->plain && (fresh ? entry->renewed_at >= asker->asked_at
                                : clock_steady() < entry->expires_at || entry->landed_at >= asker->asked_at))
         return push_value(L, entry);
     if (entry->failure && entry->failed_at >= asker->asked_at) {
@@ -197,7 +201,7 @@ int secret_cached(lua_State *L)
         return 2;
     }
     if (!entry->flight.active)
-        start_fetch(L, entry);
+        start_fetch(L, entry, fresh);
     struct caller *caller = task_hold(task, mem_zeroed(sizeof *caller), drop_caller);
     caller->task = task;
     flight_wait(&caller->wait, &entry->flight, asker, wake_caller, caller);

@@ -75,7 +75,7 @@ function secret.scrub(text, more) end
 ---over a second, the caller gets the failure InProgress: return it, and the reconcile runs again when the value is in.
 ---@param key string
 ---@param fetch fun(): table?, number|Failure|nil
----@param options? { fresh: boolean? } `fresh` wants a fetch that began after this reconcile was asked for
+---@param options? { fresh: boolean? } `fresh` replaces a value that was refused, however new it is; one such fetch serves all reconciles that were asked for before it began
 ---@return table? value
 ---@return Failure? failure
 ---@return number? seconds until it expires

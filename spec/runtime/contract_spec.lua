@@ -7,7 +7,7 @@ local files = require("spec.support.files")
 local host = require("host")
 local kubernetes = require("spec.runtime.kubernetes")
 local mock = require("deployer.mock")
-local merge = require("spec.support.merge")
+local merge = require("scripts.lib.tables").merge
 local needs = require("spec.support.needs")
 local support = require("spec.runtime.support")
 
@@ -238,7 +238,7 @@ function CASES.kube(side, kube)
     end
     local function list(selector, more)
       local query = { apiVersion = "v1", kind = "ConfigMap", namespace = side.namespace }
-      return ok(kube.list(merge(merge(query, more), { labelSelector = "group=" .. group .. selector })))
+      return ok(kube.list(merge(query, more, { labelSelector = "group=" .. group .. selector })))
     end
     assert.same({ "list-a", "list-b", "list-c" }, names(list("")))
     assert.same({ "list-a", "list-c" }, names(list(",tier!=web")))
@@ -502,6 +502,15 @@ function CASES.secret(side, secrets)
       ok(rt.secret.cached(key, fetch, { fresh = true }))
     end)
     assert.equal(1, fetches)
+  end)
+
+  it("fetches once more if the reconcile that has just got a value wants a fresh one", function()
+    side.run(function(rt)
+      for _ = 1, 2 do
+        ok(rt.secret.cached(key, fetch))
+        assert.equal("cached-t0ken-2", secret.reveal(ok(rt.secret.cached(key, fetch, { fresh = true })).token))
+      end
+    end)
   end)
 
   it("passes on a failure's plain fields, and does not keep it", function()

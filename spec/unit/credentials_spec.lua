@@ -66,6 +66,19 @@ describe("the ibm provider", function()
     assert.equal("second-token", stored_token())
   end)
 
+  it("fetches a token again that was revoked on its way to Git", function()
+    world:settle()
+    world:route("https://sm.example.test/api/v2/secrets/id-1", function()
+      local payload = token
+      token = "second-token"
+      world:repository("app", {}, token)
+      return { json = { secret_type = "arbitrary", state = 1, payload = payload } }
+    end)
+    world.memory = {} -- so the Deployment is the first to need the token
+    assert.equal("Running", world:deploy().status.phase)
+    assert.equal("second-token", stored_token())
+  end)
+
   it("goes on rotating the token while another setting is wrong", function()
     world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { banners = "some" } })
     token = "second-token"

@@ -1,6 +1,6 @@
 -- The mock rt. What needs no clock, network or cluster is the runtime's own code.
-local patches = require("deployer.mock.patches")
 local real = require("deployer.native").rt
+local tables = require("deployer.scripts.lib.tables")
 local waiting = require("deployer.mock.waiting")
 
 local primitives = {}
@@ -11,7 +11,7 @@ local ABANDONED_AFTER = 120
 ---@param failure table
 ---@return Failure
 local function kept(failure)
-  local copy = patches.with(failure)
+  local copy = tables.merge(failure)
   for key, value in pairs(copy) do
     copy[key] = nil
     if type(value) == "string" or type(value) == "number" or type(value) == "boolean" then
@@ -30,21 +30,21 @@ local function run_fetch(world, fetch)
   local succeeded, value, outcome = pcall(fetch)
   world.asked_at = outer
   if succeeded and not value and type(outcome) == "table" then
-    return patches.with(entry, { failure = kept(outcome) })
+    return tables.merge(entry, { failure = kept(outcome) })
   elseif not succeeded or type(value) ~= "table" or type(outcome) ~= "number" then
     local message = succeeded and "a fetch must return a table and its lifetime in seconds, or nil and a failure"
       or value
-    return patches.with(entry, { failure = { kind = "PolicyError", retryable = true, message = tostring(message) } })
+    return tables.merge(entry, { failure = { kind = "PolicyError", retryable = true, message = tostring(message) } })
   end
   for name, field in pairs(value) do
     if type(name) == "string" and real.secret.is(field) then
       real.secret.wrap(field)
     elseif type(name) ~= "string" or type(field) ~= "string" then
       local message = "a cached value's fields must be strings or secrets, by name"
-      return patches.with(entry, { failure = { kind = "PolicyError", retryable = true, message = message } })
+      return tables.merge(entry, { failure = { kind = "PolicyError", retryable = true, message = message } })
     end
   end
-  return patches.with(entry, { value = patches.with(value), expires_at = world.now + outcome })
+  return tables.merge(entry, { value = tables.merge(value), expires_at = world.now + outcome })
 end
 
 ---@param world World
@@ -53,15 +53,18 @@ local function cached(world)
   return function(key, fetch, options)
     waiting.check(world)
     local entry, asked_at = world.memory["secret " .. key], world.asked_at or world:tick()
-    local is_current = entry and entry.value and world.now < entry.expires_at and not (options and options.fresh)
-    if not is_current and not (entry and entry.fetched >= asked_at) then
+    local fresh = options and options.fresh
+    local is_current = entry and entry.value and world.now < entry.expires_at and not fresh
+    local is_answer = entry and entry.fetched >= asked_at and (entry.renewed or entry.failure or not fresh)
+    if not (is_current or is_answer) then
       entry = run_fetch(world, fetch)
+      entry.renewed = fresh
       world.memory["secret " .. key] = entry
     end
     if entry.failure then
-      return nil, patches.with(entry.failure)
+      return nil, tables.merge(entry.failure)
     end
-    return patches.with(entry.value), nil, math.max(entry.expires_at - world.now, 0)
+    return tables.merge(entry.value), nil, math.max(entry.expires_at - world.now, 0)
   end
 end
 
@@ -77,10 +80,10 @@ end
 ---@return function
 local function retry(world)
   return function(name, call, options)
-    local key, limits = "backoff " .. name, patches.with({ limit = 360, elapsed = 0 }, options)
+    local key, limits = "backoff " .. name, tables.merge({ limit = 360, elapsed = 0 }, options)
     local streak = world.memory[key]
     if streak and world.now < streak.due_at then
-      return nil, patches.with(streak.failure, { after = streak.due_at - world.now })
+      return nil, tables.merge(streak.failure, { after = streak.due_at - world.now })
     end
     local results = table.pack(call())
     local failure = not results[1] and type(results[2]) == "table" and results[2]
@@ -95,9 +98,9 @@ local function retry(world)
     local left = limits.limit - math.max(limits.elapsed, world.now - streak.began_at)
     streak.failures = streak.failures + 1
     streak.due_at = world.now + math.min(math.max(failure.after or 0, delay(streak.failures)), left)
-    streak.failure = patches.with(kept(failure), { exhausted = left <= 1e-6 })
+    streak.failure = tables.merge(kept(failure), { exhausted = left <= 1e-6 })
     world.memory[key] = not streak.failure.exhausted and streak or nil
-    return nil, patches.with(streak.failure, { after = math.max(streak.due_at - world.now, 0) })
+    return nil, tables.merge(streak.failure, { after = math.max(streak.due_at - world.now, 0) })
   end
 end
 
@@ -143,15 +146,15 @@ end
 ---@param world World
 ---@return Runtime
 function primitives.new(world)
-  return patches.with(real, {
+  return tables.merge(real, {
     backoff = { delay = delay, retry = retry(world) },
     git = require("deployer.mock.git").new(world),
     http = require("deployer.mock.http").new(world),
     kube = require("deployer.mock.kube").new(world, {}),
     log = log(world),
     metrics = metrics(world),
-    secret = patches.with(real.secret, { cached = cached(world) }),
-    time = patches.with(real.time, {
+    secret = tables.merge(real.secret, { cached = cached(world) }),
+    time = tables.merge(real.time, {
       now = function()
         return world.now
       end,
