@@ -11,6 +11,7 @@ local text = require("lib.text")
 ---@field commit string
 ---@field credential Credential
 ---@field private rt Runtime
+---@field private settings? Settings that say where the token is; nil if none is sent
 ---@field private title string
 local Release = {}
 Release.__index = Release
@@ -62,6 +63,41 @@ local function explain(failure, title)
   return failures.explain(failure, "cannot fetch " .. title, "CloneError", hint)
 end
 
+---@private
+---@param fresh? boolean
+---@return Failure?
+function Release:take_token(fresh)
+  local credential, failure = credentials.get(self.rt, self.settings, fresh)
+  if credential then
+    self.credential, self.remote.username, self.remote.password = credential, credential.username, credential.token
+  end
+  return failure
+end
+
+---Any call can reach the Git host, and a token that it refuses may have been rotated.
+---@private
+---@param verb "resolve"|"read"|"list"
+---@param revision string
+---@param detail table|string the options, or the path
+---@param field? string the field of the Deployment that the path is from
+---@return any
+---@return Failure?
+function Release:call(verb, revision, detail, field)
+  local answer, failure = self.rt.git[verb](self.remote, revision, detail)
+  if is_refusal(failure) and self.settings then
+    local token_failure = self:take_token(true)
+    if token_failure then
+      return nil, token_failure
+    end
+    answer, failure = self.rt.git[verb](self.remote, revision, detail)
+  end
+  if failure and field and ABOUT_THE_FILE[failure.kind] then
+    local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
+    return nil, failures.explain(failure, "in " .. self.title, "ConfigError", hint)
+  end
+  return answer, failure and explain(failure, self.title)
+end
+
 ---@param rt Runtime
 ---@param current Settings
 ---@param source { url: string, revision: string, title: string, anonymous: boolean?, anew: boolean? } `anonymous` sends no token
@@ -72,27 +108,22 @@ function Release.at(rt, current, source)
   if not roots then
     return nil, failure
   end
-  local url, title = source.url, source.title
-
-  for _, fresh in ipairs({ false, true }) do -- a refused token may have been rotated
-    local credential, token_failure = {}, nil ---@type Credential?, Failure?
-    if not source.anonymous then
-      credential, token_failure = credentials.get(rt, current, fresh)
-    end
-    if not credential then
-      return nil, token_failure
-    end
-    local remote = { url = url, username = credential.username, password = credential.token, ca = text.given(roots) }
-    local found
-    found, failure = rt.git.resolve(remote, source.revision, { fresh = source.anew })
-    if found then
-      local release = { rt = rt, remote = remote, commit = found.commit, credential = credential, title = title }
-      return setmetatable(release, Release), nil
-    elseif source.anonymous or not is_refusal(failure) then
-      break
-    end
+  local remote = { url = source.url, ca = text.given(roots) }
+  local release = setmetatable({ rt = rt, remote = remote, credential = {}, title = source.title }, Release)
+  if not source.anonymous then
+    release.settings = current
+    failure = release:take_token()
   end
-  return nil, explain(assert(failure), title)
+  if failure then
+    return nil, failure
+  end
+  local found
+  found, failure = release:call("resolve", source.revision, { fresh = source.anew })
+  if not found then
+    return nil, failure
+  end
+  release.commit = found.commit
+  return release, nil
 end
 
 ---@param rt Runtime
@@ -121,13 +152,7 @@ function Release:ask(verb, path, field)
   if not clean then
     return nil, failure
   end
-  local answer
-  answer, failure = self.rt.git[verb](self.remote, self.commit, clean)
-  if failure and ABOUT_THE_FILE[failure.kind] then
-    local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
-    return nil, failures.explain(failure, "in " .. self.title, "ConfigError", hint)
-  end
-  return answer, failure and explain(failure, self.title)
+  return self:call(verb, self.commit, clean, field)
 end
 
 -- A burst reads the same few files again and again, and a file at a commit never changes.
