@@ -129,17 +129,4 @@ function patches.operations(target, operations)
   return target
 end
 
----@param base table
----@param changes? table
----@return table
-function patches.with(base, changes)
-  local copy = {}
-  for _, source in ipairs({ base, changes or {} }) do
-    for key, value in pairs(source) do
-      copy[key] = value
-    end
-  end
-  return copy
-end
-
 return patches
