@@ -79,6 +79,19 @@ describe("the ibm provider", function()
     assert.equal("second-token", stored_token())
   end)
 
+  it("fetches a token again that is revoked between finding a release and reading it", function()
+    world:settle()
+    local resolve = world.rt.git.resolve
+    function world.rt.git.resolve(...)
+      local found, failure = resolve(...)
+      token = "second-token"
+      world:repository("app", {}, token)
+      return found, failure
+    end
+    assert.equal("Running", world:deploy().status.phase)
+    assert.equal("second-token", stored_token())
+  end)
+
   it("goes on rotating the token while another setting is wrong", function()
     world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { banners = "some" } })
     token = "second-token"
