@@ -211,7 +211,7 @@ static int read_script(lua_State *L)
     lua_pushlstring(L, name, (size_t)(ending - name));
     lua_pushboolean(L, true);
     lua_rawset(L, lua_upvalueindex(LOADED));
-    lua_rawgeti(L, -1, 2);
+    push_text_of(L, lua_gettop(L));
     lua_rawgeti(L, -2, 1);
     return 2;
 }

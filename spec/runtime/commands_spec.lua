@@ -26,6 +26,17 @@ describe("itz-deployer check", function()
     assert.matches("ansible, awx, helm, ", result.stdout)
   end)
 
+  it("gives a bundled file to `script` as text", function()
+    local result = check({
+      ["site.lua"] = [[
+        local text, chunk_name = script("bundled.lib.text.lua")
+        assert(text == asset("lib/text.lua") and chunk_name == "@lib/text.lua")
+        return {}
+      ]],
+    })
+    assert.equal(0, result.status, result.stderr)
+  end)
+
   local CONTROLLER = "return { controllers = {\n{ %s, reconcile = function() end } } }"
   for place, policy in pairs({
     ["site.lua:2: unexpected symbol"] = { ["site.lua"] = "return {\n= }" },
