@@ -36,8 +36,7 @@ static void add_escaped(struct buffer *out, const char *text, const char *specia
     buffer_clear(&clean);
 }
 
-/* Labels that need no escaping, as they are. Scrubbing costs far more, and cannot hide a series that is shown already.
- */
+/* Looks plain labels up as they are. Scrubbing costs far more, and cannot hide a series that is shown already. */
 static struct series *known_series(struct family *family, const char *const *labels)
 {
     char key[256], *end = key;

@@ -27,6 +27,5 @@ struct store_fetch {
 bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, const atomic_bool *stopping,
                  struct failure *failure);
 
-/* Reads or lists a path at answer->commit. A failure of the kind "Damaged" means that the folder is no longer usable.
- */
+/* Reads or lists a path at answer->commit. After the failure "Damaged", the folder is no longer usable. */
 bool store_read(struct repo_answer *answer, const char *folder, const char *path, enum repo_verb verb);
