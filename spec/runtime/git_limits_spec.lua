@@ -1,4 +1,5 @@
 local Git = require("spec.support.standins.git")
+local Http = require("spec.support.standins.http")
 local files = require("spec.support.files")
 local host = require("host")
 local packs = require("spec.support.packs")
@@ -38,6 +39,25 @@ describe("rt.git", function()
     local before = support.metric(series)
     assert.equal("small", ok(git.read(remote, "main", "a")))
     return support.metric(series) > before
+  end
+
+  ---Resolves in the background, and returns a function that waits for the results.
+  local function start_resolving(remote)
+    local results
+    host.start(function(rt)
+      results = table.pack(rt.git.resolve(remote, "main"))
+    end)
+    return function(timeout)
+      support.await("an answer", function()
+        return results
+      end, timeout)
+      return results[1], results[2]
+    end
+  end
+  local function await_stalls(standin, count)
+    support.await(count .. " stalled requests", function()
+      return #standin:stalls() == count
+    end)
   end
 
   lazy_setup(function()
@@ -178,6 +198,106 @@ describe("rt.git", function()
     end))
     host.git_limits({ listing_bytes = 100 })
     assert.matches("list of refs", fails("TooLarge", git.resolve(remote, "main")).message)
+  end)
+
+  it("follows 8 links and a path of 4 KiB, and no more", function()
+    local contents = { link0 = "small" }
+    for index = 1, 9 do
+      contents["link" .. index] = { symlink = "link" .. index - 1 }
+    end
+    local remote, longest = repository(contents), ("/"):rep(4 * KIB - #"link8") .. "link8"
+    assert.equal("small", ok(git.read(remote, "main", longest)))
+    fails("BadPath", git.read(remote, "main", "link9"))
+    fails("BadPath", git.read(remote, "main", "/" .. longest))
+  end)
+
+  it("gives up after 30 s of silence", function()
+    server:fault({ method = "POST", stall = "reply" })
+    local answer = start_resolving(repository())
+    await_stalls(server, 1)
+    host.skip(31)
+    fails_for_now("Timeout", answer(15)) -- well before the 30 s could pass by themselves
+  end)
+
+  describe("in a fetch that is slow but never silent for too long", function()
+    local gate
+    lazy_setup(function()
+      gate = Http.start({ tls = false })
+    end)
+    lazy_teardown(function()
+      gate:stop()
+    end)
+    after_each(function()
+      gate:clear_faults()
+    end)
+
+    ---Spends that long on the first of the fetch's two requests. The second then stalls at the Git host.
+    local function start_after(seconds)
+      local redirect = repository().url .. "/info/refs?service=git-upload-pack"
+      gate:fault({ redirect = redirect, times = 1 }) -- the listing
+      gate:fault({ redirect = redirect, stall = "reply" })
+      server:fault({ method = "POST", stall = "reply" })
+      local answer = start_resolving({ url = gate.url .. "/app" .. made, timeout = 600 })
+      await_stalls(gate, 1)
+      host.skip(seconds)
+      gate:clear_faults()
+      return answer
+    end
+    local function resolve_in(seconds)
+      local answer = start_after(300)
+      await_stalls(server, 1)
+      host.skip(seconds - 300)
+      server:clear_faults()
+      return answer()
+    end
+
+    it("allows 10 minutes, with the indexing", function()
+      ok(resolve_in(570))
+      assert.matches("could not be fetched in time", fails_for_now("Timeout", resolve_in(601)).message)
+    end)
+
+    it("gives a request only what is left of those", function()
+      fails_for_now("Timeout", start_after(599)())
+    end)
+  end)
+
+  it("puts a 65th repository off until one of 64 listings or fetches has ended", function()
+    local remote = repository()
+    server:fault({ path = "^/stalled", stall = "request" })
+    local function stall(index)
+      return start_resolving({ url = server.url .. "/stalled" .. index, timeout = 600 })
+    end
+    for index = 1, 63 do
+      stall(index)
+    end
+    await_stalls(server, 63)
+    ok(git.resolve(remote, "main"))
+    local last = stall(64)
+    await_stalls(server, 64)
+    assert.matches("^64 other", fails_for_now("Busy", git.resolve(remote, "main")).message)
+    server:clear_faults()
+    fails("NotFound", last())
+    ok(git.resolve(remote, "main"))
+  end)
+
+  it("puts off a fetch of large deltas while another uses the memory for fetches", function()
+    local text, filling = ("x"):rep(2 * MIB), noise(600 * KIB)
+    local function with_delta()
+      local remote = repository({ a = "small", big = text .. "12", z = filling })
+      remote:commit({ big = text .. "1" })
+      return remote
+    end
+    local stalled, large = with_delta(), with_delta()
+    host.git_limits({ fetching_memory = 4 * MIB })
+    server:fault({ method = "POST", times = 1, stall = "body" })
+    local answer = start_resolving(stalled)
+    support.await("half of the pack", function()
+      return shell.run({ "find", cache, "-size", "+100k" }) ~= ""
+    end)
+    fails_for_now("Busy", git.resolve(large, "main"))
+    server:clear_faults()
+    ok(answer())
+    assert.is_true(fetches(large))
   end)
 
   it("puts a large fetch off while others use the room for fetches, but no small one", function()

@@ -58,6 +58,7 @@ describe("loading a kubeconfig", function()
     ["not base64"] = config({ ["client-key-data"] = "?" }, SERVER),
     ["with no key"] = config({ ["client-certificate-data"] = "YQ==" }, SERVER),
     ["no-such-token"] = config({ tokenFile = "no-such-token" }, SERVER),
+    ["larger than 4194304"] = config({ tokenFile = "/dev/zero" }, SERVER),
     ["auth-provider"] = config({ ["auth-provider"] = { name = "oidc" } }, SERVER),
     ["apiVersion must"] = config({ exec = { command = "a", apiVersion = "v0" } }, SERVER),
     insecure = config(

@@ -70,17 +70,24 @@ static int run(lua_State *L)
     return run.raised ? lua_error(L) : lua_gettop(L);
 }
 
-/* start(function(rt) ... end): the same in the background, with no results. One at a time; reset ends it. */
+static void end_started(void *run, const char *error, const char *traceback)
+{
+    (void)error, (void)traceback;
+    lua_pushnil(vm_state(vm));
+    lua_rawsetp(vm_state(vm), LUA_REGISTRYINDEX, run);
+    free(run);
+}
+
+/* start(function(rt) ... end): the same in the background, with no results. reset ends it. */
 static int start(lua_State *L)
 {
-    static struct run run;
-
     luaL_checktype(L, 1, LUA_TFUNCTION);
     lua_settop(L, 1);
-    run = (struct run){.caller = lua_newthread(L)};
-    lua_rawsetp(L, LUA_REGISTRYINDEX, &run);
-    lua_xmove(L, run.caller, 1);
-    task_start(vm, &(struct task_scope){0}, run_function, end_run, &run);
+    struct run *run = mem_zeroed(sizeof *run);
+    run->caller = lua_newthread(L);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, run);
+    lua_xmove(L, run->caller, 1);
+    task_start(vm, &(struct task_scope){0}, run_function, end_started, run);
     return 0;
 }
 
@@ -227,10 +234,10 @@ static int git_limits(lua_State *L)
     const struct {
         const char *name;
         size_t *value;
-    } limits[] = {{"listing_bytes", &repo_limits.listing_bytes},     {"pack_bytes", &repo_limits.pack_bytes},
-                  {"unpacked_bytes", &repo_limits.unpacked_bytes},   {"fetching_bytes", &repo_limits.fetching_bytes},
-                  {"fetching_memory", &repo_limits.fetching_memory}, {"cached_repos", &repo_limits.cached_repos},
-                  {"cached_bytes", &repo_limits.cached_bytes},       {"cached_refs", &repo_limits.cached_refs}};
+    } limits[] = {{"listing_bytes", &repo_limits.listing_bytes},   {"pack_bytes", &repo_limits.pack_bytes},
+                  {"fetching_bytes", &repo_limits.fetching_bytes}, {"fetching_memory", &repo_limits.fetching_memory},
+                  {"cached_repos", &repo_limits.cached_repos},     {"cached_bytes", &repo_limits.cached_bytes},
+                  {"cached_refs", &repo_limits.cached_refs}};
 
     check_optional_table(L, 1);
     if (!shipped.objects)

@@ -72,12 +72,21 @@ describe("the files of a manifests release", function()
     ["a name that no object can have"] = { doc("Widget", "x/y"), "metadata.name cannot" },
     ["a namespace that cannot exist"] = { doc("Widget", "x", "namespace: a/b"), "metadata.namespace must be" },
     ["an object over 3 MiB"] = { doc("ConfigMap", "a", nil, ("data: {k: %s}"):format(("x"):rep(3 * 1024 * 1024))), "larger than 3 MiB" },
+    ["21 levels of folders"] = { { ["k8s/" .. ("a/"):rep(21) .. "a.yaml"] = CLEAN }, "more than 20 folders deep" },
     ["5,001 objects"] = { doc("ConfigMap", "a"):rep(5001), "may have 5000 objects" },
   }) do
     it("are refused for " .. name, function()
       refused(case[1], case[2])
     end)
   end
+
+  it("are refused past 20,000 files, even of other kinds", function()
+    local files = {}
+    for index = 1, 20001 do
+      files["k8s/" .. index] = ""
+    end
+    refused(files, "more than 20000 files")
+  end)
 
   it("leave no part of a revision behind when they are refused late", function()
     local world = manifests.world({ v1 = manifests.large_release(200) .. doc("ConfigMap", "c1") })

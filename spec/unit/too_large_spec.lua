@@ -13,6 +13,15 @@ describe("a Deployment past a limit", function()
     assert.is_true(intent.has_changed(world.rt, small, { specDigest = intent.digest(world.rt, large) }))
   end)
 
+  it("is refused when its spec has more than 32 levels", function()
+    local fault_in, spec = mock.new().require("lib.validation").beyond_schema, { a = 1 }
+    for _ = 2, 32 do
+      spec = { values = spec }
+    end
+    assert.is_nil(fault_in(spec))
+    assert.matches("32", fault_in({ values = spec }))
+  end)
+
   it("fails at once when its repository is too large, and names the limit", function()
     local world = mock.new()
     local failure = { kind = "TooLarge", retryable = false, message = "the repository is larger than 1024 MiB" }
