@@ -88,6 +88,14 @@ describe("the files of a manifests release", function()
     refused(files, "more than 20000 files")
   end)
 
+  it("are refused when their names take more than 1 MiB", function()
+    local documents = {}
+    for index = 1, 4000 do
+      documents[index] = doc("ConfigMap", ("n"):rep(245) .. index)
+    end
+    refused(table.concat(documents), "take more than 1 MiB")
+  end)
+
   it("leave no part of a revision behind when they are refused late", function()
     local world = manifests.world({ v1 = manifests.large_release(200) .. doc("ConfigMap", "c1") })
     assert.matches("twice", manifests.deploy(world).status.message)
