@@ -72,7 +72,7 @@ struct kube_list_request {
     const char *label_selector, *field_selector, *as_user; /* each may be NULL */
     const char *scope;                                     /* if the target names no namespace: see scope.h */
     json_object *keep;                                     /* see cache_trim */
-    /* A list of more than a page comes from the server's cache, which is many times faster and may be behind. */
+    /* A search, or a list of more than a page, comes from the server's cache: many times faster, but maybe behind. */
     bool may_lag;
     /* Only the page that `token` leads to (NULL: the first). `done` gets the next token in place of the version. */
     bool one_page;

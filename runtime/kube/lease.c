@@ -27,6 +27,7 @@ struct lease {
     json_object *seen; /* the Lease as last read or written */
     double seen_changing_at, sent_at;
     bool leading;
+    bool is_as_written; /* our last write went through, so a renewal need not read first */
     bool claimed; /* the Lease may name us, even if no reply has said so */
     unsigned releases;
     struct kube_call *call;
@@ -101,6 +102,7 @@ static void on_claimed(void *argument)
     struct lease *lease = argument;
     json_object *written = kube_reply(lease->call)->object;
 
+    lease->is_as_written = written != NULL;
     if (written) {
         observe(lease, written);
         kube_allow_writes_until(lease->kube, lease->sent_at + RENEW_DEADLINE);
@@ -173,9 +175,25 @@ static void on_read(void *argument)
         end_round(lease);
 }
 
-static void start_round(void *lease)
+static void on_renewed(void *argument)
 {
-    send_request(lease, "GET", NULL, on_read);
+    struct lease *lease = argument;
+
+    lease->is_as_written = false;
+    if (kube_reply(lease->call)->failure.status == 409) /* it was edited, deleted or taken over */
+        send_request(lease, "GET", NULL, on_read);
+    else
+        on_claimed(lease);
+}
+
+static void start_round(void *argument)
+{
+    struct lease *lease = argument;
+
+    if (lease->is_as_written)
+        write_holder(lease, lease->identity, DURATION, on_renewed);
+    else
+        send_request(lease, "GET", NULL, on_read);
 }
 
 struct lease *lease_new(struct kube *kube, const char *namespace, const char *name, void (*changed)(void *, bool),

@@ -133,6 +133,12 @@ static void on_page(void *argument)
     json_object_put(shell);
 }
 
+/* To find the few that match, the server would read and decode every object of the kind from etcd. */
+static bool is_search(const struct kube_list_request *request)
+{
+    return request->label_selector || (request->field_selector && !request->target.namespace);
+}
+
 struct kube_list *kube_list_start(struct kube *kube, const struct kube_list_request *request)
 {
     struct kube_list *list = mem_zeroed(sizeof *list);
@@ -149,7 +155,8 @@ struct kube_list *kube_list_start(struct kube *kube, const struct kube_list_requ
                                .as_user = mem_string(request->as_user),
                                .query = buffer_take(&query),
                                .first_token = mem_string(request->token),
-                               .request = *request};
+                               .request = *request,
+                               .from_snapshot = request->may_lag && is_search(request)};
     json_object_get(request->keep);
     request_page(list, request->token);
     return list;

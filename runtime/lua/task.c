@@ -61,13 +61,13 @@ static void on_tick(int signal)
 static void start_ticking(void)
 {
     static bool started;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM, ._sigev_un._tid = gettid()};
-    struct timespec tick = {.tv_nsec = 1000000000 / TICKS_PER_SECOND};
-    timer_t timer;
 
     if (started)
         return;
     started = true;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM, ._sigev_un._tid = gettid()};
+    struct timespec tick = {.tv_nsec = 1000000000 / TICKS_PER_SECOND};
+    timer_t timer;
     sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
     if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0)
         timer_settime(timer, 0, &(struct itimerspec){tick, tick}, NULL);

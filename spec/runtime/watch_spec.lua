@@ -112,19 +112,31 @@ needs.describe("cluster", "a watch", function()
     end)
   end
 
-  it("takes a first list of more than a page from the server's cache, and a later one in pages", function()
-    local function queries()
-      local kinds = {}
-      for _, request in ipairs(relay:requests()) do
-        local query = request.path:find(space.name, 1, true) and request.query.limit and request.query
-        kinds[#kinds + 1] = query and (query.continue and "next" or query.resourceVersion or "first") or nil
-      end
-      return kinds
+  local function queries()
+    local kinds = {}
+    for _, request in ipairs(relay:requests()) do
+      local query = request.path:find(space.name, 1, true) and request.query.limit and request.query
+      kinds[#kinds + 1] = query and (query.continue and "next" or query.resourceVersion or "first") or nil
     end
+    return kinds
+  end
+
+  it("takes a first list by label from the server's cache, and one object by name from the store", function()
+    space:add("one")
+    mirror(space:watch())
+    await_seen("one")
+    assert.same({ "0" }, queries())
+    seen = {}
+    mirror(space:ref("one"))
+    await_seen("one")
+    assert.same({ "0", "first" }, queries())
+  end)
+
+  it("takes a first list of more than a page from the server's cache, and a later one in pages", function()
     for index = 1, 101 do
       space:add("many-" .. index)
     end
-    mirror(space:watch())
+    mirror(space:ref())
     await_seen("many-101")
     await_stream()
     assert.same({ "first", "0" }, queries())
