@@ -13,7 +13,8 @@ struct queue_item;
 enum lane {
     LANE_NEWS,    /* something has happened to an object that was there before */
     LANE_DUE,     /* a delay is over */
-    LANE_BACKLOG, /* an object is new, all are looked at, or a parked one may go on */
+    LANE_RESUMED, /* a parked one may go on, before new work pushes what was fetched for it out of a cache */
+    LANE_BACKLOG, /* an object is new, or all are looked at */
     LANE_COUNT,
 };
 

@@ -100,7 +100,7 @@ static void add_when_due(void *item)
 
 static void unpark(void *item)
 {
-    add_item(item, LANE_BACKLOG);
+    add_item(item, LANE_RESUMED);
 }
 
 static void park(void *argument, struct list *waiters)
