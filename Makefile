@@ -28,7 +28,7 @@ all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BU
 $(BUILD)/objects/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) $(CODE_OPTIONS) -MMD -c -o $@ $<
+	@$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) $(CODE_OPTIONS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/itz-deployer: $(BUILD)/objects/runtime/main.o $(RUNTIME)
 	@echo "LD $@"
