@@ -28,7 +28,7 @@ struct lease {
     double seen_changing_at, sent_at;
     bool leading;
     bool is_as_written; /* our last write went through, so a renewal need not read first */
-    bool claimed; /* the Lease may name us, even if no reply has said so */
+    bool claimed;       /* the Lease may name us, even if no reply has said so */
     unsigned releases;
     struct kube_call *call;
     struct timer *next_round, *expiry;

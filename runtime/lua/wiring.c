@@ -92,8 +92,14 @@ static void ask_policy(struct wire *wire, const char *key, struct change *change
 {
     const struct declaration *declaration = wire->wiring->declaration;
     struct task_scope scope = wiring_scope(wire->wiring, key, NULL);
+    const struct declared_watch *watch = wire->watch;
     struct failure failure;
+    struct buffer trimmed = {0};
 
+    if (watch->fields) {
+        cache_trim(&trimmed, change->object, watch->spec.api_version, watch->spec.kind, watch->fields);
+        change->object = packed_in(&trimmed, 0);
+    }
     if (!wire->overran && !task_run(declaration->vm, &scope, wake_by_function, change, &failure)) {
         LOG(LOG_ERROR, "a wake function failed", "controller", declaration->name, "object", key, "error",
             failure.message);
@@ -101,6 +107,7 @@ static void ask_policy(struct wire *wire, const char *key, struct change *change
     }
     if (wire->overran)
         wiring_wake_all(wire->wiring);
+    buffer_clear(&trimmed);
 }
 
 static void on_change(void *argument, const char *key, const struct packed *object, enum watch_change what)

@@ -1,85 +1,111 @@
 -- Hands out the places under maxRunning and maxRunningPerNamespace. There is one reconcile at a time, and a place is
 -- a field in status, so the limits hold in a burst, over a reload and across a restart.
+local Census = require("reconcile.deployment.census")
 local KIND = require("reconcile.deployment.kind")
+local failures = require("lib.failures")
 local settings = require("services.settings")
 local singleton = require("lib.singleton")
 local status = require("reconcile.deployment.status")
 local tables = require("lib.tables")
+
+---@class Claim what one Deployment has and wants
+---@field has_place? boolean
+---@field queued_since? string when it was created, while it waits for a place
+---@field started_at? string
 
 ---@class Tenant
 ---@field name string of the namespace
 ---@field places integer those that it holds
 ---@field turn integer its latest, or 0
 ---@field last_served string when one of its Deployments last started, or ""
----@field queue Object[] oldest first
+---@field first? string the name of the oldest that waits
+---@field first_since? string
 
-local FIELDS = { "status.phase", "status.admission", "status.startedAt" }
+local MOST_AT_ONCE = 100 -- a limit that is raised by thousands would use up one reconcile's processor time
 
 -- Status forgets a turn that ended in a retry, a deletion or an early failure, so it counts only after a restart.
 ---@type table<string, integer>, integer
 local turn_by_namespace, turns = {}, 0
 
----@param a Object
----@param b Object
----@return boolean
-local function is_older(a, b)
-  if a.metadata.creationTimestamp ~= b.metadata.creationTimestamp then
-    return a.metadata.creationTimestamp < b.metadata.creationTimestamp
+---@param deployment Object
+---@return Claim
+local function claim_of(deployment)
+  local shown, metadata = deployment.status or {}, deployment.metadata
+  if shown.phase == "Running" or shown.admission == "Admitted" then
+    return { has_place = true, started_at = shown.startedAt }
+  elseif shown.admission == "Queued" and not metadata.deletionTimestamp then
+    return { queued_since = metadata.creationTimestamp }
   end
-  return a.metadata.name < b.metadata.name
+  return { started_at = shown.startedAt }
 end
 
----@param deployments Object[]
+local census = Census.new({ "status.phase", "status.admission", "status.startedAt" }, claim_of)
+
+---@param namespace string
+---@param claims table<string, Claim>
+---@return Tenant
+local function tenant_of(namespace, claims)
+  local places, last_served, first, first_since = 0, "", nil, nil
+  for name, claim in pairs(claims) do
+    local since, started_at = claim.queued_since, claim.started_at
+    if claim.has_place then
+      places = places + 1
+    elseif since and (not first or (since == first_since and name < first) or since < first_since) then
+      first, first_since = name, since
+    end
+    last_served = started_at and started_at > last_served and started_at or last_served
+  end
+  return {
+    name = namespace,
+    places = places,
+    turn = turn_by_namespace[namespace] or 0,
+    last_served = last_served,
+    first = first,
+    first_since = first_since,
+  }
+end
+
+---@param claims Entries
 ---@return table<string, Tenant> tenants
 ---@return integer places those that are taken
-local function survey(deployments)
+local function survey(claims)
   local tenants, places = {}, 0
-  for _, deployment in ipairs(deployments) do
-    local name, shown = deployment.metadata.namespace, deployment.status or {}
-    local tenant = tenants[name]
-      or { name = name, places = 0, turn = turn_by_namespace[name] or 0, last_served = "", queue = {} }
-    tenants[name] = tenant
-    if shown.phase == "Running" or shown.admission == "Admitted" then
-      tenant.places, places = tenant.places + 1, places + 1
-    elseif shown.admission == "Queued" and not deployment.metadata.deletionTimestamp then
-      table.insert(tenant.queue, deployment)
-    end
-    tenant.last_served = (shown.startedAt or "") > tenant.last_served and shown.startedAt or tenant.last_served
+  for namespace, own in pairs(claims) do
+    tenants[namespace] = tenant_of(namespace, own)
+    places = places + tenants[namespace].places
   end
-  turn_by_namespace = {}
-  for name, tenant in pairs(tenants) do
-    turn_by_namespace[name] = tenant.turn
-    table.sort(tenant.queue, is_older)
+  for namespace in pairs(turn_by_namespace) do
+    turn_by_namespace[namespace] = tenants[namespace] and tenants[namespace].turn
   end
   return tenants, places
 end
 
----The namespace with the fewest places comes first, then the one that has waited longest for a turn.
+-- The namespace with the fewest places comes first, then the one that has waited longest for a turn.
+local ORDER = { "places", "turn", "last_served", "first_since", "first", "name" }
+
 ---@param a Tenant
 ---@param b Tenant
 ---@return boolean
 local function comes_before(a, b)
-  if a.places ~= b.places then
-    return a.places < b.places
-  elseif a.turn ~= b.turn then
-    return a.turn < b.turn
-  elseif a.last_served ~= b.last_served then
-    return a.last_served < b.last_served
+  for _, field in ipairs(ORDER) do
+    if a[field] ~= b[field] then
+      return a[field] < b[field]
+    end
   end
-  return is_older(a.queue[1], b.queue[1]) or (not is_older(b.queue[1], a.queue[1]) and a.name < b.name)
+  return false
 end
 
 ---@param tenants table<string, Tenant>
 ---@param limit number for each
 ---@return Tenant?
 local function next_in_line(tenants, limit)
-  local first
+  local chosen
   for _, tenant in pairs(tenants) do
-    if tenant.queue[1] and tenant.places < limit and (not first or comes_before(tenant, first)) then
-      first = tenant
+    if tenant.first and tenant.places < limit and (not chosen or comes_before(tenant, chosen)) then
+      chosen = tenant
     end
   end
-  return first
+  return chosen
 end
 
 -- A write that failed may have happened, and the cache may not show it yet. The same holds for the writes of the
@@ -87,25 +113,19 @@ end
 local cache_is_trusted = false
 
 ---@param rt Runtime
----@param queued Object
+---@param key ObjectKey
 ---@return Failure?
-local function admit(rt, queued)
-  local deployment, failure = rt.kube.cached(queued)
-  if deployment and deployment.metadata.resourceVersion ~= queued.metadata.resourceVersion then
-    return { kind = "Conflict", retryable = true, message = "a queued Deployment has changed" }
-  elseif deployment then
-    cache_is_trusted = false
-    failure = select(2, status.record(rt, deployment --[[@as Deployment]], { admission = "Admitted" }))
-    cache_is_trusted = not failure or failure.kind == "Conflict"
+local function admit(rt, key)
+  census:doubt(key)
+  local deployment, failure = rt.kube.cached(tables.merge(KIND, key))
+  if not (deployment and claim_of(deployment).queued_since) then
+    return failures.unless_absent(failure)
+      or { kind = "Conflict", retryable = true, message = "a queued Deployment has changed" }
   end
+  cache_is_trusted = false
+  failure = select(2, status.record(rt, deployment --[[@as Deployment]], { admission = "Admitted" }))
+  cache_is_trusted = not failure or failure.kind == "Conflict"
   return failure
-end
-
-local is_limited = false -- without a limit, no Deployment's change is worth a reconcile
-
----@return ObjectKey[]?
-local function wake_if_limited()
-  return is_limited and { singleton } or nil
 end
 
 ---@param rt Runtime
@@ -113,32 +133,35 @@ end
 ---@return Failure? failure
 local function reconcile(rt)
   local current, failure = settings.read(rt)
-  is_limited = current ~= nil and (current.maxRunning or current.maxRunningPerNamespace) ~= nil
-  if not (current and is_limited) then
+  if not (current and (current.maxRunning or current.maxRunningPerNamespace)) then
+    census:close()
     return nil, failure
   end
-  local deployments
-  deployments, failure = rt.kube[cache_is_trusted and "cached_list" or "list"](tables.merge(KIND, { keep = FIELDS }))
-  if not deployments then
+  local claims
+  claims, failure = census:read(rt, not cache_is_trusted)
+  if not claims then
     return nil, failure
   end
   cache_is_trusted = true
-  local tenants, places = survey(deployments)
-  for _ = places + 1, current.maxRunning or math.maxinteger do
+  local tenants, places = survey(claims)
+  local free = (current.maxRunning or math.maxinteger) - places
+  for _ = 1, math.min(free, MOST_AT_ONCE) do
     local tenant = next_in_line(tenants, current.maxRunningPerNamespace or math.huge)
-    failure = tenant and admit(rt, table.remove(tenant.queue, 1))
+    failure = tenant and admit(rt, { namespace = tenant.name, name = tenant.first })
     if not tenant or failure then
       return nil, failure
     end
-    tenant.places, turns = tenant.places + 1, turns + 1
-    tenant.turn, turn_by_namespace[tenant.name] = turns, turns
+    turns = turns + 1
+    turn_by_namespace[tenant.name], claims[tenant.name][tenant.first] = turns, { has_place = true }
+    tenants[tenant.name] = tenant_of(tenant.name, claims[tenant.name])
   end
+  return free > MOST_AT_ONCE and { after = 0 } or nil
 end
 
 ---@type Controller
 return {
   name = "admission",
   watch = singleton,
-  watches = { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = wake_if_limited }) },
+  watches = { settings.watch, settings.defaults_watch, census.watch },
   reconcile = reconcile,
 }

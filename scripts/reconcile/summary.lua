@@ -1,5 +1,5 @@
 -- With the setting `banners: summary`, one banner that counts the Deployments in each phase.
-local KIND = require("reconcile.deployment.kind")
+local Census = require("reconcile.deployment.census")
 local banner = require("reconcile.deployment.banner")
 local failures = require("lib.failures")
 local phases = require("reconcile.deployment.phases")
@@ -13,12 +13,11 @@ local MOST_TELLING_FIRST = { "Failed", "Running", "Pending", "Succeeded" }
 local PAUSE = 1 -- between two counts, however many Deployments change
 
 local counted_at = -math.huge
-local is_wanted = false -- without a summary, no Deployment's change is worth a reconcile
 
----@return ObjectKey[]?
-local function wake_if_wanted()
-  return is_wanted and { singleton } or nil
-end
+-- An entry is a phase, or the time of a success.
+local census = Census.new({ "status.phase", "status.completedAt" }, function(deployment, rt)
+  return banner.succeeded_at(rt, deployment) or phases.of(deployment.status)
+end)
 
 ---@param _ Runtime
 ---@param object Object
@@ -29,15 +28,18 @@ end
 
 ---@param rt Runtime
 ---@param current Settings
----@param deployments Object[]
+---@param entries Entries
 ---@return table? spec none if there is nothing to show
 ---@return number? after seconds until a success has been shown for long enough
-local function summarise(rt, current, deployments)
-  local counts, after = {}, nil
-  for _, deployment in ipairs(deployments) do
-    local phase, left = phases.of(deployment.status), banner.seconds_left(rt, deployment, current)
-    if not left or left > 0 then
-      counts[phase], after = (counts[phase] or 0) + 1, left and math.min(left, after or left) or after
+local function summarise(rt, current, entries)
+  local counts, after, now = {}, nil, rt.time.now()
+  for _, by_name in pairs(entries) do
+    for _, entry in pairs(by_name) do
+      local phase = type(entry) == "number" and "Succeeded" or entry
+      local left = phase == "Succeeded" and current.bannerTTL and entry + current.bannerTTL - now
+      if not left or left > 0 then
+        counts[phase], after = (counts[phase] or 0) + 1, left and math.min(left, after or left) or after
+      end
     end
   end
   local clauses, worst = {}, nil
@@ -54,22 +56,24 @@ end
 local function reconcile(rt)
   local current, failure = settings.read(rt)
   local existing, absence = rt.kube.cached(REF)
-  is_wanted = current ~= nil and current.banners == "summary"
   if not current or (absence and absence.kind ~= "NotFound") then
+    census:close()
     return nil, failure or failures.unless_absent(absence)
   end
   local spec, after
-  if is_wanted then
+  if current.banners == "summary" then
     local early_by = counted_at + PAUSE - rt.time.now()
     if early_by > 0 and early_by <= PAUSE then
       return { after = early_by }
     end
-    local deployments
-    deployments, failure = rt.kube.cached_list(tables.merge(KIND, { keep = { "status.phase", "status.completedAt" } }))
-    if not deployments then
+    local entries
+    entries, failure = census:read(rt)
+    if not entries then
       return nil, failure
     end
-    counted_at, spec, after = rt.time.now(), summarise(rt, current, deployments)
+    counted_at, spec, after = rt.time.now(), summarise(rt, current, entries)
+  else
+    census:close()
   end
   if spec and not (existing and tables.equal(existing.spec, spec)) then
     failure =
@@ -88,8 +92,8 @@ return {
   watches = {
     settings.watch,
     settings.defaults_watch,
-    tables.merge(KIND, { wake = wake_if_wanted }),
-    tables.merge(banner.KIND, { wake = wake_if_ours }),
+    census.watch,
+    tables.merge(banner.KIND, { wake = wake_if_ours, wake_fields = {} }),
   },
   reconcile = reconcile,
 }

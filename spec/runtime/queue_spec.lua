@@ -232,6 +232,23 @@ needs.describe("cluster", "a controller's queue", function()
     await_runs({ a = 4, b = 3 })
   end)
 
+  it("gives a wake function only its wake_fields, and keeps the rest in the cache", function()
+    local given, cached
+    local function note(own, object)
+      given, cached = object, own.kube.cached(object)
+    end
+    control(nothing, { watches = { space:watch({ wake = note, wake_fields = { "data.a" } }, "mapped") } })
+    space:add("mapped", { a = "1", b = "2" }, "mapped")
+    await("the call", function()
+      return given
+    end)
+    space:change("mapped", { a = "3" })
+    await("the change", function()
+      return given.data.a == "3"
+    end)
+    assert.same({ "mapped", { a = "3" }, { a = "3", b = "2" } }, { given.metadata.name, given.data, cached.data })
+  end)
+
   it("asks a wake function that loops only once, and wakes everyone in its place", function()
     local asked = 0
     local function spin()
@@ -309,6 +326,41 @@ needs.describe("cluster", "a controller's queue", function()
         return credentials and credentials.value, failure
       end)
       assert.equal(1, #gate:requests())
+    end)
+
+    it("goes on with a parked key before new ones, which could push its answer out of a cache", function()
+      local blocker, order = Http.start({ tls = false }), {}
+      finally(function()
+        blocker:stop()
+      end)
+      gate:fault({ stall = "reply" })
+      blocker:fault({ stall = "reply" })
+      space:add("parked")
+      local fetches = 0
+      local function fetch()
+        pass_gate()
+        fetches = fetches + 1
+        return { value = "answer" }, 60
+      end
+      control(function(name)
+        order[#order + 1] = name
+        if name == "parked" then
+          return nil, select(2, rt.secret.cached(space.name, fetch))
+        end
+        ok(rt.http.request({ url = blocker.url }))
+      end, { at_once = 1 })
+      await_runs({ parked = 1 })
+      add_all("blocking", "new")
+      await("one to wait behind the other", function()
+        return order[2] and metric("workqueue_depth", (',name="%s",priority=""'):format(space.name)) == 1
+      end)
+      gate:clear_faults()
+      await("the fetch", function()
+        return fetches == 1
+      end)
+      blocker:clear_faults()
+      await_runs({ parked = 2, blocking = 1, new = 1 })
+      assert.same({ "parked", "blocking", "parked", "new" }, order)
     end)
 
     it("goes on backing off a key that was parked between its failures", function()

@@ -60,6 +60,28 @@ describe("the cost of a Deployment", function()
     assert.same({ 2, {} }, { reconciles.deployment, writes() })
   end)
 
+  it("is no list of the others under a limit, or for a summary", function()
+    local config = world:get("ConfigMap", "itz-deployer-config", world.namespace)
+    world:patch(config, { data = { maxRunning = "1", banners = "summary" } })
+    local second = world:deploy({}, { name = "second" })
+    world:advance(2)
+    for _, controller in ipairs(world.runner.controllers) do
+      local reconcile = controller.declaration.reconcile
+      if controller.name == "admission" or controller.name == "summary-banner" then
+        function controller.declaration.reconcile(rt, ...)
+          local kube = setmetatable({ page = error, list = error, cached_list = error }, { __index = rt.kube })
+          return reconcile(setmetatable({ kube = kube }, { __index = rt }), ...)
+        end
+      end
+    end
+    world:finish(world:get("Deployment", "first"))
+    world:deploy({}, { name = "third" })
+    world:delete(second)
+    world:advance(2)
+    assert.equal("Running", world:get("Deployment", "third").status.phase)
+    assert.equal("Deployments: 1 running, 1 succeeded", world:list("ConsoleNotification")[1].spec.text)
+  end)
+
   it("is no read from Git for files that were just read", function()
     world:fail({ verb = "read" })
     assert.equal("Running", world:deploy().status.phase)

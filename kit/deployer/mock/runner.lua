@@ -147,8 +147,8 @@ function Runner:wake(controller, watch, object, known_to)
     end
   elseif watch.wake then
     self.world.memory.in_callback = true
-    local succeeded, named =
-      self:call(controller, watch.wake --[[@as function]], kube.hide(patches.copy(selectors.trim(object, watch.keep))))
+    local trimmed = selectors.trim(selectors.trim(object, watch.keep), watch.wake_fields)
+    local succeeded, named = self:call(controller, watch.wake --[[@as function]], kube.hide(patches.copy(trimmed)))
     keys = succeeded and named or {}
   end
   for _, key in ipairs(keys) do

@@ -136,7 +136,7 @@ end
 local watches = {
   settings.watch,
   task_sync.APPLICATION,
-  tables.merge(DEPLOYMENT, { wake = if_waiting }),
+  tables.merge(DEPLOYMENT, { wake = if_waiting, wake_fields = { "status.conditions" } }),
 }
 for _, kind in ipairs(KINDS) do
   local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = parts.its_namespace }

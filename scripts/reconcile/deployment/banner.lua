@@ -38,7 +38,7 @@ end
 ---@type Watch[]
 banner.watches = {
   tables.merge(CONSOLE, { keep = { "spec.host" }, wake = "all" }),
-  tables.merge(KIND, { wake = owner_of }),
+  tables.merge(KIND, { wake = owner_of, wake_fields = {} }),
 }
 
 ---Names in `default` end with "-status-banner" and others with ".status-banner", and a namespace has no dots.
@@ -110,16 +110,23 @@ function banner.remove(rt, key, certain)
   return (existing or (certain and served)) and banner.delete(rt, ref(rt, key)) or delete_inherited(rt, key)
 end
 
+---@param rt Runtime
+---@param deployment Object
+---@return number? time none unless it has succeeded
+function banner.succeeded_at(rt, deployment)
+  if phases.of(deployment.status) == "Succeeded" then -- the Go operator kept no time
+    return (rt.time.parse(deployment.status.completedAt or deployment.metadata.creationTimestamp))
+  end
+end
+
 ---For how much longer a success is shown. Nothing means for ever.
 ---@param rt Runtime
 ---@param deployment Object
 ---@param settings Settings
 ---@return number? seconds
 function banner.seconds_left(rt, deployment, settings)
-  if settings.bannerTTL and phases.of(deployment.status) == "Succeeded" then
-    local ended = deployment.status.completedAt or deployment.metadata.creationTimestamp -- the Go operator kept no time
-    return rt.time.parse(ended) + settings.bannerTTL - rt.time.now()
-  end
+  local ended = settings.bannerTTL and banner.succeeded_at(rt, deployment)
+  return ended and ended + settings.bannerTTL - rt.time.now()
 end
 
 ---Writes the banner if it differs. Without OpenShift's console there is nothing to do.

@@ -13,6 +13,7 @@ local MOST_ENTRIES = 50000 -- what is forgotten past this is made up for by the 
 
 ---@type Watch
 dependencies.watch = tables.merge(KIND, {
+  wake_fields = {},
   ---@param _ Runtime
   ---@param object Object
   ---@return ObjectKey[]
