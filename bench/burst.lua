@@ -1,4 +1,5 @@
 ---Many Deployments are created at once, and then their runs end at a steady rate.
+local notes = require("bench.notes")
 local report = require("bench.report")
 
 local burst = {}
@@ -9,12 +10,26 @@ local function count(standin, words)
   end)
 end
 
+---@param size integer
+---@return integer
+local function floor_launches(size)
+  return math.min(tonumber(os.getenv("FLOOR") or "") or size, size)
+end
+
+---In a cluster of its own, because whichever came second would meet a fuller server.
+---@param rig table
+---@param size integer
+function burst.note_floor(rig, size)
+  rig:await_garbage_collector()
+  local made = floor_launches(size)
+  notes.write("floor", rig:drive("floor", { made }).seconds * size / made)
+end
+
 ---Leaves the operator stopped, and its Deployments finished.
 ---@param rig table
 ---@param size integer
----@param targets { result?: number, memory?: number, cpu?: number }
+---@param targets { floors?: number, result?: number, memory?: number, cpu?: number }
 ---@return number cpu seconds
----@return number launch seconds
 function burst.measure(rig, size, targets)
   rig:await_garbage_collector()
   rig:start_operator()
@@ -25,6 +40,18 @@ function burst.measure(rig, size, targets)
   rig:settle()
   local cpu = rig:cpu()
 
+  local floor, made = assert(notes.read("floor")), floor_launches(size)
+  report.row(
+    made < size and ("All runs released (floor scaled from %d)"):format(made) or "All runs created and released",
+    "%.1f s",
+    { value = launch.seconds, floor = floor, target = targets.floors and targets.floors * floor }
+  )
+  report.row("Runs that ended in a second", "%.1f", { value = size / ends.last_end })
+  report.row(
+    "From a run's end to Succeeded, median",
+    "%.0f ms",
+    { value = ends.result_p50 * 1000, floor = ends.write_p50 * 1000 }
+  )
   local figure = { value = ends.result_p99 * 1000, floor = ends.write_p99 * 1000, target = targets.result }
   report.row("From a run's end to Succeeded, p99", "%.0f ms", figure)
   report.row("Peak resident memory", "%.1f MiB", { value = rig:memory("VmHWM"), target = targets.memory })
@@ -33,20 +60,7 @@ function burst.measure(rig, size, targets)
   report.row("Git packs", "%d", { value = count(rig.site.git, "git-upload-pack"), floor = 1, target = 1 })
   report.row("IAM logins", "%d", { value = count(rig.site.ibm, "/identity/token"), floor = 1, target = 1 })
   rig:stop_operator()
-  return cpu, launch.seconds
-end
-
----The floor leaves its objects behind, so it comes last.
----@param rig table
----@param size integer
----@param seconds number that the operator took
----@param ratio? number the target, in floors
-function burst.compare_with_floor(rig, size, seconds, ratio)
-  local made = math.min(tonumber(os.getenv("FLOOR") or "") or size, size)
-  local floor = rig:drive("floor", { made }, rig.site:add_namespace("floor")).seconds * size / made
-  local name = made < size and ("All runs released (floor scaled from %d)"):format(made)
-    or "All runs created and released"
-  report.row(name, "%.1f s", { value = seconds, floor = floor, target = ratio and ratio * floor })
+  return cpu
 end
 
 return burst

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from statistics import median
 from time import monotonic
 from typing import Any
 
@@ -162,7 +163,9 @@ async def finish(prefix: str, count: str, rate: str, delay: float = 0) -> Result
     await asyncio.gather(spread(int(count), end), await_results())
     results = [seen_at[name] - ended_at[name] for name in ended_at]
     return {
+        "result_p50": median(results),
         "result_p99": p99(results),
+        "write_p50": median(writes),
         "write_p99": p99(writes),
         "last_end": max(ended_at.values()) - started_at + delay,
     }

@@ -1,7 +1,7 @@
 -- The main table, and then a restart among the finished Deployments.
 local Rig = require("bench.rig")
 local burst = require("bench.burst")
-local files = require("spec.support.files")
+local notes = require("bench.notes")
 local report = require("bench.report")
 
 local CPU_EACH = 2 / 300
@@ -13,14 +13,33 @@ local function memory_target(size)
   return size <= 300 and 24 or size <= 3000 and 40 or size <= 10000 and 64 or nil
 end
 
-return function(size)
+local LATER = 100
+
+---A limit depends on all Deployments, and must not make a later one pay for each of them.
+---@param rig table
+---@param memory? number the target
+local function measure_under_limit(rig, memory)
+  rig.site:configure({ maxRunning = tostring(LATER) })
+  rig:start_operator()
+  rig:settle()
+  local cpu = rig:cpu()
+  rig:drive("launch", { "later", LATER })
+  rig:drive("finish", { "later", LATER, os.getenv("RATE") })
+  rig:settle()
+  report.row("With maxRunning: CPU for each of 100 more", "%.2f ms", { value = (rig:cpu() - cpu) / LATER * 1000 })
+  report.row("With maxRunning: peak resident memory", "%.1f MiB", { value = rig:memory("VmHWM"), target = memory })
+  rig:stop_operator()
+end
+
+return function(size, is_floor)
+  if is_floor then
+    return burst.note_floor(Rig.new(), size)
+  end
   report.section(("%d Deployments at once, ending at %s a second"):format(size, os.getenv("RATE")))
   local rig = Rig.new()
-  local targets = { result = 100, memory = memory_target(size), cpu = CPU_EACH * math.max(size, 300) }
-  local cpu, seconds = burst.measure(rig, size, targets)
-  local cpu_each = cpu / size * 1000
-  local first = tonumber(files.read(os.getenv("BENCH_NOTES")))
-  files.write(os.getenv("BENCH_NOTES"), tostring(first or cpu_each))
+  local targets = { floors = 1.3, result = 100, memory = memory_target(size), cpu = CPU_EACH * math.max(size, 300) }
+  local cpu_each, first = burst.measure(rig, size, targets) / size * 1000, notes.read("cpu-each")
+  notes.write("cpu-each", first or cpu_each)
   report.row("CPU for each Deployment", "%.2f ms", { value = cpu_each, target = first and first * SAME })
 
   local ready = rig:start_operator("--leader-elect=false") -- a Lease would be written
@@ -35,5 +54,5 @@ return function(size)
   report.row("Restart: CPU until all are looked at", "%.2f s", { value = rig:cpu() })
   rig:stop_operator()
 
-  burst.compare_with_floor(rig, size, seconds, 1.3)
+  measure_under_limit(rig, targets.memory)
 end

@@ -7,15 +7,17 @@ local report = require("bench.report")
 local SIZE = 300
 local STEM = "/content/deployer-cloud-pak-deployer/cp4d/5.1.x/cp4d-cloud-pak-deployer-pipeline"
 
-return function()
+return function(_, is_floor)
   local shared = os.getenv("DEPLOYER_SHARED") or ""
   local pipeline = shared ~= "" and files.read(shared .. STEM .. ".yaml")
   if not pipeline then
-    return print("\n== The real 80 KB Pipeline: skipped, because DEPLOYER_SHARED names no folder that holds it")
+    return is_floor
+      or print("\n== The real 80 KB Pipeline: skipped, because DEPLOYER_SHARED names no folder that holds it")
+  end
+  local contents = { ["pipeline.yaml"] = pipeline, ["pipelinerun.yaml"] = files.read(shared .. STEM .. "-run.yaml") }
+  if is_floor then
+    return burst.note_floor(Rig.new(contents), SIZE)
   end
   report.section(("%d Deployments of a real Pipeline of %.1f KB"):format(SIZE, #pipeline / 1000))
-  local rig =
-    Rig.new({ ["pipeline.yaml"] = pipeline, ["pipelinerun.yaml"] = files.read(shared .. STEM .. "-run.yaml") })
-  local _, seconds = burst.measure(rig, SIZE, {})
-  burst.compare_with_floor(rig, SIZE, seconds)
+  burst.measure(Rig.new(contents), SIZE, {})
 end
