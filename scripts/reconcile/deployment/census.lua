@@ -12,7 +12,7 @@ local tables = require("lib.tables")
 ---@field private fields string[]
 ---@field private describe fun(deployment: Object, rt: Runtime): any
 ---@field private entries? Entries nil while a whole list is due
----@field private changed? table<string, ObjectKey> nil while it is closed
+---@field package changed? table<string, ObjectKey> nil while it is closed
 local Census = {}
 Census.__index = Census
 
@@ -84,7 +84,8 @@ end
 ---@return Entries? entries
 ---@return Failure? failure
 function Census:read(rt, live)
-  local entries, changed, failure = self.entries, self.changed or {}, nil
+  local entries, changed = self.entries, self.changed or {}
+  local failure
   self.entries, self.changed = nil, {} -- so that an error in between leaves nothing half updated
   if live then
     return self:list(rt, rt.kube.page)
