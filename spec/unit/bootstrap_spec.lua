@@ -301,6 +301,22 @@ spec: {steps: [{name: a, resources: {limits: {cpu: "1"}}}]}
     assert.same({ { "a", "b" }, 1 }, { names("Task"), ready("tasks") })
   end)
 
+  for words, file in pairs({
+    ["more than 16 MiB"] = { count = 17, folder = "tasks/", content = ("#"):rep(1024 * 1024) },
+    ["more than 20000 files"] = { count = 20001, folder = "tasks/", content = "" },
+    ["more than 20 folders deep"] = { count = 1, folder = "tasks/" .. ("a/"):rep(21), content = task("c") },
+  }) do
+    it("keeps the last commit in place of one with " .. words, function()
+      local files = {}
+      for index = 1, file.count do
+        files[("%s%d.yaml"):format(file.folder, index)] = file.content
+      end
+      push(files)
+      assert.same({ { "a", "b" }, 0 }, { names("Task"), ready("tasks") })
+      assert.matches(words, (told("BootstrapFailed")))
+    end)
+  end
+
   it("waits for Tekton", function()
     world:uninstall("Task")
     world:advance(61)

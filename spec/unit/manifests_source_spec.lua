@@ -96,6 +96,16 @@ describe("the files of a manifests release", function()
     refused(table.concat(documents), "take more than 1 MiB")
   end)
 
+  it("may take 64 MiB, however many reconciles read each, and no more, even of comments", function()
+    local files, comments = { ["k8s/a.yaml"] = CLEAN }, (("#"):rep(1024 * 1024 - 5) .. "\n---\n"):rep(9)
+    for index = 1, 7 do
+      files[("k8s/b%d.yaml"):format(index)] = comments
+    end
+    assert.equal("Succeeded", manifests.deploy(manifests.world({ v1 = files })).status.phase)
+    files["k8s/c.yaml"] = comments
+    refused(files, "take more than 64 MiB, counted up to k8s/c.yaml")
+  end)
+
   it("leave no part of a revision behind when they are refused late", function()
     local world = manifests.world({ v1 = manifests.large_release(200) .. doc("ConfigMap", "c1") })
     assert.matches("twice", manifests.deploy(world).status.message)

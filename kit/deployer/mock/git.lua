@@ -12,7 +12,11 @@ function git.update(repository, refs, token)
   repository = repository or { refs = {}, commits = {} }
   repository.token = token or repository.token
   for name, files in pairs(refs) do
-    local commit = rt.hash.sha256(rt.json.encode(files)):sub(1, 40)
+    local digests = {}
+    for path, content in pairs(files) do
+      digests[path] = rt.hash.sha256(content)
+    end
+    local commit = rt.hash.sha256(rt.json.encode(digests)):sub(1, 40)
     repository.refs[name:find("^refs/") and name or "refs/tags/" .. name] = commit
     repository.commits[commit] = files
   end

@@ -8,6 +8,7 @@ local tables = require("lib.tables")
 ---@field submodules string[] those under the path, whose content is not in the repository
 ---@field private position integer the file being read
 ---@field private offset integer the first byte of it that has not been read
+---@field private size integer of the files that have been begun
 local Source = {}
 Source.__index = Source
 
@@ -15,6 +16,7 @@ local FIELD = "spec.manifests.path"
 local ENDINGS = tables.set("yaml yml json")
 local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomization Chart.yaml")
 local MOST_ENTRIES, DEEPEST = 20000, 20
+local MOST_MIB = 64 -- of all files: comments and links cost time, and add no object
 local PIECE = 128 * 1024
 
 ---@param path string
@@ -72,7 +74,7 @@ function Source.open(attempt, release)
   if not path then
     return nil, failure
   end
-  local source = setmetatable({ files = {}, submodules = {}, position = 1, offset = 1 }, Source)
+  local source = setmetatable({ files = {}, submodules = {}, position = 1, offset = 1, size = 0 }, Source)
   failure = source:search(release, path, { skipped = paths.clean(attempt.spec.parameters or "", FIELD), seen = 0 }, 0)
   if failure and failure.kind == "NotAFolder" then
     source.files, failure = { path }, nil
@@ -140,6 +142,11 @@ end
 function Source:read(rt, release, take)
   local path = self.files[self.position]
   local content, failure = release:read(path, FIELD)
+  self.size = self.size + (content and self.offset == 1 and #content or 0)
+  if self.size > MOST_MIB * 1024 * 1024 then
+    local message = ("the files under %s take more than %d MiB, counted up to %s"):format(FIELD, MOST_MIB, path)
+    return failures.config(message, "Point it at fewer files, or split them over several Deployments.")
+  end
   local wants_more = true ---@type boolean?
   while content and wants_more and not failure and self.offset <= #content do
     local first, last = self.offset, end_of_piece(content, self.offset)

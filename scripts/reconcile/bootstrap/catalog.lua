@@ -20,6 +20,7 @@ catalog.POLL = 60
 catalog.SOURCE = "techzone.ibm.com/source"
 
 local ENDINGS = tables.set("yaml yml json")
+local MOST_ENTRIES, DEEPEST, MOST_MIB = 20000, 20, 16
 
 ---@type Catalog?
 local latest
@@ -27,33 +28,65 @@ local latest
 local last_look
 local looks_begun, latest_look = 0, 0 -- so that a slow look does not put an older commit back
 
+---@param problem string
+---@return Failure
+local function past_limit(problem)
+  return failures.config(("the shared Tasks are not read: %s/ %s"):format(task_sync.FOLDER, problem))
+end
+
 ---@param release Release
 ---@param folder string
----@param found string[]
+---@param found { paths: string[], seen: integer }
+---@param depth integer
 ---@return Failure?
-local function find_files(release, folder, found)
+local function find_files(release, folder, found, depth)
+  if depth > DEEPEST then
+    return past_limit(("is more than %d folders deep"):format(DEEPEST))
+  end
   local entries, failure = release:list(folder, "argoCDRepoURL")
   for _, name in ipairs(tables.sorted_keys(entries or {})) do
     local path = folder .. "/" .. name
-    if entries and entries[name] == "folder" then
-      failure = failure or (name ~= "tests" and find_files(release, path, found) or nil)
+    found.seen = found.seen + 1
+    if found.seen > MOST_ENTRIES then
+      return past_limit(("has more than %d files and folders"):format(MOST_ENTRIES))
+    elseif entries and entries[name] == "folder" then
+      failure = failure or (name ~= "tests" and find_files(release, path, found, depth + 1) or nil)
     elseif name ~= "catalog-info.yaml" and ENDINGS[name:match("%.(%a+)$") or ""] then
-      found[#found + 1] = path
+      table.insert(found.paths, path)
     end
   end
   return failure
 end
 
----@param rt Runtime
+---All are read before any is parsed, so that too much is refused before the processor time is up.
 ---@param release Release
----@param path string
----@return Object[]? objects
+---@return { path: string, content: string?, failure: Failure? }[]? files
 ---@return Failure? failure
-local function read_file(rt, release, path)
-  local content, failure = release:read(path, "argoCDRepoURL")
-  if not content then
+local function read_files(release)
+  local found, read, size = { paths = {}, seen = 0 }, {}, 0
+  local failure = find_files(release, task_sync.FOLDER, found, 0)
+  if failure then
     return nil, failure
   end
+  for index, path in ipairs(found.paths) do
+    local content, file_failure = release:read(path, "argoCDRepoURL")
+    size = size + #(content or "")
+    if file_failure and file_failure.category ~= "ConfigError" then -- Git's fault, not the file's
+      return nil, file_failure
+    elseif size > MOST_MIB * 1024 * 1024 then
+      return nil, past_limit(("has more than %d MiB of YAML and JSON, counted up to %s"):format(MOST_MIB, path))
+    end
+    read[index] = { path = path, content = content, failure = file_failure }
+  end
+  return read
+end
+
+---@param rt Runtime
+---@param path string
+---@param content string
+---@return Object[]? objects
+---@return Failure? failure
+local function parse(rt, path, content)
   local no_attempt = { titles = {}, warn = function() end }
   local survived, found, parse_failure = pcall(files.parse, rt, no_attempt, path, content)
   if not survived then -- on a shape that nothing expects
@@ -86,15 +119,14 @@ end
 ---@return Failure? failure
 local function read_commit(rt, release)
   local read = { url = release.remote.url, commit = release.commit, by_title = {}, broken = {}, problems = {} }
-  local paths = {}
-  local failure = find_files(release, task_sync.FOLDER, paths)
-  if failure then
+  local sources, failure = read_files(release)
+  if not sources then
     return nil, failure
   end
-  for _, path in ipairs(paths) do
-    local found, file_failure = read_file(rt, release, path)
-    if file_failure and file_failure.category ~= "ConfigError" then -- Git's fault, not the file's
-      return nil, file_failure
+  for _, source in ipairs(sources) do
+    local path, found, file_failure = source.path, nil, source.failure
+    if source.content then
+      found, file_failure = parse(rt, path, source.content)
     end
     read.broken[path], read.problems[#read.problems + 1] = file_failure and true, file_failure
     for _, object in ipairs(found or {}) do
