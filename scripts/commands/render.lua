@@ -54,9 +54,9 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
+---@return (Object|fun(): Object)[]? objects
 ---@return Failure? failure
----@return table<Object, string>? headings
+---@return table<Object|function, string>? headings
 local function objects_of(rt, attempt)
   local held = hooks.admit(rt, attempt)
   if held and held.kind ~= "Waiting" then
@@ -115,7 +115,8 @@ local function render_one(rt, console, deployment, current)
   for index, object in ipairs(objects or {}) do
     documents[index] = function()
       local heading = tables.dig(headings, object --[[@as any]])
-      return "---\n" .. (heading and ("# %s\n"):format(heading) or "") .. rt.yaml.encode(redacted(rt, object))
+      local whole = type(object) == "function" and object() or object
+      return "---\n" .. (heading and ("# %s\n"):format(heading) or "") .. rt.yaml.encode(redacted(rt, whole))
     end
   end
   if failure then

@@ -5,24 +5,38 @@ local ownership = require("engines.manifests.ownership")
 local phases = require("engines.manifests.phases")
 local tables = require("lib.tables")
 
----@type { draft: Draft, objects: table<InventoryEntry, Object> }?
+---Objects wait as JSON, since a whole release as tables could take more memory than policy has.
+---@alias Preview { draft: Draft, texts: table<InventoryEntry, string> }
+
+---@type Preview?
 local unfinished
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param work { draft: Draft, objects: table<InventoryEntry, Object> }
----@return Object[] objects
----@return table<Object, string> headings
+---@param entry InventoryEntry
+---@param json string
+---@return Object
+local function as_shown(rt, attempt, entry, json)
+  local object = ownership.mark(rt, attempt, entry, assert(rt.json.decode(json)))
+  for key, value in pairs(entries.group_kind(entry) == "Secret" and tables.dig(object, "data") or {}) do
+    object.data[key] = rt.secret.wrap(tostring(value))
+  end
+  return object
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param work Preview
+---@return (Object|fun(): Object)[] objects
+---@return table<Object|function, string> headings
 local function in_order(rt, attempt, work)
   local list, objects, headings = work.draft.entries, {}, {}
   for index, entry in ipairs(list) do
-    local object = ownership.mark(rt, attempt, entry, work.objects[entry])
-    for key, value in pairs(entries.group_kind(entry) == "Secret" and tables.dig(object, "data") or {}) do
-      object.data[key] = rt.secret.wrap(tostring(value))
+    objects[index] = function()
+      return as_shown(rt, attempt, entry, work.texts[entry])
     end
-    objects[index] = object
     if entry.phase ~= tables.dig(list, index - 1, "phase") then
-      headings[object] = phases.title(list, entry.phase)
+      headings[objects[index]] = phases.title(list, entry.phase)
     end
   end
   return objects, headings
@@ -30,22 +44,22 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
+---@return (Object|fun(): Object)[]? objects
 ---@return Failure? failure InProgress asks for another call
----@return table<Object, string>? headings
+---@return table<Object|function, string>? headings
 return function(rt, attempt)
   local work, release, failure = unfinished, attempt:release()
   unfinished = nil
   if release and not work then
     local draft
     draft, failure = Draft.open(rt, attempt, release)
-    work = draft and { draft = draft, objects = {} }
+    work = draft and { draft = draft, texts = {} }
   end
   if not (release and work) then
     return nil, failure
   end
   local is_complete, problem = work.draft:read_on(rt, attempt, release, function(entry, json)
-    work.objects[entry] = rt.json.decode(json)
+    work.texts[entry] = json
   end)
   if not is_complete and not problem then
     unfinished = work
