@@ -170,7 +170,10 @@ static bool tokenize(json_object **out, size_t *used, const char *text, size_t s
     json_tokener_free(tokener);
     if (error == json_tokener_success)
         return true;
-    return fail(failure, "Invalid", "line %zu: not JSON: %s", line_at(text, *used < size ? *used : size),
+    size_t line = line_at(text, *used < size ? *used : size);
+    if (error == json_tokener_error_depth)
+        return fail(failure, "Invalid", "line %zu: the JSON is nested more than %d levels deep", line, JSON_DEEPEST);
+    return fail(failure, "Invalid", "line %zu: not JSON: %s", line,
                 error == json_tokener_continue ? "it ends too soon" : json_tokener_error_desc(error));
 }
 

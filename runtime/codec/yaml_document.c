@@ -38,6 +38,12 @@ static bool reject(struct reader *reader, const char *problem)
                 problem);
 }
 
+static bool reject_past(struct reader *reader, const char *problem, size_t limit, const char *unit)
+{
+    return fail(reader->failure, "Invalid", "line %zu: %s %zu %s", reader->first_line + reader->event.start_mark.line,
+                problem, limit, unit);
+}
+
 /* Slips that are hard to see, in the line of an error or the one before it. libyaml's own words do not name them. */
 static const char *likely_cause(const struct reader *reader, size_t line)
 {
@@ -80,9 +86,11 @@ static bool next_event(struct reader *reader)
 static bool charge(struct reader *reader, size_t nodes, size_t bytes, int depth)
 {
     if (depth > JSON_DEEPEST)
-        return reject(reader, "the document is nested too deeply");
-    if (nodes > reader->budget->nodes || bytes > reader->budget->bytes)
-        return reject(reader, "the file expands to too many values");
+        return reject_past(reader, "the document is nested more than", JSON_DEEPEST, "levels deep");
+    if (nodes > reader->budget->nodes)
+        return reject_past(reader, "the file expands to more than", YAML_MOST_NODES, "values and keys");
+    if (bytes > reader->budget->bytes)
+        return reject_past(reader, "the file expands to more than", YAML_MOST_EXPANDED / MIB, "MiB of text");
     reader->budget->nodes -= nodes;
     reader->budget->bytes -= bytes;
     reader->nodes += nodes;
@@ -149,7 +157,7 @@ static bool read_alias(json_object **out, struct reader *reader, int depth)
         return false;
     reader->aliased_nodes += anchor->nodes;
     if (reader->nodes > 1000 && reader->aliased_nodes * 100 > reader->nodes * 99)
-        return reject(reader, "the document is almost all aliases");
+        return reject(reader, "over 99% of the document's values come from aliases");
     *out = json_object_get(anchor->value);
     return true;
 }
@@ -258,7 +266,7 @@ static bool read_content(json_object **out, struct reader *reader, int depth)
     if (!charge(reader, 1, 0, depth + 1))
         return false;
     if (!reader->budget->containers)
-        return reject(reader, "the file has too many maps and lists");
+        return reject_past(reader, "the file has more than", JSON_MOST_CONTAINERS, "maps and lists");
     reader->budget->containers--;
     if (reader->event.type == YAML_SEQUENCE_START_EVENT)
         return read_sequence(*out = json_object_new_array(), reader, depth);

@@ -3,6 +3,9 @@
 
 #include "deployer/yaml.h"
 
+#define YAML_MOST_NODES 250000
+#define YAML_MOST_EXPANDED (32 * MIB)
+
 /* What a file may expand to, over all its documents. */
 struct yaml_budget {
     size_t nodes, bytes;

@@ -7,8 +7,7 @@
 
 #define LARGEST_FILE (16 * MIB)
 #define MOST_DOCUMENTS 10000
-#define MOST_PARTS 100000 /* each takes a parser of its own, even if it is empty */
-#define MOST_NODES 250000
+#define MOST_PARTS 100000   /* each takes a parser of its own, even if it is empty */
 #define MOST_DIRECTIVES 100 /* libyaml compares each with all the others */
 #define UTF8_BOM "\xEF\xBB\xBF"
 
@@ -67,7 +66,7 @@ static bool is_small_json(const char *text, size_t size)
 {
     struct failure ignored;
 
-    return text[strspn(text, " \t\r\n")] == '{' && json_fits(text, size, MOST_NODES, &ignored);
+    return text[strspn(text, " \t\r\n")] == '{' && json_fits(text, size, YAML_MOST_NODES, &ignored);
 }
 
 static json_object *read_json_stream(const char *text, size_t size, enum yaml_scalars scalars)
@@ -128,7 +127,7 @@ static size_t count_directives(const char *text, const char *end)
 static bool read_documents(json_object *documents, const char *text, size_t size, enum yaml_scalars scalars,
                            struct failure *failure)
 {
-    struct yaml_budget budget = {MOST_NODES, 2 * LARGEST_FILE, JSON_MOST_CONTAINERS};
+    struct yaml_budget budget = {YAML_MOST_NODES, YAML_MOST_EXPANDED, JSON_MOST_CONTAINERS};
     const char *end = text + size;
 
     if (count_directives(text, end) > MOST_DIRECTIVES)

@@ -62,8 +62,9 @@ static bool add_path(struct scripts *scripts, const char *path, size_t root_size
     if (stat(path, &status) < 0) /* the kubelet leaves dangling links for a moment, but a lost module may be a denial */
         return text_equal(strrchr(path, '.'), ".lua") ? fail(failure, "Unreadable", "cannot open %s: %m", path) : true;
     if (S_ISDIR(status.st_mode))
-        return depth < DEEPEST_FOLDER ? add_entries(scripts, path, root_size, depth, failure)
-                                      : fail(failure, "TooLarge", "%s is nested too deeply", path);
+        return depth < DEEPEST_FOLDER
+                   ? add_entries(scripts, path, root_size, depth, failure)
+                   : fail(failure, "TooLarge", "%s is more than %d folders deep", path, DEEPEST_FOLDER - 1);
     if (S_ISREG(status.st_mode) && file_read(&text, path, failure))
         scripts_add(scripts, path + root_size + 1, buffer_text(&text), text.size, failure);
     buffer_clear(&text);

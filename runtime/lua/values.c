@@ -186,7 +186,8 @@ static void encode_value(struct encoder *encoder, lua_State *L, int depth)
         text_add_quoted(encoder->out, text, size);
     } else if (lua_istable(L, -1)) {
         if (depth >= JSON_DEEPEST)
-            luaL_error(L, "cannot encode a table that contains itself or is nested too deeply");
+            luaL_error(L, "cannot encode a table that contains itself or is nested more than %d levels deep",
+                       JSON_DEEPEST);
         (is_array(L, -1) ? encode_array : encode_object)(encoder, L, depth);
     } else if (lua_isinteger(L, -1)) {
         buffer_add_format(encoder->out, "%lld", (long long)lua_tointeger(L, -1));

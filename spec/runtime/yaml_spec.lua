@@ -77,19 +77,23 @@ describe("rt.yaml", function()
 
     it("size, depth and documents", function()
       refused("TooLarge", "larger", ("#"):rep(16 * 1024 * 1024 + 1))
-      refused("Invalid", "too deeply", ("["):rep(100000))
-      refused("Invalid", "too deeply", "- &a " .. ("["):rep(150) .. ("]"):rep(150) .. "\n- " .. ("["):rep(60) .. "*a]")
+      refused("Invalid", "more than 200 levels", ("["):rep(100000))
+      refused(
+        "Invalid",
+        "more than 200 levels",
+        "- &a " .. ("["):rep(150) .. ("]"):rep(150) .. "\n- " .. ("["):rep(60) .. "*a]"
+      )
       refused("TooLarge", "documents", ("a\n---\n"):rep(10001))
       refused("TooLarge", "with the empty ones", ("---\n"):rep(100001))
     end)
 
     it("values, in JSON too", function()
-      refused("Invalid", "too many values", "a: [" .. ("1,"):rep(250000) .. "1]")
-      refused("Invalid", "too many values", '{"a": [' .. ("1,"):rep(250000) .. "1]}")
+      refused("Invalid", "more than 250000 values", "a: [" .. ("1,"):rep(250000) .. "1]")
+      refused("Invalid", "more than 250000 values", '{"a": [' .. ("1,"):rep(250000) .. "1]}")
     end)
 
     it("maps and lists, which cost the most, in JSON too", function()
-      refused("Invalid", "too many maps and lists", '{"a": [' .. ("[],"):rep(99998) .. "[]]}")
+      refused("Invalid", "more than 100000 maps and lists", '{"a": [' .. ("[],"):rep(99998) .. "[]]}")
     end)
 
     it("aliases", function()
@@ -97,15 +101,15 @@ describe("rt.yaml", function()
       for level = 1, 9 do
         lines[level + 1] = ("- &a%d [%s]"):format(level, ("*a" .. level - 1):rep(9, ","))
       end
-      refused("Invalid", "aliases", table.concat(lines, "\n"))
-      refused("Invalid", "too many values", "- &a " .. ("x"):rep(1000000) .. ("\n- *a"):rep(40))
+      refused("Invalid", "over 99%% .* aliases", table.concat(lines, "\n"))
+      refused("Invalid", "more than 32 MiB", "- &a " .. ("x"):rep(1000000) .. ("\n- *a"):rep(40))
       refused("Invalid", "contains itself", "&a [*a]")
     end)
 
     it("tags, which a directive can make long", function()
       local directive = "%TAG !t! " .. ("x"):rep(100000) .. "\n---\n"
       for _, node in ipairs({ "a", "[]", "{}" }) do
-        refused("Invalid", "too many values", directive .. ("- !t!a " .. node .. "\n"):rep(400))
+        refused("Invalid", "more than 32 MiB", directive .. ("- !t!a " .. node .. "\n"):rep(400))
       end
     end)
 
