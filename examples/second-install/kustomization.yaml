@@ -1,4 +1,4 @@
-# One more operator beside a first, for the namespaces east-*. The first must leave those out: see docs/performance.md.
+# One more operator beside a first, for the namespaces east-*. Follow docs/several-installs.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
