@@ -54,9 +54,9 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return (Object|fun(): Object)[]? objects
+---@return Shown[]? objects
 ---@return Failure? failure
----@return table<Object|function, string>? headings
+---@return table<Shown, string>? headings
 local function objects_of(rt, attempt)
   local held = hooks.admit(rt, attempt)
   if held and held.kind ~= "Waiting" then

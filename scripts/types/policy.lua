@@ -56,6 +56,9 @@
 ---@field token? Secret|string none for public repositories
 ---@field username? string (x-oauth-basic)
 
+---An object for `render`, or a function that gives it once it is to be printed.
+---@alias Shown Object|fun(): Object
+
 ---A module in `engines/`, named after its file. `engines.common.job` and `engines.common.held_run` make most of one.
 ---@class Engine
 ---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, lets that run go and reports on it. Either may be repeated
@@ -63,7 +66,7 @@
 ---@field fallback? boolean it runs when none applies; a site's wins over Tekton
 ---@field keeps_state? boolean `finalize` is called too if an earlier attempt may have been its own, and then `attempt.run` is another's or nil
 ---@field watches? Watch[] what tells of a run's changes
----@field objects? fun(rt: Runtime, attempt: Attempt): (Object|fun(): Object)[]?, Failure?, table<Object|function, string>? what it would create, for `render`, and headings above some; a function gives its object when that is printed. It writes nothing, and InProgress asks for another call
+---@field objects? fun(rt: Runtime, attempt: Attempt): Shown[]?, Failure?, table<Shown, string>? what it would create, for `render`, and headings above some; it writes nothing, and InProgress asks for another call
 ---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none
 ---@field diagnose? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? more about a run that has Failed
 ---@field cancel? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? makes the run stop for good, or returns the outcome that it had reached; it may be repeated

@@ -65,6 +65,7 @@ describe("itz-deployer check", function()
     ["unused/helper.lua:3:"] = { ["unused/helper.lua"] = "\n\nreturn )" },
     ["engines/helm.lua:1: an engine must"] = { ["engines/helm.lua"] = "return {}" },
     ['the original is "bundled.lib.text"'] = { ["lib/text.lua"] = 'local text = require("lib.text") return text' },
+    ["is more than 7 folders deep"] = { [("a/"):rep(8) .. "b.lua"] = "" },
     ["has the same name"] = { ["a/b.lua"] = "", ["a.b.lua"] = "" },
   }) do
     it("exits 1 with " .. place, function()

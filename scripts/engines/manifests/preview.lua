@@ -27,8 +27,8 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param work Preview
----@return (Object|fun(): Object)[] objects
----@return table<Object|function, string> headings
+---@return Shown[] objects
+---@return table<Shown, string> headings
 local function in_order(rt, attempt, work)
   local list, objects, headings = work.draft.entries, {}, {}
   for index, entry in ipairs(list) do
@@ -44,9 +44,9 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return (Object|fun(): Object)[]? objects
+---@return Shown[]? objects
 ---@return Failure? failure InProgress asks for another call
----@return table<Object|function, string>? headings
+---@return table<Shown, string>? headings
 return function(rt, attempt)
   local work, release, failure = unfinished, attempt:release()
   unfinished = nil
