@@ -133,8 +133,9 @@ static int scrub(lua_State *L)
 
 void bind_secret(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"cached", secret_cached}, {"is", is},     {"reveal", reveal},
-                                         {"scrub", scrub},          {"wrap", wrap}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"cached", secret_cached}, {"is", is},       {"keep", secret_keep}, {"kept", secret_kept},
+        {"reveal", reveal},        {"scrub", scrub}, {"wrap", wrap},        {NULL, NULL}};
 
     luaL_newlib(L, functions);
 }

@@ -78,3 +78,5 @@ const char *check_bytes(lua_State *L, int index, size_t *size);
 const char *optional_secret(lua_State *L, int table, const char *name);
 
 int secret_cached(lua_State *L);
+int secret_keep(lua_State *L);
+int secret_kept(lua_State *L);

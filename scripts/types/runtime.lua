@@ -81,6 +81,19 @@ function secret.scrub(text, more) end
 ---@return number? seconds until it expires
 function secret.cached(key, fetch, options) end
 
+---Holds a text in this process's memory, over reloads, for that many seconds. What the key held before is gone in any
+---case, so `nil` only forgets. Neither this nor `kept` waits. All keys share 64 MiB; past that the failure is TooLarge.
+---@param key string
+---@param text string|Secret|nil
+---@param seconds number
+---@return true? kept
+---@return Failure? failure
+function secret.keep(key, text, seconds) end
+
+---@param key string
+---@return string|Secret|nil text as `keep` was given it, until it expires
+function secret.kept(key) end
+
 ---Waits start at 0.5 s and grow by half up to 60 s, each within 50% either way.
 ---@class Backoff
 local backoff = {}

@@ -178,6 +178,25 @@ needs.describe("cluster", "the AWX engine", function()
     assert.same({ job.id, true }, { job_of("unheard"), job.id ~= strangers.id })
   end)
 
+  it("sends a launch that was put off before a reload", function()
+    local id = template("reloaded", {}) -- no search could find its job
+    local function loads()
+      return select(2, site:log():gsub("policy loaded", ""))
+    end
+    awx:clear_faults()
+    awx:fault({ path = ("/%d/launch/"):format(id), status = 429 })
+    deploy("reloaded")
+    site:wait("reloaded", "Running", "429", WAIT)
+    local before = loads()
+    api.create("ConfigMap", "itz-deployer-policies", { data = { ["site.lua"] = "return {}" } }, site.operator_namespace)
+    eventually("the reload", function()
+      return loads() > before
+    end, WAIT)
+    awx:clear_faults()
+    local job = job_of("reloaded")
+    assert.same({ 1, job }, { #launched(id), launched(id)[1].id })
+  end)
+
   it("launches once while two operators both take themselves for the leader", function()
     local first, id = site.operator, template("contested")
     local second = site:start_operator()

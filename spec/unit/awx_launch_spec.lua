@@ -192,6 +192,16 @@ describe("the AWX engine's launch", function()
     assert.matches("started without zone,", status.message)
   end)
 
+  it("waits in Pending while there is no room to keep its request", function()
+    local keep = world.rt.secret.keep
+    world.rt.secret.keep = function()
+      return nil, { kind = "TooLarge", retryable = true, message = "no room" }
+    end
+    assert.same({ "Pending", 0 }, { awx:deploy().phase, #awx.launches })
+    world.rt.secret.keep = keep
+    assert.equal(1, awx:after(30).run.id)
+  end)
+
   it("waits in Pending for an AWX that is down", function()
     awx.outage = { status = 503 }
     assert.equal("Pending", awx:deploy().phase)
@@ -288,9 +298,36 @@ describe("the AWX engine's launch", function()
     it("and finds its job after a restart between the answer and its record", function()
       local mend = world:fail({ verb = "status", skip = 1 })
       assert.is_nil(awx:deploy().run.id)
+      world:restart()
+      mend()
+      assert.same({ 1, 1 }, { awx:after(1).run.id, #awx.launches })
+    end)
+
+    it("and keeps its job's id over a reload between the answer and its record", function()
+      awx.template.ask_variables_on_launch = false -- so a search could not help
+      local mend = world:fail({ verb = "status", skip = 1 })
+      assert.is_nil(awx:deploy().run.id)
       world:load({})
       mend()
       assert.same({ 1, 1 }, { awx:after(1).run.id, #awx.launches })
+    end)
+
+    it("when a reload follows a request that got no answer", function()
+      awx.pages[LAUNCH] = LOST
+      awx:deploy()
+      awx.pages[LAUNCH] = nil
+      world:load({})
+      refused(awx:after(150), "RunLost", "(no answer in time)")
+    end)
+
+    it("when the reconcile that sends it is cut short", function()
+      world.tolerate_errors = true
+      awx.pages[LAUNCH] = function(request)
+        awx:start(request)
+        error("cut short")
+      end
+      awx:deploy()
+      assert.same({ 1, 1 }, { awx:after(60).run.id, #awx.launches })
     end)
 
     it("and marks a job by a tag to skip, if that is all that its template takes", function()
@@ -389,9 +426,26 @@ describe("the AWX engine's launch", function()
       refused(awx:after(30), "Cancelled", "as asked")
     end)
 
+    it("is sent once, as it was prepared, after a reload", function()
+      world:patch(awx.deployment, { spec = { values = { zone = "b" } } })
+      world:load({})
+      awx.pages[LAUNCH] = nil
+      assert.equal(1, awx:after(10).run.id)
+      world:load({})
+      assert.same({ "Succeeded", 1 }, { awx:finish({ status = "successful" }).phase, #awx.launches })
+      assert.same({ zone = "a" }, sent_variables())
+    end)
+
+    it("is not sent to another host that the Secret names by then", function()
+      awx.pages[LAUNCH] = nil
+      awx:secret("awx", { host = "https://other.example.test", token = "token-of-awx" })
+      world:route("https://other.example.test", { json = { current_version = "/api/v2/" } })
+      refused(awx:after(90), "Unknown", "No job was launched: Secret awx no longer names")
+    end)
+
     it("is not sent by another process", function()
       awx.pages[LAUNCH] = nil
-      world:load({})
+      world:restart()
       refused(awx:after(150), "RunLost", "not sent twice")
     end)
   end)

@@ -68,6 +68,22 @@ local function cached(world)
   end
 end
 
+---@param world World
+---@return Secrets
+local function secret(world)
+  return tables.merge(real.secret, {
+    cached = cached(world),
+    keep = function(key, text, seconds)
+      world.memory["kept " .. key] = { text = text, expires_at = world.now + seconds }
+      return true
+    end,
+    kept = function(key)
+      local entry = world.memory["kept " .. key]
+      return entry and world.now < entry.expires_at and entry.text or nil
+    end,
+  })
+end
+
 ---The middle of the real range, so that specs repeat.
 ---@param failures integer
 ---@return number
@@ -153,7 +169,7 @@ function primitives.new(world)
     kube = require("deployer.mock.kube").new(world, {}),
     log = log(world),
     metrics = metrics(world),
-    secret = tables.merge(real.secret, { cached = cached(world) }),
+    secret = secret(world),
     time = tables.merge(real.time, {
       now = function()
         return world.now

@@ -18,7 +18,7 @@ local function start_or_track(rt, attempt)
   if run.id then
     return progress.observe(rt, attempt)
   elseif not attempt.stopping then
-    launch.send(rt, run)
+    launch.send(rt, attempt)
   end
   local known, failure = launch.identify(rt, attempt)
   if known then
@@ -55,7 +55,7 @@ end
 ---@return Observation? outcome
 ---@return Failure? failure
 local function stop(rt, attempt)
-  launch.withdraw(attempt.run --[[@as AwxRun]])
+  launch.withdraw(rt, attempt.run --[[@as AwxRun]])
   local run, failure = launch.identify(rt, attempt)
   local client, job
   if run then

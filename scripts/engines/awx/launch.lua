@@ -9,6 +9,7 @@ local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local tickets = require("engines.awx.tickets")
 local variables = require("engines.awx.variables")
 
 ---@class AwxRun: RunHandle
@@ -27,36 +28,11 @@ local variables = require("engines.awx.variables")
 ---@field endedAt? string when it was first seen to have ended
 ---@field outcome? string AWX's last word, or "not launched"
 
----@class AwxTicket
----@field issued_at number
----@field request? { client: AwxClient, path: string, body: table, secrets: (Secret|string)[] } until it is sent
----@field job? table the fields of the run that AWX's answer gave
----@field failure? Failure of the last try
-
 local launch = {}
 
 local SEND_WITHIN = 60
 local FOUND_WITHIN = 120 -- by then, a request that left at the last moment has long timed out
-local TICKET_LIFETIME = 600
 local UNCERTAIN_REFUSALS = { [408] = true, [499] = true } -- a proxy's, which may have passed the request on
-
----@type table<string, AwxTicket>
-local tickets = {}
-
----@param rt Runtime
----@param attempt Attempt
----@return string name
----@return AwxTicket ticket
-local function issue(rt, attempt)
-  local ticket = { issued_at = rt.time.now() }
-  for name, old in pairs(tickets) do
-    tickets[name] = old.issued_at + TICKET_LIFETIME > ticket.issued_at and old or nil
-  end
-  local unique = ("%s %.6f %d %s"):format(attempt.deployment.metadata.uid, ticket.issued_at, math.random(0), ticket)
-  local name = rt.hash.sha256(unique):sub(1, 24)
-  tickets[name] = ticket
-  return name, ticket
-end
 
 ---@param failure Failure?
 ---@return Failure
@@ -90,8 +66,7 @@ local function plan(rt, attempt, client, extra_vars)
   if not (template and body) then
     return nil, categorized(failure)
   end
-  local name, ticket = issue(rt, attempt)
-  ticket.request = { client = client, path = template.path .. "launch/", body = body, secrets = attempt.secret_values }
+  local name = tickets.new_name(rt, attempt)
   ---@type AwxRun
   local run = {
     host = client.place.base,
@@ -101,9 +76,14 @@ local function plan(rt, attempt, client, extra_vars)
     template = template.id,
     ticket = name,
     marked = template:mark(body, name),
-    preparedAt = rt.time.format(ticket.issued_at),
+    preparedAt = rt.time.format(rt.time.now()),
     newerThan = template:last_job(),
   }
+  local request = { path = template.path .. "launch/", body = body, secrets = attempt.secret_values }
+  failure = tickets.put(rt, name, { request = request })
+  if failure then
+    return nil, categorized(failure)
+  end
   return { phase = "Running", reason = "Launching", message = ("Launching %s."):format(template.title), run = run }
 end
 
@@ -138,52 +118,72 @@ local function ignored_in(reply, run)
   return names[1] and text.head(table.concat(names, ", "), 200)
 end
 
----Sends the run's request, if this process holds it and never has.
 ---@param rt Runtime
----@param run AwxRun as status has it
-function launch.send(rt, run)
-  local ticket = tickets[run.ticket]
-  local request = ticket and ticket.request
-  if not request or duration.since(rt, run.preparedAt) > SEND_WITHIN then
-    return
-  end
-  ticket.request, ticket.failure, request.client.rt = nil, nil, rt
-  local reply, failure = request.client:post(request.path, request.body)
+---@param client AwxClient
+---@param run AwxRun
+---@param request table
+---@return AwxTicket ticket as the answer leaves it
+local function post(rt, client, run, request)
+  local reply, failure = client:post(request.path, request.body)
   local status = failure and failure.status or 0
-  ticket.job, ticket.failure = reply and jobs.reference(reply), failure
-  if reply and ticket.job then
-    ticket.job.ignored = ignored_in(reply, run)
+  local job = reply and jobs.reference(reply)
+  if reply and job then
+    return { job = tables.merge(job, { ignored = ignored_in(reply, run) }) }
   elseif failure and (failure.unsent or status == 429) then
-    ticket.request = request
+    return { request = request, failure = failure }
   elseif failure and status >= 400 and status < 500 and not UNCERTAIN_REFUSALS[status] then
     local said = failure.reply and rt.secret.scrub(rt.json.encode(failure.reply), request.secrets) -- it quotes values
     local message = "AWX refused the launch: " .. text.head(said or failure.message, 600)
-    ticket.failure = categorized(tables.merge(failure, { kind = "NotLaunched", retryable = false, message = message }))
+    local verdict = tables.merge(failure, { kind = "NotLaunched", retryable = false, message = message })
+    return { failure = categorized(verdict) }
   end
+  return { failure = failure }
+end
+
+---Sends the run's request, if this process holds it and never has.
+---@param rt Runtime
+---@param attempt Attempt
+function launch.send(rt, attempt)
+  local run = attempt.run --[[@as AwxRun]]
+  if not tickets.get(rt, run.ticket).request then
+    return
+  end
+  local client, failure = jobs.reconnect(rt, attempt, run)
+  local request = tickets.get(rt, run.ticket).request -- nothing waits between this and using it up
+  if not request or duration.since(rt, run.preparedAt) > SEND_WITHIN then
+    return
+  elseif not client then
+    tickets.put(rt, run.ticket, { request = request, failure = tables.merge(failure, { retryable = true }) })
+    return
+  end
+  tickets.put(rt, run.ticket, {})
+  tickets.put(rt, run.ticket, post(rt, client, run, request))
 end
 
 ---Sees that a request which has not been sent never is.
+---@param rt Runtime
 ---@param run AwxRun
-function launch.withdraw(run)
-  local ticket = tickets[run.ticket]
-  if ticket and ticket.request then
+function launch.withdraw(rt, run)
+  local ticket = tickets.get(rt, run.ticket)
+  if ticket.request then
     local cause = ticket.failure and ticket.failure.message or "the launch was not sent in time"
-    ticket.request = nil
-    ticket.failure = { kind = "NotLaunched", category = "Unknown", message = "No job was launched: " .. cause }
+    local failure = { kind = "NotLaunched", category = "Unknown", message = "No job was launched: " .. cause }
+    tickets.put(rt, run.ticket, { failure = failure })
   end
 end
 
+---@param rt Runtime
 ---@param run AwxRun
 ---@param others string[] the titles of jobs, any or none of which may be the run's
 ---@return Failure
-local function lost(run, others)
+local function lost(rt, run, others)
   local seen = others[1] and ("It may be %s."):format(text.head(table.concat(others, " or "), 200))
     or "AWX shows no job for it."
   local hint = "See in AWX whether it ran, before: kubectl deployer rerun NAME."
   if not run.marked then
     hint = hint .. " A template that prompts for variables lets the operator find its job."
   end
-  local cause = tables.dig(tickets, run.ticket, "failure", "message")
+  local cause = tables.dig(tickets.get(rt, run.ticket), "failure", "message")
   local message = "The answer to the launch was lost%s, and it is not sent twice. %s"
   return jobs.lost(message:format(cause and (" (%s)"):format(cause) or "", seen), hint)
 end
@@ -208,7 +208,7 @@ local function search(rt, attempt, run)
     others[#others + 1] = not run.marked and jobs.title(job) or nil
   end
   if later and (others[1] or is_last_look) then
-    return nil, lost(run, others)
+    return nil, lost(rt, run, others)
   end
   local message = "the answer to the launch was lost, and AWX shows no job for it yet"
   return nil, failure or { kind = "Unconfirmed", retryable = true, after = 2, message = message }
@@ -221,13 +221,13 @@ end
 ---@return Failure? failure a verdict, or why it is not known yet
 function launch.identify(rt, attempt)
   local run = attempt.run --[[@as AwxRun]]
-  local ticket = tickets[run.ticket] or {}
+  if duration.since(rt, run.preparedAt) > SEND_WITHIN then
+    launch.withdraw(rt, run)
+  end
+  local ticket = tickets.get(rt, run.ticket)
   if run.id or ticket.job then
     return tables.merge(ticket.job, run)
-  elseif duration.since(rt, run.preparedAt) > SEND_WITHIN then
-    launch.withdraw(run)
-  end
-  if ticket.request or launch.is_verdict(ticket.failure) then
+  elseif ticket.request or launch.is_verdict(ticket.failure) then
     return nil, ticket.failure or tables.merge(failures.waiting("the launch is not sent yet"), { retryable = true })
   end
   return search(rt, attempt, run)
