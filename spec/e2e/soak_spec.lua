@@ -7,7 +7,7 @@ needs.describe("cluster", "the soak", function()
     local report = soak.run({ seconds = 0, seed = 1 })
     assert(#report.violations == 0, report:text())
     for _, fault in ipairs(faults) do
-      assert.equal(not fault.obstacle and 1 or nil, report.faults[fault.name], fault.name)
+      assert.equal(not fault.obstacle and fault.half ~= 2 and 1 or nil, report.faults[fault.name], fault.name)
     end
     for _, engine in ipairs({ "tekton", "ansible", "manifests", "awx" }) do
       assert.matches(engine .. ": Succeeded", report:text(), 1, true)

@@ -5,11 +5,13 @@ local shell = require("spec.support.shell")
 ---@field name string
 ---@field lane string
 ---@field inflict fun(world: table, turn: soak.Turn) returns once the fault has had its effect and is over
+---@field half? 1|2 the only half of the soak that has it. What can end a leader is for the first.
 ---@field weight? integer how often it comes in a long run, beside the others of its lane (default 1)
 ---@field obstacle? string why it cannot be injected on this machine
 
 ---@class soak.Turn
 ---@field dice table
+---@field half 1|2
 ---@field hold fun(least?: number) lets the fault last: for a while in a long run, else for `least` seconds
 
 ---@type soak.Fault[]

@@ -65,6 +65,19 @@ end
 
 local WORDS = { Pending = "is starting", Running = "is running", Succeeded = "is finished", Failed = "failed" }
 
+---A Deployment's banner goes before it does, so this holds at any time, while the flow goes on.
+---@param banners table[] as listed just now
+---@return string? problem
+function invariants.orphan(flow, namespace, banners)
+  for _, banner in ipairs(banners) do
+    local its_namespace, name = banner.metadata.name:match("^([^.]+)%.(.+)%.status%-banner$")
+    local case = flow.by_name[name]
+    if its_namespace == namespace and (not case or case.is_gone) then
+      return "the banner " .. banner.metadata.name .. " is orphaned"
+    end
+  end
+end
+
 ---@return string? problem unless each Deployment has a banner with its phase, and there is no other
 function invariants.banners(namespace)
   local wanted = {}
@@ -114,7 +127,10 @@ end
 function invariants.secrets(secrets, outputs, report)
   local forms = {}
   for _, secret in ipairs(secrets) do
-    table.insert(forms, secret .. "\n" .. rt.hash.base64(secret))
+    table.insert(forms, secret)
+    for skipped = 0, 2 do -- inside a longer text, such as a Basic header, it starts anywhere in a group of three bytes
+      table.insert(forms, rt.hash.base64(secret:sub(skipped + 1, #secret - (#secret - skipped) % 3)))
+    end
   end
   local patterns = files.temp_file(table.concat(forms, "\n"))
   for what, path in pairs(outputs) do

@@ -53,6 +53,16 @@ function Operators:metrics()
   return shell.run({ "curl", "--disable", "--silent", "--fail", "--noproxy", "*", url })
 end
 
+---@param series string a Lua pattern for the name and labels
+---@return number? sum nil if there is no such series
+function Operators:metric(series)
+  local sum
+  for value in self:metrics():gmatch("\n" .. series .. " (%S+)") do
+    sum = (sum or 0) + tonumber(value)
+  end
+  return sum
+end
+
 ---Notes that what policy held in memory is gone.
 function Operators:forget()
   table.insert(self.forgot_at, os.time())

@@ -1,5 +1,5 @@
----The soak's course. Its first half has every fault. In the second, which the short form leaves out, one process lives
----through all that do not end it, so that a leak shows. Then the flow drains, and the invariants are checked.
+---The soak's course. In its first half processes come and go. In the second, which the short form leaves out, one
+---leader lives through all that spare its Lease, so that a leak shows. Then the flow drains, and the checks run.
 local Dice = require("spec.support.dice")
 local Flow = require("spec.soak.flow")
 local Operator = require("spec.support.operator")
@@ -24,10 +24,19 @@ function Soak:say(line)
   end
 end
 
+function Soak:measure()
+  self.usage =
+    Usage.new(self.world.operators.current, files.read(Operator.binary()):find("__asan_init", 1, true) ~= nil)
+end
+
 function Soak:tick()
   self.world.operators:supervise()
   self.world.flow:step()
   if self.usage then
+    if self.usage.operator ~= self.world.operators.current then
+      self.report:violation("the operator lost its Lease, which no fault was in the way of")
+      self:measure()
+    end
     self.usage:step()
   end
   if lanes.now() > self.logs_due then
@@ -42,12 +51,12 @@ function Soak:side_by_side(bodies)
   end)
 end
 
-function Soak:inflict(fault, dice)
+function Soak:inflict(fault, dice, half)
   local function hold(least)
     lanes.pass(self.world.is_long and dice:between(least or 0, LONGEST_HOLD) or least or 0)
   end
   local began = lanes.now()
-  local survived, problem = pcall(fault.inflict, self.world, { dice = dice, hold = hold })
+  local survived, problem = pcall(fault.inflict, self.world, { dice = dice, half = half, hold = hold })
   if not survived then
     error(("%s: %s%s"):format(fault.name, problem, self.world.flow:outstanding() or ""), 0)
   end
@@ -56,34 +65,47 @@ function Soak:inflict(fault, dice)
 end
 
 ---In a long run the lane's faults come in a seeded order until `deadline`. Otherwise each comes once.
-function Soak:lane(name, list, deadline)
-  local dice, cards = Dice.new(self.options.seed, name .. (self.usage and " again" or "")), {}
+function Soak:lane(name, list, half, deadline)
+  local dice, cards = Dice.new(self.options.seed, name .. (half == 2 and " again" or "")), {}
   for _, fault in ipairs(list) do
     for _ = 1, fault.weight or 1 do
       table.insert(cards, fault)
     end
     if not self.world.is_long then
-      self:inflict(fault, dice)
+      self:inflict(fault, dice, half)
     end
   end
   local deal = dice:dealer(cards)
   while lanes.now() < deadline do
     lanes.pass(math.min(dice:between(0, LONGEST_REST[name] or LONGEST_REST.other), deadline - lanes.now()))
     if lanes.now() < deadline then
-      self:inflict(deal(), dice)
+      self:inflict(deal(), dice, half)
     end
   end
 end
 
----@param is_wanted fun(lane: string): boolean
-function Soak:half(is_wanted)
+---The limit is set from the start, since one that came later would stop no run and so could be exceeded.
+function Soak:lift_limit()
+  lanes.pass(self.options.seconds / 4)
+  self.world.flow.places:judge(self.report)
+  self.world:configure({ maxRunning = false })
+  self:say("maxRunning lifted")
+end
+
+---@param half 1|2
+function Soak:half(half)
   local by_lane, bodies, deadline = {}, {}, lanes.now() + self.options.seconds / 2
+  if self.world.is_long and half == 1 then
+    table.insert(bodies, function()
+      self:lift_limit()
+    end)
+  end
   for _, fault in ipairs(faults) do
-    if is_wanted(fault.lane) and not fault.obstacle then
+    if (fault.half or half) == half and not fault.obstacle then
       if not by_lane[fault.lane] then
         by_lane[fault.lane] = {}
         table.insert(bodies, function()
-          self:lane(fault.lane, by_lane[fault.lane], deadline)
+          self:lane(fault.lane, by_lane[fault.lane], half, deadline)
         end)
       end
       table.insert(by_lane[fault.lane], fault)
@@ -110,23 +132,27 @@ function Soak:play()
   self:await_no("the first run", function()
     return flow.runs.count == 0 and flow:outstanding()
   end)
-  self:half(function()
-    return true
-  end)
-  if operators.current.is_elected then
-    operators:replace("stop", false)
+  self:half(1)
+  if world.is_long then
+    operators:replace("stop", true)
+    self:side_by_side({
+      function()
+        world:await_lease()
+      end,
+    })
+    self:say("the leader of the second half")
+    self:measure()
+    self:half(2)
   end
-  self.usage = Usage.new(operators.current, files.read(Operator.binary()):find("__asan_init", 1, true) ~= nil)
-  self:half(function(lane)
-    return world.is_long and lane ~= "process"
-  end)
 
   flow.is_closed = true
   self:await_no("the last Deployment's end", function()
     return flow:outstanding() or flow:is_dealing()
   end)
   invariants.cases(flow, self.report)
-  self.usage:judge(self.report)
+  if self.usage then
+    self.usage:judge(self.report)
+  end
   invariants.leftovers(world, self.report)
   world:clear_logs()
   invariants.secrets(world.secrets, {

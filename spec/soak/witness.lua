@@ -28,7 +28,7 @@ function Witness.start(namespace)
   return setmetatable({ process = watcher, file = watcher.log_file, journal = journal, rest = "" }, Witness)
 end
 
----Calls `listeners[resource](object, is_deleted)` for all that is new.
+---Calls `listeners[resource](object, change)` for all that is new. `change` is a watch event's type, or "LISTED".
 function Witness:read(listeners)
   local text, start = self.rest .. self.journal:read("a"), 1
   for stop in text:gmatch("\n()") do
@@ -37,7 +37,7 @@ function Witness:read(listeners)
     assert(resource, "the witness failed: " .. line)
     if listeners[resource] then
       event = rt.json.decode(event)
-      listeners[resource](event.object, event.type == "DELETED")
+      listeners[resource](event.object, event.type)
     end
     start = stop
   end

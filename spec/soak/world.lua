@@ -1,6 +1,7 @@
 ---All that the soak runs against: a site behind the relay, AWX, the witness, and the secrets that are in use.
 local Awx = require("spec.support.standins.awx")
 local Operators = require("spec.soak.operators")
+local Places = require("spec.soak.places")
 local Site = require("spec.support.site")
 local Witness = require("spec.soak.witness")
 local api = require("spec.support.api")
@@ -10,8 +11,11 @@ local kubectl = require("spec.support.kubectl")
 local lanes = require("spec.soak.lanes")
 local rights = require("spec.support.rights")
 
-local World = {}
+-- The Git token is hardly cached, so that IAM and Secrets Manager are needed all the time.
+local World = { CREDENTIAL_REFRESH = "1s" }
 World.__index = World
+
+local LONGEST_WAIT = { long = 600, short = 60 }
 
 local function start_awx(site)
   local awx = Awx.start()
@@ -30,8 +34,12 @@ end
 
 ---@param is_long boolean there is time to sit out the operator's own time-outs
 function World.start(is_long)
-  -- The Git token is hardly cached, so that IAM and Secrets Manager are needed all the time.
-  local site = Site.start({ relay = true, operator = false, settings = { credentialRefresh = "1s" } })
+  local settings = {
+    credentialRefresh = World.CREDENTIAL_REFRESH,
+    retryPeriod = 2 * LONGEST_WAIT.long .. "s", -- a fault lasts while it waits for its effect
+    maxRunning = is_long and tostring(Places.LIMIT),
+  }
+  local site = Site.start({ relay = true, operator = false, settings = settings })
   local self = setmetatable({ site = site, is_long = is_long, awx = start_awx(site), serial = 0 }, World)
   self.secrets = { Site.API_KEY, Site.GIT_TOKEN, Awx.TOKEN, content.PASSWORD }
   site.app:commit(content.FILES)
@@ -91,7 +99,28 @@ end
 
 ---The time-out only bounds a failure. In a long run the other lanes can keep a wait from ending for minutes.
 function World:await(what, check)
-  return lanes.await(what, check, self.is_long and 300 or 60)
+  return lanes.await(what, check, LONGEST_WAIT[self.is_long and "long" or "short"])
+end
+
+function World:await_lease()
+  self:await("the operator to win the Lease", function()
+    return self.operators.current:log():find("won the lease", 1, true)
+  end)
+end
+
+function World:await_run()
+  local earlier = self.flow.runs.count
+  self:await("a run to start", function()
+    return self.flow.runs.count > earlier
+  end)
+end
+
+---@param changes table<string, string|false> to the settings
+function World:configure(changes)
+  self:await("the settings to be stored", function()
+    self.site:configure(changes)
+    return true
+  end)
 end
 
 function World:stop()

@@ -1,9 +1,11 @@
 -- A soak that passes proves something only if its checks can fail.
 local Flow = require("spec.soak.flow")
+local Places = require("spec.soak.places")
 local Report = require("spec.soak.report")
 local Usage = require("spec.soak.usage")
 local files = require("spec.support.files")
 local invariants = require("spec.soak.invariants")
+local rt = require("deployer.native").rt
 
 describe("the soak's checks", function()
   local flow, report, forgot
@@ -67,6 +69,48 @@ describe("the soak's checks", function()
     invariants.secrets({ "other", "s3cret" }, outputs, report)
     table.sort(report.violations)
     assert.same({ "a secret is in a: is s3cret!\n", "a secret is in b: czNjcmV0\n" }, report.violations)
+  end)
+
+  it("find a secret wherever it starts in a longer text in base64", function()
+    for _, user in ipairs({ "ab", "abc", "x-oauth-basic" }) do
+      local header = "Basic " .. rt.hash.base64(user .. ":git-token-9d2e@host")
+      report = Report.new()
+      invariants.secrets({ "git-token-9d2e" }, { log = files.temp_file(header) }, report)
+      assert.same({ "a secret is in log: " .. header .. "\n" }, report.violations)
+    end
+  end)
+
+  it("find a banner that has outlived its Deployment, while others come and go", function()
+    local case = ended(flow:add("tekton", "succeeds"), "Succeeded", 1)
+    local unseen = flow:add("awx", "fails")
+    local banners = {}
+    for index, name in ipairs({ "team." .. unseen.name, "other.web", "team." .. case.name }) do
+      banners[index] = { metadata = { name = name .. ".status-banner" } }
+    end
+    assert.is_nil(invariants.orphan(flow, "team", banners))
+    flow:see_deployment({ metadata = { name = case.name, uid = case.name } }, true)
+    assert.matches(case.name .. ".status-banner is orphaned", invariants.orphan(flow, "team", banners), 1, true)
+  end)
+
+  it("find a place too many, and not one that changed hands between two lists", function()
+    local places = Places.new()
+    local function show(uid, status, change)
+      places:see({ metadata = { uid = uid }, status = status }, change)
+    end
+    for uid = 1, Places.LIMIT do
+      show(uid, { phase = "Pending", admission = "Admitted" }, "MODIFIED")
+      show(uid, { phase = "Running" }, "MODIFIED")
+    end
+    show("second", { phase = "Running" }, "LISTED")
+    show(1, { phase = "Succeeded" }, "LISTED")
+    show(2, { phase = "Running" }, "DELETED")
+    show("third", { phase = "Pending", admission = "Admitted" }, "MODIFIED")
+    show("fourth", { phase = "Pending", admission = "Queued" }, "ADDED")
+    places:judge(report)
+    assert.same({}, report.violations)
+    show("fourth", { phase = "Pending", admission = "Admitted" }, "MODIFIED")
+    places:judge(report)
+    assert.matches(("up to %d places"):format(Places.LIMIT + 1), report.violations[1])
   end)
 
   it("tell growth from warming up", function()

@@ -1,12 +1,16 @@
 ---Faults of the control plane, and of the way to it.
 local api = require("spec.support.api")
 local cluster = require("spec.support.cluster")
+local invariants = require("spec.soak.invariants")
 local kubectl = require("spec.support.kubectl")
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
 
 local BANNERS = "consolenotifications.console.openshift.io"
 local WATCHED = { "/pipelineruns\\?", "/jobs\\?", "/deployments\\?", "/consolenotifications\\?" }
+local ALL_BUT_THE_LEASE = "^(?!/apis/coordination)"
+local RUNS = { ["/apis/tekton.dev/v1/pipelineruns"] = true, ["/apis/batch/v1/jobs"] = true }
+local RUN_WATCHES = "/(pipelineruns|jobs)\\?" -- two, since one may still be silent
 
 local function await_hits(world, count)
   world:await("requests to meet the fault", function()
@@ -20,6 +24,11 @@ local function disturb(world, how, path)
   end)
 end
 
+---Only the first list of a watch names a resourceVersion, so a new process does not count.
+local function is_new_list(request)
+  return RUNS[request.path] and request.status == 200 and not request.query.resourceVersion
+end
+
 return {
   {
     name = "watch gone silent",
@@ -29,7 +38,7 @@ return {
       disturb(world, "silence", path)
       local silent = relay:watches(path)[1]
       turn.hold(1.5)
-      -- The operator takes over a minute to notice. In the short form, the next fault ends the silence.
+      -- The operator takes over a minute to notice. In the short form, the API server's restart ends the silence.
       world:await("the operator to give the silent watch up", function()
         return not (world.is_long and silent and table.concat(relay:watches(path), " "):find(silent, 1, true))
       end)
@@ -42,12 +51,25 @@ return {
       world:await("etcd to compact", function() -- it refuses if nothing was written since the last time
         return shell.run({ "tools/cluster", "compact", os.getenv("DEPLOYER_CLUSTER") })
       end)
-      disturb(world, "cut")
+      -- The API server would resume a watch from its own cache, so the relay says what etcd would.
+      local relay = world.site.relay
+      relay:clear_requests()
+      disturb(world, "expire")
+      world:await("the operator to list again", function()
+        if relay:watches(RUN_WATCHES)[1] then
+          local has_listed = relay:requests(is_new_list)[1]
+          if not has_listed then -- this watch was not open then, or is another process's
+            relay:disturb_watches("expire", RUN_WATCHES)
+          end
+          return has_listed
+        end
+      end)
     end,
   },
   {
     name = "API server killed and restarted",
     lane = "control plane",
+    half = 1,
     inflict = function(world)
       local restart = process.start({ "tools/cluster", "restart-api", os.getenv("DEPLOYER_CLUSTER") })
       local status = world:await("the API server to be back", function()
@@ -57,10 +79,23 @@ return {
     end,
   },
   {
+    name = "connections to the API server cut",
+    lane = "relay",
+    half = 2,
+    inflict = function(world, turn)
+      world.site.relay:fault({ path = ALL_BUT_THE_LEASE, cut = "request" })
+      world.site.relay:disturb_watches("cut")
+      await_hits(world, 5)
+      turn.hold()
+      world.site.relay:clear_faults()
+    end,
+  },
+  {
     name = "429s from the API server",
     lane = "relay",
     inflict = function(world, turn)
-      world.site.relay:fault({ status = 429, retry_after = turn.dice:pick({ 1, 2 }) })
+      local path = turn.half == 2 and ALL_BUT_THE_LEASE or nil
+      world.site.relay:fault({ path = path, status = 429, retry_after = turn.dice:pick({ 1, 2 }) })
       await_hits(world, 5)
       turn.hold()
       world.site.relay:clear_faults()
@@ -93,10 +128,14 @@ return {
       local crd = world:await("the CRD", function()
         return kubectl.get("crd", BANNERS)
       end)
-      world:await("the CRD to go", function()
-        return kubectl.run({ "delete", "crd", BANNERS, "--ignore-not-found", "--wait=false" }) == ""
+      world:await("the CRD to be deleted, with no orphaned banner", function() -- it takes the evidence with it
+        local problem = invariants.orphan(world.flow, world.site.namespace, api.list("ConsoleNotification"))
+        return not problem and kubectl.run({ "delete", "crd", BANNERS, "--ignore-not-found", "--wait=false" }), problem
       end)
       turn.hold(1)
+      world:await("the CRD to go", function() -- applying it any sooner would not keep it
+        return not kubectl.get("crd", BANNERS)
+      end)
       crd.metadata, crd.status = { name = BANNERS, annotations = crd.metadata.annotations }, nil
       world:await("the CRD to be back", function()
         kubectl.apply(crd)

@@ -13,35 +13,23 @@ return {
 }
 ]]
 
-local function await_lease(world)
-  world:await("the operator to win the Lease", function()
-    return world.operators.current:log():find("won the lease", 1, true)
-  end)
-end
-
-local function await_run(world)
-  local earlier = world.flow.runs.count
-  world:await("a run to start", function()
-    return world.flow.runs.count > earlier
-  end)
-end
-
 return {
   {
     name = "leader frozen past its Lease, and woken",
     lane = "process",
+    half = 1,
     inflict = function(world)
       local operators = world.operators
       if not operators.current.is_elected then
         operators:replace("stop", true)
       end
-      await_lease(world)
+      world:await_lease()
       local leader = operators.current
       operators:start(true)
       leader.process:signal("STOP")
       operators:forget()
-      await_lease(world)
-      await_run(world)
+      world:await_lease()
+      world:await_run()
       leader.process:signal("CONT")
       world:await("the old leader to exit", function()
         return not leader:is_running()
@@ -52,9 +40,10 @@ return {
   {
     name = "kill -9",
     lane = "process",
+    half = 1,
     weight = 6,
     inflict = function(world, turn)
-      await_run(world)
+      world:await_run()
       lanes.pass(turn.dice:between(0, 0.5))
       world.operators:replace("kill", world.is_long and turn.dice:index(5) == 1)
     end,
