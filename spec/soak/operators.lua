@@ -63,7 +63,7 @@ function Operators:metric(series)
   return sum
 end
 
----Notes that what policy held in memory is gone.
+---Notes that what the operator held in memory is gone.
 function Operators:forget()
   table.insert(self.forgot_at, os.time())
 end

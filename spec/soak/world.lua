@@ -36,7 +36,7 @@ end
 function World.start(is_long)
   local settings = {
     credentialRefresh = World.CREDENTIAL_REFRESH,
-    retryPeriod = 2 * LONGEST_WAIT.long .. "s", -- a fault lasts while it waits for its effect
+    retryPeriod = "1000h", -- one fault after another can refuse a Deployment for any length of time
     maxRunning = is_long and tostring(Places.LIMIT),
   }
   local site = Site.start({ relay = true, operator = false, settings = settings })

@@ -141,12 +141,12 @@ return {
     name = "eight repositories stalled beside a healthy one",
     lane = "Git",
     inflict = function(world)
-      local git = world.site.git
+      local git, stalled = world.site.git, {}
       git:clear_requests()
       git:fault({ path = "^/stalled-", stall = "request" })
       for index = 1, STALLED do
         shell.run({ "ln", "-sfn", "app", ("%s/stalled-%d"):format(git.root, index) })
-        world.flow:add("tekton", "succeeds", "stalled-" .. index)
+        stalled[index] = world.flow:add("tekton", "succeeds", "stalled-" .. index)
       end
       -- Another lane may end the stalls, by killing the operator for example. That try then shows nothing.
       local before, healthy, was_idle
@@ -162,6 +162,11 @@ return {
         was_idle = was_idle or world.operators:metric(RECONCILES) == 0 -- the next look shows if the stalls lasted
       end)
       git:clear_faults()
+      for _, case in ipairs(stalled) do -- or the next turn would stall them again, and sixteen would hold every place
+        world:await(case.name .. " to start", function()
+          return case.status.phase ~= "Pending"
+        end)
+      end
     end,
   },
 }

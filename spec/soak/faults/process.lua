@@ -57,11 +57,9 @@ return {
         local patch = { data = { ["site.lua"] = POLICY:format(version) } }
         return api.patch("ConfigMap", "itz-deployer-policies", patch, world.site.operator_namespace)
       end)
-      world.operators:forget() -- at some time between these two
       world:await("a run that the new policy has marked", function()
         return world.flow.runs.policy == version
       end)
-      world.operators:forget()
     end,
   },
 }
