@@ -141,6 +141,11 @@ function Flow:is_dealing()
   return not self.is_closed or self.undealt > 0
 end
 
+---Deals no new case for a while.
+function Flow:pause(seconds)
+  self.due = lanes.now() + seconds
+end
+
 function Flow:step()
   local runs = self.runs
   self.world.witness:read({

@@ -158,11 +158,14 @@ return {
           before, healthy, was_idle = held, world.flow:add("tekton", "succeeds"), false
         elseif was_idle and healthy.status.phase == "Succeeded" then
           return true
+        elseif healthy.status.phase == "Succeeded" then
+          world.flow:pause(1) -- on a slow machine, the flow alone leaves no such moment
         end
         was_idle = was_idle or world.operators:metric(RECONCILES) == 0 -- the next look shows if the stalls lasted
       end)
       git:clear_faults()
-      for _, case in ipairs(stalled) do -- or the next turn would stall them again, and sixteen would hold every place
+      -- Or the next turn would stall them again, and sixteen would hold every place.
+      for _, case in ipairs(world.is_long and stalled or {}) do
         world:await(case.name .. " to start", function()
           return case.status.phase ~= "Pending"
         end)
