@@ -39,7 +39,7 @@ static void read_wake(lua_State *L, struct declared_watch *watch, int table)
 static void check_watch_keys(lua_State *L, int table)
 {
     static const char *const keys[] = {"apiVersion",    "kind", "namespace", "own_namespace", "name", "labelSelector",
-                                       "fieldSelector", "keep", "renew",     "optional",      "wake", "wake_fields"};
+                                       "fieldSelector", "keep", "renew",     "optional",      "wake", "wake_while"};
 
     for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
         const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : luaL_typename(L, -2);
@@ -73,7 +73,10 @@ static void read_watch(lua_State *L, struct declared_watch *watch, const char *s
     spec->keep = json_object_get(check_paths(L, table, "keep"));
     spec->renew = optional_number(L, table, "renew", 0);
     spec->optional = optional_flag(L, table, "optional");
-    watch->fields = json_object_get(check_paths(L, table, "wake_fields"));
+    int toggle = push_field(L, table, "wake_while");
+    if (toggle != LUA_TNIL && toggle != LUA_TTABLE)
+        luaL_error(L, "wake_while must be a table");
+    watch->toggle = luaL_ref(L, LUA_REGISTRYINDEX);
     read_wake(L, watch, table);
 }
 
@@ -237,7 +240,7 @@ void declaration_free(struct declaration *declaration)
         for (size_t j = 0; j < COUNT_OF(strings); j++)
             free((char *)strings[j]);
         json_object_put(spec->keep);
-        json_object_put(declaration->watches[i].fields);
+        forget(declaration, declaration->watches[i].toggle);
         forget(declaration, declaration->watches[i].function);
         forget(declaration, declaration->watches[i].primitives);
     }

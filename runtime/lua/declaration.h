@@ -11,7 +11,7 @@ struct declared_watch {
     enum wake wake;
     int function, primitives; /* registry references; the function keeps one rt for all its calls */
     bool takes_object;
-    json_object *fields; /* those that the function gets: see cache_trim */
+    int toggle; /* a registry reference to `wake_while`; LUA_REFNIL without one */
 };
 
 struct declaration {

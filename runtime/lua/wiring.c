@@ -92,14 +92,8 @@ static void ask_policy(struct wire *wire, const char *key, struct change *change
 {
     const struct declaration *declaration = wire->wiring->declaration;
     struct task_scope scope = wiring_scope(wire->wiring, key, NULL);
-    const struct declared_watch *watch = wire->watch;
     struct failure failure;
-    struct buffer trimmed = {0};
 
-    if (watch->fields) {
-        cache_trim(&trimmed, change->object, watch->spec.api_version, watch->spec.kind, watch->fields);
-        change->object = packed_in(&trimmed, 0);
-    }
     if (!wire->overran && !task_run(declaration->vm, &scope, wake_by_function, change, &failure)) {
         LOG(LOG_ERROR, "a wake function failed", "controller", declaration->name, "object", key, "error",
             failure.message);
@@ -107,14 +101,28 @@ static void ask_policy(struct wire *wire, const char *key, struct change *change
     }
     if (wire->overran)
         wiring_wake_all(wire->wiring);
-    buffer_clear(&trimmed);
+}
+
+/* Runs no policy, which is the point of it. */
+static bool is_switched_off(const struct wire *wire)
+{
+    lua_State *L = vm_state(wire->wiring->declaration->vm);
+
+    if (wire->watch->toggle == LUA_REFNIL || !lua_checkstack(L, 2))
+        return false;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, wire->watch->toggle);
+    lua_pushliteral(L, "on");
+    lua_rawget(L, -2);
+    bool is_on = lua_toboolean(L, -1);
+    lua_pop(L, 2);
+    return !is_on;
 }
 
 static void on_change(void *argument, const char *key, const struct packed *object, enum watch_change what)
 {
     struct wire *wire = argument;
     const struct wiring *wiring = wire->wiring;
-    enum wake rule = wiring->queue ? wire->watch->wake : WAKE_NONE;
+    enum wake rule = wiring->queue && !is_switched_off(wire) ? wire->watch->wake : WAKE_NONE;
     bool is_first_list = watch_state(wiring->subscriptions[wire - wiring->wires].watch) != WATCH_SYNCED;
     bool is_new_work = what == WATCH_CAME && (rule == WAKE_ITSELF || is_first_list);
     struct change change = {wire, object, is_new_work ? LANE_BACKLOG : LANE_NEWS,

@@ -19,13 +19,6 @@ local census = Census.new({ "status.phase", "status.completedAt" }, function(dep
   return banner.succeeded_at(rt, deployment) or phases.of(deployment.status)
 end)
 
----@param _ Runtime
----@param object Object
----@return ObjectKey[]?
-local function wake_if_ours(_, object)
-  return object.metadata.name == NAME and { singleton } or nil
-end
-
 ---@param rt Runtime
 ---@param current Settings
 ---@param entries Entries
@@ -93,7 +86,7 @@ return {
     settings.watch,
     settings.defaults_watch,
     census.watch,
-    tables.merge(banner.KIND, { wake = wake_if_ours, wake_fields = {} }),
+    tables.merge(REF, { wake = "all" }),
   },
   reconcile = reconcile,
 }

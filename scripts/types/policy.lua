@@ -44,7 +44,7 @@
 ---@field name? string only the objects with this name
 ---@field own_namespace? boolean only the operator's namespace
 ---@field wake? "owner"|"all"|(fun(rt: Runtime, object: Object): ObjectKey[]?) whom a change concerns; a function cannot wait
----@field wake_fields? string[] the only fields that a `wake` function gets besides metadata, which makes it cheaper
+---@field wake_while? { on: boolean? } a table of yours; while its `on` is not true, a change wakes nobody and costs no call
 ---@field optional? boolean an installation may withhold the right to it, so a refusal is no warning
 ---@field renew? number about how many seconds a connection lasts, and a dead one goes unnoticed (60)
 

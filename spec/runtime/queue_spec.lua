@@ -232,21 +232,31 @@ needs.describe("cluster", "a controller's queue", function()
     await_runs({ a = 4, b = 3 })
   end)
 
-  it("gives a wake function only its wake_fields, and keeps the rest in the cache", function()
-    local given, cached
-    local function note(own, object)
-      given, cached = object, own.kube.cached(object)
+  it("calls a wake function only while its switch is on", function()
+    local switch, switched, all = {}, {}, {}
+    local function note_in(names)
+      return function(_, object)
+        names[#names + 1] = object.metadata.name
+      end
     end
-    control(nothing, { watches = { space:watch({ wake = note, wake_fields = { "data.a" } }, "mapped") } })
-    space:add("mapped", { a = "1", b = "2" }, "mapped")
-    await("the call", function()
-      return given
-    end)
-    space:change("mapped", { a = "3" })
-    await("the change", function()
-      return given.data.a == "3"
-    end)
-    assert.same({ "mapped", { a = "3" }, { a = "3", b = "2" } }, { given.metadata.name, given.data, cached.data })
+    local function add(name)
+      space:add(name, nil, "mapped")
+      await(name, function()
+        return all[#all] == name
+      end)
+    end
+    control(nothing, {
+      watches = {
+        space:watch({ wake = note_in(switched), wake_while = switch }, "mapped"),
+        space:watch({ wake = note_in(all) }, "mapped"),
+      },
+    })
+    add("before")
+    switch.on = true
+    add("during")
+    switch.on = false
+    add("after")
+    assert.same({ "during" }, switched)
   end)
 
   it("asks a wake function that loops only once, and wakes everyone in its place", function()

@@ -134,7 +134,9 @@ end
 ---@param known_to? table an item that it need not wake
 function Runner:wake(controller, watch, object, known_to)
   local own, keys = controller.watches[1], {}
-  if watch == own then
+  if watch.wake_while and not watch.wake_while.on then
+    return
+  elseif watch == own then
     keys = { object.metadata }
   elseif watch.wake == "all" then
     self:wake_all(controller)
@@ -147,8 +149,8 @@ function Runner:wake(controller, watch, object, known_to)
     end
   elseif watch.wake then
     self.world.memory.in_callback = true
-    local trimmed = selectors.trim(selectors.trim(object, watch.keep), watch.wake_fields)
-    local succeeded, named = self:call(controller, watch.wake --[[@as function]], kube.hide(patches.copy(trimmed)))
+    local succeeded, named =
+      self:call(controller, watch.wake --[[@as function]], kube.hide(patches.copy(selectors.trim(object, watch.keep))))
     keys = succeeded and named or {}
   end
   for _, key in ipairs(keys) do

@@ -108,12 +108,15 @@ local function sync(rt, current, tally, namespace)
   prune(rt, tally, namespace, wanted)
 end
 
+local syncing = { on = false }
+
 ---@param rt Runtime
 ---@param current Settings
 ---@param tally Tally
 ---@param namespace string
 local function keep(rt, current, tally, namespace)
   local mode, failure = task_sync.mode(rt, current)
+  syncing.on = mode == "direct"
   if run_access.covers(current, namespace) then
     tally:fail(failure)
     if mode == "direct" then
@@ -136,7 +139,7 @@ end
 local watches = {
   settings.watch,
   task_sync.APPLICATION,
-  tables.merge(DEPLOYMENT, { wake = if_waiting, wake_fields = { "status.conditions" } }),
+  tables.merge(DEPLOYMENT, { wake = if_waiting, wake_while = syncing }),
 }
 for _, kind in ipairs(KINDS) do
   local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = parts.its_namespace }

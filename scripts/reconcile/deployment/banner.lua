@@ -38,7 +38,7 @@ end
 ---@type Watch[]
 banner.watches = {
   tables.merge(CONSOLE, { keep = { "spec.host" }, wake = "all" }),
-  tables.merge(KIND, { wake = owner_of, wake_fields = {} }),
+  tables.merge(KIND, { wake = owner_of }),
 }
 
 ---Names in `default` end with "-status-banner" and others with ".status-banner", and a namespace has no dots.

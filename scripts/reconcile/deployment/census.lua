@@ -12,7 +12,8 @@ local tables = require("lib.tables")
 ---@field private fields string[]
 ---@field private describe fun(deployment: Object, rt: Runtime): any
 ---@field private entries? Entries nil while a whole list is due
----@field package changed? table<string, ObjectKey> nil while it is closed
+---@field private changed table<string, ObjectKey>
+---@field package open { on: boolean }
 local Census = {}
 Census.__index = Census
 
@@ -21,12 +22,12 @@ Census.__index = Census
 ---@param describe fun(deployment: Object, rt: Runtime): any makes an entry
 ---@return Census
 function Census.new(fields, describe)
-  local self = setmetatable({ fields = fields, describe = describe }, Census)
+  local self = setmetatable({ fields = fields, describe = describe, changed = {}, open = { on = false } }, Census)
   self.watch = tables.merge(KIND, {
-    wake_fields = {},
+    wake_while = self.open,
     wake = function(_, deployment)
       self:doubt(deployment.metadata)
-      return self.changed and { singleton }
+      return { singleton }
     end,
   })
   return self
@@ -35,9 +36,7 @@ end
 ---The next `read` looks at this one again.
 ---@param key ObjectKey
 function Census:doubt(key)
-  if self.changed then
-    self.changed[key.namespace .. "/" .. key.name] = { namespace = key.namespace, name = key.name }
-  end
+  self.changed[key.namespace .. "/" .. key.name] = { namespace = key.namespace, name = key.name }
 end
 
 ---@private
@@ -84,8 +83,9 @@ end
 ---@return Entries? entries
 ---@return Failure? failure
 function Census:read(rt, live)
-  local entries, changed = self.entries, self.changed or {}
+  local entries, changed = self.entries, self.changed
   local failure
+  self.open.on = true
   self.entries, self.changed = nil, {} -- so that an error in between leaves nothing half updated
   if live then
     return self:list(rt, rt.kube.page)
@@ -98,7 +98,7 @@ function Census:read(rt, live)
 end
 
 function Census:close()
-  self.entries, self.changed = nil, nil
+  self.entries, self.changed, self.open.on = nil, {}, false
 end
 
 return Census

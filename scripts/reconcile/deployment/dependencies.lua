@@ -8,12 +8,12 @@ local tables = require("lib.tables")
 local dependencies = {}
 
 -- For each Deployment, those to wake when it changes. Every reconcile of theirs fills it again, also after a restart.
-local dependants, entries = {}, 0
+local dependants, entries, following = {}, 0, { on = false }
 local MOST_ENTRIES = 50000 -- what is forgotten past this is made up for by the resync
 
 ---@type Watch
 dependencies.watch = tables.merge(KIND, {
-  wake_fields = {},
+  wake_while = following,
   ---@param _ Runtime
   ---@param object Object
   ---@return ObjectKey[]
@@ -23,6 +23,7 @@ dependencies.watch = tables.merge(KIND, {
       woken[#woken + 1] = { namespace = object.metadata.namespace, name = name }
     end
     dependants[key], entries = nil, entries - #woken
+    following.on = entries > 0
     return woken
   end,
 })
@@ -37,7 +38,7 @@ local function read_and_follow(rt, attempt, name)
     dependants, entries = {}, 0
   end
   local key = attempt.namespace .. "/" .. name
-  dependants[key] = dependants[key] or {}
+  dependants[key], following.on = dependants[key] or {}, true
   entries, dependants[key][attempt.name] = entries + (dependants[key][attempt.name] and 0 or 1), true
   return rt.kube.cached(tables.merge(KIND, { namespace = attempt.namespace, name = name }))
 end

@@ -26,33 +26,41 @@ local LASTING = tables.set("chainedAttempt children conditions handled history i
 ---@field deployment Deployment
 ---@field new DeploymentStatus
 ---@field now number
+---@field now_as_text? string
 local Transition = {}
 Transition.__index = Transition
 
 ---@param message string?
 ---@return string?
 function Transition:presentable(message)
-  return message and text.head(self.rt.secret.scrub(message), LONGEST_MESSAGE)
+  return message == "" and "" or message and text.head(self.rt.secret.scrub(message), LONGEST_MESSAGE)
 end
 
 ---@param seconds? number from now
 ---@return string
 function Transition:time(seconds)
-  return self.rt.time.format(self.now + (seconds or 0))
+  if seconds then
+    return self.rt.time.format(self.now + seconds)
+  end
+  self.now_as_text = self.now_as_text or self.rt.time.format(self.now)
+  return self.now_as_text
 end
 
 ---@param name string
 ---@param condition Condition|false|nil none removes it
 function Transition:set_condition(name, condition)
   local list = assert(self.new.conditions)
-  local _, position = tables.find(list, "type", name)
   if condition then
+    local message = self:presentable(condition.message)
     conditions.set(
       list,
-      tables.merge(condition, { type = name, message = self:presentable(condition.message) }),
+      { type = name, status = condition.status, reason = condition.reason, message = message },
       self:time()
     )
-  elseif position then
+    return
+  end
+  local _, position = tables.find(list, "type", name)
+  if position then
     table.remove(list, position)
   end
 end
