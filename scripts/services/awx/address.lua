@@ -1,5 +1,4 @@
 -- Where an AWX is, as a tenant's Secret says, and which paths may be asked of it.
-local text = require("lib.text")
 
 ---@class AwxAddress
 ---@field origin string scheme, host and port
@@ -41,19 +40,6 @@ function address.parse(host)
     port = port and tonumber(port) or DEFAULT_PORTS[scheme],
     root = path,
   }
-end
-
----@param place AwxAddress
----@param allowed string[] globs, each with or without a port
----@return boolean
-function address.is_among(place, allowed)
-  for _, entry in ipairs(allowed) do
-    local glob, port = entry:match("^(.*):(%d+)$")
-    if text.matches_glob(place.name, glob or entry) and (not port or tonumber(port) == place.port) then
-      return true
-    end
-  end
-  return false
 end
 
 ---The URL of a path from the top, such as one that AWX has named. Whatever the path is, the host stays.

@@ -4,6 +4,7 @@ local address = require("services.awx.address")
 local booleans = require("lib.booleans")
 local breaker = require("services.awx.breaker")
 local failures = require("lib.failures")
+local hosts = require("lib.hosts")
 local replies = require("services.awx.replies")
 local secrets = require("services.secrets")
 local settings = require("services.settings")
@@ -89,7 +90,7 @@ local function admit(rt, place)
     return nil, failure
   elseif current.problems.awxHosts then
     return nil, settings.fault(rt, current.problems.awxHosts)
-  elseif current.awxHosts and not address.is_among(place, current.awxHosts) then
+  elseif current.awxHosts and not hosts.allow(current.awxHosts, place.name, place.port) then
     local message = ("the setting awxHosts does not allow %s:%d"):format(place.name, place.port)
     local hint = "Ask the cluster's administrator to add the host to awxHosts."
     return nil, tables.merge(failures.config(message, hint), { kind = "HostNotAllowed" })
