@@ -26,6 +26,8 @@ local text = require("lib.text")
 ---@field gitImage? string
 ---@field ansiblePrivileged boolean
 ---@field pipelineNamespaces string[] names or globs
+---@field credentialNamespaces string[] names or globs
+---@field gitHosts? string[] globs, each with or without a port; nil stands for the host of gitBaseURL
 ---@field pipelineClusterRole? string
 ---@field argoCDRepoURL? string
 ---@field taskSync? "argocd"|"direct"|"off"
@@ -147,6 +149,8 @@ local KEYS = {
   { "gitImage", TYPES.text },
   { "ansiblePrivileged", TYPES.boolean, default = false },
   { "pipelineNamespaces", TYPES.names, default = { "default" } },
+  { "credentialNamespaces", TYPES.names },
+  { "gitHosts", TYPES.hosts },
   { "pipelineClusterRole", TYPES.text },
   -- The bootstrap reports a slip in these, and it stops only the runs that wait for a shared Task.
   { "argoCDRepoURL", TYPES.url, apart = true },
@@ -179,6 +183,8 @@ function settings.parse(data, version)
       end
     end
   end
+  parsed.credentialNamespaces = parsed.credentialNamespaces
+    or (parsed.problems.credentialNamespaces and {} or parsed.pipelineNamespaces)
   parsed.credentialProvider = parsed.credentialProvider
     or ((parsed.secretsManagerURL or parsed.secretsManagerSecretID) and "ibm")
     or (parsed.gitSecret and "secret")
