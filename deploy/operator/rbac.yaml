@@ -76,6 +76,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [organizations.tower.ansible.com]
     verbs: [list, watch]
+  # Whether a Deployment goes only because its CRD does. Its application then stays.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [deployments.techzone.techzone.ibm.com]
+    verbs: [get]
   # Metrics.
   - apiGroups: [""]
     resources: [nodes]
