@@ -28,6 +28,7 @@ end
 ---@field name string
 ---@field value string|Secret
 ---@field secret? { name: string, key: string } where a secret value is kept
+---@field plain_text? boolean the secret value may go where others can read it
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -47,7 +48,8 @@ local function read_reference(rt, attempt, account, item)
   local object, failure = rt.kube.as(attempt.namespace, account).get(ref)
   local value = item.secretKeyRef and secrets.value(rt, object, source.key) or tables.dig(object, "data", source.key)
   if value then
-    return { name = item.name, value = value, secret = item.secretKeyRef and { name = source.name, key = source.key } }
+    local secret = item.secretKeyRef and { name = source.name, key = source.key }
+    return { name = item.name, value = value, secret = secret, plain_text = item.plainText }
   elseif source.optional and (object or failures.is_absence(failure)) then
     return nil
   end
