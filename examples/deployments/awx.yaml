@@ -3,6 +3,8 @@
 #   kubectl create secret generic awx --from-literal=host=awx.example.com --from-file=token
 #   kubectl create secret generic database --from-file=password
 #
+# The cluster's administrator must first add that host to the setting awxHosts, which allows none by default.
+#
 # Both Secrets are read with this account's rights, so those come before the Deployment.
 apiVersion: v1
 kind: ServiceAccount

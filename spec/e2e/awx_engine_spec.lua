@@ -22,7 +22,7 @@ needs.describe("cluster", "the AWX engine", function()
 
   lazy_setup(function()
     awx = Awx.start({ settings = { gateway = true } })
-    site = Site.start({ shipped_rights = true, crds = {} })
+    site = Site.start({ shipped_rights = true, crds = {}, settings = { awxHosts = awx.url:match("//(.*):") } })
     site:allow_reading("pipeline")
     add_secret("awx", awx)
     api.create("Secret", "db", { stringData = { password = PASSWORD } }, site.namespace)

@@ -27,6 +27,7 @@ local function start_awx(site)
     playbook = "site.yml",
     ask_variables_on_launch = true,
   })
+  site:configure({ awxHosts = awx.url:match("//(.*)") })
   local data = { host = awx.url, token = Awx.TOKEN, ["ca.crt"] = files.read(awx.ca_file) }
   api.create("Secret", "awx", { stringData = data }, site.namespace)
   return awx

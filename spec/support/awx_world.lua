@@ -16,6 +16,8 @@ local AwxWorld = { HOST = HOST }
 AwxWorld.__index = AwxWorld
 
 function AwxWorld.new(options)
+  options = merge(options)
+  options.settings = merge({ awxHosts = "*.example.test" }, options.settings)
   local self = setmetatable({ world = mock.new(options), pages = {}, jobs = {}, launches = {} }, AwxWorld)
   self.template = { id = 7, name = "install", ask_variables_on_launch = true, limit = "", skip_tags = "" }
   self.world:allow("default", "pipeline")
