@@ -20,7 +20,7 @@ spec:
       additionalPrinterColumns:
         - {name: Phase, type: string, jsonPath: .status.phase}
         - {name: Progress, type: string, jsonPath: .status.progress}
-        - {name: Repo, type: string, jsonPath: .spec.repoName}
+        - {name: Repo, type: string, jsonPath: ".spec['repoURL','repoName']"}
         - {name: Release, type: string, jsonPath: .spec.release}
         - {name: Ready, type: string, jsonPath: ".status.conditions[?(@.type=='Ready')].status"}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
@@ -38,14 +38,14 @@ spec:
             - rule: >-
                 has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
                 has(self.spec.operators) && size(self.spec.operators) > 0 &&
-                (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
-                has(self.spec.repoName) && self.spec.repoName != ''
+                !has(self.spec.repoURL) && (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
+                (has(self.spec.repoURL) || has(self.spec.repoName) && self.spec.repoName != '')
               fieldPath: .spec.repoName
-              message: is required unless engine or awx is set, or operators alone
+              message: is required unless repoURL, engine or awx is set, or operators alone
             - rule: >-
                 has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
                 has(self.spec.operators) && size(self.spec.operators) > 0 &&
-                (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
+                !has(self.spec.repoURL) && (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
                 has(self.spec.release) && self.spec.release != ''
               fieldPath: .spec.release
               message: is required unless engine or awx is set, or operators alone
@@ -53,10 +53,10 @@ spec:
                 has(self.status) || !has(self.spec.postDeployment) ||
                 has(self.spec.postDeployment.engine) && self.spec.postDeployment.engine != '' || has(self.spec.postDeployment.awx) ||
                 has(self.spec.postDeployment.operators) && size(self.spec.postDeployment.operators) > 0 &&
-                (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') && (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') ||
-                has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '' &&
+                !has(self.spec.postDeployment.repoURL) && (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') && (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') ||
+                (has(self.spec.postDeployment.repoURL) || has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '') &&
                 has(self.spec.postDeployment.release) && self.spec.postDeployment.release != '' ||
-                (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') &&
+                !has(self.spec.postDeployment.repoURL) && (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') &&
                 (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') &&
                 (!has(self.spec.postDeployment.parameters) || self.spec.postDeployment.parameters == '') &&
                 (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.ansiblePlaybook) ||
@@ -64,9 +64,9 @@ spec:
                 (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.image) &&
                 (!has(self.spec.postDeployment.ansible.requirements) || self.spec.postDeployment.ansible.requirements == '')) &&
                 !has(self.spec.postDeployment.serviceAccountName) && !has(self.spec.postDeployment.podTemplate) && !has(self.spec.postDeployment.manifests) &&
-                !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
+                !has(self.spec.postDeployment.gitSecret) && !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
               fieldPath: .spec.postDeployment
-              message: &incomplete needs repoName and release, or engine, awx or operators, or must be left out
+              message: &incomplete needs repoName or repoURL and release, or engine, awx or operators, or must be left out
             - rule: >-
                 has(self.status) || !has(self.spec.repoName) || self.spec.repoName == '' ||
                 size(self.spec.repoName) <= 255 &&
@@ -143,6 +143,13 @@ spec:
                     (has(self.ansible) && has(self.ansible.ansiblePlaybook) && self.ansible.ansiblePlaybook != '' ? 1 : 0) +
                     (has(self.manifests) ? 1 : 0) + (has(self.awx) ? 1 : 0) <= 1
                   message: selects more than one engine; set engine, or only one of tekton, ansible.ansiblePlaybook, manifests and awx
+                - &oneRepository
+                  rule: "!has(self.repoURL) || !has(self.repoName) || self.repoName == ''"
+                  message: may have only one of repoName and repoURL
+                - rule: >-
+                    (has(self.repoURL) ? self.repoURL : '') == (has(oldSelf.repoURL) ? oldSelf.repoURL : '')
+                  fieldPath: .repoURL
+                  message: is immutable; create another Deployment
                 - rule: >-
                     (has(self.repoName) ? self.repoName : '') == (has(oldSelf.repoName) ? oldSelf.repoName : '')
                   fieldPath: .repoName
@@ -161,19 +168,19 @@ spec:
                 - rule: >-
                     has(self.engine) && self.engine != '' || has(self.awx) ||
                     has(self.operators) && size(self.operators) > 0 &&
-                    (!has(self.repoName) || self.repoName == '') && (!has(self.release) || self.release == '') ||
+                    !has(self.repoURL) && (!has(self.repoName) || self.repoName == '') && (!has(self.release) || self.release == '') ||
                     (!has(oldSelf.engine) || oldSelf.engine == '') && !has(oldSelf.awx) && !has(oldSelf.operators) ||
-                    has(self.repoName) && self.repoName != '' && has(self.release) && self.release != ''
+                    (has(self.repoURL) || has(self.repoName) && self.repoName != '') && has(self.release) && self.release != ''
                   fieldPath: .engine
-                  message: is required unless repoName and release are set, or awx, or operators alone
+                  message: is required unless repoName or repoURL and release are set, or awx, or operators alone
                 - rule: >-
                     !has(self.postDeployment) || has(oldSelf.postDeployment) && self.postDeployment == oldSelf.postDeployment ||
                     has(self.postDeployment.engine) && self.postDeployment.engine != '' || has(self.postDeployment.awx) ||
                     has(self.postDeployment.operators) && size(self.postDeployment.operators) > 0 &&
-                    (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') && (!has(self.postDeployment.release) || self.postDeployment.release == '') ||
-                    has(self.postDeployment.repoName) && self.postDeployment.repoName != '' &&
+                    !has(self.postDeployment.repoURL) && (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') && (!has(self.postDeployment.release) || self.postDeployment.release == '') ||
+                    (has(self.postDeployment.repoURL) || has(self.postDeployment.repoName) && self.postDeployment.repoName != '') &&
                     has(self.postDeployment.release) && self.postDeployment.release != '' ||
-                    (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') &&
+                    !has(self.postDeployment.repoURL) && (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') &&
                     (!has(self.postDeployment.release) || self.postDeployment.release == '') &&
                     (!has(self.postDeployment.parameters) || self.postDeployment.parameters == '') &&
                     (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.ansiblePlaybook) ||
@@ -181,7 +188,7 @@ spec:
                     (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.image) &&
                     (!has(self.postDeployment.ansible.requirements) || self.postDeployment.ansible.requirements == '')) &&
                     !has(self.postDeployment.serviceAccountName) && !has(self.postDeployment.podTemplate) && !has(self.postDeployment.manifests) &&
-                    !has(self.postDeployment.tekton) && !has(self.postDeployment.values) && !has(self.postDeployment.valuesFrom)
+                    !has(self.postDeployment.gitSecret) && !has(self.postDeployment.tekton) && !has(self.postDeployment.values) && !has(self.postDeployment.valuesFrom)
                   fieldPath: .postDeployment
                   message: *incomplete
                 - rule: >-
@@ -244,6 +251,24 @@ spec:
                 repoName: &repoName
                   description: The repository <gitBaseURL>/<repoName>.git. It may be owner/name.
                   type: string
+                repoURL: &repoURL
+                  description: The whole HTTP(S) URL of the repository, in place of repoName. Its host must be in the setting gitHosts.
+                  type: string
+                  maxLength: 1024
+                  x-kubernetes-validations:
+                    - rule: >-
+                        self.matches(r'^https?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?(/([\w.~+@-]|%[0-9a-fA-F]{2})+)+/?$') &&
+                        !self.matches(r'(?i)/\.\.?(/|$)|%([01].|2[5ef]|5c|7f)')
+                      message: must be an https:// or http:// URL with a path, and with no user, query, space or .. step
+                gitSecret: &gitSecret
+                  description: >-
+                    A Secret in the same namespace with token or password, and optionally username and ca.crt, to read the
+                    repository with. It is read as serviceAccountName, else as pipeline.
+                  type: string
+                  maxLength: 253
+                  x-kubernetes-validations:
+                    - rule: self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      message: must be the name of a Secret in the same namespace
                 release: &release
                   description: A tag, branch, full ref or commit id. A tag wins over a branch of the same name.
                   type: string
@@ -269,6 +294,9 @@ spec:
                         description: The name of the param or extra var.
                         type: string
                         maxLength: 253
+                      plainText:
+                        description: Let a Secret's value go where others can read it, as a Tekton param or an AWX extra var that no survey hides.
+                        type: boolean
                       secretKeyRef:
                         description: A key of a Secret in the same namespace.
                         type: object
@@ -504,9 +532,11 @@ spec:
                 postDeployment:
                   description: What to run after a success, as the child Deployment <name>-post-deploy.
                   type: object
-                  x-kubernetes-validations: [*oneEngine]
+                  x-kubernetes-validations: [*oneEngine, *oneRepository]
                   properties:
                     repoName: *repoName
+                    repoURL: *repoURL
+                    gitSecret: *gitSecret
                     release: *release
                     parameters: *parameters
                     values: *values

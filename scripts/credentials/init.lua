@@ -1,5 +1,6 @@
 -- The Git token, from the provider that the settings name. Every other module in this folder is a provider.
 local failures = require("lib.failures")
+local git_secret = require("services.git_secret")
 local settings = require("services.settings")
 local tables = require("lib.tables")
 
@@ -24,14 +25,16 @@ end
 ---@return number|Failure|nil lifetime_or_failure
 local function fetch(rt, current)
   local credential, failure = PROVIDERS[current.credentialProvider].fetch(rt, current)
+  if credential then
+    credential, failure = git_secret.check(rt, credential)
+  end
   local result = credential and "Success" or tables.dig(failure, "kind") or "Failed"
   rt.metrics.add(FETCHES, 1, { provider = current.credentialProvider, result = result })
   rt.metrics.set(BROKEN, credential and 0 or 1)
   if not credential then
     return nil, failure
   end
-  local token = credential.token and rt.secret.wrap(credential.token)
-  return { username = token and (credential.username or "x-oauth-basic"), token = token }, current.credentialRefresh
+  return credential, current.credentialRefresh
 end
 
 ---Cached, and shared by everyone who asks meanwhile.

@@ -1,4 +1,5 @@
 -- Checks a Deployment's spec: by the CRD's CEL rules, for where there is no API server, and for what they cannot see.
+local git_url = require("lib.git_url")
 local names = require("lib.names")
 local quantity = require("lib.quantity")
 local tables = require("lib.tables")
@@ -111,7 +112,22 @@ end
 ---@param spec table
 ---@return boolean
 local function has_only_operators(spec)
-  return tables.dig(spec, "operators", 1) ~= nil and not (text.given(spec.repoName) or text.given(spec.release))
+  return tables.dig(spec, "operators", 1) ~= nil and not (git_url.named_by(spec) or text.given(spec.release))
+end
+
+---@param spec table
+---@param path string
+---@param problems string[]
+local function check_repository(spec, path, problems)
+  if spec.repoURL and not git_url.parse(spec.repoURL) then
+    table.insert(problems, ("%s.repoURL %s"):format(path, git_url.EXPECTED))
+  end
+  if spec.repoURL and text.given(spec.repoName) then
+    table.insert(problems, path .. " may have only one of repoName and repoURL")
+  end
+  if text.given(spec.gitSecret) and not names.is_valid(spec.gitSecret) then
+    table.insert(problems, path .. ".gitSecret must be the name of a Secret in the same namespace")
+  end
 end
 
 ---@param spec table a spec, or its postDeployment
@@ -124,6 +140,7 @@ local function check_run(spec, path, problems)
       table.insert(problems, ("%s.%s %s"):format(path, table.concat(field, "."), rule.message))
     end
   end
+  check_repository(spec, path, problems)
   if not text.given(spec.engine) and count_engines(spec) > 1 then
     local choice = "tekton, ansible.ansiblePlaybook, manifests and awx"
     table.insert(problems, ("%s selects more than one engine; set engine, or only one of %s"):format(path, choice))
@@ -148,24 +165,26 @@ end
 ---@param post table
 ---@return boolean
 local function is_incomplete(post)
-  local repository, release = text.given(post.repoName), text.given(post.release)
+  local repository, release = git_url.named_by(post), text.given(post.release)
   if text.given(post.engine) or post.awx or has_only_operators(post) or (repository and release) then
     return false
   end
   local content = text.given(post.parameters) or playbook_of(post) or post.tekton or post.values or post.valuesFrom
   local ansible = post.ansible or {}
   local means = post.serviceAccountName or post.podTemplate or ansible.image or text.given(ansible.requirements)
-  return (repository or release or content or post.manifests or means) ~= nil
+  return (repository or release or content or post.gitSecret or post.manifests or means) ~= nil
 end
 
 ---@param spec table one that fits the structure of the schema
 ---@return string[] problems
 function validation.problems(spec)
   local problems = {}
-  for _, field in ipairs({ "repoName", "release" }) do
-    if not (text.given(spec[field]) or text.given(spec.engine) or spec.awx or has_only_operators(spec)) then
-      table.insert(problems, ("spec.%s is required unless engine or awx is set, or operators alone"):format(field))
-    end
+  local needs_repository = not (text.given(spec.engine) or spec.awx or has_only_operators(spec))
+  if needs_repository and not git_url.named_by(spec) then
+    table.insert(problems, "spec.repoName is required unless repoURL, engine or awx is set, or operators alone")
+  end
+  if needs_repository and not text.given(spec.release) then
+    table.insert(problems, "spec.release is required unless engine or awx is set, or operators alone")
   end
   check_run(spec, "spec", problems)
   if spec.postDeployment then
@@ -173,7 +192,7 @@ function validation.problems(spec)
     if is_incomplete(spec.postDeployment) then
       table.insert(
         problems,
-        "spec.postDeployment needs repoName and release, or engine, awx or operators, or must be left out"
+        "spec.postDeployment needs repoName or repoURL and release, or engine, awx or operators, or must be left out"
       )
     end
   end

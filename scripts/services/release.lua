@@ -1,6 +1,8 @@
 -- A Deployment's repository at the one commit that its release stands for.
 local credentials = require("credentials")
 local failures = require("lib.failures")
+local git_access = require("services.git_access")
+local git_url = require("lib.git_url")
 local paths = require("lib.paths")
 local settings = require("services.settings")
 local tables = require("lib.tables")
@@ -9,37 +11,17 @@ local text = require("lib.text")
 ---@class Release
 ---@field remote GitRemote
 ---@field commit string
----@field credential Credential
+---@field credential? Credential the site's, where it is sent
+---@field pod_credential? PodCredential nil if a run's pod gets none
 ---@field private rt Runtime
----@field private settings? Settings that say where the token is; nil if none is sent
+---@field private settings Settings
+---@field private site_token? boolean
+---@field private advice? string
 ---@field private title string
 local Release = {}
 Release.__index = Release
 
 local ABOUT_THE_FILE = tables.set("NoSuchFile NotAFile NotAFolder BadPath TooLarge")
-
----@param rt Runtime
----@param current Settings
----@param spec DeploymentSpec
----@return string? url
----@return Failure? failure
-local function url_of(rt, current, spec)
-  local name = text.given(spec.repoName)
-  if not (name and text.given(spec.release)) then
-    return nil, failures.config("spec.repoName and spec.release are both required")
-  end
-  local wrapped = "/" .. name .. "/"
-  if name:find("[^%w._/-]") or wrapped:find("//") or wrapped:find("/%.%.?/") then
-    return nil, failures.config(("spec.repoName must be a name or owner/name, not %q"):format(name))
-  end
-  if spec.release:find("[%c%s]") then
-    return nil, failures.config(("spec.release must be a tag, branch or commit, not %q"):format(spec.release))
-  end
-  if not current.gitBaseURL then
-    return nil, settings.fault(rt, "gitBaseURL is not set")
-  end
-  return ("%s/%s.git"):format(current.gitBaseURL, name:gsub("%.git$", ""))
-end
 
 ---@param failure Failure?
 ---@return boolean
@@ -47,20 +29,22 @@ local function is_refusal(failure)
   return failure ~= nil and (failure.status == 401 or failure.status == 403)
 end
 
+---@private
 ---@param failure Failure
----@param title string
 ---@return Failure
-local function explain(failure, title)
+function Release:explain(failure)
   local hint = "Check that the repository and the release exist, and that the Git token may read them."
   if is_refusal(failure) then
     hint = "Check that the Git token is valid and may read the repository, and that the repository exists."
-    return failures.explain(failure, "Git refused access to " .. title, "CredentialError", hint)
+    return failures.explain(failure, "Git refused access to " .. self.title, "CredentialError", self.advice or hint)
+  elseif failure.status == 404 then -- some hosts deny that a private repository exists
+    hint = self.advice or hint
   elseif failure.kind == "TooLarge" then
     hint = "A fetch takes the release's whole history: deploy from a smaller repository, or from a branch with less."
   elseif failure.kind == "Certificate" then
-    hint = "Put the Git host's certificate authority into the setting caBundle."
+    hint = "Put the Git host's certificate authority into the setting caBundle, or into ca.crt of spec.gitSecret."
   end
-  return failures.explain(failure, "cannot fetch " .. title, "CloneError", hint)
+  return failures.explain(failure, "cannot fetch " .. self.title, "CloneError", hint)
 end
 
 ---@private
@@ -84,7 +68,7 @@ end
 ---@return Failure?
 function Release:call(verb, revision, detail, field)
   local answer, failure = self.rt.git[verb](self.remote, revision, detail)
-  if is_refusal(failure) and self.settings then
+  if is_refusal(failure) and self.site_token then
     local token_failure = self:take_token(true)
     if token_failure then
       return nil, token_failure
@@ -95,30 +79,37 @@ function Release:call(verb, revision, detail, field)
     local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
     return nil, failures.explain(failure, "in " .. self.title, "ConfigError", hint)
   end
-  return answer, failure and explain(failure, self.title)
+  return answer, failure and self:explain(failure)
 end
 
 ---@param rt Runtime
 ---@param current Settings
----@param source { url: string, revision: string, title: string, anonymous: boolean?, anew: boolean? } `anonymous` sends no token
+---@param access GitAccess
+---@param wanted { revision: string, title: string, anew: boolean? }
 ---@return Release? release
 ---@return Failure? failure
-function Release.at(rt, current, source)
+local function resolve(rt, current, access, wanted)
   local roots, failure = settings.roots(rt, current)
   if not roots then
     return nil, failure
   end
-  local remote = { url = source.url, ca = text.given(roots) }
-  local release = setmetatable({ rt = rt, remote = remote, credential = {}, title = source.title }, Release)
-  if not source.anonymous then
-    release.settings = current
-    failure = release:take_token()
-  end
+  local own = access.credential or {}
+  local ca = access.roots and roots .. "\n" .. access.roots or text.given(roots)
+  local release = setmetatable({
+    rt = rt,
+    settings = current,
+    remote = { url = access.url, ca = ca, username = own.username, password = own.token },
+    site_token = access.site_token,
+    pod_credential = access.pod_credential,
+    advice = access.advice,
+    title = wanted.title,
+  }, Release)
+  failure = access.site_token and release:take_token() or nil
   if failure then
     return nil, failure
   end
   local found
-  found, failure = release:call("resolve", source.revision, { fresh = source.anew })
+  found, failure = release:call("resolve", wanted.revision, { fresh = wanted.anew })
   if not found then
     return nil, failure
   end
@@ -126,19 +117,64 @@ function Release.at(rt, current, source)
   return release, nil
 end
 
+---A repository that the site names.
 ---@param rt Runtime
 ---@param current Settings
----@param spec DeploymentSpec
----@param anew? boolean even a tag is looked up again: it may have been moved to mend the last attempt
+---@param source { url: string, revision: string, title: string, anonymous: boolean?, anew: boolean? } `anonymous` sends no token
 ---@return Release? release
 ---@return Failure? failure
-function Release.open(rt, current, spec, anew)
-  local url, failure = url_of(rt, current, spec)
-  if not url then
+function Release.at(rt, current, source)
+  return resolve(rt, current, { url = source.url, site_token = not source.anonymous }, source)
+end
+
+---The repository that a Deployment names, read with what that Deployment may use.
+---@param rt Runtime
+---@param current Settings
+---@param deployment Deployment
+---@param options? { anew: boolean?, commit: string? } with `anew` even a tag is looked up again; `commit` stands in for spec.release
+---@return Release? release
+---@return Failure? failure
+function Release.of(rt, current, deployment, options)
+  local repository, revision = git_url.named_by(deployment.spec), text.given(deployment.spec.release)
+  if not (repository and revision) then
+    return nil, failures.config("spec.release is required, and so is spec.repoName or spec.repoURL")
+  elseif revision:find("[%c%s]") then
+    return nil, failures.config(("spec.release must be a tag, branch or commit, not %q"):format(revision))
+  end
+  local access, failure = git_access.of(rt, current, deployment)
+  if not access then
     return nil, failure
   end
-  local title = ("%s at %s"):format(spec.repoName, spec.release)
-  return Release.at(rt, current, { url = url, revision = spec.release, title = title, anew = anew })
+  options = options or {}
+  local title = ("%s at %s"):format(repository, revision)
+  return resolve(rt, current, access, { revision = options.commit or revision, title = title, anew = options.anew })
+end
+
+function Release.open(rt, current, spec, anew)
+  return Release.of(
+    rt,
+    current,
+    { metadata = { namespace = current.credentialNamespaces[1] }, spec = spec },
+    { anew = anew }
+  )
+end
+
+---For an engine whose pod clones the repository: why it could not. The operator may have read with a token that the
+---pod does not get.
+---@return Failure?
+function Release:check_clone()
+  if self.pod_credential or not self.remote.password then
+    return nil
+  end
+  local _, failure = self.rt.git.resolve({ url = self.remote.url, ca = self.remote.ca }, self.commit)
+  if failure and (is_refusal(failure) or failure.status == 404) then
+    local message = "the pod cannot clone %s: it is private, and the site's token is copied only to pipelineNamespaces"
+    local hint = ("Either %s, or ask the cluster's administrator to add this namespace to pipelineNamespaces."):format(
+      git_access.NAME_A_SECRET
+    )
+    return tables.merge(failures.config(message:format(self.title), hint), { category = "CredentialError" })
+  end
+  return failure and self:explain(failure)
 end
 
 ---@private

@@ -1,4 +1,5 @@
 -- What a run needs in its namespace: the `pipeline` account, and the Git token in a Secret that the account lists.
+local credentials = require("credentials")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local secrets = require("services.secrets")
@@ -24,16 +25,49 @@ function run_access.watches(wake)
   }
 end
 
----@param settings Settings
+---@param globs string[]
 ---@param namespace string
 ---@return boolean
-function run_access.covers(settings, namespace)
-  for _, glob in ipairs(settings.pipelineNamespaces) do
+local function is_among(globs, namespace)
+  for _, glob in ipairs(globs) do
     if text.matches_glob(namespace, glob) then
       return true
     end
   end
   return false
+end
+
+---@param settings Settings
+---@param namespace string
+---@return boolean
+function run_access.covers(settings, namespace)
+  return is_among(settings.pipelineNamespaces, namespace)
+end
+
+---Whether the operator reads with the site's token for the namespace's Deployments.
+---@param settings Settings
+---@param namespace string
+---@return boolean
+function run_access.may_use_token(settings, namespace)
+  return is_among(settings.credentialNamespaces, namespace)
+end
+
+---Whether the namespace gets a copy of the site's token, which everyone who may edit there can read.
+---@param settings Settings
+---@param namespace string
+---@return boolean
+function run_access.gets_token(settings, namespace)
+  return run_access.covers(settings, namespace) and run_access.may_use_token(settings, namespace)
+end
+
+---Whether somebody else has put a Secret where the copy would be. Runs use it as they would the copy.
+---@param rt Runtime
+---@param namespace string
+---@return boolean
+function run_access.has_own_token(rt, namespace)
+  local secret = rt.kube.cached(secrets.ref(namespace, run_access.GIT_SECRET))
+  return tables.dig(secret, "data", "password") ~= nil
+    and tables.dig(secret, "metadata", "labels", names.MANAGED_BY) ~= names.OPERATOR
 end
 
 ---The scheme and host that the token is good for.
@@ -146,7 +180,8 @@ end
 local function keep_token(rt, settings, ref, credential)
   local server = run_access.git_server(settings)
   local source = settings.credentialProvider == "secret" and settings.gitSecret
-  if settings.credentialProvider == "none" then -- or pods would offer an old token to a new Git host
+  -- With no provider, pods would offer an old token to a new Git host.
+  if settings.credentialProvider == "none" or not run_access.may_use_token(settings, assert(ref.namespace)) then
     return delete_if_ours(rt, ref)
   elseif not (server and credential.token) then
     return nil
@@ -164,12 +199,29 @@ end
 ---@param credential Credential
 ---@return Failure?
 function run_access.grant(rt, settings, namespace, credential)
-  local has_token = run_access.git_server(settings) ~= nil and credential.token ~= nil
+  local has_token = run_access.git_server(settings) and credential.token and run_access.gets_token(settings, namespace)
   local ref = secrets.ref(namespace, run_access.GIT_SECRET)
   local failure = keep_token(rt, settings, ref, credential)
     or keep_proxy_passwords(rt, namespace)
     or keep_account(rt, namespace, has_token and { { name = ref.name } } or nil)
   return failure and failures.explain(failure, "cannot prepare namespace " .. namespace, "CredentialError")
+end
+
+---Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
+---@param rt Runtime
+---@param settings Settings
+---@param deployment Deployment
+---@return Failure?
+function run_access.prepare(rt, settings, deployment)
+  local namespace = deployment.metadata.namespace
+  if not run_access.covers(settings, namespace) then
+    return nil
+  end
+  local credential, failure = {}, nil
+  if run_access.may_use_token(settings, namespace) and not text.given(deployment.spec.gitSecret) then
+    credential, failure = credentials.get(rt, settings)
+  end
+  return failure or run_access.grant(rt, settings, namespace, assert(credential))
 end
 
 ---Deletes the Secrets that `grant` made. The account may be in use, and stays.

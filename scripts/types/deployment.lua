@@ -11,10 +11,12 @@
 ---The Go operator stores "" for a text that is not set.
 ---@class DeploymentSpec
 ---@field repoName? string
+---@field repoURL? string
+---@field gitSecret? string
 ---@field release? string
 ---@field parameters? string
 ---@field values? table<string, any>
----@field valuesFrom? table[]
+---@field valuesFrom? { name: string, secretKeyRef: table?, configMapKeyRef: table?, plainText: boolean? }[]
 ---@field engine? string
 ---@field serviceAccountName? string
 ---@field tekton? { pipeline: string?, pipelineRun: string? }

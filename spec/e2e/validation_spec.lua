@@ -96,7 +96,7 @@ for _, post in ipairs({
   { release = "v1", operators = { { package = "a" } } },
   { valuesFrom = { { name = "a", secretKeyRef = KEY } } },
 }) do
-  table.insert(CASES, { { postDeployment = post }, "spec.postDeployment", "needs repoName and release" })
+  table.insert(CASES, { { postDeployment = post }, "spec.postDeployment", "needs repoName or repoURL and release" })
 end
 for _, prefix in ipairs({ "", "postDeployment." }) do
   local function add(changes, field, words)
@@ -268,7 +268,7 @@ needs.describe("cluster", "the CRD", function()
       assert_refused("is immutable", "fixed", { [field] = json.null })
       assert_refused("is immutable", "none", { [field] = "other" })
     end
-    assert_refused("is required unless repoName and release", "none", { engine = json.null })
+    assert_refused("is required unless repoName or repoURL and release", "none", { engine = json.null })
     assert.is_nil(api.patch("Deployment", "fixed", { spec = { engine = json.null } }, namespace).spec.engine)
   end)
 

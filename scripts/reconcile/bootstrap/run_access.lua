@@ -1,4 +1,4 @@
--- Keeps the account and the Git token current in the namespaces that pipelineNamespaces names.
+-- Keeps the account in the namespaces of pipelineNamespaces, and the Git token in those also in credentialNamespaces.
 local credentials = require("credentials")
 local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
@@ -11,11 +11,13 @@ local tables = require("lib.tables")
 ---@param namespace string
 local function keep(rt, current, tally, namespace)
   local is_covered = run_access.covers(current, namespace)
-  local problem = settings.access_problem(current)
+  local problem = settings.access_problem(current, "credentialNamespaces")
   if problem then
     return tally:fail(is_covered and parts.bad_settings(rt, problem) or nil)
   elseif not is_covered then
     return tally:fail(run_access.revoke(rt, namespace))
+  elseif not run_access.may_use_token(current, namespace) then
+    return tally:fail(run_access.grant(rt, current, namespace, {}))
   end
 
   local credential, failure, lifetime = credentials.get(rt, current)

@@ -1,0 +1,184 @@
+-- Which repository a Deployment may read, and with whose token.
+--
+-- With spec.gitSecret it reads with that Secret and with nothing of the site's. Without one it reads with the site's
+-- token where `site_token_barred` finds no objection, and otherwise with no token.
+local credentials = require("credentials")
+local failures = require("lib.failures")
+local git_secret = require("services.git_secret")
+local git_url = require("lib.git_url")
+local hosts = require("lib.hosts")
+local run_access = require("services.run_access")
+local secrets = require("services.secrets")
+local settings = require("services.settings")
+local text = require("lib.text")
+
+---How a run's pod authenticates its clone.
+---@class PodCredential
+---@field secret string in the Deployment's namespace
+---@field token_key "token"|"password"
+---@field username_key? "username"
+---@field server string the only one that may get the token, as scheme://host[:port]
+
+---@class GitAccess
+---@field url string
+---@field site_token? boolean the site's token is sent
+---@field credential? Credential the Deployment's own
+---@field roots? string the Deployment's own, in PEM
+---@field pod_credential? PodCredential
+---@field advice? string what to do if the host refuses, or knows no such repository
+
+local git_access = {}
+
+git_access.NAME_A_SECRET = "name a Secret with a token in spec.gitSecret"
+
+---Why `gitHosts` bars a server, if it does.
+---@param current Settings
+---@param url GitURL
+---@return Failure?
+function git_access.host_barred(current, url)
+  local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
+  local allowed = current.gitHosts or { base and ("%s:%d"):format(base.host, base.port) or nil }
+  if not hosts.allow(allowed, url.host, url.port) then
+    local hint = ("Ask the cluster's administrator to add %s to gitHosts."):format(url.server:match("//(.*)"))
+    return failures.config(("%s is not among the hosts in the setting gitHosts"):format(url.server), hint)
+  end
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param name string
+---@return string? url
+---@return Failure? failure
+local function url_of_name(rt, current, name)
+  local wrapped = "/" .. name .. "/"
+  if name:find("[^%w._/-]") or wrapped:find("//") or wrapped:find("/%.%.?/") then
+    return nil, failures.config(("spec.repoName must be a name or owner/name, not %q"):format(name))
+  elseif not current.gitBaseURL then
+    return nil, settings.fault(rt, "gitBaseURL is not set")
+  end
+  return ("%s/%s.git"):format(current.gitBaseURL, (name:gsub("%.git$", "")))
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param spec DeploymentSpec
+---@return string? url
+---@return Failure? failure
+local function url_of(rt, current, spec)
+  local url = text.given(spec.repoURL)
+  if not url then
+    return url_of_name(rt, current, spec.repoName or "")
+  end
+  local parsed = git_url.parse(url)
+  if not parsed then -- it is not quoted, since it may have a password in it
+    return nil, failures.config("spec.repoURL " .. git_url.EXPECTED)
+  end
+  local failure = git_access.host_barred(current, parsed)
+  if failure then
+    return nil, failures.explain(failure, "spec.repoURL", "ConfigError")
+  end
+  return url
+end
+
+---The account that a PipelineRun file names is not known yet: the file is read with this Secret.
+---@param rt Runtime
+---@param deployment Deployment
+---@param url GitURL
+---@return table? access
+---@return Failure? failure
+local function own_access(rt, deployment, url)
+  local namespace, name = deployment.metadata.namespace, assert(deployment.spec.gitSecret)
+  local account, about = text.given(deployment.spec.serviceAccountName) or run_access.ACCOUNT, "spec.gitSecret " .. name
+  local secret, failure = rt.kube.as(namespace, account).get(secrets.ref(namespace, name))
+  if not secret then
+    local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
+    return nil, failures.explain(failure, about, "CredentialError", hint)
+  end
+  local stored = git_secret.credential(rt, secret)
+  local credential, token_failure = git_secret.check(rt, stored)
+  local roots, roots_failure = git_secret.roots(rt, secret)
+  failure = token_failure or roots_failure
+  if not (failure or stored.token or roots) then
+    failure = { kind = "Invalid", retryable = false, message = "it has no key token or password" }
+  end
+  if failure then
+    return nil, failures.explain(failure, about, "CredentialError", failures.MEND_AND_RERUN)
+  end
+  return {
+    credential = credential,
+    roots = roots,
+    pod_credential = stored.token
+      and { secret = name, token_key = stored.token_key, username_key = stored.username_key, server = url.server },
+    advice = ("Check that the repository exists, and that Secret %s has a valid token that may read it."):format(name),
+  }
+end
+
+---Outside gitBaseURL the token may read more than the site means to offer. So it goes there only for a namespace that
+---has a copy anyway.
+---@param current Settings
+---@param namespace string
+---@param url GitURL
+---@param base? GitURL
+---@return string? why
+local function site_token_barred(current, namespace, url, base)
+  if not (base and base.server == url.server) then
+    return "the site's token is only for the server of gitBaseURL"
+  elseif not run_access.may_use_token(current, namespace) then
+    return ("namespace %s is not in the setting credentialNamespaces"):format(namespace)
+  elseif url.path:sub(1, #base.path + 1) ~= base.path .. "/" and not run_access.gets_token(current, namespace) then
+    return "the repository is not under gitBaseURL"
+  end
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param namespace string
+---@param url GitURL
+---@return table? access
+---@return Failure? failure
+local function site_access(rt, current, namespace, url)
+  local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
+  local barred, has_token = site_token_barred(current, namespace, url, base), false
+  if not barred then
+    local credential, failure = credentials.get(rt, current)
+    if not credential then
+      return nil, failure
+    end
+    has_token = credential.token ~= nil
+    barred = not has_token and "the site has none" or nil
+  end
+  local has_copy = (has_token and run_access.gets_token(current, namespace)) or run_access.has_own_token(rt, namespace)
+  local copy =
+    { secret = run_access.GIT_SECRET, token_key = "password", username_key = "username", server = url.server }
+  return {
+    site_token = has_token,
+    pod_credential = has_copy and base and base.server == url.server and copy or nil,
+    advice = barred
+      and ("No token was sent, since %s. If the repository is private, %s."):format(barred, git_access.NAME_A_SECRET),
+  }
+end
+
+---@param rt Runtime
+---@param current Settings
+---@param deployment Deployment
+---@return GitAccess? access
+---@return Failure? failure
+function git_access.of(rt, current, deployment)
+  local url, failure = url_of(rt, current, deployment.spec)
+  local parsed = url and git_url.split(url)
+  if not parsed then
+    return nil, failure or settings.fault(rt, "gitBaseURL has no valid host name")
+  end
+  local access
+  if text.given(deployment.spec.gitSecret) then
+    access, failure = own_access(rt, deployment, parsed)
+  else
+    access, failure = site_access(rt, current, deployment.metadata.namespace, parsed)
+  end
+  if access then
+    access.url = url
+  end
+  return access, failure
+end
+
+return git_access
