@@ -1,4 +1,6 @@
 -- Deleting a CRD deletes every resource of its kind, though nobody asked for what those stand for to be removed.
+local failures = require("lib.failures")
+
 local crds = {}
 
 ---The operator needs the right to `get` that CRD.
@@ -14,7 +16,7 @@ function crds.is_being_deleted(rt, object)
   local name = resource.plural .. "." .. object.apiVersion:match("^[^/]*")
   local crd
   crd, failure = rt.kube.get({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", name = name })
-  if not crd and assert(failure).kind ~= "NotFound" then
+  if failures.unless_absent(failure) then
     return nil, failure
   end
   return crd ~= nil and crd.metadata.deletionTimestamp ~= nil

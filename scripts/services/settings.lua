@@ -243,6 +243,15 @@ function settings.fault(rt, problem)
   }
 end
 
+---Why no attempt may start under these settings.
+---@param rt Runtime
+---@param current Settings
+---@return Failure?
+function settings.refusal(rt, current)
+  local fault = current.problem and settings.fault(rt, current.problem)
+  return fault and current.only_delays and failures.waiting(fault.message, 30, "BadSettings") or fault
+end
+
 ---The roots to trust besides the system's.
 ---@param rt Runtime
 ---@param current Settings

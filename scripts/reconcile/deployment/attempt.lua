@@ -1,12 +1,12 @@
 -- One attempt at a Deployment, as an engine sees it.
 local Release = require("services.release")
-local credentials = require("credentials")
 local duration = require("lib.duration")
 local hooks = require("services.hooks")
 local intent = require("reconcile.deployment.intent")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local run_access = require("services.run_access")
+local settings = require("services.settings")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -25,6 +25,8 @@ local text = require("lib.text")
 ---@field warnings { reason: string, message: string }[]
 ---@field secret_keys SecretSource[] the Secrets that the run is given
 ---@field secret_values (Secret|string)[]
+---@field held_commit? string that of a run which exists and has yet to be let go
+---@field release_failure? Failure why `release` gave nothing
 ---@field private rt Runtime
 ---@field private opened? Release
 ---@field private unmutated table<Object, Object>
@@ -38,10 +40,10 @@ Attempt.__index = Attempt
 
 ---@param rt Runtime
 ---@param deployment Deployment
----@param settings Settings
+---@param current Settings
 ---@param seen_before? boolean it had the finalizer already
 ---@return Attempt
-function Attempt.new(rt, deployment, settings, seen_before)
+function Attempt.new(rt, deployment, current, seen_before)
   local refusal = intent.refusal(deployment.spec or {}, deployment.status or {})
   deployment = intent.effective(deployment)
   local spec, status = deployment.spec, deployment.status or {}
@@ -56,7 +58,7 @@ function Attempt.new(rt, deployment, settings, seen_before)
     name = deployment.metadata.name,
     namespace = deployment.metadata.namespace,
     number = status.attempt or 1,
-    settings = settings,
+    settings = current,
     run = status.run,
     refusal = refusal,
     unmutated = {},
@@ -70,15 +72,18 @@ function Attempt.new(rt, deployment, settings, seen_before)
   }, Attempt)
 end
 
----The repository at the release's commit. The first call gets credentials and fetches.
+---The repository at the release's commit. The first call gets credentials and fetches. Later ones give the same
+---answer, a failure too, so the engine runs no commit but the one that `admit` saw.
 ---@return Release? release
 ---@return Failure? failure
 function Attempt:release()
-  local failure
-  if not self.opened then
-    self.opened, failure = Release.open(self.rt, self.settings, self.spec, self.number > 1)
+  if self.settings.problem then
+    self.release_failure = settings.refusal(self.rt, self.settings)
+  elseif not (self.opened or self.release_failure) then
+    local options = { anew = self.number > 1, commit = self.held_commit }
+    self.opened, self.release_failure = Release.of(self.rt, self.settings, self.deployment, options)
   end
-  return self.opened, failure
+  return self.opened, self.release_failure
 end
 
 ---The commit, once the release has been opened.
@@ -163,14 +168,7 @@ end
 ---Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
 ---@return Failure?
 function Attempt:grant_access()
-  if not run_access.covers(self.settings, self.namespace) then
-    return nil
-  end
-  local credential, failure = self.opened and self.opened.credential, nil
-  if not credential then
-    credential, failure = credentials.get(self.rt, self.settings)
-  end
-  return failure or run_access.grant(self.rt, self.settings, self.namespace, assert(credential))
+  return run_access.prepare(self.rt, self.settings, self.deployment)
 end
 
 ---Becomes a Warning Event once the attempt has started or failed.

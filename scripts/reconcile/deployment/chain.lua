@@ -1,6 +1,7 @@
 -- What follows a success: child Deployments, created once, and how they are doing.
 local conditions = require("lib.conditions")
 local failures = require("lib.failures")
+local git_url = require("lib.git_url")
 local hooks = require("services.hooks")
 local intent = require("reconcile.deployment.intent")
 local names = require("lib.names")
@@ -40,7 +41,7 @@ end
 ---@return DeploymentSpec?
 local function post_deployment(deployment)
   local spec = deployment.spec.postDeployment or {}
-  return (text.given(spec.repoName) or text.given(spec.engine) or spec.awx or tables.dig(spec, "operators", 1)) and spec
+  return (git_url.named_by(spec) or text.given(spec.engine) or spec.awx or tables.dig(spec, "operators", 1)) and spec
 end
 
 ---Whether it is certain, with no hook to ask, that nothing follows a success.

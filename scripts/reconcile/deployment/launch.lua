@@ -42,8 +42,7 @@ end
 ---@return Failure? failure
 function launch.choose_engine(rt, attempt)
   if attempt.settings.problem then
-    local failure = settings.fault(rt, attempt.settings.problem)
-    return nil, attempt.settings.only_delays and failures.waiting(failure.message, 30, "BadSettings") or failure
+    return nil, settings.refusal(rt, attempt.settings)
   end
   local fault = validation.beyond_schema(attempt.spec)
   if fault then
@@ -152,6 +151,7 @@ function launch.step(rt, attempt)
     return launch.find(rt, attempt)
   end)
   -- A run that is still held has done nothing, so it passes today's gates like a new one.
+  attempt.held_commit = progress and progress.commit
   local closed_gate = progress and progress.held and gates.check(rt, attempt)
   if progress and closed_gate then
     local engine = progress.engine

@@ -1,5 +1,6 @@
 -- The Go operator's metrics of Deployments. Tenants choose the repository and the release, so both are bounded.
 local duration = require("lib.duration")
+local git_url = require("lib.git_url")
 local phases = require("reconcile.deployment.phases")
 local text = require("lib.text")
 
@@ -43,7 +44,7 @@ function metrics.record(rt, before, after)
     return
   end
   local spec = after.spec or {}
-  local repository = repository_label(spec.repoName)
+  local repository = repository_label(git_url.named_by(spec))
   for _, each in ipairs({ "Pending", "Running", "Succeeded", "Failed" }) do -- increase() needs the 0 before a 1
     rt.metrics.add(TRANSITIONS, each == phase and 1 or 0, { repo_name = repository, phase = each })
   end
