@@ -9,6 +9,10 @@ names.DEPLOYMENT_ANNOTATION = "techzone.ibm.com/deployment-name"
 ---The label, and its value, on what the operator makes and no Deployment owns.
 names.MANAGED_BY, names.OPERATOR = "app.kubernetes.io/managed-by", "itz-deployer"
 
+---The label on the rights and credentials that an install makes, so that `make undeploy` takes only its own. Its value
+---is the install's namespace.
+names.INSTALL = "techzone.ibm.com/install"
+
 names.RULE = "must be lower-case letters, digits, - and ., with a letter or digit at each end"
 
 ---Whether most kinds accept it as a name.
