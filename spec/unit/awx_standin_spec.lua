@@ -108,17 +108,37 @@ describe("the AWX stand-in", function()
     create("job_templates", fields)
   end)
 
-  it("deletes an inventory later, and an organization's teams at once", function()
+  it("deletes an organization's teams at once, and its inventories later", function()
     local doomed = create("organizations", { name = "Doomed" })
     local team = create("teams", { name = "t", organization = doomed.id })
     local stock = create("inventories", { name = "stock", organization = doomed.id })
     expect(204, "DELETE", doomed.url)
     expect(404, "GET", team.url)
-    assert.is_nil(expect(200, "GET", stock.url).organization)
-    expect(202, "DELETE", stock.url)
+    assert.is_true(expect(200, "GET", stock.url).pending_deletion)
     expect(400, "DELETE", stock.url)
     awx:set({ deletion_seconds = 0 })
     expect(404, "GET", stock.url)
+  end)
+
+  it("deletes with a group the hosts and groups that are in no other, and with a project its sources", function()
+    local made = {}
+    for name, endpoint in pairs({ top = "groups", inner = "groups", other = "groups", lone = "hosts", both = "hosts" }) do
+      made[name] = create(endpoint, { name = name, inventory = inventory.id })
+    end
+    expect(204, "POST", made.top.related.children, { id = made.inner.id })
+    for _, pair in ipairs({ { "inner", "lone" }, { "top", "both" }, { "other", "both" } }) do
+      expect(204, "POST", made[pair[1]].related.hosts, { id = made[pair[2]].id })
+    end
+    expect(204, "DELETE", made.top.url)
+    for name, status in pairs({ inner = 404, lone = 404, both = 200, other = 200 }) do
+      expect(status, "GET", made[name].url)
+    end
+
+    local files = create("projects", { name = "files", organization = organization.id })
+    local source =
+      create("inventory_sources", { name = "s", inventory = inventory.id, source = "scm", source_project = files.id })
+    expect(204, "DELETE", files.url)
+    expect(404, "GET", source.url)
   end)
 
   it("checks a schedule's rule and overrides", function()

@@ -91,6 +91,8 @@ def apply(store: Store, item: Json, association: str, member: Json, body: Json) 
     if "disassociate" in body:  # whatever its value
         if member["id"] in ids:
             ids.remove(member["id"])
+        if association == "labels":
+            store.drop_unused_labels([member["id"]])
     elif member["id"] not in ids:
         check(store, item, association, member)
         ids.append(member["id"])

@@ -19,7 +19,8 @@ def questions(template: Json) -> list[Json]:
 
 
 def survey_passwords(template: Json) -> set[str]:
-    return {question["variable"] for question in questions(template) if question["type"] == "password"}
+    asked = questions(template) if template.get("survey_enabled") else []
+    return {question["variable"] for question in asked if question["type"] == "password"}
 
 
 def secret_keys(store: Store, item: Json) -> tuple[str, set[str]] | None:

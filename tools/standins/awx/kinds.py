@@ -169,7 +169,7 @@ KINDS = {
             "inventory": parent("inventories"),
             "source": choice("", *SOURCES.split()),
             "source_vars": VARIABLES,
-            "source_project": reference("projects"),
+            "source_project": replace(reference("projects"), cascades=True),
             "credential": CREDENTIAL,
             "execution_environment": ENVIRONMENT,
             "timeout": INTEGER,
@@ -263,6 +263,9 @@ KINDS = {
     "workflow_approval_templates": Kind("workflow_approval_template", {**NAMED, "timeout": INTEGER}),
     "labels": Kind(
         "label", {"name": required(TEXT), "organization": parent("organizations")}, ("name", "organization")
+    ),
+    "applications": Kind(
+        "o_auth2_application", {**NAMED, "organization": parent("organizations")}, ("name", "organization")
     ),
     "instance_groups": Kind(
         "instance_group", {"name": required(TEXT), "is_container_group": FLAG}, ("name",), roles="admin use read"

@@ -62,7 +62,9 @@ def matching(store: Store, items: list[Json], key: str, term: str) -> set[int]:
     found, is_known = set(), not items
     for item in items:
         try:
-            if compare(value_at(store, item, path), suffix, term):
+            is_list = len(path) == 1 and path[0] in item["_members"]
+            values = item["_members"][path[0]] if is_list else [value_at(store, item, path)]
+            if any(compare(value, suffix, term) for value in values):
                 found.add(item["id"])
             is_known = True
         except KeyError:

@@ -60,7 +60,7 @@ def create(store: Store, type: str, body: Json) -> Json:
     owners = {"users": fields.pop("user", None), "teams": fields.pop("team", None)}
     item = store.add(type, fields)
     for association, owner in owners.items():
-        if owner:
+        if owner and not store.objects[owner].get("is_superuser"):  # who needs no role, and is given none
             store.role(item, "admin")["_members"][association].append(owner)
     if item.get("scm_type"):
         jobs.start_update(store, item)
@@ -127,9 +127,25 @@ def delete(store: Store, item: Json) -> int:
     if item.get("pending_deletion"):
         raise Refusal(400, {"error": "Inventory is already pending deletion."})
     check_idle(store, item)
-    if item["type"] != "inventory":
-        store.remove(item)
-        return 204
-    item["pending_deletion"] = True
-    store.later("deletion_seconds", lambda: store.remove(item))
-    return 202
+    if item["type"] == "inventory":
+        schedule_deletion(store, item)
+        return 202
+    if item["type"] == "organization":
+        for inventory in store.all("inventories", organization=item["id"]):
+            schedule_deletion(store, inventory)
+    (remove_group if item["type"] == "group" else Store.remove)(store, item)
+    return 204
+
+
+def schedule_deletion(store: Store, inventory: Json) -> None:
+    inventory["pending_deletion"] = True
+    store.later("deletion_seconds", lambda: store.remove(inventory))
+
+
+def remove_group(store: Store, group: Json) -> None:
+    """Also removes its hosts and children that are then in no group, and so on downwards."""
+    store.remove(group)
+    for association, remove in (("hosts", Store.remove), ("children", remove_group)):
+        for id in group["_members"][association]:
+            if id in store.objects and not store.holders("groups", association, id):
+                remove(store, store.objects[id])

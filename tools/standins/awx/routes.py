@@ -58,6 +58,9 @@ class Route:
     def collection(self, endpoint: str, scope: Json) -> Reply:
         if self.method == "GET":
             return self.page(self.store.all(endpoint, **scope))
+        if self.method == "OPTIONS":
+            fields = {name: {} for name in KINDS[endpoint].fields}
+            return json_reply(200, {"actions": {"GET": {"id": {}, "type": {}, **fields}, "POST": fields}})
         if self.method == "POST" and KINDS[endpoint].key:
             return self.show(objects.create(self.store, KINDS[endpoint].type, {**self.body, **scope}), 201)
         raise not_allowed(self.method)

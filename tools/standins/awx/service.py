@@ -3,6 +3,7 @@
 import json
 import secrets
 import threading
+import uuid
 from collections.abc import Callable
 from functools import partial
 
@@ -46,6 +47,7 @@ class Awx(StandIn):
             cancel_seconds=0,
             job_seconds=False,
         )
+        self.install_uuid = str(uuid.uuid4())
         self.lock = threading.Lock()
         self.store = Store(self.settings)
         self.system = System()
@@ -90,7 +92,7 @@ class Awx(StandIn):
             root: {"apis": {"gateway": f"{root}gateway/", "controller": f"{root}controller/"}},
             prefix.removesuffix("v2/"): versions,
             prefix: {endpoint: f"{prefix}{endpoint}/" for endpoint in KINDS},
-            prefix + "ping/": {"version": VERSION, "ha": False},
+            prefix + "ping/": {"version": VERSION, "ha": False, "install_uuid": self.install_uuid},
         }
         return pages.get(path)
 

@@ -68,6 +68,14 @@ class Store:
         ids = item["_members"][association]
         return [self.objects[id] for id in (ids if association in ORDERED else sorted(ids))]
 
+    def holders(self, endpoint: str, association: str, id: int) -> list[Json]:
+        return [item for item in self.all(endpoint) if id in item["_members"][association]]
+
+    def drop_unused_labels(self, ids: list[int]) -> None:
+        for id in ids:
+            if not any(id in item["_members"].get("labels", ()) for item in self.objects.values()):
+                self.objects.pop(id, None)
+
     def role(self, item: Json, name: str) -> Json:
         return self.objects[item["_roles"][name]]
 
@@ -77,6 +85,8 @@ class Store:
             return
         for role in item["_roles"].values():
             del self.objects[role]
+        if item["type"] in UNIONS["unified_job_templates"]:
+            self.drop_unused_labels(item["_members"].get("labels", []))
         if self.follow(item, "unified_job_template").get("type") == "workflow_approval_template":
             self.remove(self.follow(item, "unified_job_template"))
         for other in list(self.objects.values()):

@@ -61,6 +61,13 @@ def summaries(store: Store, item: Json) -> Json:
         found["job"] = {**summary(job), "type": job["type"], "elapsed": job["elapsed"]}
     if item["type"] in ("job_template", "workflow_job_template"):
         found["recent_jobs"] = recent_jobs(store, item)
+    if item["type"] == "host":
+        groups = store.holders("groups", "hosts", item["id"])
+        found["groups"] = {"count": len(groups), "results": [summary(group) for group in groups[:5]]}
+    if item["type"] == "credential":
+        admins = store.role(item, "admin")
+        owners = [*store.members(admins, "users"), store.follow(item, "organization"), *store.members(admins, "teams")]
+        found["owners"] = [{"id": owner["id"], "type": owner["type"]} for owner in owners if owner]
     if item["_roles"]:
         found["object_roles"] = {f"{name}_role": summary(store.role(item, name)) for name in item["_roles"]}
     if resource := store.follow(item, "_on"):
