@@ -103,7 +103,8 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
     local root = ask_awx("GET", "/api/")
     prefix = (root.apis and ask_awx("GET", root.apis.controller) or root).current_version
     local flags = { "--metrics-bind-address=127.0.0.1:0", "--metrics-secure=false", "--controllers=tower" }
-    site = Site.start({ shipped_rights = true, crds = {}, operator = { flags = flags } })
+    local settings = { awxHosts = login.host:match("//([^/]*)") }
+    site = Site.start({ shipped_rights = true, crds = {}, settings = settings, operator = { flags = flags } })
     api.create("Secret", "awx", { stringData = login }, site.namespace)
   end)
 

@@ -72,7 +72,7 @@ end
 ---@param settings? table the stand-in's
 function Tower.start(settings)
   shared = shared or stand_in()
-  local self = setmetatable({ world = mock.new(), awx = shared.awx }, Tower)
+  local self = setmetatable({ world = mock.new({ settings = { awxHosts = "*.example.test" } }), awx = shared.awx }, Tower)
   local world, send = self.world, shared.send
   reset(self.awx)
   self.awx:set(json.object(settings))
@@ -165,7 +165,8 @@ function Tower:writes(action)
   for index = first, #self.world.requests do
     local sent = self.world.requests[index]
     local path = (sent.url:match("/v2/(.*)") or ""):gsub("%d+/", "")
-    writes[#writes + 1] = sent.method ~= "GET" and table.concat({ sent.method, path, sent.body }, " ") or nil
+    local is_write = sent.method ~= "GET" and sent.method ~= "OPTIONS"
+    writes[#writes + 1] = is_write and table.concat({ sent.method, path, sent.body }, " ") or nil
   end
   return writes
 end

@@ -5,7 +5,7 @@ describe("the AWX client", function()
   local world
 
   local function start(data, settings)
-    world = mock.new({ settings = settings })
+    world = mock.new({ settings = settings or { awxHosts = "*.example.test" } })
     world:apply({
       apiVersion = "v1",
       kind = "Secret",
@@ -83,6 +83,30 @@ describe("the AWX client", function()
       assert.equal(expected, client and "allowed" or failure.kind)
       assert.equal(client and 1 or 0, #world.requests)
       assert.equal("Running", world:deploy().status.phase)
+    end
+  end)
+
+  it("allows no host by default, and names the setting", function()
+    start(nil, {})
+    local _, failure = connect()
+    assert.equal("HostNotAllowed", failure.kind)
+    assert.matches("awxHosts .* allows no host by default", failure.message)
+    assert.same({}, world.requests)
+  end)
+
+  it("allows any host with *, and an IPv6 address by name", function()
+    for _, case in ipairs({
+      { "*", "[::1]:8043", true },
+      { "*", "awx", true },
+      { "*:443", "[::1]", true },
+      { "*:443", "[::1]:8043", false },
+      { "[::1]:8043", "[::1]:8043", true },
+      { "awx, [::1]", "[::1]:8043", true },
+      { "awx, [::1]", "[::1:8043]", false },
+    }) do
+      start({ host = case[2], token = "the-token" }, { awxHosts = case[1] })
+      world:route("https://" .. case[2], { json = { current_version = "/api/v2/" } })
+      assert.equal(case[3], connect() ~= nil, case[1] .. " for " .. case[2])
     end
   end)
 

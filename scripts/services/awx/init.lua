@@ -90,8 +90,9 @@ local function admit(rt, place)
     return nil, failure
   elseif current.problems.awxHosts then
     return nil, settings.fault(rt, current.problems.awxHosts)
-  elseif current.awxHosts and not hosts.allow(current.awxHosts, place.name, place.port) then
+  elseif not hosts.allow(current.awxHosts or {}, place.name, place.port) then
     local message = ("the setting awxHosts does not allow %s:%d"):format(place.name, place.port)
+      .. (current.awxHosts and "" or "; it is not set, and allows no host by default")
     local hint = "Ask the cluster's administrator to add the host to awxHosts."
     return nil, tables.merge(failures.config(message, hint), { kind = "HostNotAllowed" })
   end
