@@ -10,6 +10,7 @@ return tables.concat({
   require("reconcile.capacity"),
   require("reconcile.admission"),
   require("reconcile.summary"),
+  require("reconcile.settings"),
   require("reconcile.bootstrap.run_access"),
   require("reconcile.bootstrap.role_binding"),
   require("reconcile.bootstrap.argocd"),

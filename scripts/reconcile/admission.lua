@@ -133,7 +133,7 @@ end
 ---@return Failure? failure
 local function reconcile(rt)
   local current, failure = settings.read(rt)
-  if not (current and (current.maxRunning or current.maxRunningPerNamespace)) then
+  if not current or current.problem or not (current.maxRunning or current.maxRunningPerNamespace) then
     census:close()
     return nil, failure
   end

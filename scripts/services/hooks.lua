@@ -14,8 +14,10 @@ local TYPE_BY_KEY = {
   mutate = "function",
   notify = "function",
   route = "function",
+  teardown = "function",
 }
-local VERDICT_TYPES = { warn = "string", deny = "string", wait = "string", after = "number" }
+local HOLD_TYPES = { wait = "string", after = "number" }
+local VERDICT_TYPES = tables.merge(HOLD_TYPES, { warn = "string", deny = "string" })
 local RETRY_AFTER = 10 -- a hook that loops holds up everyone for a second, so it is not hurried
 
 ---@type Site
@@ -81,7 +83,7 @@ local function reject(name, expected)
   error(("site.lua: %s must return %s"):format(name, expected), 0)
 end
 
----Without the site's policy, its denials and its children would be skipped.
+---Without the site's policy, its denials, its freezes and its children would be skipped.
 ---@param rt Runtime
 ---@return Failure?
 local function unloaded(rt)
@@ -90,25 +92,44 @@ local function unloaded(rt)
 end
 
 ---@param verdict any
+---@param type_by_key table<string, string>
 ---@return boolean
-local function is_verdict(verdict)
+local function is_verdict(verdict, type_by_key)
   for key, value in pairs(type(verdict) == "table" and verdict or { verdict }) do
-    if type(value) ~= VERDICT_TYPES[key] then
+    if type(value) ~= type_by_key[key] then
       return false
     end
   end
   return not (verdict and verdict.after and not (verdict.wait and verdict.after >= 0))
 end
 
+---@param verdict Verdict?
+---@return Failure?
+local function wait_in(verdict)
+  return verdict
+    and verdict.wait
+    and failures.waiting("Held by policy: " .. verdict.wait, math.max(verdict.after or 30, 0.1), "PolicyWait")
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Failure? failure why the attempt may not start
 function hooks.admit(rt, attempt)
-  local verdict, failure = call(rt, "admit", attempt.deployment)
-  if not is_verdict(verdict) then
+  if not site.admit then
+    return unloaded(rt)
+  end
+  local verdict, failure = hooks.guard(rt, function()
+    return call(rt, "admit", attempt.deployment, attempt)
+  end)
+  if not is_verdict(verdict, VERDICT_TYPES) then
     reject("admit", 'nothing, { warn = "why" }, { deny = "why" } or { wait = "why", after = seconds }')
   end
   verdict = verdict or {}
+  -- A release that cannot be read is no error of the hook's, and a slow Git host is no ground for a denial.
+  local unread = attempt.release_failure
+  if unread and (failure or (verdict.deny and (unread.retryable or unread.kind == "InProgress"))) then
+    return unread
+  end
   if verdict.warn then
     attempt:warn("PolicyWarning", verdict.warn)
   end
@@ -120,11 +141,19 @@ function hooks.admit(rt, attempt)
       message = "Denied by policy: " .. verdict.deny,
       hint = hint,
     }
-  elseif verdict.wait then
-    local waiting = failures.waiting("Held by policy: " .. verdict.wait, math.max(verdict.after or 30, 0.1))
-    return tables.merge(waiting, { reason = "PolicyWait" })
   end
-  return failure or unloaded(rt)
+  return wait_in(verdict) or failure
+end
+
+---@param rt Runtime
+---@param deployment Deployment one that is being deleted
+---@return Failure? failure why nothing of it may be stopped or removed yet
+function hooks.teardown(rt, deployment)
+  local verdict, failure = call(rt, "teardown", deployment)
+  if not is_verdict(verdict, HOLD_TYPES) then
+    reject("teardown", 'nothing or { wait = "why", after = seconds }')
+  end
+  return wait_in(verdict) or failure or unloaded(rt)
 end
 
 ---@param rt Runtime

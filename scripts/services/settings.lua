@@ -3,10 +3,11 @@ local duration = require("lib.duration")
 local failures = require("lib.failures")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local typos = require("lib.typos")
 
 ---@class Settings
 ---@field version? string changes with every edit; nil while there is neither ConfigMap
----@field problem? string a value that cannot be read, for which the default stands in
+---@field problem? string a value that cannot be read, for which the default stands in; a misspelt key; or a ConfigMap that has gone
 ---@field only_delays? boolean the problem holds attempts, and fails none
 ---@field has_own? boolean itz-deployer-config exists, and not only the installation's defaults
 ---@field problems table<string, string> all of them, by key
@@ -42,6 +43,8 @@ local text = require("lib.text")
 local settings = {}
 
 local NAME, DEFAULTS = "itz-deployer-config", "itz-deployer-defaults"
+local GONE = "it has been deleted. Create it again, empty if the defaults are wanted"
+local FOR_EVER = 100 * 365 * 24 * 3600
 
 ---@type Watch
 settings.watch = { apiVersion = "v1", kind = "ConfigMap", own_namespace = true, name = NAME, wake = "all" }
@@ -166,6 +169,25 @@ local KEYS = {
   { "maxRunningPerNamespace", whole_number(1, 1000000), only_delays = true },
 }
 
+local KEY_NAMES = {}
+for index, key in ipairs(KEYS) do
+  KEY_NAMES[index] = key[1]
+end
+
+---A site may have keys of its own, so only one that is nearly ours counts. It is a problem of the key that was meant.
+---@param parsed Settings edited in place
+local function find_misspelt_keys(parsed)
+  for _, name in ipairs(tables.sorted_keys(parsed.raw)) do
+    local meant = typos.meant(name, KEY_NAMES)
+    if meant and meant ~= name then
+      parsed.problems[meant] = ("%s is not a setting; did you mean %s?"):format(name, meant)
+      if not parsed.problem then
+        parsed.problem, parsed.only_delays = parsed.problems[meant], true
+      end
+    end
+  end
+end
+
 ---@param data table<string, string>
 ---@param version? string
 ---@return Settings
@@ -183,6 +205,7 @@ function settings.parse(data, version)
       end
     end
   end
+  find_misspelt_keys(parsed)
   parsed.credentialNamespaces = parsed.credentialNamespaces
     or (parsed.problems.credentialNamespaces and {} or parsed.pipelineNamespaces)
   parsed.credentialProvider = parsed.credentialProvider
@@ -195,26 +218,49 @@ end
 ---@type Settings?
 local last_parsed -- every reconcile reads the settings, and they seldom change
 
+---The keys of one ConfigMap. One that has gone still has its last keys: `kubectl replace --force` deletes it first,
+---and the defaults of that moment would lift every limit.
+---@param rt Runtime
+---@param name string
+---@return { data: table<string, string>, version: string, is_gone: boolean? }? source nil if there never was one
+---@return Failure? failure
+local function read_source(rt, name)
+  local object, failure =
+    rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name })
+  local data_key, version_key = "settings " .. name, "settings version " .. name
+  if object then
+    local data, version = object.data or {}, object.metadata.resourceVersion
+    if rt.secret.kept(version_key) ~= version then
+      rt.secret.keep(data_key, rt.json.encode(data), FOR_EVER)
+      rt.secret.keep(version_key, version, FOR_EVER)
+    end
+    return { data = data, version = version }
+  end
+  local last = failures.is_absence(failure) and rt.secret.kept(data_key) --[[@as string?]]
+  return last and { data = rt.json.decode(last), version = "gone", is_gone = true } or nil,
+    failures.unless_absent(failure)
+end
+
 ---@param rt Runtime
 ---@return Settings? settings
 ---@return Failure? failure
 function settings.read(rt)
-  local data, versions, has_own = {}, {}, false
+  local data, versions, own = {}, {}, nil
   for _, name in ipairs({ DEFAULTS, NAME }) do
-    local object, failure =
-      rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name })
-    if object then
-      data, has_own = tables.merge(data, object.data or {}), name == NAME
-      table.insert(versions, object.metadata.resourceVersion)
-    elseif not failures.is_absence(failure) then
+    local source, failure = read_source(rt, name)
+    if failure then
       return nil, failure
+    elseif source then
+      data, own = tables.merge(data, source.data), name == NAME and source or nil
+      table.insert(versions, source.version)
     end
   end
   local version = text.given(table.concat(versions, "+"))
   if not (last_parsed and last_parsed.version == version and tables.equal(last_parsed.raw, data)) then
     last_parsed = settings.parse(data, version)
   end
-  return tables.merge(last_parsed, { has_own = has_own })
+  local gone = own and own.is_gone and { problem = GONE, only_delays = true } or nil
+  return tables.merge(last_parsed, { has_own = own ~= nil and not gone }, gone)
 end
 
 ---The first problem with a key that says where tokens come from or go. A slip in another key stops no rotation.

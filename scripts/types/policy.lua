@@ -3,18 +3,19 @@
 ---What `site.lua` returns. Each hook gets its own copy of the Deployment. If `admit`, `route` or `mutate` raises, or
 ---returns `nil` and a Failure, the Deployment stays Pending with the error and is tried again.
 ---@class Site
----@field admit? fun(rt: Runtime, deployment: Deployment): Verdict?, Failure? asked just before every attempt, of children too
+---@field admit? fun(rt: Runtime, deployment: Deployment, attempt: Attempt): Verdict?, Failure? asked just before every attempt, of children too; the commit that `attempt:release()` gives it is the one that runs
 ---@field route? fun(rt: Runtime, deployment: Deployment): string?, Failure? an engine's name, or nothing for the default
 ---@field mutate? fun(rt: Runtime, deployment: Deployment, object: Object) edits each object of a run before it is created
 ---@field chain? fun(rt: Runtime, deployment: Deployment): Child[]?, Failure? the children of a success, or nothing for the default
 ---@field notify? fun(rt: Runtime, deployment: Deployment, from: Phase, to: Phase): any, Failure? told at most once of each change of phase
+---@field teardown? fun(rt: Runtime, deployment: Deployment): Verdict?, Failure? asked before a deletion stops or removes anything; a `wait`, an error or a Failure holds it
 ---@field controllers? (Controller|ControllerGroup)[]
 
----What `admit` returns. Nothing means go on.
+---What `admit` returns. Nothing means go on. `teardown` may return only `wait` and `after`.
 ---@class Verdict
 ---@field warn? string go on, with a Warning Event
 ---@field deny? string fail with PolicyDenied
----@field wait? string stay Pending
+---@field wait? string stay Pending, or hold the deletion
 ---@field after? number seconds until a wait is asked about again (at most 30)
 
 ---@class Child

@@ -41,10 +41,10 @@ describe("the cost of a Deployment", function()
     assert.same({ deployment = 1 }, reconciles)
   end)
 
-  it("is one reconcile, two writes and an Event to finish, and nothing after that", function()
+  it("is one reconcile, three writes and an Event to finish, and nothing after that", function()
     local deployment = world:finish(world:get("Deployment", "first"))
     world:advance(200)
-    assert.same({ "status Deployment", "apply ConsoleNotification" }, writes())
+    assert.same({ "patch Deployment", "status Deployment", "apply ConsoleNotification" }, writes())
     assert.equal(2, #world:events(deployment))
     assert.is_true(reconciles.deployment <= 2) -- the mock does not drop the resync that was due
   end)

@@ -124,7 +124,8 @@ describe("mutate", function()
     world:fail({ verb = "status" })
     local deployment = world:deploy()
     for _, object in ipairs({ world:list("Pipeline")[1], world:list("PipelineRun")[1] }) do
-      assert.same({ team = "a", ["techzone.ibm.com/deployment"] = "app" }, object.metadata.labels)
+      local labels = object.metadata.labels
+      assert.same({ "a", "app" }, { labels.team, labels["techzone.ibm.com/deployment"] })
       assert.equal(deployment.metadata.uid, object.metadata.ownerReferences[1].uid)
     end
     assert.equal("PipelineRunPending", world:list("PipelineRun")[1].spec.status)

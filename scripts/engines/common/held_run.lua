@@ -31,6 +31,7 @@ local HELD = "techzone.ibm.com/held"
 local COMMIT = "techzone.ibm.com/commit"
 local STAMP = "techzone.ibm.com/stamp"
 local PARTS = "techzone.ibm.com/parts"
+local NO_BACKUP = "velero.io/exclude-from-backup" -- a run or a pod that is restored has no status, and runs again
 held_run.SECRETS = "techzone.ibm.com/secrets"
 
 ---@param kind HeldRun
@@ -97,6 +98,9 @@ local function build(kind, rt, attempt)
     end
   end
   run.spec[kind.hold.field] = kind.hold.value
+  for _, labelled in ipairs({ run, run.spec.template }) do
+    tables.ensure(labelled, "metadata", "labels")[NO_BACKUP] = "true"
+  end
   run.metadata.annotations = tables.merge(run.metadata.annotations, {
     [HELD] = "true",
     [COMMIT] = attempt:commit(),
@@ -211,6 +215,8 @@ local function cancel(kind, rt, attempt)
   local run, failure = named_run(kind, rt.kube.get, attempt)
   if not run or kind.outcome(run) then
     return run and kind.outcome(run), failure
+  elseif not (attempt.deployment.status.stopping or owners.owns(attempt.deployment, run)) then
+    return nil -- a deletion with `--cascade=orphan`, whose finalizer went before the operator saw it
   end
   -- Without the annotation, a run that is still held can never be released.
   local metadata = { uid = run.metadata.uid, annotations = { [HELD] = rt.json.null } }

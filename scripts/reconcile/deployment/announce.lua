@@ -34,11 +34,16 @@ end
 ---@param before Deployment
 ---@param after Deployment
 local function tell_of_conditions(rt, before, after)
-  for _, name in ipairs({ "PostDeployment", "Deferred", "SpecChanged", "UpgradeRefused" }) do
+  for _, name in ipairs({ "PostDeployment", "Removing" }) do
     local was, is = conditions.find(before, name) or {}, conditions.find(after, name)
-    if is and name == "PostDeployment" and is.reason ~= was.reason then
-      tell(rt, after, name .. is.reason, is.message, is.status == "False")
-    elseif is and name ~= "PostDeployment" and is.message ~= was.message then
+    if is and is.reason ~= was.reason then
+      local is_trouble = is.status == "False" and is.reason ~= "PolicyWait" and is.reason ~= "Dependants"
+      tell(rt, after, name .. is.reason, is.message, is_trouble)
+    end
+  end
+  for _, name in ipairs({ "Deferred", "Restored", "SpecChanged", "UpgradeRefused" }) do
+    local was, is = conditions.find(before, name) or {}, conditions.find(after, name)
+    if is and is.message ~= was.message then
       tell(rt, after, name, is.message, name == "UpgradeRefused")
     end
   end

@@ -38,6 +38,13 @@ Attempt.__index = Attempt
 ---@field key? string all keys if nil
 ---@field optional? boolean
 
+---The Go operator writes both of these into every spec that it touches.
+---@param spec DeploymentSpec
+---@return boolean
+function Attempt.has_go_marks(spec)
+  return spec.ansible ~= nil and spec.postDeployment ~= nil and spec.postDeployment.ansible ~= nil
+end
+
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param current Settings
@@ -47,10 +54,8 @@ function Attempt.new(rt, deployment, current, seen_before)
   local refusal = intent.refusal(deployment.spec or {}, deployment.status or {})
   deployment = intent.effective(deployment)
   local spec, status = deployment.spec, deployment.status or {}
-  -- The Go operator writes both of these into every spec that it touches.
-  local marked = spec.ansible ~= nil and spec.postDeployment ~= nil and spec.postDeployment.ansible ~= nil
-  -- An edit can remove them. Then a finalizer with no status of ours is the only sign.
-  marked = marked or (seen_before == true and not status.attempt)
+  -- An edit can remove the marks. Then a finalizer with no status of ours is the only sign.
+  local marked = Attempt.has_go_marks(spec) or (seen_before == true and not status.attempt)
   return setmetatable({
     rt = rt,
     deployment = deployment,

@@ -21,7 +21,7 @@ local DEPTH, DEEPEST = "techzone.ibm.com/chain-depth", 10
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@return string
-local function default_name(rt, deployment)
+function chain.default_name(rt, deployment)
   return names.fit(rt, deployment.metadata.name, "-post-deploy", 253)
 end
 
@@ -73,7 +73,7 @@ function chain.planned(rt, deployment)
     return nil, failure
   end
   local spec = post_deployment(deployment)
-  children = children or { spec and { name = default_name(rt, deployment), spec = spec } }
+  children = children or { spec and { name = chain.default_name(rt, deployment), spec = spec } }
   local depth = math.tointeger(tonumber(tables.dig(deployment, "metadata", "annotations", DEPTH) or 0)) or 0
   if children[1] and (depth >= DEEPEST or depth < 0) then
     local message = ("A chain ends at a depth of %d, so %s is not created."):format(DEEPEST, children[1].name)
@@ -191,7 +191,7 @@ end
 function chain.step(rt, deployment)
   local status, progress = deployment.status, {}
   if not status.chainedAttempt and status.message == CHAINED then
-    progress.chain = { children = { default_name(rt, deployment) } }
+    progress.chain = { children = { chain.default_name(rt, deployment) } }
   elseif status.chainedAttempt ~= (status.attempt or 1) and deployment.spec.suspend then
     return progress
   elseif status.chainedAttempt ~= (status.attempt or 1) then

@@ -28,12 +28,13 @@ dependencies.watch = tables.merge(KIND, {
   end,
 })
 
+---Reads another Deployment of the namespace, and has its next change wake this one.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param name string
 ---@return Object? dependency
 ---@return Failure? failure
-local function read_and_follow(rt, attempt, name)
+function dependencies.follow(rt, attempt, name)
   if entries > MOST_ENTRIES then
     dependants, entries = {}, 0
   end
@@ -73,7 +74,7 @@ local function find_cycle(rt, attempt)
         return path
       elseif not reached_from[item.name] then
         reached_from[item.name] = waiter.metadata.name
-        local dependency = read_and_follow(rt, attempt, item.name)
+        local dependency = dependencies.follow(rt, attempt, item.name)
         queue[#queue + 1] = dependency and phases.of(dependency.status) == "Pending" and dependency or nil
       end
     end
@@ -92,7 +93,7 @@ local WORDS_BY_REASON = {
 function dependencies.check(rt, attempt)
   local unmet = {}
   for _, item in ipairs(attempt.spec.dependsOn or {}) do
-    local dependency, failure = read_and_follow(rt, attempt, item.name)
+    local dependency, failure = dependencies.follow(rt, attempt, item.name)
     if failure and not failures.is_absence(failure) then
       return failure
     elseif not (dependency and is_met(rt, dependency)) then

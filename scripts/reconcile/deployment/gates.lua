@@ -3,6 +3,7 @@ local dependencies = require("reconcile.deployment.dependencies")
 local failures = require("lib.failures")
 local history = require("reconcile.deployment.history")
 local hooks = require("services.hooks")
+local settings = require("services.settings")
 local tables = require("lib.tables")
 
 local gates = {}
@@ -32,6 +33,14 @@ local function check_timing(rt, attempt)
   end
 end
 
+---A limit that cannot be read must not count as no limit.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+local function check_settings(rt, attempt)
+  return attempt.settings.only_delays and settings.refusal(rt, attempt.settings) or nil
+end
+
 ---@param attempt Attempt
 ---@return Failure?
 local function check_place(attempt)
@@ -48,7 +57,11 @@ end
 ---@return Failure? failure why it may not start now; its `admission` is for status
 function gates.check(rt, attempt)
   local _, failure = hooks.guard(rt, function()
-    return nil, check_timing(rt, attempt) or dependencies.check(rt, attempt) or hooks.admit(rt, attempt)
+    return nil,
+      check_timing(rt, attempt) or dependencies.check(rt, attempt) or check_settings(rt, attempt) or hooks.admit(
+        rt,
+        attempt
+      )
   end)
   if failure then
     local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"

@@ -2,11 +2,14 @@
 local KIND = require("reconcile.deployment.kind")
 local banner = require("reconcile.deployment.banner")
 local deletion = require("reconcile.deployment.deletion")
+local dependants = require("reconcile.deployment.dependants")
 local dependencies = require("reconcile.deployment.dependencies")
 local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
 local phases = require("reconcile.deployment.phases")
+local record = require("reconcile.deployment.record")
+local restore = require("reconcile.deployment.restore")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
 local steps = require("reconcile.deployment.steps")
@@ -28,16 +31,40 @@ local function notify(rt, versions)
   end
 end
 
+---Gives the Deployment the finalizer, and a new one its first record, in one write.
 ---@param rt Runtime
 ---@param deployment Deployment
----@param finalizers string[]
----@return Deployment? deployment
+---@param seen_before boolean it has the finalizer
+---@return Deployment? deployment as it is now
 ---@return Failure? failure
-local function set_finalizers(rt, deployment, finalizers)
-  local metadata = { resourceVersion = deployment.metadata.resourceVersion, finalizers = rt.json.array(finalizers) }
+local function take_on(rt, deployment, seen_before)
+  local is_new = restore.is_new(rt, deployment, seen_before)
+  if seen_before and not is_new then
+    return deployment
+  end
+  local metadata = {
+    resourceVersion = deployment.metadata.resourceVersion,
+    finalizers = not seen_before and tables.concat(deployment.metadata.finalizers, { FINALIZER }) or nil,
+    annotations = is_new and { [record.ANNOTATION] = record.encode(rt, deployment) } or nil,
+  }
   local patched, failure = rt.kube.patch(deployment, { metadata = metadata }, { quiet = true })
   ---@cast patched Deployment?
   return patched, failure
+end
+
+---By position and not by version, since the garbage collector may be at work on its own finalizer.
+---@param rt Runtime
+---@param deployment Deployment
+---@param position integer
+---@return Failure?
+local function remove_finalizer(rt, deployment, position)
+  local path = "/metadata/finalizers/" .. position - 1
+  local _, failure = rt.kube.patch(deployment, {
+    { op = "test", path = "/metadata/uid", value = deployment.metadata.uid },
+    { op = "test", path = path, value = FINALIZER },
+    { op = "remove", path = path },
+  }, { quiet = true })
+  return failure and failure.status == 422 and tables.merge(failure, { retryable = true }) or failure
 end
 
 ---@param rt Runtime
@@ -46,15 +73,13 @@ end
 ---@return Requeue? requeue
 ---@return Failure? failure
 local function finalize(rt, deployment, current)
-  local finalizers = tables.concat(deployment.metadata.finalizers)
-  local position = tables.index_of(finalizers, FINALIZER)
+  local position = tables.index_of(deployment.metadata.finalizers, FINALIZER)
   if not position then
     return nil
   end
-  table.remove(finalizers, position)
-  local failure = deletion.clear_up(rt, deployment, current) or select(2, set_finalizers(rt, deployment, finalizers))
+  local failure = deletion.clear_up(rt, deployment, current) or remove_finalizer(rt, deployment, position)
   if failure and failure.kind == "Waiting" then
-    return { after = failure.after or RESYNC }
+    return { after = math.min(failure.after or RESYNC, RESYNC) }
   end
   return nil, failures.unless_absent(failure)
 end
@@ -85,16 +110,17 @@ local function reconcile(rt, deployment)
     return nil, failure
   elseif deployment.metadata.deletionTimestamp then
     return finalize(rt, deployment, current)
-  elseif not seen_before then
-    local guarded
-    guarded, failure = set_finalizers(rt, deployment, tables.concat(deployment.metadata.finalizers, { FINALIZER }))
-    if not guarded then
-      return nil, failure
-    end
-    deployment = guarded
+  end
+  local known
+  known, failure = take_on(rt, deployment, seen_before)
+  if known then
+    known, failure = restore.step(rt, known, current)
+  end
+  if not known then
+    return nil, failure
   end
 
-  local versions = { deployment }
+  local versions = { known }
   local after
   after, failure = steps.take(rt, versions, current, seen_before)
   deployment = versions[#versions]
@@ -117,7 +143,8 @@ return {
   name = "deployment",
   watch = KIND,
   watches = tables.concat(
-    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }), dependencies.watch },
+    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }) },
+    { dependencies.watch, dependants.watch },
     engines.watches(),
     banner.watches,
     run_access.watches()

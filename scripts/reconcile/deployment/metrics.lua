@@ -44,7 +44,7 @@ function metrics.record(rt, before, after)
     return
   end
   local spec = after.spec or {}
-  local repository = repository_label(git_url.named_by(spec))
+  local repository = repository_label(((git_url.named_by(spec) or ""):gsub("^https?://", "")))
   for _, each in ipairs({ "Pending", "Running", "Succeeded", "Failed" }) do -- increase() needs the 0 before a 1
     rt.metrics.add(TRANSITIONS, each == phase and 1 or 0, { repo_name = repository, phase = each })
   end

@@ -8,6 +8,7 @@ local tables = require("lib.tables")
 ---@field chain? { children: string[], message: string? } the children have been created
 ---@field post_deployment? Condition
 ---@field removing? Condition what a deletion waits for
+---@field restored? Restored
 ---@field adopted? boolean the run was there already
 ---@field admission? "Queued"|"Admitted"|"None"
 ---@field operators? OperatorStatus[]

@@ -2,6 +2,7 @@
 local announce = require("reconcile.deployment.announce")
 local metrics = require("reconcile.deployment.metrics")
 local phases = require("reconcile.deployment.phases")
+local record = require("reconcile.deployment.record")
 local tables = require("lib.tables")
 local transition = require("reconcile.deployment.transition")
 
@@ -31,11 +32,16 @@ end
 ---@return Failure? failure
 function status.record(rt, deployment, progress, steps_on)
   local new = transition(rt, deployment, progress, rt.time.now())
-  if tables.equal(new, deployment.status) then
-    return deployment
+  local recorded, failure = deployment, nil ---@type Deployment?, Failure?
+  if progress.reason ~= "Fetching" then -- a burst of new Deployments passes through this on its way to Running
+    recorded, failure = record.keep(rt, deployment, new)
+  end
+  if not recorded or tables.equal(new, deployment.status) then
+    return recorded, failure
   end
   local quiet = steps_on and status.moves_on(deployment.status, new)
-  local written, failure = rt.kube.status(deployment, new, { quiet = quiet })
+  local written
+  written, failure = rt.kube.status(recorded, new, { quiet = quiet })
   if not written then
     return nil, failure
   end
@@ -45,7 +51,9 @@ function status.record(rt, deployment, progress, steps_on)
     return nil, { kind = "OldSchema", retryable = true, message = "the CRD drops status fields: apply deploy/crds" }
   end
   announce(rt, deployment, written, progress)
-  metrics.record(rt, deployment, written)
+  if progress.phase or not progress.restored then -- an outcome that comes back from a backup was counted before
+    metrics.record(rt, deployment, written)
+  end
   return written
 end
 

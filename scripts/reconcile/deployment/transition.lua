@@ -120,6 +120,30 @@ function Transition:diagnostics(progress)
   return diagnostics
 end
 
+---@param restored Restored
+function Transition:restore(restored)
+  local kept = tables.copy(self.rt, restored.status)
+  if not kept.specDigest then
+    self:set_baseline()
+  end
+  for field, value in pairs(kept) do
+    self.new[field] = value
+  end
+  self:set_condition("Restored", { status = "True", reason = "Restored", message = restored.message })
+  local phase = kept.phase and phases.of(kept)
+  if phase then
+    self:show(
+      phase,
+      kept.failureCategory or (phase == "Pending" and "Restored" or phase),
+      kept.message or restored.message
+    )
+  end
+  if phase and phases.is_finished(phase) then
+    self.new.completedAt = kept.completedAt or self:time() -- the Go operator kept no time
+    history.add(self.new)
+  end
+end
+
 ---@param progress Progress
 function Transition:leave_pending(progress)
   local new = self.new
@@ -202,7 +226,8 @@ function Transition:reopen(next_attempt)
   for field in pairs(LASTING) do
     self.new[field] = old[field]
   end
-  self:set_condition("PostDeployment", nil) -- it is about the last attempt
+  self:set_condition("PostDeployment", nil) -- these are about the last attempt
+  self:set_condition("Restored", nil)
   if next_attempt.trigger == "Retry" then
     self.new.retries, self.new.notBefore = (old.retries or 0) + 1, self:time(next_attempt.delay)
   end
@@ -222,6 +247,15 @@ function Transition:follow_children(progress)
   if progress.post_deployment or (chain and not new.children) then
     self:set_condition("PostDeployment", progress.post_deployment)
   end
+end
+
+---Its time tells how long the reason has lasted, since a removal gives up on what stays forbidden.
+---@param removing Condition
+function Transition:show_removal(removing)
+  if tables.dig(conditions.find(self.deployment, "Removing"), "reason") ~= removing.reason then
+    self:set_condition("Removing", nil)
+  end
+  self:set_condition("Removing", removing)
 end
 
 function Transition:compare_with_spec()
@@ -252,7 +286,9 @@ return function(rt, deployment, progress, now)
   local new = tables.copy(rt, deployment.status or {})
   local self = setmetatable({ rt = rt, deployment = deployment, new = new, now = now }, Transition)
   new.conditions = new.conditions or rt.json.array()
-  if not new.specDigest then
+  if progress.restored then
+    self:restore(progress.restored)
+  elseif not new.specDigest then
     self:set_baseline()
   end
   if progress.admission then
@@ -264,7 +300,7 @@ return function(rt, deployment, progress, now)
   self:follow_operators(progress)
   self:follow_children(progress)
   if progress.removing then
-    self:set_condition("Removing", progress.removing)
+    self:show_removal(progress.removing)
   end
   if progress.next_attempt then
     self:reopen(progress.next_attempt)
