@@ -11,7 +11,6 @@
 #include "deployer/file.h"
 #include "deployer/loop.h"
 #include "deployer/metrics.h"
-#include "deployer/secret.h"
 #include "deployer/worker.h"
 #include "store.h"
 
@@ -26,7 +25,7 @@ struct setback {
 
 struct job {
     struct repo *repo;
-    struct access access;
+    struct repo_remote remote;
     char *id, *ref;
     struct map refs;
     struct store_fetch fetch;
@@ -55,20 +54,35 @@ static unsigned flights, folders_made;
 static char *root;
 static int root_lock = -1;
 
-void access_copy(struct access *access, const struct repo_remote *remote)
+static void add_digest(struct buffer *out, const char *text)
 {
-    struct repo_remote *copy = &access->remote;
+    char digest[SHA256_HEX_SIZE] = "-";
 
-    *copy = (struct repo_remote){mem_string(remote->url), mem_string(remote->username), mem_string(remote->password),
-                                 mem_string(remote->ca),  mem_string(remote->proxy),    remote->timeout};
-    char *identity = mem_format("%s:%s", copy->username ? copy->username : "", copy->password ? copy->password : "");
-    text_sha256(access->fingerprint, identity, strlen(identity));
-    free(identity);
+    if (text)
+        text_sha256(digest, text, strlen(text));
+    buffer_add_string(out, digest);
 }
 
-void access_clear(struct access *access)
+/* Each field can change what a server answers, or which server is believed. */
+static void name_repo(char key[SHA256_HEX_SIZE], const struct repo_remote *remote)
 {
-    struct repo_remote *remote = &access->remote;
+    const char *fields[] = {remote->url, remote->username, remote->password, remote->ca, remote->proxy};
+    struct buffer digests = {0};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        add_digest(&digests, fields[i]);
+    text_sha256(key, digests.data, digests.size);
+    buffer_clear(&digests);
+}
+
+struct repo_remote remote_copy(const struct repo_remote *remote)
+{
+    return (struct repo_remote){mem_string(remote->url), mem_string(remote->username), mem_string(remote->password),
+                                mem_string(remote->ca),  mem_string(remote->proxy),    remote->timeout};
+}
+
+void remote_clear(struct repo_remote *remote)
+{
     const char *strings[] = {remote->url, remote->username, remote->password, remote->ca, remote->proxy};
 
     for (size_t i = 0; i < COUNT_OF(strings); i++)
@@ -150,7 +164,6 @@ static void free_repo(void *argument)
     map_clear(&repo->commits, free);
     map_clear(&repo->setbacks, free);
     free(repo->folder);
-    free(repo->url);
     free(repo);
 }
 
@@ -165,18 +178,21 @@ static void evict(size_t most_repos)
             break;
         if (!repo->users) {
             drop_folder(repo);
-            free_repo(map_remove(&repos, repo->url));
+            free_repo(map_remove(&repos, repo->key));
         }
     }
 }
 
-struct repo *repo_acquire(const char *url)
+struct repo *repo_acquire(const struct repo_remote *remote)
 {
-    struct repo *repo = map_get(&repos, url);
+    char key[SHA256_HEX_SIZE];
 
+    name_repo(key, remote);
+    struct repo *repo = map_get(&repos, key);
     if (!repo) {
-        map_put(&repos, url, repo = mem_zeroed(sizeof *repo));
-        repo->url = mem_string(url);
+        map_put(&repos, key, repo = mem_zeroed(sizeof *repo));
+        memcpy(repo->key, key, sizeof key);
+        repo->listed_at = -INFINITY;
     }
     repo->users++;
     list_append(&by_recency, &repo->recency, repo);
@@ -195,17 +211,10 @@ void repo_mark_damaged(struct repo *repo)
     map_clear(&repo->commits, free);
 }
 
-static char *setback_key(const struct access *access, const char *id)
+const struct failure *repo_setback(const struct repo *repo, const char *id, double since)
 {
-    return mem_format("%s %s", access->fingerprint, id ? id : "");
-}
+    const struct setback *setback = map_get(&repo->setbacks, id ? id : "");
 
-const struct failure *repo_setback(const struct repo *repo, const struct access *access, const char *id, double since)
-{
-    char *key = setback_key(access, id);
-    const struct setback *setback = map_get(&repo->setbacks, key);
-
-    free(key);
     return setback && setback->at >= since ? &setback->failure : NULL;
 }
 
@@ -213,14 +222,12 @@ static void note_setback(struct job *job)
 {
     struct map *setbacks = &job->repo->setbacks;
     struct setback *setback = mem_zeroed(sizeof *setback);
-    char *key = setback_key(&job->access, job->id);
 
     MAP_EACH (old, setbacks)
         if (((struct setback *)old->value)->at < clock_steady() - SETBACK_MEMORY)
             free(map_remove(setbacks, old->key));
     *setback = (struct setback){job->failure, clock_steady()};
-    free(map_put(setbacks, key, setback));
-    free(key);
+    free(map_put(setbacks, job->id ? job->id : "", setback));
 }
 
 static void run_job(void *argument, const atomic_bool *stopping)
@@ -228,9 +235,9 @@ static void run_job(void *argument, const atomic_bool *stopping)
     struct job *job = argument;
 
     if (job->id)
-        store_fetch(&job->fetch, &job->access.remote, stopping, &job->failure);
+        store_fetch(&job->fetch, &job->remote, stopping, &job->failure);
     else
-        store_list_refs(&job->refs, &job->access.remote, stopping, &job->failure);
+        store_list_refs(&job->refs, &job->remote, stopping, &job->failure);
 }
 
 static void keep_result(struct job *job)
@@ -254,7 +261,6 @@ static void keep_result(struct job *job)
         replace_refs(repo, job->refs);
         job->refs = (struct map){0};
         repo->listed_at = repo->flight.started_at;
-        memcpy(repo->listed_for, job->access.fingerprint, sizeof repo->listed_for);
     }
 }
 
@@ -269,17 +275,16 @@ static void finish_job(void *argument)
     flights--;
     flight_land(&job->repo->flight);
     repo_release(job->repo);
-    access_clear(&job->access);
+    remote_clear(&job->remote);
     map_clear(&job->refs, free);
     free(job->id);
     free(job->ref);
     free(job);
 }
 
-bool repo_fly(struct repo *repo, const struct access *access, const char *id, const char *ref, struct failure *failure)
+bool repo_fly(struct repo *repo, const struct repo_remote *remote, const char *id, const char *ref,
+              struct failure *failure)
 {
-    const char *password = access->remote.password;
-
     if (flights >= MOST_FLIGHTS)
         return fail_retryable(failure, "Busy", "%d other repositories are being read", MOST_FLIGHTS);
     if (id && !root && !make_root(failure))
@@ -290,13 +295,11 @@ bool repo_fly(struct repo *repo, const struct access *access, const char *id, co
     }
     if (id && !repo->folder)
         repo->folder = mem_format("%s/%u", root, ++folders_made);
-    if (password)
-        secret_remember(password, strlen(password));
 
     struct job *job = mem_zeroed(sizeof *job);
-    *job = (struct job){.repo = repo_acquire(repo->url), .id = mem_string(id), .ref = mem_string(ref)};
+    *job = (struct job){.repo = repo, .remote = remote_copy(remote), .id = mem_string(id), .ref = mem_string(ref)};
     job->fetch = (struct store_fetch){.folder = repo->folder, .id = job->id, .ref = job->ref};
-    access_copy(&job->access, &access->remote);
+    repo->users++;
     flights++;
     flight_start(&repo->flight);
     worker_start(run_job, finish_job, job);

@@ -13,7 +13,7 @@
 
 struct repo_query {
     enum repo_verb verb;
-    struct access access;
+    struct repo_remote remote;
     char *revision, *path;
     bool fresh;
     const struct asker *asker;
@@ -74,13 +74,11 @@ static const char *ref_with_commit(const struct map *refs, const char *id)
 static bool settle_from_listing(struct repo_query *query)
 {
     const struct repo *repo = query->repo;
-
-    if (!text_equal(repo->listed_for, query->access.fingerprint))
-        return false;
     bool whole_id = is_id(query->revision, COMMIT_ID_SIZE - 1);
     char *ref = whole_id ? NULL : match_ref(&repo->refs, query->revision);
     bool stays_put = whole_id || (ref && text_starts_with(ref, "refs/tags/"));
     bool recent = !query->fresh && clock_steady() - repo->listed_at <= TAG_LISTING_AGE;
+
     if (repo->listed_at < query->asker->asked_at && !(stays_put && recent)) {
         free(ref);
         return false;
@@ -109,13 +107,13 @@ static void resume(void *argument, bool landed)
 static void await_flight(struct repo_query *query, const char *id)
 {
     struct repo *repo = query->repo;
-    const struct failure *setback = repo_setback(repo, &query->access, id, query->asker->asked_at);
+    const struct failure *setback = repo_setback(repo, id, query->asker->asked_at);
     const char *ref = !id || query->answer.ref ? query->answer.ref : ref_with_commit(&repo->refs, id);
 
     if (setback)
         query->answer.failure = *setback;
     else if (!repo->flight.active)
-        repo_fly(repo, &query->access, id, ref, &query->answer.failure);
+        repo_fly(repo, &query->remote, id, ref, &query->answer.failure);
     if (failed(&query->answer.failure))
         finish(query);
     else
@@ -178,17 +176,17 @@ struct repo_query *repo_ask(const struct repo_question *question, void (*done)(v
                                  .path = mem_string(question->path),
                                  .fresh = question->fresh,
                                  .asker = question->asker,
-                                 .repo = repo_acquire(url),
+                                 .remote = remote_copy(&question->remote),
+                                 .repo = repo_acquire(&question->remote),
                                  .notice = timer_new(done, argument)};
-    access_copy(&query->access, &question->remote);
     if (!text_starts_with(url, "https://") && !text_starts_with(url, "http://")) {
         fail(&query->answer.failure, "Invalid", "a repository's URL must start with https:// or http://");
         finish(query);
         return query;
     }
-    /* Reading at a commit that these credentials have resolved takes no new listing, however old the last one. */
+    /* Reading at a commit that is stored takes no new listing, however old the last one. */
     if (query->verb != REPO_RESOLVE && is_id(query->revision, COMMIT_ID_SIZE - 1) &&
-        text_equal(query->repo->listed_for, query->access.fingerprint))
+        map_get(&query->repo->commits, query->revision))
         set_id(query, query->revision);
     advance(query);
     return query;
@@ -206,7 +204,7 @@ void repo_query_free(struct repo_query *query)
     flight_wait_cancel(&query->wait);
     timer_free(query->notice);
     repo_release(query->repo);
-    access_clear(&query->access);
+    remote_clear(&query->remote);
     buffer_clear(&query->answer.content);
     map_clear(&query->answer.entries, NULL);
     free(query->answer.ref);

@@ -36,15 +36,16 @@ function http.proxies() end
 ---@class GitRemote
 ---@field url string https:// or http://
 ---@field username? string|Secret
----@field password? string|Secret
+---@field password? string|Secret a secret is scrubbed from all messages from then on
 ---@field ca? string PEM roots to trust besides the system's
 ---@field proxy? string|Secret
 ---@field timeout? number seconds for a listing, and of silence during a fetch (30)
 
 ---@alias GitEntryType "file"|"folder"|"link"|"submodule"
 
----Listings and fetches are shared. One that takes over a second gives the failure InProgress and goes on: return the
----failure, and the reconcile runs again when it is over.
+---Listings and fetches are shared by callers with the same URL, user name, password, roots and proxy, and by no others.
+---One that takes over a second gives the failure InProgress and goes on: return the failure, and the reconcile runs
+---again when it is over.
 ---@class Git
 local git = {}
 
