@@ -24,6 +24,20 @@ describe("the allow-list", function()
     assert.equal("Denied by policy: namespace default may not deploy app", world:deploy().status.message)
   end)
 
+  it("judges a repoURL by the whole URL, whatever repoName says", function()
+    local url = "https://git.example.test/other/app.git"
+    world:repository(url, { v1 = { ["site.yml"] = "" } })
+    local function deploy(name, repoName)
+      local spec = { repoName = repoName, repoURL = url, ansible = { ansiblePlaybook = "site.yml" } }
+      return world:deploy(spec, { name = name }).status
+    end
+    allow("app")
+    assert.equal("PolicyDenied", deploy("alone").failureCategory)
+    assert.equal("Failed", deploy("both", "app").phase)
+    allow("app, " .. url)
+    assert.equal("Running", deploy("listed").phase)
+  end)
+
   it("neither admits nor denies while it cannot read the namespace", function()
     allow("app")
     local mend = world:fail({ verb = "get", kind = "Namespace" })

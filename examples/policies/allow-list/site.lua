@@ -1,5 +1,6 @@
--- A namespace may deploy only the repositories in its annotation, which its tenants cannot edit:
---   kubectl annotate namespace shop example.com/repositories="storefront, payments"
+-- A namespace may deploy only the repositories in its annotation, which its tenants cannot edit. A repoName is listed by
+-- its name, and a repoURL as it is written:
+--   kubectl annotate namespace shop example.com/repositories="storefront, https://git.example.com/shop/payments.git"
 local tables = require("lib.tables")
 
 local ANNOTATION = "example.com/repositories"
@@ -7,7 +8,7 @@ local ANNOTATION = "example.com/repositories"
 ---@type Site
 return {
   admit = function(rt, deployment)
-    local name, wanted = deployment.metadata.namespace, deployment.spec.repoName
+    local name, wanted = deployment.metadata.namespace, deployment.spec.repoURL or deployment.spec.repoName
     local namespace, failure = rt.kube.get({ apiVersion = "v1", kind = "Namespace", name = name })
     if not namespace then
       return nil, failure -- the Deployment stays Pending, and this is asked again

@@ -213,7 +213,7 @@ function World:deploy(spec, metadata)
     apiVersion = DEPLOYMENT,
     kind = "Deployment",
     metadata = merge({ name = "app" }, metadata or {}),
-    spec = merge({ repoName = "app", release = "v1" }, spec or {}),
+    spec = merge({ repoName = not tables.dig(spec, "repoURL") and "app" or nil, release = "v1" }, spec or {}),
   })
   self:settle()
   return self.cluster:find(deployment) --[[@as Deployment]]
