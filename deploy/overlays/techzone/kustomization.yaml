@@ -1,5 +1,6 @@
 # OpenShift as TechZone runs it. WHOEVER MAY CREATE A DEPLOYMENT OR A POD IN `default` BECOMES AN ADMINISTRATOR OF THE
-# CLUSTER, and playbooks run as root in privileged containers. It is for clusters that belong to one tenant.
+# CLUSTER, and playbooks run as root in privileged containers. Every namespace reads with the site's Git token. It is
+# for clusters that belong to one tenant.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -11,6 +12,7 @@ patches:
       kind: ConfigMap
       metadata: {name: itz-deployer-defaults}
       data:
+        credentialNamespaces: "*"
         pipelineClusterRole: cluster-admin
         ansiblePrivileged: "true"
         taskSync: argocd
