@@ -1,8 +1,11 @@
 -- An rt for `render`: the repository is a folder, and the cluster is the other objects in the file.
+local run_access = require("services.run_access")
 local selectors = require("lib.selectors")
 local tables = require("lib.tables")
 
 local offline = {}
+
+offline.SITE_TOKEN = "stand-in-for-the-git-token"
 
 local COMMIT = ("0"):rep(40)
 local CLUSTER_SCOPED = tables.set([[
@@ -39,18 +42,35 @@ local function as_served(rt, written)
   return object
 end
 
----A Secret or ConfigMap that has every key, for the valuesFrom that the file does not supply.
+---A Secret or ConfigMap that has every key, for the valuesFrom that the file does not supply. A gitSecret gets no
+---ca.crt, which would have to be a certificate.
 ---@param rt Runtime
 ---@param ref table
+---@param for_git boolean
 ---@return Object
-local function placeholder(rt, ref)
+local function placeholder(rt, ref, for_git)
   local data = setmetatable({}, {
     __index = function(_, key)
+      if for_git and key == "ca.crt" then
+        return nil
+      end
       local value = ("<%s of %s %s>"):format(key, ref.kind, ref.name)
       return ref.kind == "Secret" and rt.hash.base64(rt.secret.wrap(value)) or value
     end,
   })
   return { apiVersion = "v1", kind = ref.kind, metadata = { name = ref.name }, data = data }
+end
+
+---@param objects Object[]
+---@param ref table
+---@return boolean
+local function is_git_secret(objects, ref)
+  for _, object in ipairs(ref.kind == "Secret" and objects or {}) do
+    if tables.dig(object, "spec", "gitSecret") == ref.name then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param rt Runtime
@@ -74,6 +94,8 @@ local function cluster(rt, objects, note)
     local object, name = kube.list(ref)[1], (ref.metadata or ref).name
     if object then
       return object
+    elseif name == offline.SITE_TOKEN then
+      return placeholder(rt, ref, true)
     end
     note(("%s %s is taken to be absent; if the cluster has it, add it to the file"):format(ref.kind, name))
     return nil, { kind = "NotFound", retryable = false, message = ('%s "%s" not found'):format(ref.kind, name) }
@@ -84,12 +106,18 @@ local function cluster(rt, objects, note)
     end
     return { plural = kind.kind:lower() .. "s", namespaced = not CLUSTER_SCOPED[kind.kind] }
   end
-  kube.cached, kube.cached_list, kube.page = kube.get, kube.list, kube.list
+  kube.cached_list, kube.page = kube.list, kube.list
+  kube.cached = function(ref)
+    if ref.kind == "Secret" and ref.name == run_access.GIT_SECRET then -- the operator makes it, so it needs no note
+      return kube.list(ref)[1]
+    end
+    return kube.get(ref)
+  end
   kube.as = function()
     return tables.merge(kube, {
       get = function(ref)
         if ref.kind == "Secret" or ref.kind == "ConfigMap" then
-          return kube.list(ref)[1] or placeholder(rt, ref)
+          return kube.list(ref)[1] or placeholder(rt, ref, is_git_secret(objects, ref))
         end
         return kube.get(ref)
       end,

@@ -145,19 +145,26 @@ local function read_objects(rt, console)
   return objects, yaml_failure and failures.explain(yaml_failure, console.argument, "ConfigError")
 end
 
----The settings ConfigMap, if the file has it. A folder takes no credentials and no certificates.
+---The settings ConfigMap, if the file has it. A folder takes no certificates, and any provider's token is a stand-in.
 ---@param objects Object[]
 ---@return Settings
 local function settings_in(objects)
-  local data = tables.merge(STAND_IN_SETTINGS)
+  local written
   for _, object in ipairs(objects) do
     if object.kind == "ConfigMap" and object.metadata.name == settings.watch.name then
+      written = written or {}
       for key, value in pairs(type(object.data) == "table" and object.data or {}) do
-        data[key] = tostring(value)
+        written[key] = tostring(value)
       end
     end
   end
-  data.credentialProvider, data.caBundleConfigMap = "none", nil
+  local data = tables.merge(STAND_IN_SETTINGS, written)
+  if not tables.dig(written, "gitBaseURL") then -- the site's hosts are not known
+    data.gitHosts = data.gitHosts or "*"
+  end
+  local has_token = not written or settings.parse(data).credentialProvider ~= "none"
+  data.credentialProvider, data.gitSecret = has_token and "secret" or "none", offline.SITE_TOKEN
+  data.caBundleConfigMap = nil
   return settings.parse(data, "offline")
 end
 

@@ -32,7 +32,28 @@ local DURATIONS = {
   good = { "90m", "1h30m", "1.5h", "500ms" },
   bad = { "", "90", "2d", "-1h", "1.h", "1h 30m", "1234567s" },
 }
+-- stylua: ignore
+local URLS = {
+  words = "must be an https:// or http:// URL",
+  good = {
+    "https://git.example.test/a/b.git", "http://Git_1.test:3000/~a/b+c@d/", "https://[::1]:8443/a",
+    "https://dev.example.test/org/My%20Project/_git/app", "https://h.test/.github/a..b",
+  },
+  bad = {
+    "", "git.test/a", "ssh://git.test/a", "git@git.test:a.git", "HTTPS://git.test/a", "https://git.test", "https://git.test/",
+    "https://u:p@git.test/a", "https://git.test/a?b", "https://git.test/a#b", "https://git.test/a b", "https://git.test/a\n",
+    "https://git.test/a/../b", "https://git.test/a/.", "https://git.test//a", "https://git.test/a//", "https://git.test/a\\b",
+    "https://git.test/%2E%2e/a", "https://git.test/a%2fb", "https://git.test/a%0a", "https://git.test/%252e", "https://git.test/a%",
+    "https://git.test:/a", "https://git.test:123456/a", "https://git.test/é", "https://git.test/a;b",
+  },
+}
+local SECRETS = {
+  words = "must be the name of a Secret",
+  good = { "git", "team.git-1" },
+  bad = { "other/git", "Git", "-git", "a..b", "git\n" },
+}
 local FIELDS = {
+  { "gitSecret", SECRETS },
   { "timeout", DURATIONS },
   { "repoName", REPOSITORIES },
   { "release", REFS },
@@ -81,11 +102,15 @@ local CASES = {
   { { release = false, operators = { { package = "a" } } }, "spec.release", "is required" },
   { { repoName = false }, "spec.repoName", "is required" },
   { { repoName = "", engine = "" }, "spec.repoName", "is required" },
+  { { repoName = false, repoURL = URLS.good[1], release = false }, "spec.release", "is required" },
   { { release = false }, "spec.release", "is required" },
   { { release = "" }, "spec.release", "is required" },
 }
 for _, post in ipairs({
   { repoName = "app" },
+  { repoURL = URLS.good[1] },
+  { repoURL = URLS.good[1], operators = { { package = "a" } } },
+  { gitSecret = "git" },
   { repoName = "", release = "v1" },
   { parameters = "a.yaml" },
   { ansible = { ansiblePlaybook = "a.yml" } },
@@ -114,6 +139,14 @@ for _, prefix in ipairs({ "", "postDeployment." }) do
       add({ [field[1]] = value }, field[1], field[2].words)
     end
   end
+  for _, url in ipairs(URLS.good) do
+    add({ repoName = false, repoURL = url })
+  end
+  for _, url in ipairs(URLS.bad) do
+    add({ repoName = false, repoURL = url }, "repoURL", URLS.words)
+  end
+  add({ repoName = "", repoURL = URLS.good[1] })
+  add({ repoURL = URLS.good[1] }, "", "only one of repoName and repoURL")
   add({ ["tekton.pipeline"] = "a", ["ansible.ansiblePlaybook"] = "b" }, "", "more than one engine")
   add({ ["tekton.pipelineRun"] = "a", ["ansible.ansiblePlaybook"] = "b" }, "", "more than one engine")
   add({ ["manifests.path"] = "a", ["ansible.ansiblePlaybook"] = "b" }, "", "more than one engine")
@@ -240,7 +273,7 @@ needs.describe("cluster", "the CRD", function()
 
   it("applies each rule to an edit", function()
     local function is_mutable(case)
-      return case[1].repoName == nil and case[1].release == nil
+      return case[1].repoName == nil and case[1].repoURL == nil and case[1].release == nil
     end
     local originals = documents(function(case)
       return is_mutable(case) and spec_with({}) or nil
@@ -270,6 +303,20 @@ needs.describe("cluster", "the CRD", function()
     end
     assert_refused("is required unless repoName or repoURL and release", "none", { engine = json.null })
     assert.is_nil(api.patch("Deployment", "fixed", { spec = { engine = json.null } }, namespace).spec.engine)
+  end)
+
+  it("keeps repoURL as it was created, shows it, and lets gitSecret change", function()
+    local url = URLS.good[1]
+    api.create("Deployment", "by-url", { spec = { repoURL = url, release = "v1", engine = "tekton" } }, namespace)
+    api.create("Deployment", "by-name", { spec = spec_with({}) }, namespace)
+    api.create("Deployment", "none", { spec = { engine = "helm" } }, namespace)
+    assert_refused("is immutable", "by-url", { repoURL = URLS.good[2] })
+    assert_refused("is immutable", "by-url", { repoURL = json.null })
+    assert_refused("is immutable", "none", { repoURL = url })
+    api.patch("Deployment", "by-url", { spec = { gitSecret = "git", engine = json.null } }, namespace)
+    local listed = kubectl.run({ "get", "deployer", "--namespace", namespace })
+    assert.matches("by%-name[^\n]* app +v1", listed)
+    assert.matches(url, listed, 1, true)
   end)
 
   describe("over what the Go operator's CRD stored", function()
