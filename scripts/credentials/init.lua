@@ -34,6 +34,7 @@ local function fetch(rt, current)
   if not credential then
     return nil, failure
   end
+  credential.token = credential.token and rt.secret.wrap(credential.token) -- so it is scrubbed from every message
   return credential, current.credentialRefresh
 end
 

@@ -10,6 +10,7 @@ local hosts = require("lib.hosts")
 local run_access = require("services.run_access")
 local secrets = require("services.secrets")
 local settings = require("services.settings")
+local tables = require("lib.tables")
 local text = require("lib.text")
 
 ---How a run's pod authenticates its clone.
@@ -68,6 +69,8 @@ local function url_of(rt, current, spec)
   local url = text.given(spec.repoURL)
   if not url then
     return url_of_name(rt, current, spec.repoName or "")
+  elseif text.given(spec.repoName) then -- a site's `admit` may have judged the one, and the other would run
+    return nil, failures.config("spec may have only one of repoName and repoURL")
   end
   local parsed = git_url.parse(url)
   if not parsed then -- it is not quoted, since it may have a password in it
@@ -78,6 +81,15 @@ local function url_of(rt, current, spec)
     return nil, failures.explain(failure, "spec.repoURL", "ConfigError")
   end
   return url
+end
+
+---@param name string of the Secret
+---@param stored StoredCredential
+---@param url GitURL
+---@return PodCredential?
+local function pod_credential(name, stored, url)
+  return stored.token_key
+    and { secret = name, token_key = stored.token_key, username_key = stored.username_key, server = url.server }
 end
 
 ---The account that a PipelineRun file names is not known yet: the file is read with this Secret.
@@ -93,6 +105,10 @@ local function own_access(rt, deployment, url)
   if not secret then
     local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
     return nil, failures.explain(failure, about, "CredentialError", hint)
+  elseif not git_secret.is_for(secret, url.server) then
+    local message = ("%s: its tekton.dev/git-* annotations name other servers than %s"):format(about, url.server)
+    local hint = "Name a Secret with a token for this server, or add the server to the annotations."
+    return nil, tables.merge(failures.config(message, hint), { category = "CredentialError" })
   end
   local stored = git_secret.credential(rt, secret)
   local credential, token_failure = git_secret.check(rt, stored)
@@ -107,8 +123,7 @@ local function own_access(rt, deployment, url)
   return {
     credential = credential,
     roots = roots,
-    pod_credential = stored.token
-      and { secret = name, token_key = stored.token_key, username_key = stored.username_key, server = url.server },
+    pod_credential = pod_credential(name, stored, url),
     advice = ("Check that the repository exists, and that Secret %s has a valid token that may read it."):format(name),
   }
 end
@@ -130,6 +145,23 @@ local function site_token_barred(current, namespace, url, base)
   end
 end
 
+---Pods clone from the server of gitBaseURL with the namespace's github-ibm-pat: somebody's own, or the site's copy.
+---@param rt Runtime
+---@param namespace string
+---@param url GitURL
+---@param gets_copy boolean
+---@return PodCredential?
+local function namespace_credential(rt, namespace, url, gets_copy)
+  local own = run_access.own_token(rt, namespace, gets_copy)
+  if own then
+    return git_secret.is_for(own, url.server)
+        and pod_credential(run_access.GIT_SECRET, git_secret.credential(rt, own), url)
+      or nil
+  end
+  local keys = { token_key = "password", username_key = "username" }
+  return gets_copy and pod_credential(run_access.GIT_SECRET, keys, url) or nil
+end
+
 ---@param rt Runtime
 ---@param current Settings
 ---@param namespace string
@@ -147,12 +179,10 @@ local function site_access(rt, current, namespace, url)
     has_token = credential.token ~= nil
     barred = not has_token and "the site has none" or nil
   end
-  local has_copy = (has_token and run_access.gets_token(current, namespace)) or run_access.has_own_token(rt, namespace)
-  local copy =
-    { secret = run_access.GIT_SECRET, token_key = "password", username_key = "username", server = url.server }
+  local gets_copy = has_token and run_access.gets_token(current, namespace)
   return {
     site_token = has_token,
-    pod_credential = has_copy and base and base.server == url.server and copy or nil,
+    pod_credential = base and base.server == url.server and namespace_credential(rt, namespace, url, gets_copy) or nil,
     advice = barred
       and ("No token was sent, since %s. If the repository is private, %s."):format(barred, git_access.NAME_A_SECRET),
   }

@@ -1,8 +1,12 @@
 -- A Git token as people store it: in a Secret, and with whatever their editor added.
+local git_url = require("lib.git_url")
 local secrets = require("services.secrets")
+local tables = require("lib.tables")
 local text = require("lib.text")
 
 local git_secret = {}
+
+git_secret.DEFAULT_USER = "x-oauth-basic"
 
 ---@class StoredCredential: Credential
 ---@field token_key? "password"|"token"
@@ -15,23 +19,30 @@ local function tidy(rt, value)
   return value and text.given(text.trim((rt.secret.reveal(value):gsub("^\239\187\191", ""))))
 end
 
----A control character would end a header or a line of Git's credential protocol, and the rest would be shown as
----something else. The message has no part of the value.
+---@param value string?
+---@return boolean
+local function has_control_character(value)
+  return value ~= nil and (value:find("%c") or value:find("\194[\128-\159]")) ~= nil
+end
+
+---A control character would end a line of Git's credential protocol, and Git would print the rest in a warning. The
+---message has no part of the value.
 ---@param rt Runtime
 ---@param credential Credential
----@return Credential? usable
+---@return Credential? usable empty if there is no token
 ---@return Failure? failure
 function git_secret.check(rt, credential)
   local token, username = tidy(rt, credential.token), tidy(rt, credential.username)
   if not token then
     return {}
   end
-  local broken = (token:find("%c") and "token") or (username and username:find("%c") and "user name")
+  local broken = (has_control_character(token) and "token") or (has_control_character(username) and "user name")
   if broken then
-    local message = ("the %s has a line break or another control character in it"):format(broken)
+    local message = ("the %s has a line break or another control character in it, or is not UTF-8"):format(broken)
     return nil, { kind = "Invalid", retryable = false, message = message }
   end
-  return { username = username or "x-oauth-basic", token = rt.secret.wrap(token) }
+  -- Joined to a secret, the token prints as <redacted>. Wrapping it would also scrub it from other tenants' messages.
+  return { username = username or git_secret.DEFAULT_USER, token = rt.secret.wrap("") .. token }
 end
 
 ---@param rt Runtime
@@ -47,6 +58,22 @@ function git_secret.credential(rt, secret)
     end
   end
   return {}
+end
+
+---Whether the token may go to a server. A Secret names its own, if it has any, in Tekton's annotations.
+---@param secret Object
+---@param server string
+---@return boolean
+function git_secret.is_for(secret, server)
+  local names_any = false
+  for key, value in pairs(tables.dig(secret, "metadata", "annotations") or {}) do
+    local url = key:find("^tekton%.dev/git%-") and git_url.split(tostring(value)) or nil
+    if url and url.server == server then
+      return true
+    end
+    names_any = names_any or url ~= nil
+  end
+  return not names_any
 end
 
 ---The certificates in `ca.crt` and nothing else: they go into a ConfigMap, and the file may hold a private key too.

@@ -15,9 +15,9 @@ local text = require("lib.text")
 ---@field pod_credential? PodCredential nil if a run's pod gets none
 ---@field private rt Runtime
 ---@field private settings Settings
----@field private site_token? boolean
----@field private advice? string
+---@field private access GitAccess
 ---@field private title string
+---@field private reader_digest? string
 local Release = {}
 Release.__index = Release
 
@@ -33,12 +33,14 @@ end
 ---@param failure Failure
 ---@return Failure
 function Release:explain(failure)
+  local advice = self.access.advice
+  failure = tables.merge(failure, { message = self.rt.secret.scrub(failure.message, { self.remote.password }) })
   local hint = "Check that the repository and the release exist, and that the Git token may read them."
   if is_refusal(failure) then
     hint = "Check that the Git token is valid and may read the repository, and that the repository exists."
-    return failures.explain(failure, "Git refused access to " .. self.title, "CredentialError", self.advice or hint)
+    return failures.explain(failure, "Git refused access to " .. self.title, "CredentialError", advice or hint)
   elseif failure.status == 404 then -- some hosts deny that a private repository exists
-    hint = self.advice or hint
+    hint = advice or hint
   elseif failure.kind == "TooLarge" then
     hint = "A fetch takes the release's whole history: deploy from a smaller repository, or from a branch with less."
   elseif failure.kind == "Certificate" then
@@ -58,6 +60,15 @@ function Release:take_token(fresh)
   return failure
 end
 
+---The runtime scrubs a secret that it sends from every tenant's status and results. A tenant's own password may be a
+---common word, so it is passed as text, and `explain` scrubs it from this tenant's messages.
+---@private
+---@return GitRemote
+function Release:remote_to_ask()
+  local own = self.access.credential
+  return own and own.token and tables.merge(self.remote, { password = self.rt.secret.reveal(own.token) }) or self.remote
+end
+
 ---Any call can reach the Git host, and a token that it refuses may have been rotated.
 ---@private
 ---@param verb "resolve"|"read"|"list"
@@ -67,8 +78,8 @@ end
 ---@return any
 ---@return Failure?
 function Release:call(verb, revision, detail, field)
-  local answer, failure = self.rt.git[verb](self.remote, revision, detail)
-  if is_refusal(failure) and self.site_token then
+  local answer, failure = self.rt.git[verb](self:remote_to_ask(), revision, detail)
+  if is_refusal(failure) and self.access.site_token then
     local token_failure = self:take_token(true)
     if token_failure then
       return nil, token_failure
@@ -99,9 +110,8 @@ local function resolve(rt, current, access, wanted)
     rt = rt,
     settings = current,
     remote = { url = access.url, ca = ca, username = own.username, password = own.token },
-    site_token = access.site_token,
+    access = access,
     pod_credential = access.pod_credential,
-    advice = access.advice,
     title = wanted.title,
   }, Release)
   failure = access.site_token and release:take_token() or nil
@@ -120,11 +130,11 @@ end
 ---A repository that the site names.
 ---@param rt Runtime
 ---@param current Settings
----@param source { url: string, revision: string, title: string, anonymous: boolean?, anew: boolean? } `anonymous` sends no token
+---@param source { url: string, revision: string, title: string, anonymous: boolean?, advice: string?, anew: boolean? } `anonymous` sends no token, and `advice` is the hint if the host refuses
 ---@return Release? release
 ---@return Failure? failure
 function Release.at(rt, current, source)
-  return resolve(rt, current, { url = source.url, site_token = not source.anonymous }, source)
+  return resolve(rt, current, { url = source.url, site_token = not source.anonymous, advice = source.advice }, source)
 end
 
 ---The repository that a Deployment names, read with what that Deployment may use.
@@ -150,15 +160,6 @@ function Release.of(rt, current, deployment, options)
   return resolve(rt, current, access, { revision = options.commit or revision, title = title, anew = options.anew })
 end
 
-function Release.open(rt, current, spec, anew)
-  return Release.of(
-    rt,
-    current,
-    { metadata = { namespace = current.credentialNamespaces[1] }, spec = spec },
-    { anew = anew }
-  )
-end
-
 ---For an engine whose pod clones the repository: why it could not. The operator may have read with a token that the
 ---pod does not get.
 ---@return Failure?
@@ -166,15 +167,18 @@ function Release:check_clone()
   if self.pod_credential or not self.remote.password then
     return nil
   end
-  local _, failure = self.rt.git.resolve({ url = self.remote.url, ca = self.remote.ca }, self.commit)
-  if failure and (is_refusal(failure) or failure.status == 404) then
+  -- No ref has an empty name, so this takes a listing and no second fetch.
+  local _, failure = self.rt.git.resolve({ url = self.remote.url, ca = self.remote.ca }, "")
+  if not failure or failure.kind == "NoSuchRef" then
+    return nil
+  elseif is_refusal(failure) or failure.status == 404 then
     local message = "the pod cannot clone %s: it is private, and the site's token is copied only to pipelineNamespaces"
     local hint = ("Either %s, or ask the cluster's administrator to add this namespace to pipelineNamespaces."):format(
       git_access.NAME_A_SECRET
     )
     return tables.merge(failures.config(message:format(self.title), hint), { category = "CredentialError" })
   end
-  return failure and self:explain(failure)
+  return self:explain(failure)
 end
 
 ---@private
@@ -195,12 +199,26 @@ end
 local remembered, remembered_size = {}, 0
 local MOST_REMEMBERED = 512 * 1024
 
+---As in the runtime's cache, what one credential has read is not given to another.
+---@private
+---@return string
+function Release:reader()
+  if not self.reader_digest then
+    local remote, digests = self.remote, {}
+    for index, field in ipairs({ "url", "username", "password", "ca" }) do
+      digests[index] = self.rt.hash.sha256(remote[field] or "")
+    end
+    self.reader_digest = self.rt.hash.sha256(table.concat(digests))
+  end
+  return self.reader_digest
+end
+
 ---@param path string
 ---@param field string the field of the Deployment that the path is from
 ---@return string? content
 ---@return Failure? failure
 function Release:read(path, field)
-  local key = ("%s %s %s"):format(self.remote.url, self.commit, path)
+  local key = ("%s %s %s"):format(self:reader(), self.commit, path)
   if remembered[key] then
     return remembered[key]
   end

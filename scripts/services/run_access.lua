@@ -1,6 +1,7 @@
 -- What a run needs in its namespace: the `pipeline` account, and the Git token in a Secret that the account lists.
 local credentials = require("credentials")
 local failures = require("lib.failures")
+local git_secret = require("services.git_secret")
 local names = require("lib.names")
 local secrets = require("services.secrets")
 local tables = require("lib.tables")
@@ -60,14 +61,26 @@ function run_access.gets_token(settings, namespace)
   return run_access.covers(settings, namespace) and run_access.may_use_token(settings, namespace)
 end
 
----Whether somebody else has put a Secret where the copy would be. Runs use it as they would the copy.
+---@param secret Object?
+---@return boolean
+local function is_ours(secret)
+  return tables.dig(secret, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR
+end
+
+---A Secret with a token that somebody else has put where the copy would be. It is never overwritten. The Go operator's
+---copy has no label, and is known by its namespace and user name.
 ---@param rt Runtime
 ---@param namespace string
----@return boolean
-function run_access.has_own_token(rt, namespace)
+---@param gets_copy boolean the Go operator's copy is about to become ours
+---@return Object?
+function run_access.own_token(rt, namespace, gets_copy)
   local secret = rt.kube.cached(secrets.ref(namespace, run_access.GIT_SECRET))
-  return tables.dig(secret, "data", "password") ~= nil
-    and tables.dig(secret, "metadata", "labels", names.MANAGED_BY) ~= names.OPERATOR
+  local stored = secret and not is_ours(secret) and git_secret.credential(rt, secret) or {}
+  local is_inherited = gets_copy
+    and namespace == "default"
+    and stored.token_key == "password"
+    and stored.username == git_secret.DEFAULT_USER
+  return stored.token and not is_inherited and secret or nil
 end
 
 ---The scheme and host that the token is good for.
@@ -89,7 +102,8 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     local message = "Secret %s is of type %s, which cannot be changed to %s: delete it, and it is made anew"
     return failures.config(message:format(ref.name, existing.type, secret_type))
   end
-  local current = tables.dig(existing, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR -- or it is never revoked
+  -- Without its labels it would never be revoked, or removed with the operator.
+  local current = is_ours(existing) and tables.dig(existing, "metadata", "labels", names.INSTALL) == rt.namespace
   for key, value in pairs(values) do
     data[key] = rt.hash.base64(value)
     local stored = tables.dig(existing, "data", key)
@@ -107,7 +121,7 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     metadata = {
       namespace = ref.namespace,
       name = ref.name,
-      labels = { [names.MANAGED_BY] = names.OPERATOR },
+      labels = { [names.MANAGED_BY] = names.OPERATOR, [names.INSTALL] = rt.namespace },
       annotations = annotations,
     },
     type = secret_type,
@@ -152,7 +166,7 @@ end
 ---@return Failure?
 local function delete_if_ours(rt, ref)
   local secret = rt.kube.cached(ref)
-  if secret and tables.dig(secret, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR then
+  if secret and is_ours(secret) then
     local _, failure = rt.kube.delete(secret)
     return failures.unless_absent(failure)
   end
@@ -164,10 +178,9 @@ end
 ---@param server string
 ---@return Failure?
 local function annotate_source(rt, ref, server)
-  local metadata = tables.dig(rt.kube.cached(ref), "metadata")
-  local is_claimed = tables.dig(metadata, "labels", names.MANAGED_BY) == names.OPERATOR
-  if metadata and (is_claimed or tables.dig(metadata, "annotations", GIT_SERVER) ~= server) then
-    local labels = is_claimed and { [names.MANAGED_BY] = rt.json.null } or nil
+  local secret = rt.kube.cached(ref)
+  if secret and (is_ours(secret) or tables.dig(secret, "metadata", "annotations", GIT_SERVER) ~= server) then
+    local labels = is_ours(secret) and { [names.MANAGED_BY] = rt.json.null, [names.INSTALL] = rt.json.null } or nil
     return (select(2, rt.kube.patch(ref, { metadata = { labels = labels, annotations = { [GIT_SERVER] = server } } })))
   end
 end
@@ -180,13 +193,15 @@ end
 local function keep_token(rt, settings, ref, credential)
   local server = run_access.git_server(settings)
   local source = settings.credentialProvider == "secret" and settings.gitSecret
-  -- With no provider, pods would offer an old token to a new Git host.
-  if settings.credentialProvider == "none" or not run_access.may_use_token(settings, assert(ref.namespace)) then
+  local is_due = settings.credentialProvider ~= "none" and run_access.may_use_token(settings, assert(ref.namespace))
+  if not (server and is_due) then
     return delete_if_ours(rt, ref)
-  elseif not (server and credential.token) then
+  elseif not credential.token then
     return nil
   elseif source and tables.equal(secrets.named_by(rt, source), ref) then
     return annotate_source(rt, ref, server)
+  elseif run_access.own_token(rt, assert(ref.namespace), true) then
+    return nil
   end
   local values = { username = credential.username, password = credential.token }
   return keep_secret(rt, ref, "kubernetes.io/basic-auth", values, { [GIT_SERVER] = server })
