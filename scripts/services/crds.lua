@@ -18,8 +18,11 @@ function crds.is_being_deleted(rt, object)
   crd, failure = rt.kube.get({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", name = name })
   if failures.unless_absent(failure) then
     return nil, failure
+  elseif crd then
+    return crd.metadata.deletionTimestamp ~= nil
   end
-  return crd ~= nil and crd.metadata.deletionTimestamp ~= nil
+  failure = select(2, rt.kube.get(object)) -- if the CRD has just gone, so has the object
+  return failures.is_absence(failure), failures.unless_absent(failure)
 end
 
 return crds

@@ -62,7 +62,8 @@ settings.defaults_watch = tables.merge(settings.watch, { name = DEFAULTS })
 local function list_of(is_valid)
   return function(value)
     local words = {}
-    for written in (value:match("^%[(.*)%]$") or value):gmatch("[^,%s]+") do
+    local is_flow_list = value:find("^%[.*%]$") and not value:find("^%[[%x.]*:[%x.]*:[%x:.]*%]") -- and no IPv6 address
+    for written in (is_flow_list and value:sub(2, -2) or value):gmatch("[^,%s]+") do
       local word = written:match([[^(["'])(.*)%1$]]) and written:sub(2, -2) or written
       if not is_valid(word) then
         return nil
