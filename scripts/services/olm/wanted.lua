@@ -1,7 +1,7 @@
 -- The entries of spec.operators, with their defaults, and the faults in them that the CRD cannot see.
+local git_url = require("lib.git_url")
 local semver = require("lib.semver")
 local tables = require("lib.tables")
-local text = require("lib.text")
 local version_range = require("lib.version_range")
 
 ---@class WantedOperator: OperatorSpec
@@ -110,7 +110,7 @@ end
 ---@param spec DeploymentSpec
 ---@return boolean
 function wanted.are_alone(spec)
-  return tables.dig(spec, "operators", 1) ~= nil and not (text.given(spec.repoName) or spec.awx)
+  return tables.dig(spec, "operators", 1) ~= nil and not (git_url.named_by(spec) or spec.awx)
 end
 
 return wanted
