@@ -262,14 +262,7 @@ spec: {steps: [{name: a, resources: {limits: {cpu: "1"}}}]}
     assert_at_rest()
   end)
 
-  it("adopts a Task of the same name", function()
-    local old = world:apply(world.rt.yaml.objects(task("c", "stale"))[1])
-    push({ ["tasks/c.yaml"] = task("c") })
-    local new = world:get("Task", "c")
-    assert.same({ old.metadata.uid, "one" }, { new.metadata.uid, new.spec.steps[1].image })
-  end)
-
-  it("reports bad files, keeps what they gave, and applies the rest", function()
+  it("reports bad files, deletes nothing, and applies the rest", function()
     push({
       ["tasks/a/0.1/a.yaml"] = "a: 1\n b: 2\n",
       ["tasks/c1.yaml"] = task("c"),
@@ -277,7 +270,7 @@ spec: {steps: [{name: a, resources: {limits: {cpu: "1"}}}]}
       ["tasks/map.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: map}}",
       ["tasks/run.yaml"] = "{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: run}, spec: {}}",
     })
-    assert.same({ { "a", "c" }, {}, {} }, { names("Task"), names("ConfigMap"), names("PipelineRun") })
+    assert.same({ { "a", "b", "c" }, {}, {} }, { names("Task"), names("ConfigMap"), names("PipelineRun") })
     assert.equal("two", world:get("Task", "c").spec.steps[1].image)
     world:advance(300)
     local message, count = told("BootstrapFailed")
@@ -328,7 +321,7 @@ spec: {steps: [{name: a, resources: {limits: {cpu: "1"}}}]}
 
   for base, is_sent in pairs({
     ["https://GIT.example.test:443/org"] = true,
-    [""] = true,
+    [""] = false,
     ["https://git.example.test.other.test"] = false,
     ["https://git.example.test:8443"] = false,
     ["http://git.example.test"] = false,
@@ -407,7 +400,6 @@ describe("Argo CD", function()
 
     it("heals each object", function()
       assert.equal("tasks", world:patch(application(), { spec = { source = { path = "x" } } }).spec.source.path)
-      assert.equal("", world:patch(instance(), { spec = { rbac = { defaultPolicy = "x" } } }).spec.rbac.defaultPolicy)
       for _, object in ipairs({ secret, application, instance }) do
         world:delete(object())
         assert.is_table(object())

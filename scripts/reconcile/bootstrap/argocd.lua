@@ -26,6 +26,7 @@ local SECRET = {
   optional = true,
   wake = "all",
 }
+local BASIC_AUTH = "kubernetes.io/basic-auth"
 local LOOK_AGAIN = 15 -- no watch tells of the namespace
 
 ---@param tally Tally
@@ -36,17 +37,13 @@ end
 
 ---@param rt Runtime
 ---@param tally Tally
----@param exists boolean
 ---@return Object?
-local function keep_own_instance(rt, tally, exists)
+local function create_instance(rt, tally)
   local routes, failure = rt.kube.resource({ apiVersion = "route.openshift.io/v1", kind = "Route" })
   if not routes and not failures.is_absence(failure) then
     return tally:fail(failure)
   end
   local wanted = objects.named_by(INSTANCE, { spec = instance.spec(routes ~= nil) })
-  if exists then
-    return objects.keep(rt, tally, wanted)
-  end
   local created -- not by apply, which would take over an instance that OpenShift has just made
   created, failure = rt.kube.create(objects.mark(rt, tally.part, wanted))
   if failure and failure.kind == "NotFound" then
@@ -57,6 +54,8 @@ local function keep_own_instance(rt, tally, exists)
   return objects.count(tally, wanted, created, failure)
 end
 
+---An instance is its administrators' to tune, whoever made it. It is never applied: an apply would take away whatever
+---an earlier one had set and this one leaves out.
 ---@param rt Runtime
 ---@param tally Tally
 ---@return Object? instance
@@ -66,11 +65,12 @@ local function keep_instance(rt, tally)
     return wait_for(tally, "OpenShift GitOps or the Argo CD operator to be installed")
   elseif failure and failure.kind ~= "NotFound" then
     return tally:fail(failures.explain(failure, "cannot read the Argo CD instance", "ConfigError"))
-  elseif not existing or objects.is_ours(tally.part, existing) then
-    return keep_own_instance(rt, tally, existing ~= nil)
+  elseif not existing then
+    return create_instance(rt, tally)
   end
-  local patch = { spec = instance.resources(existing.spec) }
-  if not objects.contains(rt, existing, patch) then
+  local unset = instance.unset_resources(existing.spec)
+  if next(unset) then
+    local patch = { metadata = { resourceVersion = existing.metadata.resourceVersion }, spec = unset }
     objects.count(tally, existing, rt.kube.patch(existing, patch))
   end
   return existing
@@ -81,7 +81,14 @@ end
 ---@param tally Tally
 ---@return boolean usable Argo CD has credentials, or needs none
 local function keep_secret(rt, current, tally)
-  local existing = rt.kube.cached(SECRET)
+  local existing, url = rt.kube.cached(SECRET), rt.hash.base64(assert(current.argoCDRepoURL))
+  local as_go_made_it = { type = BASIC_AUTH, data = { url = url, username = rt.hash.base64("x-oauth-basic") } }
+  local function is_inherited(secret)
+    return objects.contains(rt, secret, as_go_made_it)
+  end
+  if existing and not (objects.is_ours(tally.part, existing) or is_inherited(existing)) then
+    return true -- somebody has given Argo CD other credentials
+  end
   local credential, failure = {}, nil ---@type Credential?, Failure?
   if task_sync.may_send_token(current) then
     credential, failure, tally.after = credentials.get(rt, current)
@@ -90,19 +97,19 @@ local function keep_secret(rt, current, tally)
     tally:fail(failure)
     return existing ~= nil
   elseif not credential.token then
-    objects.remove(rt, tally, existing)
+    objects.revoke(rt, tally, existing)
     return true
   end
   local secret = objects.named_by(SECRET, {
     metadata = { labels = { ["argocd.argoproj.io/secret-type"] = "repository" } },
-    type = existing and existing.type or "kubernetes.io/basic-auth", -- it cannot be changed
+    type = existing and existing.type or BASIC_AUTH, -- it cannot be changed
     data = {
-      url = rt.hash.base64(assert(current.argoCDRepoURL)),
+      url = url,
       username = rt.hash.base64(credential.username),
       password = rt.hash.base64(credential.token),
     },
   })
-  return (objects.keep(rt, tally, secret) or existing) ~= nil
+  return (objects.keep(rt, tally, secret, { is_inherited = is_inherited }) or existing) ~= nil
 end
 
 ---@param current Settings
@@ -144,6 +151,32 @@ local function remove_additions(rt, tally, application, wanted)
   end
 end
 
+---One that somebody else made or has changed, such as to pin a revision, is only watched.
+---@param rt Runtime
+---@param current Settings
+---@param tally Tally
+---@return Object? application
+local function keep_application(rt, current, tally)
+  local existing, wanted = task_sync.application(rt), application_for(current)
+  local as_go_made_it = application_for(current).spec
+  as_go_made_it.destination.namespace, as_go_made_it.syncPolicy.retry = "default", nil
+  local function is_inherited(application)
+    return objects.contains(rt, application.spec, as_go_made_it)
+      and objects.contains(rt, as_go_made_it, application.spec)
+  end
+  if existing and not (objects.is_ours(tally.part, existing) or is_inherited(existing)) then
+    if tables.dig(existing, "spec", "source", "repoURL") ~= current.argoCDRepoURL then
+      objects.give_way(tally, existing)
+    end
+    return existing
+  end
+  local application = objects.keep(rt, tally, wanted, { is_inherited = is_inherited })
+  if application and objects.is_ours(tally.part, application) then
+    remove_additions(rt, tally, application, wanted)
+  end
+  return application
+end
+
 ---@param tally Tally
 ---@param application Object
 local function judge(tally, application)
@@ -179,11 +212,27 @@ local function bring_up(rt, current, tally)
       return
     end
   end
-  local application = keep_secret(rt, current, tally) and objects.keep(rt, tally, application_for(current))
+  local application = keep_secret(rt, current, tally) and keep_application(rt, current, tally)
   if application then
-    remove_additions(rt, tally, application, application_for(current))
     judge(tally, application)
   end
+end
+
+---@param rt Runtime
+---@param tally Tally
+local function take_down(rt, tally)
+  objects.revoke(rt, tally, objects.leftover(rt, tally, SECRET))
+  local application = objects.leftover(rt, tally, task_sync.APPLICATION)
+  if not (application and objects.is_removable(tally.part, application)) then
+    return
+  end
+  for _, finalizer in ipairs(application.metadata.finalizers or {}) do
+    if finalizer:find("^resources%-finalizer%.argocd%.argoproj%.io") then
+      local message = "%s is not deleted, since its finalizer %s would take all that it has applied: remove that"
+      return tally:fail(failures.config(message:format(objects.title(application), finalizer)))
+    end
+  end
+  objects.remove(rt, tally, application)
 end
 
 ---@param rt Runtime
@@ -194,8 +243,7 @@ local function keep(rt, current, tally)
   if mode == "argocd" then
     bring_up(rt, current, tally)
   elseif mode == "direct" then -- or Argo CD and the operator would undo each other's writes
-    objects.withdraw(rt, tally, task_sync.APPLICATION)
-    objects.withdraw(rt, tally, SECRET)
+    take_down(rt, tally)
   elseif current.taskSync ~= "direct" then
     tally:fail(failure)
   end

@@ -14,37 +14,41 @@ local EXCLUSIONS = [[
 - {apiGroups: [view.open-cluster-management.io], kinds: [ManagedClusterView], clusters: ["*"]}
 ]]
 
----@param cpu string
----@param memory string
----@param cpu_limit string
----@param memory_limit string
----@return table
-local function sized(cpu, memory, cpu_limit, memory_limit)
-  return {
-    resources = { requests = { cpu = cpu, memory = memory }, limits = { cpu = cpu_limit, memory = memory_limit } },
-  }
-end
+-- Each has a request and a limit. An optional one is sized only where it is: naming it would turn it on, or be invalid.
+local COMPONENTS = {
+  { path = { "controller" }, cpu = { "250m", "2" }, memory = { "1Gi", "2Gi" } },
+  { path = { "repo" }, cpu = { "250m", "1" }, memory = { "256Mi", "1Gi" } },
+  { path = { "server" }, cpu = { "125m", "500m" }, memory = { "128Mi", "256Mi" } },
+  { path = { "redis" }, cpu = { "250m", "500m" }, memory = { "128Mi", "256Mi" } },
+  { path = { "ha" }, cpu = { "250m", "500m" }, memory = { "128Mi", "256Mi" }, optional = true },
+  { path = { "applicationSet" }, cpu = { "250m", "2" }, memory = { "512Mi", "1Gi" }, optional = true },
+  { path = { "sso", "dex" }, cpu = { "250m", "500m" }, memory = { "128Mi", "256Mi" }, optional = true },
+}
 
----Only the resources. The last three are sized only where they are: naming one would turn it on, or be invalid.
+---A merge patch for the resources that a spec leaves unset. A request and its limit are filled together or not at all:
+---our limit could be below their request, and a limit that stands alone is the request too.
 ---@param spec table? the instance's
----@return table
-function instance.resources(spec)
-  return {
-    controller = sized("250m", "1Gi", "2", "2Gi"),
-    repo = sized("250m", "256Mi", "1", "1Gi"),
-    server = sized("125m", "128Mi", "500m", "256Mi"),
-    redis = sized("250m", "128Mi", "500m", "256Mi"),
-    ha = tables.dig(spec, "ha") and sized("250m", "128Mi", "500m", "256Mi"),
-    applicationSet = tables.dig(spec, "applicationSet") and sized("250m", "512Mi", "2", "1Gi"),
-    sso = tables.dig(spec, "sso", "dex") and { dex = sized("250m", "128Mi", "500m", "256Mi") },
-  }
+---@return table patch empty if all are set
+function instance.unset_resources(spec)
+  local patch = {}
+  for _, component in ipairs(COMPONENTS) do
+    local present = tables.dig(spec, table.unpack(component.path))
+    for _, name in ipairs((present or not component.optional) and { "cpu", "memory" } or {}) do
+      local set = tables.dig(present, "resources")
+      if not (tables.dig(set, "requests", name) or tables.dig(set, "limits", name)) then
+        local filled = tables.ensure(tables.ensure(patch, table.unpack(component.path)), "resources")
+        tables.ensure(filled, "requests")[name], tables.ensure(filled, "limits")[name] = table.unpack(component[name])
+      end
+    end
+  end
+  return patch
 end
 
----All of an instance that the operator makes itself.
+---What an instance starts with if the operator creates it.
 ---@param on_openshift boolean elsewhere, OpenShift's login would keep it from ever being Available
 ---@return table
 function instance.spec(on_openshift)
-  local spec = instance.resources({ applicationSet = {}, ha = {}, sso = on_openshift and { dex = {} } or nil })
+  local spec = instance.unset_resources({ applicationSet = {}, ha = {}, sso = on_openshift and { dex = {} } or nil })
   spec.ha.enabled = false
   spec.rbac = { defaultPolicy = "", policy = "g, system:cluster-admins, role:admin", scopes = "[groups]" }
   spec.resourceExclusions = EXCLUSIONS

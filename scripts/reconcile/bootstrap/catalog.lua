@@ -10,7 +10,7 @@ local task_sync = require("reconcile.bootstrap.task_sync")
 ---@field url string
 ---@field commit string
 ---@field by_title table<string, Object> such as "Task ibm-pak"
----@field broken table<string, true> the paths that could not be read
+---@field unread? string the first path that could not be read, which may define any object
 ---@field problems Failure[]
 
 local catalog = {}
@@ -20,6 +20,8 @@ catalog.POLL = 60
 catalog.SOURCE = "techzone.ibm.com/source"
 
 local ENDINGS = tables.set("yaml yml json")
+local LEFT_OUT = tables.set("tests catalog-info.yaml")
+local MAY_BE_PRIVATE = { [401] = true, [403] = true, [404] = true }
 local MOST_ENTRIES, DEEPEST, MOST_MIB = 20000, 20, 16
 
 ---@type Catalog?
@@ -34,9 +36,33 @@ local function past_limit(problem)
   return failures.config(("the shared Tasks are not read: %s/ %s"):format(task_sync.FOLDER, problem))
 end
 
+---@class TaskFile
+---@field path string
+---@field content? string
+---@field failure? Failure why it, or what is below it, was not read
+
+---What an entry is to the reader, with a link followed.
+---@param release Release
+---@param path string
+---@param entry_type GitEntryType
+---@return GitEntryType? type
+---@return Failure? failure
+local function follow(release, path, entry_type)
+  if entry_type == "submodule" then
+    return nil, failures.config(path .. " is a submodule, which is not read")
+  elseif entry_type ~= "link" then
+    return entry_type
+  end
+  local entries, failure = release:list(path, "argoCDRepoURL")
+  if failure and failure.kind == "NotAFolder" then
+    return "file"
+  end
+  return entries and "folder", failure
+end
+
 ---@param release Release
 ---@param folder string
----@param found { paths: string[], seen: integer }
+---@param found { files: TaskFile[], seen: integer }
 ---@param depth integer
 ---@return Failure?
 local function find_files(release, folder, found, depth)
@@ -49,10 +75,13 @@ local function find_files(release, folder, found, depth)
     found.seen = found.seen + 1
     if found.seen > MOST_ENTRIES then
       return past_limit(("has more than %d files and folders"):format(MOST_ENTRIES))
-    elseif entries and entries[name] == "folder" then
-      failure = failure or (name ~= "tests" and find_files(release, path, found, depth + 1) or nil)
-    elseif name ~= "catalog-info.yaml" and ENDINGS[name:match("%.(%a+)$") or ""] then
-      table.insert(found.paths, path)
+    elseif not (failure or LEFT_OUT[name]) then
+      local entry_type, unread = follow(release, path, assert(entries)[name])
+      if entry_type == "folder" then
+        failure = find_files(release, path, found, depth + 1)
+      elseif unread or ENDINGS[name:match("%.(%a+)$") or ""] then
+        table.insert(found.files, { path = path, failure = unread })
+      end
     end
   end
   return failure
@@ -60,25 +89,26 @@ end
 
 ---All are read before any is parsed, so that too much is refused before the processor time is up.
 ---@param release Release
----@return { path: string, content: string?, failure: Failure? }[]? files
+---@return TaskFile[]? files
 ---@return Failure? failure
 local function read_files(release)
-  local found, read, size = { paths = {}, seen = 0 }, {}, 0
+  local found, size = { files = {}, seen = 0 }, 0
   local failure = find_files(release, task_sync.FOLDER, found, 0)
   if failure then
     return nil, failure
   end
-  for index, path in ipairs(found.paths) do
-    local content, file_failure = release:read(path, "argoCDRepoURL")
-    size = size + #(content or "")
-    if file_failure and file_failure.category ~= "ConfigError" then -- Git's fault, not the file's
-      return nil, file_failure
-    elseif size > MOST_MIB * 1024 * 1024 then
-      return nil, past_limit(("has more than %d MiB of YAML and JSON, counted up to %s"):format(MOST_MIB, path))
+  for _, file in ipairs(found.files) do
+    if not file.failure then
+      file.content, file.failure = release:read(file.path, "argoCDRepoURL")
     end
-    read[index] = { path = path, content = content, failure = file_failure }
+    size = size + #(file.content or "")
+    if file.failure and file.failure.category ~= "ConfigError" then -- Git's fault, not the file's
+      return nil, file.failure
+    elseif size > MOST_MIB * 1024 * 1024 then
+      return nil, past_limit(("has more than %d MiB of YAML and JSON, counted up to %s"):format(MOST_MIB, file.path))
+    end
   end
-  return read
+  return found.files
 end
 
 ---@param rt Runtime
@@ -104,9 +134,13 @@ local function add(rt, into, path, object)
     return table.insert(into.problems, failures.config(path .. ": its PipelineRun is not created"))
   end
   local title = objects.title(object)
-  local other = tables.dig(into.by_title[title], "metadata", "annotations", catalog.SOURCE)
-  if other then
-    table.insert(into.problems, failures.config(("%s: %s takes the place of the one in %s"):format(path, title, other)))
+  local other = into.by_title[title]
+  if other and not tables.equal(other.spec, object.spec) then -- a link shows one file under two paths
+    local message = "%s: %s takes the place of the one in %s"
+    table.insert(
+      into.problems,
+      failures.config(message:format(path, title, other.metadata.annotations[catalog.SOURCE]))
+    )
   end
   object.apiVersion = object.kind == "StepAction" and "tekton.dev/v1beta1" or object.apiVersion
   object.metadata.annotations[catalog.SOURCE] = path
@@ -118,7 +152,7 @@ end
 ---@return Catalog? catalog
 ---@return Failure? failure
 local function read_commit(rt, release)
-  local read = { url = release.remote.url, commit = release.commit, by_title = {}, broken = {}, problems = {} }
+  local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {} }
   local sources, failure = read_files(release)
   if not sources then
     return nil, failure
@@ -128,7 +162,7 @@ local function read_commit(rt, release)
     if source.content then
       found, file_failure = parse(rt, path, source.content)
     end
-    read.broken[path], read.problems[#read.problems + 1] = file_failure and true, file_failure
+    read.unread, read.problems[#read.problems + 1] = read.unread or (file_failure and path), file_failure
     for _, object in ipairs(found or {}) do
       add(rt, read, path, object)
     end
@@ -142,12 +176,16 @@ end
 local function refresh(rt, current)
   looks_begun = looks_begun + 1
   local url, number = assert(current.argoCDRepoURL), looks_begun
+  local is_anonymous = not task_sync.may_send_token(current)
   local release, failure = Release.at(rt, current, {
     url = url,
     revision = "refs/heads/" .. task_sync.BRANCH,
     title = ("the shared Tasks at %s"):format(task_sync.BRANCH),
-    anonymous = not task_sync.may_send_token(current),
+    anonymous = is_anonymous,
   })
+  if failure and is_anonymous and MAY_BE_PRIVATE[failure.status] then
+    failure.message = failure.message .. " (no token was sent, since argoCDRepoURL is not on the server of gitBaseURL)"
+  end
   if release and not (latest and latest.url == url and latest.commit == release.commit) then
     local read
     read, failure = read_commit(rt, release)

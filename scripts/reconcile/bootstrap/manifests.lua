@@ -17,13 +17,18 @@ local function placed(object, namespace)
   return tables.merge(object, { metadata = metadata })
 end
 
+---@class Placement
+---@field object Object
+---@field is_wanted boolean
+---@field is_named? boolean the file means this very object, and not one in each namespace
+
 ---What a shipped object means for one namespace. The operator's own also stands for the cluster.
 ---@param rt Runtime
 ---@param current Settings
 ---@param object Object
 ---@param namespace string
----@return Object? copy nothing if it is no concern of this namespace, or its kind is not installed
----@return boolean|Failure|nil wanted_or_failure
+---@return Placement? placement nothing if it is no concern of this namespace, or its kind is not installed
+---@return Failure? failure
 local function place(rt, current, object, namespace)
   local named = object.metadata.namespace
   local is_here, is_home = (named or namespace) == namespace, namespace == rt.namespace
@@ -39,9 +44,13 @@ local function place(rt, current, object, namespace)
   if not resource then
     return nil, objects.unless_unused(discovery_failure)
   elseif not resource.namespaced then
-    return is_home and placed(object, nil) or nil, true
+    return is_home and { object = placed(object, nil), is_wanted = true, is_named = true } or nil
+  elseif named then
+    return is_here and { object = here, is_wanted = true, is_named = true } or nil
+  elseif parts.namespaces_fault(rt, current) then
+    return nil
   end
-  return is_here and here or nil, named ~= nil or run_access.covers(current, namespace)
+  return { object = here, is_wanted = run_access.covers(current, namespace) }
 end
 
 ---@param rt Runtime
@@ -52,23 +61,22 @@ local function keep(rt, current, tally, namespace)
   if rt.policy.fault then -- the site's files are not loaded, and the bundled ones must not take their place
     return
   end
-  local wanted, unwanted = {}, {}
+  tally:fail(namespace == rt.namespace and parts.namespaces_fault(rt, current) or nil)
+  local by_identity = {}
   for _, object in ipairs(shipped) do
-    local copy, verdict = place(rt, current, object, namespace)
-    if copy then
-      local identity = ("%s %s"):format(objects.title(copy), copy.apiVersion:match("^(.*)/") or "")
-      local list = verdict and wanted or unwanted
-      list[identity] = copy
-    elseif type(verdict) == "table" then
-      tally:fail(verdict)
+    local placement, failure = place(rt, current, object, namespace)
+    tally:fail(failure)
+    if placement then
+      local identity = ("%s %s"):format(objects.title(object), object.apiVersion:match("^(.*)/") or "")
+      by_identity[identity] = placement.is_wanted and placement or by_identity[identity] or placement
     end
   end
-  for _, identity in ipairs(tables.sorted_keys(wanted)) do
-    objects.keep(rt, tally, wanted[identity])
-  end
-  for identity, object in pairs(unwanted) do
-    if not wanted[identity] then
-      objects.withdraw(rt, tally, object)
+  for _, identity in ipairs(tables.sorted_keys(by_identity)) do
+    local placement = by_identity[identity]
+    if placement.is_wanted then
+      objects.keep(rt, tally, placement.object, { adopt = placement.is_named })
+    else
+      objects.remove(rt, tally, objects.leftover(rt, tally, placement.object))
     end
   end
 end

@@ -1,11 +1,16 @@
--- Writes and deletes the bootstrap's objects, and knows them again by a label.
+-- Writes and deletes the bootstrap's objects, and tells them from somebody else's of the same name.
 local failures = require("lib.failures")
+local keep = require("lib.keep")
+local names = require("lib.names")
 local tables = require("lib.tables")
 
 local objects = {}
 
 local PART = "techzone.ibm.com/bootstrap"
-objects.DIGEST = "techzone.ibm.com/digest"
+local DIGEST = "techzone.ibm.com/digest"
+-- The namespace and name that an object was made under. A copy that somebody makes has the label too, but another name.
+objects.CREATED_AS = "techzone.ibm.com/created-as"
+local ADOPTED = "(adopted)"
 
 ---@param part string
 ---@return string
@@ -13,11 +18,24 @@ function objects.selector(part)
   return PART .. "=" .. part
 end
 
+---@param object Object
+---@return string
+function objects.full_name(object)
+  local metadata = object.metadata
+  return metadata.namespace and metadata.namespace .. "/" .. metadata.name or metadata.name
+end
+
+---Whether the part made it. What was stored without CREATED_AS is known by its label alone.
 ---@param part string
----@param object Object?
+---@param object Object
 ---@return boolean
 function objects.is_ours(part, object)
-  return tables.dig(object, "metadata", "labels", PART) == part
+  local label = tables.dig(object, "metadata", "labels", PART)
+  local created_as = tables.dig(object, "metadata", "annotations", objects.CREATED_AS)
+  if created_as then
+    return created_as == objects.full_name(object) and (label or part) == part
+  end
+  return label == part
 end
 
 ---@param object Object
@@ -67,7 +85,7 @@ function objects.mark(rt, part, object)
   metadata.labels = tables.merge(metadata.labels, { [PART] = part })
   if object.kind ~= "Secret" then
     local digest = rt.hash.sha256(rt.json.encode(object)):sub(1, 16)
-    metadata.annotations = tables.merge(metadata.annotations, { [objects.DIGEST] = digest })
+    metadata.annotations = tables.merge(metadata.annotations, { [DIGEST] = digest })
   end
   return tables.merge(object, { metadata = metadata })
 end
@@ -87,40 +105,98 @@ function objects.count(tally, object, written, failure)
   return written
 end
 
+---Reports that somebody else's object is in the way.
+---@param tally Tally
+---@param object Object
+function objects.give_way(tally, object)
+  local message = "%s is left as it is, since the operator did not make it: delete it to get the operator's"
+  tally:fail(failures.config(message:format(objects.title(object))))
+end
+
+---@param rt Runtime
+---@param part string
+---@param object Object
+---@param is_adopted boolean?
+---@return Object
+local function with_origin(rt, part, object, is_adopted)
+  local marked = objects.mark(rt, part, object)
+  local metadata, created_as = marked.metadata, is_adopted and ADOPTED or objects.full_name(object)
+  metadata.annotations = tables.merge(metadata.annotations, { [objects.CREATED_AS] = created_as })
+  metadata.labels[names.INSTALL] = not is_adopted and rt.namespace or nil
+  return marked
+end
+
+---What to do about an object that the part did not make. By default it is left as it is.
+---@class Namesake
+---@field is_inherited? fun(existing: Object): boolean the Go operator made it, so it becomes the part's own
+---@field adopt? boolean it gets the wanted fields, and is never deleted
+
 ---Applies an object, unless the cluster has all of it.
 ---@param rt Runtime
 ---@param tally Tally
 ---@param object Object
+---@param namesake Namesake
 ---@return Object? object as it is in the cluster
-function objects.keep(rt, tally, object)
-  local wanted = objects.mark(rt, tally.part, object)
-  local existing = rt.kube.cached(wanted)
-  if not objects.contains(rt, existing, wanted) then
-    existing = rt.kube.get(wanted) -- the cache may be behind our own write
+function objects.keep(rt, tally, object, namesake)
+  local wanted, adopted =
+    with_origin(rt, tally.part, object), namesake.adopt and with_origin(rt, tally.part, object, true)
+  local cached = rt.kube.cached(wanted)
+  if objects.contains(rt, cached, wanted) or (adopted and objects.contains(rt, cached, adopted)) then
+    return cached
+  end
+  local existing, failure = rt.kube.get(wanted) -- the cache may be behind, or see only what has the label
+  if failures.unless_absent(failure) then
+    return objects.count(tally, wanted, nil, failure)
+  end
+  local is_foreign = existing
+    and not objects.is_ours(tally.part, existing)
+    and not (namesake.is_inherited and namesake.is_inherited(existing))
+  if is_foreign then
+    wanted = adopted or object
   end
   if objects.contains(rt, existing, wanted) then
     return existing
+  elseif is_foreign and not adopted then
+    return objects.give_way(tally, wanted)
   end
-  local applied, failure = rt.kube.apply(wanted, { force = true })
+  local applied, refusal = rt.kube.apply(wanted, { force = true })
   if applied and existing and applied.metadata.resourceVersion == existing.metadata.resourceVersion then
     return applied -- the server spells a value in its own way
   end
-  return objects.count(tally, wanted, applied, failure)
+  return objects.count(tally, wanted, applied, refusal)
 end
 
----Deletes an object if it is the part's own.
+---Deletes an object if it is the part's own. No mark keeps a right or a token that the settings have taken back.
 ---@param rt Runtime
 ---@param tally Tally
 ---@param object Object?
-function objects.remove(rt, tally, object)
+function objects.revoke(rt, tally, object)
   if not (object and objects.is_ours(tally.part, object)) or object.metadata.deletionTimestamp then
     return
   end
-  local deleted, failure = rt.kube.delete(object)
+  -- The cache may not show yet that somebody has just marked it or taken it over.
+  local deleted, failure = rt.kube.delete(object, { resource_version = object.metadata.resourceVersion })
   if deleted then
     table.insert(tally.deleted, objects.title(object))
   elseif not failures.is_absence(failure) then
     tally:fail(failures.explain(failure, "cannot delete " .. objects.title(object), "ConfigError"))
+  end
+end
+
+---@param part string
+---@param object Object?
+---@return boolean
+function objects.is_removable(part, object)
+  return object ~= nil and objects.is_ours(part, object) and not keep.mark(object)
+end
+
+---Deletes an object if it is the part's own, and not marked to be kept.
+---@param rt Runtime
+---@param tally Tally
+---@param object Object?
+function objects.remove(rt, tally, object)
+  if objects.is_removable(tally.part, object) then
+    objects.revoke(rt, tally, object)
   end
 end
 
@@ -131,14 +207,15 @@ function objects.unless_unused(failure)
   return failure and failure.kind ~= "Forbidden" and failures.unless_absent(failure) or nil
 end
 
----Deletes the object of that name if it is the part's own.
+---The object of that name, for a part that wants none.
 ---@param rt Runtime
 ---@param tally Tally
 ---@param ref ObjectRef|Object|Watch
-function objects.withdraw(rt, tally, ref)
+---@return Object?
+function objects.leftover(rt, tally, ref)
   local object, failure = rt.kube.cached(ref --[[@as ObjectRef]])
   tally:fail(objects.unless_unused(failure))
-  objects.remove(rt, tally, object)
+  return object
 end
 
 return objects

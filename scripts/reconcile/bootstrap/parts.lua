@@ -168,4 +168,13 @@ function parts.bad_settings(rt, problem)
   return tables.merge(settings.fault(rt, problem), { retryable = false })
 end
 
+---While pipelineNamespaces cannot be read, its default stands in. No part may grant or delete anything by that.
+---@param rt Runtime
+---@param current Settings
+---@return Failure?
+function parts.namespaces_fault(rt, current)
+  local problem = current.problems.pipelineNamespaces
+  return problem and parts.bad_settings(rt, problem)
+end
+
 return parts

@@ -28,19 +28,31 @@ local function subjects_of(current)
   return subjects
 end
 
+---The Go operator's has this one subject. In one with any other, somebody's grant would be lost.
+---@param binding Object
+---@return boolean
+local function is_inherited(binding)
+  return tables.equal(
+    binding.subjects,
+    { { kind = "ServiceAccount", name = run_access.ACCOUNT, namespace = "default" } }
+  )
+end
+
 ---A binding's role cannot be edited, so one with another role has to go.
 ---@param rt Runtime
+---@param part string
 ---@param wanted Object
 ---@return Failure?
-local function make_way(rt, wanted)
+local function make_way(rt, part, wanted)
   local existing = rt.kube.cached(wanted)
-  if not existing or tables.equal(existing.roleRef, wanted.roleRef) then
+  local may_replace = existing and (objects.is_ours(part, existing) or is_inherited(existing))
+  if not (existing and may_replace) or tables.equal(existing.roleRef, wanted.roleRef) then
     return nil
   end
   -- The server checks the right to bind before it objects to the change, so a refused role costs nobody the old one.
   local _, failure = rt.kube.apply(wanted, { force = true, dry_run = true })
   if not failure or failure.kind == "Invalid" then
-    _, failure = rt.kube.delete(existing)
+    _, failure = rt.kube.delete(existing, { resource_version = existing.metadata.resourceVersion })
   end
   if failure and not failures.is_absence(failure) then
     return failures.explain(failure, "cannot replace " .. objects.title(wanted), "ConfigError")
@@ -52,19 +64,22 @@ end
 ---@param tally Tally
 local function keep(rt, current, tally)
   local role, subjects = current.pipelineClusterRole, subjects_of(current)
-  if role and not subjects[1] then
+  local typo = parts.namespaces_fault(rt, current)
+  if role and typo then
+    return tally:fail(typo)
+  elseif role and not subjects[1] then
     tally:fail(parts.bad_settings(rt, "pipelineClusterRole is set, but pipelineNamespaces names no namespace outright"))
   end
   if not (role and subjects[1]) then
-    return objects.withdraw(rt, tally, BINDING)
+    return objects.revoke(rt, tally, objects.leftover(rt, tally, BINDING))
   end
   local wanted =
     objects.named_by(BINDING, { roleRef = { apiGroup = RBAC, kind = "ClusterRole", name = role }, subjects = subjects })
-  local failure = make_way(rt, wanted)
+  local failure = make_way(rt, tally.part, wanted)
   if failure then
     return tally:fail(failure)
   end
-  objects.keep(rt, tally, wanted)
+  objects.keep(rt, tally, wanted, { is_inherited = is_inherited })
 end
 
 return parts.controller({

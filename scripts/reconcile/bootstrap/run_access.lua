@@ -11,13 +11,15 @@ local tables = require("lib.tables")
 ---@param namespace string
 local function keep(rt, current, tally, namespace)
   local is_covered = run_access.covers(current, namespace)
-  local problem = settings.access_problem(current, "credentialNamespaces")
-  if problem then
-    return tally:fail(is_covered and parts.bad_settings(rt, problem) or nil)
-  elseif not is_covered then
+  local typo = current.problems.pipelineNamespaces or current.problems.credentialNamespaces
+  local problem = typo or settings.access_problem(current)
+  -- Only a typo in the two lists delays taking the token back.
+  if not is_covered and not current.problems.pipelineNamespaces then
     return tally:fail(run_access.revoke(rt, namespace))
-  elseif not run_access.may_use_token(current, namespace) then
+  elseif not typo and not run_access.may_use_token(current, namespace) then
     return tally:fail(run_access.grant(rt, current, namespace, {}))
+  elseif problem then
+    return tally:fail(is_covered and parts.bad_settings(rt, problem) or nil)
   end
 
   local credential, failure, lifetime = credentials.get(rt, current)

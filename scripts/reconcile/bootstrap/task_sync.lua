@@ -1,4 +1,5 @@
 -- What the settings say about the shared Tasks: who applies them, from where, and to where.
+local git_url = require("lib.git_url")
 local objects = require("reconcile.bootstrap.objects")
 local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
@@ -60,18 +61,12 @@ function task_sync.mode(rt, current)
   return application and "argocd" or "direct"
 end
 
----@param url string
----@return string
-local function server_of(url)
-  local server = url:lower():match("^https?://[^/]+")
-  return server:match("^(https://.*):443$") or server:match("^(http://.*):80$") or server
-end
-
 ---The token is for the server of gitBaseURL, and no other gets to see it.
 ---@param current Settings
 ---@return boolean
 function task_sync.may_send_token(current)
-  return not current.gitBaseURL or server_of(current.gitBaseURL) == server_of(current.argoCDRepoURL)
+  local base, tasks = git_url.split(current.gitBaseURL or ""), git_url.split(assert(current.argoCDRepoURL))
+  return base ~= nil and tasks ~= nil and base.server == tasks.server
 end
 
 ---The one namespace that the Application fills.

@@ -7,7 +7,9 @@ local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
 local tables = require("lib.tables")
+local task_copy = require("reconcile.bootstrap.task_copy")
 local task_sync = require("reconcile.bootstrap.task_sync")
+local text = require("lib.text")
 
 -- What is referred to comes before what refers to it.
 local KINDS = {
@@ -15,73 +17,30 @@ local KINDS = {
   { apiVersion = "tekton.dev/v1", kind = "Task" },
   { apiVersion = "tekton.dev/v1", kind = "Pipeline" },
 }
--- The generation that our write gave. Any edit of the spec shows against it, so no spec is cached or compared, and
--- Tekton's defaults do not count as edits.
-local GENERATION = "techzone.ibm.com/generation"
 
----@param rt Runtime
----@param existing Object?
----@param wanted Object
----@return boolean
-local function is_current(rt, existing, wanted)
-  return existing ~= nil
-    and objects.contains(rt, existing.metadata, wanted.metadata)
-    and existing.metadata.annotations[GENERATION] == ("%d"):format(existing.metadata.generation)
-end
-
----Replaces the whole spec, so that fields that others have added go too.
----@param rt Runtime
----@param existing Object?
----@param wanted Object
----@return Object? written
----@return Failure? failure
-local function write(rt, existing, wanted)
-  local old = existing and existing.metadata or { generation = 0 }
-  local metadata = tables.merge(wanted.metadata, { resourceVersion = old.resourceVersion, finalizers = old.finalizers })
-  metadata.annotations = tables.merge(metadata.annotations, { [GENERATION] = ("%d"):format(old.generation + 1) })
-  local written, failure = rt.kube[existing and "update" or "create"](tables.merge(wanted, { metadata = metadata }))
-  if written and written.metadata.generation ~= old.generation + 1 then -- the spec was right already
-    local annotations = { [GENERATION] = ("%d"):format(written.metadata.generation) }
-    local patch = { metadata = { resourceVersion = written.metadata.resourceVersion, annotations = annotations } }
-    written, failure = rt.kube.patch(written, patch)
-  end
-  return written, failure
-end
-
----@param rt Runtime
----@param tally Tally
----@param namespace string
----@param object Object
-local function keep_object(rt, tally, namespace, object)
-  local wanted = tables.merge(object, { metadata = tables.merge(object.metadata, { namespace = namespace }) })
-  local existing, failure = rt.kube.cached(wanted)
-  if failure and failure.kind == "NoSuchKind" then
-    local waiting = failures.waiting(("waiting for Tekton's kind %s to be installed"):format(object.kind), catalog.POLL)
-    return tally:fail(not tables.find(tally.failures, "message", waiting.message) and waiting or nil)
-  elseif not is_current(rt, existing, wanted) then
-    existing, failure = rt.kube.get(wanted) -- the watch sees only what has our label, and may be behind
-  end
-  if failure and not failures.is_absence(failure) then
-    objects.count(tally, wanted, nil, failure)
-  elseif not is_current(rt, existing, wanted) then
-    objects.count(tally, wanted, write(rt, existing, wanted))
-  end
-end
-
+---What was not read may define any object, such as one that has moved there. So nothing goes until all has been read.
 ---@param rt Runtime
 ---@param tally Tally
 ---@param namespace string
 ---@param wanted? Catalog
 local function prune(rt, tally, namespace, wanted)
+  local held = {}
   for _, kind in ipairs(KINDS) do
     local present, failure = rt.kube.cached_list(tables.merge(kind, { namespace = namespace, keep = {} }))
     tally:fail(objects.unless_unused(failure))
     for _, object in ipairs(present or {}) do
-      local source = tables.dig(object, "metadata", "annotations", catalog.SOURCE) or ""
-      if not (wanted and (wanted.by_title[objects.title(object)] or wanted.broken[source])) then
+      local title = objects.title(object)
+      local is_due = objects.is_removable(tally.part, object) and not (wanted and wanted.by_title[title])
+      if is_due and wanted and wanted.unread then
+        held[#held + 1] = title
+      elseif is_due then
         objects.remove(rt, tally, object)
       end
     end
+  end
+  if wanted and held[1] then
+    table.sort(held)
+    tally:fail(failures.config(("not deleted until %s is read: %s"):format(wanted.unread, text.listing(held, 5))))
   end
 end
 
@@ -101,7 +60,7 @@ local function sync(rt, current, tally, namespace)
   for _, kind in ipairs(KINDS) do
     for _, title in ipairs(titles) do
       if wanted.by_title[title].kind == kind.kind then
-        keep_object(rt, tally, namespace, wanted.by_title[title])
+        task_copy.keep(rt, tally, namespace, wanted.by_title[title])
       end
     end
   end
