@@ -2,6 +2,7 @@
 -- a field in status, so the limits hold in a burst, over a reload and across a restart.
 local Census = require("reconcile.deployment.census")
 local KIND = require("reconcile.deployment.kind")
+local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local settings = require("services.settings")
 local singleton = require("lib.singleton")
@@ -31,7 +32,10 @@ local turn_by_namespace, turns = {}, 0
 ---@return Claim
 local function claim_of(deployment)
   local shown, metadata = deployment.status or {}, deployment.metadata
-  if shown.phase == "Running" or shown.admission == "Admitted" then
+  -- One that waits for another's objects has changed nothing, and that other may need its place to let them go.
+  local is_at_work = shown.phase == "Running"
+    and tables.dig(conditions.find(deployment, "Ready"), "reason") ~= "HandOver"
+  if is_at_work or shown.admission == "Admitted" then
     return { has_place = true, started_at = shown.startedAt }
   elseif shown.admission == "Queued" and not metadata.deletionTimestamp then
     return { queued_since = metadata.creationTimestamp }
@@ -39,7 +43,7 @@ local function claim_of(deployment)
   return { started_at = shown.startedAt }
 end
 
-local census = Census.new({ "status.phase", "status.admission", "status.startedAt" }, claim_of)
+local census = Census.new({ "status.phase", "status.admission", "status.startedAt", "status.conditions" }, claim_of)
 
 ---@param namespace string
 ---@param claims table<string, Claim>

@@ -65,7 +65,7 @@
 ---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, lets that run go and reports on it. Either may be repeated
 ---@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it
 ---@field fallback? boolean it runs when none applies; a site's wins over Tekton
----@field keeps_state? boolean `finalize` is called too if an earlier attempt may have been its own, and then `attempt.run` is another's or nil
+---@field keeps_state? boolean `finalize` and `tidy` are called too if an earlier attempt may have been its own, and then `attempt.run` is another's or nil
 ---@field watches? Watch[] what tells of a run's changes
 ---@field objects? fun(rt: Runtime, attempt: Attempt): Shown[]?, Failure?, table<Shown, string>? what it would create, for `render`, and headings above some; it writes nothing, and InProgress asks for another call
 ---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none

@@ -33,9 +33,16 @@ describe("a Deployment that is restored from a backup", function()
     return helpers.annotate(after, after:get("Deployment", name or "app"), "rerun", "after-the-restore").status
   end
 
+  local clusters = 0
+  local function new_cluster(options)
+    local world = helpers.new(options, { "v1.0.0", "v2.0.0" })
+    clusters = clusters + 1
+    world.ticks = clusters * 100000 -- so that no UID comes twice
+    return world
+  end
+
   before_each(function()
-    before, after = helpers.new(nil, { "v1.0.0", "v2.0.0" }), helpers.new(nil, { "v1.0.0", "v2.0.0" })
-    after.ticks = 100000 -- so that no UID comes twice
+    before, after = new_cluster(), new_cluster()
   end)
 
   it("keeps a success with its results, runs nothing, and says so", function()
@@ -84,7 +91,7 @@ describe("a Deployment that is restored from a backup", function()
   it("can be backed up and restored again", function()
     before:finish(before:deploy())
     restore(backup())
-    before, after = after, helpers.new()
+    before, after = after, new_cluster()
     assert.same({ "Succeeded", 0 }, { restore(backup()).phase, runs() })
   end)
 
@@ -154,7 +161,7 @@ describe("a Deployment that is restored from a backup", function()
   it("runs nothing whichever write of the restore is lost", function()
     before:finish(before:deploy())
     for _, fault in ipairs({ { verb = "status" }, { verb = "patch" }, { verb = "status", lost = true } }) do
-      after = helpers.new()
+      after = new_cluster()
       after:fail(tables.merge(fault, { kind = "Deployment", times = 1 }))
       assert.same({ "Succeeded", 0 }, { restore(backup(nil, { finalizers = before.rt.json.array() })).phase, runs() })
     end
@@ -198,7 +205,7 @@ describe("a Deployment that is restored from a backup", function()
   end
 
   it("gets no slot and no run from a record that a tenant has written", function()
-    after = helpers.new({ settings = { maxRunning = "1" } })
+    after = new_cluster({ settings = { maxRunning = "1" } })
     after:deploy({}, { name = "first" })
     before:deploy({ suspend = true })
     local forged = '{"status":{"phase":"Pending","specDigest":"a","admission":"Admitted","run":{"name":"x"}}}'

@@ -50,9 +50,17 @@ local function running(rt, attempt, deployment)
   return progress, failure
 end
 
+---An attempt that had no run names no engine, but an earlier one may have left state with the spec's.
+---@param deployment Deployment
+---@return string?
+local function engine_to_tidy(deployment)
+  local selected = not deployment.status.engine and engines.select(deployment.spec or {})
+  return selected and engines.by_name[selected].keeps_state and selected or nil
+end
+
 ---@type Step
 local function finished(rt, attempt, deployment)
-  local untidy = steps.call_engine(rt, attempt, "tidy")
+  local untidy = steps.call_engine(rt, attempt, "tidy", engine_to_tidy(deployment))
   local next_attempt = not untidy and again.after_end(rt, deployment)
   if next_attempt or deployment.status.phase == "Failed" then
     return { next_attempt = next_attempt or nil }, untidy
