@@ -3,12 +3,13 @@ local busted = require("busted")
 
 local M = {}
 
----@alias spec.Need "cluster"|"node"|"shared"|"vault"
+---@alias spec.Need "cluster"|"node"|"shared"|"gitea"|"vault"
 
 local NEEDS = {
   cluster = { variable = "DEPLOYER_CLUSTER", reason = "no cluster; run under tools/with-cluster" },
   node = { variable = "DEPLOYER_NODE", reason = "no node to run pods on" },
   shared = { variable = "DEPLOYER_SHARED", reason = "DEPLOYER_SHARED is not set" },
+  gitea = { program = "gitea", reason = "gitea is not on PATH" },
   vault = { program = "vault", reason = "vault is not on PATH" },
 }
 
