@@ -673,7 +673,7 @@ spec:
                       logTail: {description: "The last 50 lines of its log, without secrets.", type: string}
                       remediationHint: {description: What to do about it., type: string}
                 conditions:
-                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; Deferred, Removing, SpecChanged and UpgradeRefused while they hold.
+                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; Deferred, Removing, Restored, SpecChanged and UpgradeRefused while they hold.
                   type: array
                   items:
                     type: object

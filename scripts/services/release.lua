@@ -13,6 +13,7 @@ local text = require("lib.text")
 ---@field commit string
 ---@field credential? Credential the site's, where it is sent
 ---@field pod_credential? PodCredential nil if a run's pod gets none
+---@field own_roots? string the ca.crt of spec.gitSecret, which `remote.ca` includes
 ---@field private rt Runtime
 ---@field private settings Settings
 ---@field private access GitAccess
@@ -112,6 +113,7 @@ local function resolve(rt, current, access, wanted)
     remote = { url = access.url, ca = ca, username = own.username, password = own.token },
     access = access,
     pod_credential = access.pod_credential,
+    own_roots = access.roots,
     title = wanted.title,
   }, Release)
   failure = access.site_token and release:take_token() or nil
