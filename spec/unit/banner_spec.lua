@@ -21,6 +21,14 @@ describe("the banner", function()
     assert.same({ "#C00000", "CR 'app' failed: StepFailed" }, { spec_of().backgroundColor, spec_of().text })
   end)
 
+  it("leaves alone somebody else's that has its name", function()
+    local theirs = { text = "Maintenance on Friday" }
+    local api_version, metadata = "console.openshift.io/v1", { name = "app-status-banner" }
+    world:apply({ apiVersion = api_version, kind = "ConsoleNotification", metadata = metadata, spec = theirs })
+    world:delete(world:deploy())
+    assert.same({ theirs, {} }, { spec_of(), world:list("Deployment") })
+  end)
+
   it("links to the console once there is one", function()
     world:finish(world:deploy({}, { namespace = "team" }))
     world:apply({

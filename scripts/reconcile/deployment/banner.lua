@@ -51,6 +51,14 @@ local function ref(rt, key)
   return tables.merge(KIND, { name = name })
 end
 
+---A tenant chooses the name, so it may be that of an administrator's banner. The Go operator's have only their words.
+---@param existing Object
+---@return boolean
+local function is_ours(existing)
+  return tables.dig(existing, "metadata", "annotations", OWNER) ~= nil
+    or (tables.dig(existing, "spec", "text") or ""):find("^CR ") ~= nil
+end
+
 ---@param namespace string
 ---@return string
 local function pods_path(namespace)
@@ -96,8 +104,8 @@ end
 local function delete_inherited(rt, key)
   local old = key.namespace ~= "default" and rt.kube.cached(ref(rt, { namespace = "default", name = key.name }))
   local path = pods_path(key.namespace)
-  local is_ours = old and (tables.dig(old, "spec", "link", "href") or ""):sub(-#path) == path
-  return old and is_ours and banner.delete(rt, old) or nil
+  local links_here = old and (tables.dig(old, "spec", "link", "href") or ""):sub(-#path) == path
+  return old and links_here and is_ours(old) and banner.delete(rt, old) or nil
 end
 
 ---@param rt Runtime
@@ -106,8 +114,12 @@ end
 ---@return Failure?
 function banner.remove(rt, key, certain)
   local existing, failure = rt.kube.cached(ref(rt, key))
-  local served = not failure or failure.kind ~= "NoSuchKind"
-  return (existing or (certain and served)) and banner.delete(rt, ref(rt, key)) or delete_inherited(rt, key)
+  if certain and failure and failure.kind ~= "NoSuchKind" then
+    existing, failure = rt.kube.get(ref(rt, key))
+  end
+  return (certain and failures.unless_absent(failure))
+    or (existing and is_ours(existing) and banner.delete(rt, existing))
+    or delete_inherited(rt, key)
 end
 
 ---@param rt Runtime
@@ -143,6 +155,8 @@ function banner.show(rt, deployment, settings)
   local existing, failure = rt.kube.cached(target)
   if failure and failure.kind ~= "NotFound" then
     return failure.kind ~= "NoSuchKind" and failure or nil
+  elseif existing and not is_ours(existing) then
+    return nil
   end
   local spec, owner = spec_of(rt, deployment), key.namespace .. "/" .. key.name
   local stored = tables.merge(existing and existing.spec)
