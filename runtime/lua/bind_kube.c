@@ -259,13 +259,34 @@ static int resource(lua_State *L)
     return kube_send(L, &(struct kube_request){.target = check_target(L, 1, false)}, resource_replied);
 }
 
+/* Whether the text up to `end` can name a group or a version, and so is one step of a path. */
+static bool is_api_name(const char *name, char end)
+{
+    return isalnum((unsigned char)*name) && name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")] == end;
+}
+
 static int api_group(lua_State *L)
 {
     const char *name = check_text(L, 1);
 
-    luaL_argcheck(L, isalnum((unsigned char)*name) && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")], 1,
-                  "not the name of a group");
+    luaL_argcheck(L, is_api_name(name, '\0'), 1, "not the name of a group");
     return kube_send(L, &(struct kube_request){"GET", .path = lua_pushfstring(L, "/apis/%s", name)}, NULL);
+}
+
+static int api_groups(lua_State *L)
+{
+    return kube_send(L, &(struct kube_request){"GET", .path = "/apis"}, NULL);
+}
+
+/* ("v1" or "group/version") */
+static int api_resources(lua_State *L)
+{
+    const char *name = check_text(L, 1), *slash = strchr(name, '/');
+
+    luaL_argcheck(L, slash ? is_api_name(name, '/') && is_api_name(slash + 1, '\0') : is_api_name(name, '\0'), 1,
+                  "not an apiVersion");
+    const char *path = lua_pushfstring(L, "/%s/%s", slash ? "apis" : "api", name);
+    return kube_send(L, &(struct kube_request){"GET", .path = path}, NULL);
 }
 
 /* (object, {reason, message, warning?}) */
@@ -308,6 +329,8 @@ static void push_functions(lua_State *L)
                                          {"status", write_status},
                                          {"update", update},
                                          {"group", api_group},
+                                         {"groups", api_groups},
+                                         {"resources", api_resources},
                                          {NULL, NULL}};
 
     luaL_newlibtable(L, functions);
