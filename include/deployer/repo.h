@@ -1,6 +1,6 @@
 /*
- * Git repositories, read through a bounded cache of bare copies. Askers share listings and fetches, and each
- * repository has one of them at a time. Loop thread only; libgit2 runs on workers.
+ * Git repositories, read through a bounded cache of bare copies. Askers with the same remote share listings and
+ * fetches, one at a time. Those with other credentials share nothing. Loop thread only; libgit2 runs on workers.
  */
 #pragma once
 
