@@ -29,6 +29,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, delete]
+  # With a ConfigMap, it tells a foreground deletion from --cascade=orphan.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, create, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
@@ -116,6 +120,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, create, delete]
+  # The last good policy.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [itz-deployer-policies-last-good, itz-deployer-policy-dir-last-good]
+    verbs: [watch, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
