@@ -149,6 +149,17 @@ function kube.resource(kind) end
 ---@return Failure? failure
 function kube.group(name) end
 
+---The groups that the cluster serves, other than the core one.
+---@return { groups: { name: string, versions: { groupVersion: string }[] }[] }? list
+---@return Failure? failure
+function kube.groups() end
+
+---What the cluster serves in one version of a group, subresources too.
+---@param api_version string such as "v1" or "apps/v1"
+---@return { resources: { name: string, kind: string, namespaced: boolean, verbs: string[] }[] }? list
+---@return Failure? failure
+function kube.resources(api_version) end
+
 ---The same functions, with a service account's rights in place of the operator's.
 ---@param namespace string
 ---@param account string

@@ -5,7 +5,7 @@ local NAMES_BY_API_VERSION = {
     "v1",
     "ConfigMap Event LimitRange Namespace* Node* PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount",
   },
-  { "apps/v1", "DaemonSet Deployment StatefulSet" },
+  { "apps/v1", "ControllerRevision DaemonSet Deployment StatefulSet" },
   { "batch/v1", "CronJob Job" },
   { "rbac.authorization.k8s.io/v1", "ClusterRole* ClusterRoleBinding* Role RoleBinding" },
   { "tekton.dev/v1", "Pipeline PipelineRun Task TaskRun" },

@@ -291,6 +291,28 @@ function kube.new(world, watches, user)
     end
     return { versions = versions }
   end
+  functions.groups = function()
+    local groups, seen = {}, {}
+    for _, kind in ipairs(world.cluster.kinds) do
+      local name = kind.apiVersion:match("^(.*)/")
+      if name and not seen[name] then
+        groups[#groups + 1], seen[name] = { name = name, versions = assert(functions.group(name)).versions }, true
+      end
+    end
+    return { groups = groups }
+  end
+  functions.resources = function(api_version)
+    assert(("/" .. api_version):gsub("/[%l%d][%l%d.-]*", "", 2) == "", "bad argument #1 (not an apiVersion)")
+    local resources, verbs = {}, { "create", "delete", "get", "list", "patch", "update", "watch" }
+    for _, kind in ipairs(world.cluster.kinds) do
+      local resource = { name = kind.plural, kind = kind.kind, namespaced = kind.namespaced, verbs = verbs }
+      resources[#resources + 1] = kind.apiVersion == api_version and resource or nil
+    end
+    if not resources[1] then
+      return Cluster.refuse("NotFound", 404, "the server could not find the requested resource")
+    end
+    return { resources = resources }
+  end
   functions.as = function(namespace, account)
     return kube.new(world, {}, namespace .. ":" .. account)
   end
