@@ -28,12 +28,12 @@ function secrets.value(rt, secret, key)
   return encoded and rt.hash.unbase64(encoded) --[[@as Secret?]]
 end
 
----A key or token, without the line break that `echo` and editors add. nil if it is empty.
+---A key or token, without the BOM and line break that `echo` and editors add. nil if it is empty.
 ---@param rt Runtime
 ---@param value Secret|string|nil
 ---@return Secret?
 function secrets.trimmed(rt, value)
-  local plain = value and text.given(text.trim(rt.secret.reveal(value)))
+  local plain = value and text.given(text.trim((rt.secret.reveal(value):gsub("^\239\187\191", ""))))
   return plain and rt.secret.wrap(plain)
 end
 

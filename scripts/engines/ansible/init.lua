@@ -38,6 +38,10 @@ local function objects(rt, attempt)
   if not image then
     return nil, settings.fault(rt, "ansibleRunnerImage is not set, and neither is spec.ansible.image")
   end
+  failure = release:check_clone()
+  if failure then
+    return nil, failure
+  end
   local referenced, values_failure = inputs.referenced(rt, attempt, attempt:account())
   local openshift, discovery_failure = is_openshift(rt)
   if not referenced or openshift == nil then
@@ -76,7 +80,7 @@ local function explain(diagnosis, diagnostic, report)
     diagnosis.category = refused and "CredentialError" or "CloneError"
     diagnostic.message = "The pod could not check out the commit."
     diagnostic.remediationHint = refused
-        and "The Git token reaches only the namespaces in the setting pipelineNamespaces."
+        and "Check that the token is still valid: that of spec.gitSecret, or the site's in pipelineNamespaces."
       or "Check that pods can reach the Git host, and that the image has git and sh."
   elseif stage == "requirements" then
     diagnostic.message = "The requirements could not be installed."

@@ -34,6 +34,7 @@ local function files(rt, attempt, plan)
     ["resource.json"] = rt.json.encode(plan.variables.resource),
     ["secret-names.json"] = rt.json.encode(secret_names),
     ["ca.pem"] = plan.release.remote.ca,
+    ["tidy.sh"] = asset("engines/common/files/tidy.sh"),
   }
   for _, script in ipairs(SCRIPTS) do
     data[script] = asset("engines/ansible/files/" .. script)
@@ -78,9 +79,12 @@ local function connection(rt, attempt, plan)
     values[name] = rt.secret.is(url) and from_secret(run_access.PROXY_SECRET, name) or url
     values[name:upper()] = values[name]
   end
-  values.GIT_USERNAME = from_secret(run_access.GIT_SECRET, "username")
-  values.GIT_PAT = from_secret(run_access.GIT_SECRET, "password")
-  values.DEPLOYER_GIT_SERVER = run_access.git_server(attempt.settings)
+  local credential = plan.release.pod_credential
+  if credential then
+    values.GIT_USERNAME = credential.username_key and from_secret(credential.secret, credential.username_key)
+    values.GIT_PAT = from_secret(credential.secret, credential.token_key)
+    values.DEPLOYER_GIT_SERVER = credential.server
+  end
   values.DEPLOYER_GIT_URL = plan.release.remote.url
   values.DEPLOYER_COMMIT = plan.release.commit
   return values

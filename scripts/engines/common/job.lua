@@ -99,7 +99,9 @@ end
 local function note_secrets(attempt, container)
   for _, variable in ipairs(container.env or {}) do
     local source = tables.dig(variable, "valueFrom", "secretKeyRef")
-    if source and source.name ~= run_access.GIT_SECRET and source.name ~= run_access.PROXY_SECRET then
+    local is_sites = source and (source.name == run_access.GIT_SECRET or source.name == run_access.PROXY_SECRET)
+    local is_user_name = source and source.name == attempt.spec.gitSecret and source.key == "username"
+    if source and not (is_sites or is_user_name) then
       attempt:use_secret(source)
     end
   end

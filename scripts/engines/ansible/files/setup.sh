@@ -30,10 +30,17 @@ if [ -n "${https_proxy:-}${http_proxy:-}" ]; then
   export no_proxy NO_PROXY="$no_proxy"
 fi
 
+# shellcheck source=scripts/engines/common/files/tidy.sh
+. /deployer/tidy.sh
+if [ -n "${GIT_PAT:-}" ]; then
+  GIT_PAT=$(tidy "$GIT_PAT")
+  GIT_USERNAME=$(tidy "${GIT_USERNAME:-}")
+fi
+
 export GIT_TERMINAL_PROMPT=0
 if command -v git >/dev/null; then
   git config --global --replace-all safe.directory /workspace '^/workspace$'
-  if [ -n "${GIT_PAT:-}" ]; then
+  if [ -n "${GIT_PAT:-}" ] && [ -n "${DEPLOYER_GIT_SERVER:-}" ]; then
     # Git asks this helper only for the one server, and the token stays in the environment.
     # shellcheck disable=SC2016
     git config --global "credential.$DEPLOYER_GIT_SERVER.helper" \
