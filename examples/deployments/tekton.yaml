@@ -13,5 +13,5 @@ spec:
     audience: TechZone
     image: registry.example.com/ansible-runner:1 # any image with sh
   valuesFrom:
-    - name: entitlement-key
+    - name: ENTITLEMENT_KEY # every step gets this variable
       secretKeyRef: {name: entitlement, key: key}

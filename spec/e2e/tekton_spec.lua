@@ -230,7 +230,7 @@ needs.describe("cluster", "the Tekton engine", function()
         serviceAccountName = "reader",
         values = { b = "values", k = "values", a = 3, d = false, e = { 1, "two" } },
         valuesFrom = {
-          { name = "k", secretKeyRef = { name = "keys", key = "key" } },
+          { name = "k", secretKeyRef = { name = "keys", key = "key" }, plainText = true },
           { name = "f", configMapKeyRef = { name = "facts", key = "region" } },
           { name = "x", secretKeyRef = { name = "absent", key = "key", optional = true } },
         },

@@ -82,7 +82,7 @@ spec:
     }, {
       parameters = "p.yaml",
       values = { c = 3, d = "values" },
-      valuesFrom = { { name = "d", secretKeyRef = { name = "keys", key = "key" } } },
+      valuesFrom = { { name = "d", secretKeyRef = { name = "keys", key = "key" }, plainText = true } },
     })
     assert.same({
       { name = "z", value = "1.10" },

@@ -7,14 +7,12 @@ spec:
     - {name: greeting, type: string}
     - {name: audience, type: string}
     - {name: image, type: string}
-    - {name: entitlement-key, type: string}
   tasks:
     - name: greet
       taskRef: {name: greet}
       params:
         - {name: message, value: "$(params.greeting), $(params.audience)!"}
         - {name: image, value: $(params.image)}
-        - {name: entitlement-key, value: $(params.entitlement-key)}
 ---
 apiVersion: tekton.dev/v1
 kind: Task
@@ -24,16 +22,14 @@ spec:
   params:
     - {name: message, type: string}
     - {name: image, type: string}
-    - {name: entitlement-key, type: string}
   steps:
     - name: greet
       image: $(params.image)
       # Through the environment, because a param in the script would be run as shell.
       env:
         - {name: MESSAGE, value: $(params.message)}
-        - {name: ENTITLEMENT_KEY, value: $(params.entitlement-key)}
       script: |
         #!/bin/sh
         set -eu
-        test -n "$ENTITLEMENT_KEY"
+        test -n "$ENTITLEMENT_KEY" # from a Secret in valuesFrom
         echo "$MESSAGE"

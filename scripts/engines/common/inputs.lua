@@ -85,6 +85,7 @@ end
 ---@param account string
 ---@return table<string, any>? values
 ---@return Failure? failure
+---@return table<string, ReferencedValue>? references those of the values that are from `valuesFrom`
 function inputs.merged(rt, attempt, release, account)
   local parameters, failure = inputs.parameters(rt, attempt, release)
   if not parameters then
@@ -94,11 +95,11 @@ function inputs.merged(rt, attempt, release, account)
   if not referenced then
     return nil, values_failure
   end
-  local values = tables.merge(parameters, attempt.spec.values)
+  local values, references = tables.merge(parameters, attempt.spec.values), {}
   for _, item in ipairs(referenced) do
-    values[item.name] = item.value
+    values[item.name], references[item.name] = item.value, item
   end
-  return values
+  return values, nil, references
 end
 
 return inputs

@@ -2,6 +2,7 @@
 local Output = require("engines.common.output")
 local conditions = require("lib.conditions")
 local progress = require("engines.tekton.progress")
+local secret_env = require("engines.tekton.secret_env")
 local tables = require("lib.tables")
 
 local diagnose = {}
@@ -147,7 +148,8 @@ function diagnose.run(rt, attempt, run)
       component = "Tekton",
       reason = condition.reason,
       message = message,
-      remediationHint = hint_for(condition.reason)
+      remediationHint = (condition.reason == "ParameterTypeMismatch" and secret_env.hint(run, condition.message or ""))
+        or hint_for(condition.reason)
         or ("See `kubectl describe pipelinerun %s`."):format(run.metadata.name),
     }
   return { message = message, diagnostics = diagnostics }

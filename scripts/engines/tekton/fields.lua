@@ -46,7 +46,7 @@ local TEXT = tables.set([[
   workspace
 ]])
 local LISTS_OF_MAPS = tables.set([[
-  finally params sidecarOverrides sidecars stepOverrides steps taskRunSpecs tasks tolerations workspaces
+  env finally params sidecarOverrides sidecars stepOverrides steps taskRunSpecs tasks tolerations volumes workspaces
 ]])
 local MAPS = tables.set([[
   annotations labels metadata nodeSelector pipelineRef pipelineSpec podTemplate ref spec stepTemplate taskRef

@@ -3,6 +3,7 @@ local conditions = require("lib.conditions")
 local diagnose = require("engines.tekton.diagnose")
 local failures = require("lib.failures")
 local files = require("engines.tekton.files")
+local git = require("engines.tekton.git")
 local held_run = require("engines.common.held_run")
 local link = require("engines.tekton.link")
 local names = require("lib.names")
@@ -66,7 +67,7 @@ local function objects(rt, attempt)
   local pipeline, link_failure = link.resolve(rt, attempt, content)
   spec.taskRunTemplate = spec.taskRunTemplate or {}
   spec.taskRunTemplate.serviceAccountName = attempt:account(spec.taskRunTemplate.serviceAccountName)
-  failure = link_failure or params.merge(rt, attempt, release, spec)
+  failure = link_failure or params.merge(rt, attempt, release, spec, pipeline)
   if failure then
     return nil, failure
   end
@@ -75,7 +76,7 @@ local function objects(rt, attempt)
   if attempt:backstop() and not spec.timeouts then -- or Tekton's default of one hour could come first
     spec.timeouts = { pipeline = attempt:backstop() .. "s" }
   end
-  return tables.concat(content.definitions, { content.run })
+  return tables.concat(content.definitions, { git.configure(rt, attempt, release, spec) }, { content.run })
 end
 
 ---@type Engine

@@ -1,6 +1,7 @@
 -- Tekton params are strings, or lists or maps of strings.
 local failures = require("lib.failures")
 local inputs = require("engines.common.inputs")
+local secret_env = require("engines.tekton.secret_env")
 local tables = require("lib.tables")
 
 local params = {}
@@ -36,16 +37,23 @@ local function to_param(rt, value)
 end
 
 ---Later sources win: the run's file, `parameters`, `values`, `valuesFrom`. The file's params keep their order, and
----new ones follow by name.
+---new ones follow by name. A value from a Secret is no param, unless its entry has `plainText`.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
 ---@param spec table the run's, edited in place
+---@param pipeline table? the Pipeline's spec, where it is known
 ---@return Failure?
-function params.merge(rt, attempt, release, spec)
-  local given, failure = inputs.merged(rt, attempt, release, spec.taskRunTemplate.serviceAccountName)
+function params.merge(rt, attempt, release, spec, pipeline)
+  local given, failure, references = inputs.merged(rt, attempt, release, spec.taskRunTemplate.serviceAccountName)
   if not given then
     return failure
+  end
+  local hidden = {}
+  for name, item in pairs(assert(references)) do
+    if item.secret and not item.plain_text then
+      hidden[name], given[name] = item, nil
+    end
   end
   local given_names = tables.sorted_keys(given)
   if #given_names > MOST_PARAMS then
@@ -57,7 +65,7 @@ function params.merge(rt, attempt, release, spec)
     if by_name[param.name] then
       return failures.config(("the PipelineRun sets the param %s twice"):format(param.name))
     end
-    merged[#merged + 1], by_name[param.name] = param, param
+    merged[#merged + 1], by_name[param.name] = not hidden[param.name] and param or nil, param
   end
   for _, name in ipairs(given_names) do
     local param = by_name[name] or { name = name }
@@ -71,6 +79,7 @@ function params.merge(rt, attempt, release, spec)
     merged[#merged + 1] = not by_name[name] and param or nil
   end
   spec.params = #merged > 0 and merged or nil
+  return secret_env.give(rt, spec, pipeline, hidden)
 end
 
 ---Warns of params that Tekton would ignore, or miss.
