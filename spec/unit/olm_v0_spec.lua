@@ -315,7 +315,37 @@ describe("an operator that is installed already", function()
     local message = 'cannot patch resource "subscriptions" in API group "operators.coreos.com" in the namespace "db"'
     world:fail({ verb = "patch", kind = "Subscription", failure = { kind = "Forbidden", message = message } })
     assert.matches("other Deployments may change it", warnings(bench:install("app", db({ version = "1.1.0" }))))
-    expect(bench:change("app", db({ version = "1.2.0" })), "Failed", "may not patch subscriptions.operators.coreos.com")
+    local status = bench:change("app", db({ version = "1.2.0", force = true }))
+    expect(status, "Failed", "may not patch subscriptions.operators.coreos.com")
+  end)
+
+  it("keeps the version at which an administrator holds it, unless forced", function()
+    by_hand("db", "db", "1.1.0")
+    local status = bench:install("app", db({ version = "1.2.0" }))
+    expect(status, "Failed", "db.v1.1.0 is installed and stays", "no Deployment created Subscription")
+    assert.same({ {}, "db.v1.1.0" }, { bench:take_writes(), csvs("db") })
+    expect(bench:change("app", db({ version = "1.2.0", force = true })), "Succeeded", "db.v1.2.0")
+  end)
+
+  it("stays Automatic if an administrator made it so, and is waited for", function()
+    by_hand("db", "db", "1.1.0")
+    local automatic = world:patch(world:list("Subscription")[1], { spec = { installPlanApproval = "Automatic" } })
+    expect(
+      bench:deploy("app", db({ version = "1.2.0" })),
+      "Pending",
+      "Waiting for OLM to go from db.v1.1.0 to db.v1.2.0"
+    )
+    assert.same({ {}, automatic.spec }, { bench:take_writes(), world:list("Subscription")[1].spec })
+  end)
+
+  it("keeps a config that was set by hand on a Deployment's Subscription, unless forced", function()
+    bench:install("app", db())
+    local tuned = { resources = { limits = { memory = "16Gi" } } }
+    world:patch(subscription(), { spec = { config = tuned } })
+    assert.matches("one that no Deployment gave it", warnings(bench:change("app", db({ config = CONFIG }))))
+    assert.same(tuned, subscription().spec.config)
+    bench:change("app", db({ config = CONFIG, force = true }))
+    assert.same(CONFIG, subscription().spec.config)
   end)
 
   it("warns where a pin or a channel does not hold", function()

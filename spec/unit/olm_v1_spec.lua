@@ -190,6 +190,17 @@ describe("OLM v1", function()
     expect(bench:install("app", db()), "Succeeded", "db.v2.0.0")
     assert.same({}, bench:take_writes())
   end)
+
+  it("changes an administrator's range for another version only with force", function()
+    local source = { sourceType = "Catalog", catalog = { packageName = "db", version = "1.1.0" } }
+    olm.store.create(
+      "ClusterExtension",
+      { metadata = { name = "by-hand" }, spec = { namespace = "ops", source = source } }
+    )
+    expect(bench:install("app", db({ version = "1.2.0" })), "Failed", "no Deployment created ClusterExtension by-hand")
+    assert.equal("1.1.0", world:get("ClusterExtension", "by-hand").spec.source.catalog.version)
+    expect(bench:change("app", db({ version = "1.2.0", force = true })), "Succeeded", "db.v1.2.0")
+  end)
 end)
 
 describe("a cluster with both OLMs", function()

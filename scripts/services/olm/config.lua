@@ -85,12 +85,13 @@ function config.change(install, object, stored, others)
       return nil, asked and sharing.conflict(other, "one config", "a different config")
     end
   end
+  local has_config = dropped(stored or {}, nil, "config")[1] ~= nil
+  local objection = (not Install.is_managed(object) and "no Deployment created the %s")
+    or (has_config and "the %s has one that no Deployment gave it")
   if not asked and not sharing.has_claim(install, object) then
     return nil
-  elseif not (Install.is_managed(object) or written or install.operator.force) then
-    install:warn(
-      ("config is not applied, as no Deployment created the %s. force: true applies it."):format(object.kind)
-    )
+  elseif objection and not (written or install.operator.force) then
+    install:warn(("config is not applied, as %s. force: true applies it."):format(objection:format(object.kind)))
     return nil
   end
   local annotations = tables.merge(sharing.claim(install, others), { [DIGEST] = digest or rt.json.null })

@@ -63,6 +63,19 @@ function hindrances.unsafe_upgrade(installed, goal, words)
   )
 end
 
+---@param object Object a Subscription or a ClusterExtension
+---@param installed Bundle
+---@param goal string
+---@return Hindrance
+function hindrances.foreign_upgrade(object, installed, goal)
+  local message = "%s is installed and stays, though %s is wanted: no Deployment created %s %s."
+  return hindrances.refuse(
+    "UpgradeRefused",
+    message:format(installed.name, goal, object.kind, object.metadata.name),
+    "Have its owner upgrade it, or set force: true to change it from here. Then rerun."
+  )
+end
+
 ---@param item table
 ---@return string
 local function name_of(item)

@@ -50,6 +50,13 @@ function Install.is_managed(object)
   return tables.dig(object, "metadata", "labels", names.MANAGED_BY) == names.OPERATOR
 end
 
+---Whether the entry may move an installation to another version or channel.
+---@param object Object a Subscription or a ClusterExtension
+---@return boolean
+function Install:may_upgrade(object)
+  return Install.is_managed(object) or self.operator.force == true
+end
+
 ---@param message string
 function Install:warn(message)
   table.insert(self.warnings, message)

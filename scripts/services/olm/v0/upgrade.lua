@@ -5,6 +5,7 @@ local plans = require("services.olm.v0.plans")
 local semver = require("lib.semver")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
+local text = require("lib.text")
 local wanted = require("services.olm.wanted")
 
 local SETTLED = tables.set("Succeeded Failed") -- an upgrade may be the cure for one that has failed
@@ -47,6 +48,23 @@ local function choose_goal(install, offer, others)
   return nil, refusal
 end
 
+---Somebody else's Subscription keeps its channel and its approval. An Automatic one may get there by itself.
+---@param install Install
+---@param subscription Object
+---@param offer Offer
+---@param goal Bundle
+---@return Hindrance
+local function leave_to_owner(install, subscription, offer, goal)
+  local spec, installed = subscription.spec, assert(install.bundle)
+  local is_on_its_way = spec.installPlanApproval ~= "Manual"
+    and spec.source == offer.source
+    and (text.given(spec.channel) or offer.channel) == offer.channel
+  if is_on_its_way then
+    return hindrances.wait("Upgrading", ("Waiting for OLM to go from %s to %s."):format(installed.name, goal.name))
+  end
+  return hindrances.foreign_upgrade(subscription, installed, goal.name)
+end
+
 ---@param install Install
 ---@param found Installation with a Subscription, and a CSV that the entry does not accept
 ---@param others Sharer[]
@@ -61,6 +79,8 @@ return function(install, found, others)
   refusal = refusal or sharing.rival_source(install, others)
   if refusal or not goal then
     return assert(refusal)
+  elseif not install:may_upgrade(subscription) then
+    return leave_to_owner(install, subscription, offer, goal)
   end
   local route = {
     source = offer.source,

@@ -146,6 +146,8 @@ local function source_changes(install, extension, others, is_accepted)
     and (Install.is_managed(extension) or current.upgradeConstraintPolicy == "SelfCertified" and operator.force)
   then
     request = versions.to_hold(install, others, current.version)
+  elseif not is_accepted and not install:may_upgrade(extension) then
+    failure = install.bundle and hindrances.foreign_upgrade(extension, install.bundle, assert(operator.pin))
   elseif not is_accepted and (is_ours or operator.pin) then
     request, failure = versions.to_reach(install, others)
   end
