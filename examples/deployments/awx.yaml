@@ -44,5 +44,6 @@ spec:
   values:
     replicas: 3
   valuesFrom:
+    # The template's survey must ask for it with a question of the type password, so that AWX hides it.
     - name: admin_password
       secretKeyRef: {name: database, key: password}

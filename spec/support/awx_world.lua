@@ -40,6 +40,7 @@ end
 ---@return table job
 function AwxWorld:add_job(fields)
   local job = merge({ id = #self.jobs + 1, type = "job", name = "install", status = "running" }, fields)
+  job.created = tostring(self.world:tick())
   self.jobs[job.id] = job
   return job
 end
@@ -53,7 +54,10 @@ function AwxWorld:start(request)
     extra_vars = self.world.rt.json.encode(request.json.extra_vars),
     skip_tags = request.json.skip_tags,
   })
-  return { status = 201, json = { id = job.id, type = job.type, ignored_fields = self.ignored_fields } }
+  return {
+    status = 201,
+    json = { id = job.id, type = job.type, created = job.created, ignored_fields = self.ignored_fields },
+  }
 end
 
 function AwxWorld:about_job(job, below)

@@ -4,6 +4,7 @@ local helpers = require("spec.support.world")
 local LAUNCH = "POST job_templates/7/launch/"
 local LOST = { failure = { kind = "Timeout", retryable = true, message = "no answer in time" } }
 local FROM_SECRET = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
+local IN_PLAIN_TEXT = { { name = "password", secretKeyRef = FROM_SECRET[1].secretKeyRef, plainText = true } }
 
 describe("the AWX engine's launch", function()
   local awx, world
@@ -32,7 +33,57 @@ describe("the AWX engine's launch", function()
     end
   end
 
+  describe("of a Secret's value", function()
+    before_each(function()
+      awx:secret("db", { password = "hunter-two" })
+    end)
+
+    for name, arrange in pairs({
+      ["only prompts for variables"] = function() end,
+      ["asks for it as text"] = function()
+        survey({ { variable = "password", type = "text" } })
+      end,
+      ["has its password question in a survey that is off"] = function()
+        survey({ { variable = "password", type = "password" } })
+        awx.template.ask_variables_on_launch, awx.template.survey_enabled = true, false
+      end,
+    }) do
+      it("is refused, with both ways out, if the template " .. name, function()
+        arrange()
+        local status = awx:deploy({ valuesFrom = FROM_SECRET })
+        refused(status, "ConfigError", "would show the secret value of password")
+        assert.matches("question of the type password, or set plainText: true", status.message)
+      end)
+    end
+
+    it("is refused for a workflow too, and by the entry that wins", function()
+      local status =
+        awx:deploy({ awx = { workflowTemplate = "install" }, valuesFrom = { IN_PLAIN_TEXT[1], FROM_SECRET[1] } })
+      refused(status, "ConfigError", "would show the secret value of password")
+    end)
+
+    it("is not held up where a ConfigMap's value takes its place", function()
+      world:apply({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "db" }, data = { password = "none" } })
+      awx:deploy({
+        valuesFrom = { FROM_SECRET[1], { name = "password", configMapKeyRef = FROM_SECRET[1].secretKeyRef } },
+      })
+      assert.same({ password = "none" }, sent_variables())
+    end)
+  end)
+
   describe("sends", function()
+    it("the parameters of a private repository at repoURL, read with gitSecret", function()
+      world:repository("private", { v1 = { ["p.yaml"] = "size: 3" } }, "their-token")
+      awx:secret("git", { token = "their-token" })
+      awx:deploy({
+        repoURL = "https://git.example.test/private.git",
+        gitSecret = "git",
+        release = "v1",
+        parameters = "p.yaml",
+      })
+      assert.same({ size = 3 }, sent_variables())
+    end)
+
     it("parameters with their types, then values, then valuesFrom", function()
       local file =
         "\239\187\191size: 3\r\nfast: yes\r\nn: 4\r\nanswer: y\r\nzone: a\r\nv: '4.10'\r\nlist: [1, {on: ~}]\r\n"
@@ -44,7 +95,7 @@ describe("the AWX engine's launch", function()
         release = "v2",
         parameters = "p.yaml",
         values = values,
-        valuesFrom = FROM_SECRET,
+        valuesFrom = IN_PLAIN_TEXT,
       })
       local list = { 1, { on = world.rt.json.null } }
       assert.same(
@@ -54,7 +105,6 @@ describe("the AWX engine's launch", function()
       assert.same({ "Running", "awx", "job/1" }, { status.phase, status.engine, status.pipelineRunName })
       assert.is_string(status.commit)
       assert.not_matches("hunter", world.rt.json.encode(status))
-      assert.matches("can read password", awx:event("SecretVisible").message)
     end)
 
     it("as numbers only what Ansible reads as numbers, and loses no digit", function()
@@ -98,7 +148,6 @@ describe("the AWX engine's launch", function()
       awx:secret("db", { password = "hunter-two" })
       awx:deploy({ valuesFrom = FROM_SECRET })
       assert.same({ { extra_vars = { password = "hunter-two" } } }, awx.launches)
-      assert.is_nil(awx:event("SecretVisible"))
     end)
 
     it("a limit and an inventory, within the organization", function()
@@ -150,7 +199,7 @@ describe("the AWX engine's launch", function()
     it("when a Secret holds Jinja and AWX's settings are hidden", function()
       awx.pages["GET settings/all/"] = { status = 403, json = { detail = "No." } }
       awx:secret("db", { password = "{{ lookup('env', 'HOME') }}" })
-      refused(awx:deploy({ valuesFrom = FROM_SECRET }), "ConfigError", "cannot see whether")
+      refused(awx:deploy({ valuesFrom = IN_PLAIN_TEXT }), "ConfigError", "cannot see whether")
     end)
 
     for words, spec in pairs({
@@ -171,6 +220,8 @@ describe("the AWX engine's launch", function()
       refused(awx:deploy({ valuesFrom = FROM_SECRET }), "ConfigError", "password is not UTF-8")
       awx = AwxWorld.new({ settings = { awxHosts = "other.example.test" } })
       refused(awx:deploy(), "ConfigError", "awxHosts")
+      awx = AwxWorld.new({ settings = { awxHosts = "" } })
+      refused(awx:deploy(), "ConfigError", "the setting awxHosts does not allow awx.example.test:443; it is not set")
       awx = AwxWorld.new()
       awx.pages["GET job_templates/"] = { status = 401 }
       refused(awx:deploy(), "CredentialError", "does not accept the credentials")
@@ -180,7 +231,7 @@ describe("the AWX engine's launch", function()
       local password = 'hunter\\hunter"hunter\thunter-é-' .. ("hunter"):rep(200)
       awx:secret("db", { password = password })
       awx.pages[LAUNCH] = { status = 400, json = { variables_needed_to_start = { password .. " is too long" } } }
-      refused(awx:deploy({ valuesFrom = FROM_SECRET, retries = 2 }), "ConfigError", "<redacted> is too long")
+      refused(awx:deploy({ valuesFrom = IN_PLAIN_TEXT, retries = 2 }), "ConfigError", "<redacted> is too long")
       assert.not_matches("hunter", world.rt.json.encode({ helpers.status(world), world.logs }))
     end)
   end)

@@ -1,7 +1,7 @@
 local AwxWorld = require("spec.support.awx_world")
 local helpers = require("spec.support.world")
 
-local FROM_SECRET = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
+local FROM_SECRET = { { name = "password", secretKeyRef = { name = "db", key = "password" }, plainText = true } }
 local WORKFLOW = { workflowTemplate = "install" }
 local TOO_LARGE = ("x"):rep(9 * 1024 * 1024)
 local FAILED_PLAY = [[
@@ -163,6 +163,14 @@ describe("a job in AWX", function()
     world:route("https://other.example.test", { json = { current_version = "/api/v2/" } })
     awx:secret("awx", { host = "other.example.test", token = "token-of-awx" })
     assert.matches("no longer names " .. AwxWorld.HOST, awx:after(15).message, 1, true)
+  end)
+
+  it("is not mistaken for the one that gets its id after AWX is restored, nor is that one cancelled", function()
+    awx:deploy()
+    awx.jobs[1] = nil
+    local strangers = awx:add_job()
+    helpers.annotate(world, awx.deployment, "cancel", "1")
+    assert.same({ "RunLost", "running" }, { awx:after(15).failureCategory, strangers.status })
   end)
 
   it("is followed as it was launched after an edit, with few requests and no writes", function()

@@ -117,7 +117,7 @@ local function objects(rt, attempt)
   end
   attempt:warn("NotChecked", "AWX was not asked whether the template exists and accepts these values.")
   local metadata = { name = attempt.name, namespace = attempt.namespace }
-  return { tables.merge(attempt.spec.awx, { kind = "AwxLaunch", metadata = metadata, extra_vars = extra_vars }) }
+  return { tables.merge(attempt.spec.awx, { kind = "AwxLaunch", metadata = metadata, extra_vars = extra_vars.values }) }
 end
 
 ---@type Engine

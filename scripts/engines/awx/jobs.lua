@@ -70,6 +70,14 @@ function jobs.reference(job)
   return TYPES[job_type] and math.type(id) == "integer" and { type = job_type, id = id } or nil
 end
 
+---An AWX that is restored or installed anew gives the same ids to other jobs, so a run keeps the job's time too.
+---@param job any
+---@return { type: string, id: integer, created: string? }?
+function jobs.identity(job)
+  local reference = jobs.reference(job)
+  return reference and tables.merge(reference, { created = text.given(job.created) })
+end
+
 ---@param job table
 ---@return string
 function jobs.path(job)
@@ -120,9 +128,10 @@ end
 function jobs.get(client, reference)
   local response, failure = client:send("GET", jobs.path(reference))
   local job, undecoded = client.rt.json.decode(response and response.body or "")
+  local is_another = reference.created and is_job(job) and job.created ~= reference.created
   if tables.dig(failure or undecoded, "kind") == "TooLarge" then
     return status_only(client, reference)
-  elseif failure and failure.kind == "NotFound" then
+  elseif is_another or (failure and failure.kind == "NotFound") then
     local message = ("AWX no longer has %s, and its outcome is not known."):format(jobs.title(reference))
     return nil, jobs.lost(message, "Check what it changed.")
   elseif not is_job(job) then
@@ -191,7 +200,7 @@ end
 ---carry the marker too.
 ---@param client AwxClient
 ---@param run AwxRun
----@return { type: string, id: integer, has_marker: boolean }[]? jobs
+---@return { type: string, id: integer, created: string?, has_marker: boolean }[]? jobs
 ---@return Failure? failure
 function jobs.launched_since(client, run)
   local query = { unified_job_template = run.template, id__gt = run.newerThan, launch_type = "manual", order_by = "id" }
@@ -200,6 +209,7 @@ function jobs.launched_since(client, run)
     return {
       type = job.type == "workflow_job" and job.type or "job",
       id = job.id,
+      created = job.created,
       has_marker = carriers:find(run.ticket, 1, true) ~= nil,
     }
   end)

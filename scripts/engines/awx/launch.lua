@@ -24,6 +24,7 @@ local variables = require("engines.awx.variables")
 ---@field newerThan integer the id of the template's last job before it
 ---@field type? string job, or workflow_job
 ---@field id? integer
+---@field created? string when AWX made the job, in its own words
 ---@field ignored? string what AWX has left out of the launch
 ---@field endedAt? string when it was first seen to have ended
 ---@field outcome? string AWX's last word, or "not launched"
@@ -54,7 +55,7 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param client AwxClient
----@param extra_vars table<string, any>
+---@param extra_vars AwxVariables
 ---@return Observation? observation
 ---@return Failure? failure
 local function plan(rt, attempt, client, extra_vars)
@@ -126,7 +127,7 @@ end
 local function post(rt, client, run, request)
   local reply, failure = client:post(request.path, request.body)
   local status = failure and failure.status or 0
-  local job = reply and jobs.reference(reply)
+  local job = reply and jobs.identity(reply)
   if reply and job then
     return { job = tables.merge(job, { ignored = ignored_in(reply, run) }) }
   elseif failure and (failure.unsent or status == 429) then
@@ -203,7 +204,7 @@ local function search(rt, attempt, run)
   local others = {}
   for _, job in ipairs(later or {}) do
     if job.has_marker then
-      return tables.merge(run, jobs.reference(job))
+      return tables.merge(run, jobs.identity(job))
     end
     others[#others + 1] = not run.marked and jobs.title(job) or nil
   end

@@ -101,6 +101,15 @@ function Template:would_ignore(what, prompt)
   return failures.config(("%s would ignore %s, so it is not launched"):format(self.title, what), hint)
 end
 
+---@private
+---@param names string[] of variables from Secrets
+---@return Failure
+function Template:would_show(names)
+  local message = "%s would show the secret value of %s to whoever can see the job, so it is not launched. Ask for it in "
+    .. "an enabled survey, with a question of the type password, or set plainText: true on its entry in spec.valuesFrom"
+  return failures.config(message:format(self.title, listed(names)), failures.MEND_AND_RERUN)
+end
+
 ---AWX keeps the variables of a launch from Jinja, unless a setting that only its auditors can read says otherwise.
 ---@private
 ---@param names string[] of variables that look like templates
@@ -120,24 +129,22 @@ function Template:check_jinja(names)
 end
 
 ---@private
----@param attempt Attempt
----@param extra_vars table<string, any>
+---@param extra_vars AwxVariables
 ---@return Failure?
-function Template:check_variables(attempt, extra_vars)
+function Template:check_variables(extra_vars)
   local ignored, templated, exposed = {}, {}, {}
-  for _, name in ipairs(tables.sorted_keys(extra_vars)) do
-    local value = extra_vars[name]
+  for _, name in ipairs(tables.sorted_keys(extra_vars.values)) do
+    local value = extra_vars.values[name]
     ignored[#ignored + 1] = not self:accepts(name) and name or nil
     templated[#templated + 1] = variables.has_jinja(self.rt, { name, value }) and name or nil
-    exposed[#exposed + 1] = self.rt.secret.is(value) and self.questions[name] ~= "password" and name or nil
+    exposed[#exposed + 1] = extra_vars.confidential[name] and self.questions[name] ~= "password" and name or nil
   end
-  if extra_vars[MARKER] ~= nil then
+  if extra_vars.values[MARKER] ~= nil then
     return failures.config(("the variable %s is the operator's own"):format(MARKER))
   elseif ignored[1] then
     return self:would_ignore("the variables " .. listed(ignored), "variables")
   elseif exposed[1] then
-    local words = "Whoever can see the job in AWX can read %s. A survey question of the type password hides a value."
-    attempt:warn("SecretVisible", words:format(listed(exposed)))
+    return self:would_show(exposed)
   end
   return templated[1] and self:check_jinja(templated)
 end
@@ -174,12 +181,12 @@ function Template:set_inventory(body, wanted)
 end
 
 ---@param attempt Attempt
----@param extra_vars table<string, any>
+---@param extra_vars AwxVariables
 ---@return table? body
 ---@return Failure? failure
 function Template:body(attempt, extra_vars)
-  local body, wanted = { extra_vars = tables.merge(extra_vars) }, assert(attempt.spec.awx)
-  local failure = self:check_variables(attempt, extra_vars)
+  local body, wanted = { extra_vars = tables.merge(extra_vars.values) }, assert(attempt.spec.awx)
+  local failure = self:check_variables(extra_vars)
     or self:set_limit(body, wanted.limit)
     or self:set_inventory(body, wanted)
   return not failure and body or nil, failure

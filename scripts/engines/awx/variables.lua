@@ -1,5 +1,6 @@
 -- The extra vars of a launch: the parameters file, then `values`, then `valuesFrom`. Later ones win.
 local failures = require("lib.failures")
+local git_url = require("lib.git_url")
 local inputs = require("engines.common.inputs")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -53,8 +54,10 @@ local function read_parameters(rt, attempt)
   local path = text.given(attempt.spec.parameters)
   if not path then
     return {}
-  elseif not (text.given(attempt.spec.repoName) and text.given(attempt.spec.release)) then
-    return nil, failures.config("spec.parameters is a file in a repository, so it needs spec.repoName and spec.release")
+  elseif not (git_url.named_by(attempt.spec) and text.given(attempt.spec.release)) then
+    local message =
+      "spec.parameters is a file in a repository, so it needs spec.repoName or spec.repoURL, and spec.release"
+    return nil, failures.config(message)
   end
   local release, failure = attempt:release()
   local typed, content
@@ -75,9 +78,13 @@ local function read_parameters(rt, attempt)
   return parameters, problem and failures.config(("%s: %s"):format(path, problem), failures.MEND_THE_FILE)
 end
 
+---@class AwxVariables
+---@field values table<string, any>
+---@field confidential table<string, true> the names of those that AWX must not show
+
 ---@param rt Runtime
 ---@param attempt Attempt
----@return table<string, any>? extra_vars
+---@return AwxVariables? variables
 ---@return Failure? failure
 function variables.collect(rt, attempt)
   if not attempt.spec.awx then
@@ -91,14 +98,14 @@ function variables.collect(rt, attempt)
   if not referenced then
     return nil, failure
   end
-  local extra_vars = tables.merge(parameters, attempt.spec.values)
+  local values, confidential = tables.merge(parameters, attempt.spec.values), {}
   for _, item in ipairs(referenced) do
     if not utf8.len(rt.secret.reveal(item.value)) then
       return nil, failures.config(("spec.valuesFrom: %s is not UTF-8 text, which AWX needs"):format(item.name))
     end
-    extra_vars[item.name] = item.value
+    values[item.name], confidential[item.name] = item.value, item.secret and not item.plain_text or nil
   end
-  return extra_vars
+  return { values = values, confidential = confidential }
 end
 
 ---Whether Ansible could take any text in a value for a template.
