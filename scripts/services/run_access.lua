@@ -151,17 +151,6 @@ local function keep_account(rt, namespace, listed)
 end
 
 ---@param rt Runtime
----@param namespace string
----@return Failure?
-local function keep_proxy_passwords(rt, namespace)
-  local hidden = {}
-  for name, url in pairs(rt.http.proxies()) do
-    hidden[name] = rt.secret.is(url) and url or nil
-  end
-  return next(hidden) and keep_secret(rt, secrets.ref(namespace, run_access.PROXY_SECRET), "Opaque", hidden)
-end
-
----@param rt Runtime
 ---@param ref ObjectRef
 ---@return Failure?
 local function delete_if_ours(rt, ref)
@@ -170,6 +159,21 @@ local function delete_if_ours(rt, ref)
     local _, failure = rt.kube.delete(secret)
     return failures.unless_absent(failure)
   end
+end
+
+---@param rt Runtime
+---@param namespace string
+---@return Failure?
+local function keep_proxy_passwords(rt, namespace)
+  local hidden = {}
+  for name, url in pairs(rt.http.proxies()) do
+    hidden[name] = rt.secret.is(url) and url or nil
+  end
+  local ref = secrets.ref(namespace, run_access.PROXY_SECRET)
+  if not next(hidden) then
+    return delete_if_ours(rt, ref)
+  end
+  return keep_secret(rt, ref, "Opaque", hidden)
 end
 
 ---The Secret that the token comes from is its owner's: writing the cached token to it would undo a rotation.
