@@ -66,6 +66,7 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
       gitBaseURL = gitea.url .. "/platform",
       credentialProvider = "secret",
       gitSecret = "git-token",
+      credentialNamespaces = false,
       caBundle = files.read(gitea.ca_file),
     })
     site:start_operator()

@@ -103,6 +103,7 @@ function Site.start(options)
     caBundle = files.read(self.git.ca_file),
     ansibleRunnerImage = cluster.RUNNER_IMAGE,
     pipelineNamespaces = self.namespace,
+    credentialNamespaces = "*",
   }, options.settings)
   api.create("ConfigMap", Site.SETTINGS, { data = settings }, self.operator_namespace)
   if options.shipped_rights then

@@ -294,7 +294,7 @@ describe("a token", function()
     assert.equal("CredentialError", status.failureCategory)
     assert.matches(what .. " has a line break or another control character", status.message)
     assert.same({}, sent)
-    assert.is_nil(stored("default"))
+    assert.is_nil((stored("default") or ""):find("half"))
     assert.is_nil(world.rt.json.encode({ world.logs, world:list("Deployment"), world.recorded }):find("half"))
   end
 

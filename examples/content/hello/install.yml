@@ -10,7 +10,7 @@
       data:
         message: "{{ greeting }}, {{ audience }}!"
         installedBy: "{{ ansible_operator_meta.name }}"
-        from: "{{ repo_name }} {{ release }}"
+        from: "{{ repo_url if repo_url is defined else repo_name }} {{ release }}"
   tasks:
     # kubectl finds the pod's account and namespace by itself.
     - name: Apply the ConfigMap
