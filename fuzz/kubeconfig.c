@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     input = bytes;
     input_size = size;
-    if (!kubeconfig_load(&config, PATH, NULL, &failure)) {
+    if (!kubeconfig_load(&config, &(struct kubeconfig_choice){.path = PATH}, &failure)) {
         REQUIRE(*failure.message && !config.server);
         return 0;
     }

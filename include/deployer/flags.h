@@ -2,12 +2,14 @@
 #pragma once
 
 #include "deployer/failure.h"
+#include "deployer/kubeconfig.h"
 #include "deployer/log.h"
 
 /* The strings are borrowed from the arguments. */
 struct flags {
     const char *command, *argument; /* NULL for the operator itself */
-    const char *kubeconfig, *context, *namespace, *policy_dir, *repo;
+    struct kubeconfig_choice kubeconfig;
+    const char *namespace, *policy_dir, *repo;
     const char *watch_namespaces, *controllers;
     const char *probe_address, *metrics_address; /* "0" is off */
     const char *metrics_cert_path, *metrics_cert_name, *metrics_cert_key;

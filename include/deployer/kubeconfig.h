@@ -12,6 +12,16 @@ struct kubeconfig {
     json_object *exec; /* the plugin's settings, with what to tell it under "info" */
 };
 
-/* From `path` if it is not NULL, else $KUBECONFIG, else the pod, else ~/.kube/config. context may be NULL. */
-bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context, struct failure *failure);
+/* What the command line says. Each string may be NULL. */
+struct kubeconfig_choice {
+    const char *path, *context, *cluster, *user;
+    bool as_kubectl;
+};
+
+/*
+ * The files are `path`, else $KUBECONFIG, else ~/.kube/config. kubectl turns to the pod for what they leave open: the
+ * cluster with its user, or only the namespace. A controller takes the pod first unless something else is named, and
+ * never mixes the two.
+ */
+bool kubeconfig_load(struct kubeconfig *config, const struct kubeconfig_choice *choice, struct failure *failure);
 void kubeconfig_clear(struct kubeconfig *config);

@@ -182,7 +182,7 @@ static bool connect_host(struct host *host, const struct flags *flags, struct fa
 {
     struct kubeconfig config = {0};
 
-    if (flags_need_cluster(flags) && !kubeconfig_load(&config, flags->kubeconfig, flags->context, failure))
+    if (flags_need_cluster(flags) && !kubeconfig_load(&config, &flags->kubeconfig, failure))
         return false;
     host->namespace = mem_string(flags->namespace   ? flags->namespace
                                  : config.namespace ? config.namespace

@@ -18,8 +18,11 @@ static const struct flag {
     size_t offset;
     const char *value, *help;
 } FLAGS[] = {
-    {"kubeconfig", TEXT, AT(kubeconfig), "FILE", "default: $KUBECONFIG, the pod's account, then ~/.kube/config"},
-    {"context", TEXT, AT(context), "NAME", "of the kubeconfig (default: the current one)"},
+    {"kubeconfig", TEXT, AT(kubeconfig.path), "FILE",
+     "default: as kubectl, but the operator prefers its pod's account"},
+    {"context", TEXT, AT(kubeconfig.context), "NAME", "of the kubeconfig (default: the current one)"},
+    {"cluster", TEXT, AT(kubeconfig.cluster), "NAME", "of the kubeconfig (default: the context's)"},
+    {"user", TEXT, AT(kubeconfig.user), "NAME", "of the kubeconfig (default: the context's)"},
     {"namespace", TEXT, AT(namespace), "NAME", "of the settings, or the Deployment (default: the context's or pod's)"},
     {"n", TEXT, AT(namespace), "NAME", NULL},
     {"policy-dir", TEXT, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
@@ -197,5 +200,6 @@ bool flags_parse(struct flags *flags, int count, char **arguments, struct failur
             return fail(failure, "Usage", "\"%s\" is no value for --%s: %s", value, flag->name,
                         flag->help ? flag->help : "");
     }
+    flags->kubeconfig.as_kubectl = flags->command != NULL;
     return check_command(flags, basename(arguments[0]), failure);
 }

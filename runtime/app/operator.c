@@ -47,7 +47,7 @@ static bool start(struct process *process, const struct flags *flags, const stru
 {
     struct kubeconfig config;
 
-    if (!kubeconfig_load(&config, flags->kubeconfig, flags->context, failure))
+    if (!kubeconfig_load(&config, &flags->kubeconfig, failure))
         return false;
     process->namespace = mem_string(flags->namespace ? flags->namespace : config.namespace);
     LOG(LOG_INFO, "starting", "version", DEPLOYER_VERSION, "server", config.server, "namespace", process->namespace,

@@ -2,12 +2,16 @@
 
 #include <libgen.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "deployer/file.h"
+#include "deployer/map.h"
 #include "deployer/text.h"
 #include "deployer/yaml.h"
 
 #define POD_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
+#define KUBECTL_DEFAULT_SERVER "http://localhost:8080"
 
 /* Each section is a list of {name, <entry>: {...}}. */
 static const struct {
@@ -20,6 +24,31 @@ static const char *setting(json_object *entry, const char *field)
     const char *text = json_string_at(entry, field);
 
     return text && *text ? text : NULL;
+}
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+static bool check_type(json_object *value, json_type type, const char *what, struct failure *failure)
+{
+    return !value || json_object_is_type(value, type) ||
+           fail(failure, "Invalid", "%s must be of the type %s", what, json_type_to_name(type));
+}
+
+/* A value of another type, such as `namespace: 2024`, would count as not set, and a default would take its place. */
+static bool check_entry(json_object *item, const char *entry, struct failure *failure)
+{
+    static const char *const texts[] = {"name",           "context.cluster", "context.user",  "context.namespace",
+                                        "cluster.server", "user.token",      "user.tokenFile"};
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        check_type(json_at(item, texts[i]), json_type_string, texts[i], failure);
+    return !failed(failure) && check_type(item, json_type_object, entry, failure) &&
+           check_type(json_at(item, entry), json_type_object, entry, failure);
 }
 
 static void anchor_paths(json_object *entry, const char *folder)
@@ -38,26 +67,42 @@ static void anchor_paths(json_object *entry, const char *folder)
     }
 }
 
-/* `merged` maps a section to its entries by name. The first file to name an entry supplies all of it. */
-static void merge_document(json_object *merged, json_object *document, const char *folder)
+/* The first file to name an entry supplies all of it. */
+static void merge_section(json_object *by_name, json_object *list, const char *entry_key, const char *folder,
+                          struct failure *failure)
 {
+    struct map names = {0};
+
+    for (size_t i = 0; i < json_length(list) && !failed(failure); i++) {
+        json_object *item = json_object_array_get_idx(list, i), *entry = json_at(item, entry_key);
+        const char *name = setting(item, "name") ? setting(item, "name") : "";
+
+        if (check_entry(item, entry_key, failure) && map_put(&names, name, item))
+            fail(failure, "Invalid", "the %s \"%s\" is there twice", entry_key, name);
+        if (!failed(failure) && !json_object_object_get(by_name, name)) {
+            anchor_paths(entry, folder);
+            json_object_object_add(by_name, name, entry ? json_object_get(entry) : json_object_new_object());
+        }
+    }
+    map_clear(&names, NULL);
+}
+
+/* `merged` maps a section to its entries by name. */
+static void merge_document(json_object *merged, json_object *document, const char *folder, struct failure *failure)
+{
+    if (setting(document, "kind") && !text_equal(setting(document, "kind"), "Config"))
+        fail(failure, "Invalid", "it is a %s, and no kubeconfig", setting(document, "kind"));
+    check_type(document, json_type_object, "a kubeconfig", failure);
+    check_type(json_at(document, "current-context"), json_type_string, "current-context", failure);
     if (!setting(merged, "current-context"))
         json_set_string(merged, "current-context", setting(document, "current-context"));
     for (size_t i = 0; i < COUNT_OF(SECTIONS); i++) {
-        json_object *list = json_at(document, SECTIONS[i].section);
+        const char *section = SECTIONS[i].section;
 
-        if (!json_at(merged, SECTIONS[i].section))
-            json_set(merged, SECTIONS[i].section, json_object_new_object());
-        json_object *by_name = json_at(merged, SECTIONS[i].section);
-        for (size_t j = 0; j < json_length(list); j++) {
-            json_object *item = json_object_array_get_idx(list, j), *entry = json_at(item, SECTIONS[i].entry);
-            const char *name = setting(item, "name");
-
-            if (name && !json_object_object_get_ex(by_name, name, NULL)) {
-                anchor_paths(entry, folder);
-                json_object_object_add(by_name, name, json_object_get(entry));
-            }
-        }
+        if (!json_at(merged, section))
+            json_set(merged, section, json_object_new_object());
+        if (check_type(json_at(document, section), json_type_array, section, failure))
+            merge_section(json_at(merged, section), json_at(document, section), SECTIONS[i].entry, folder, failure);
     }
 }
 
@@ -66,18 +111,25 @@ static bool merge_file(json_object *merged, const char *path, struct failure *fa
     struct buffer text = {.limit = 16 * MIB};
     json_object *documents = NULL;
 
-    if (file_read(&text, path, failure) &&
-        !(documents = yaml_parse(buffer_text(&text), text.size, YAML_RESOLVED, failure)))
-        fail(failure, "Invalid", "%s: %s", path, failure->message);
-    if (json_length(documents)) {
+    if (!file_read(&text, path, failure)) {
+        buffer_clear(&text);
+        return false;
+    }
+    if (json_length(documents = yaml_parse(buffer_text(&text), text.size, YAML_RESOLVED, failure))) {
         char *copy = mem_string(path);
 
-        merge_document(merged, json_object_array_get_idx(documents, 0), dirname(copy));
+        merge_document(merged, json_object_array_get_idx(documents, 0), dirname(copy), failure);
         free(copy);
     }
     json_object_put(documents);
     buffer_clear(&text);
-    return documents != NULL;
+    return !failed(failure) || fail(failure, "Invalid", "%s: %s", path, failure->message);
+}
+
+static void merge_if_present(json_object *merged, const char *path, struct failure *failure)
+{
+    if (!merge_file(merged, path, failure) && failure_is(failure, "NotFound"))
+        *failure = (struct failure){0};
 }
 
 static bool merge_path_list(json_object *merged, const char *paths, struct failure *failure)
@@ -85,8 +137,7 @@ static bool merge_path_list(json_object *merged, const char *paths, struct failu
     char *copy = mem_string(paths), *rest = copy;
 
     for (char *path; !failed(failure) && (path = strsep(&rest, ":"));)
-        if (!merge_file(merged, path, failure) && failure_is(failure, "NotFound"))
-            *failure = (struct failure){0};
+        merge_if_present(merged, path, failure);
     free(copy);
     return !failed(failure);
 }
@@ -108,12 +159,8 @@ static bool read_pem(char **out, json_object *entry, const char *field, struct f
     return true;
 }
 
-static bool read_cluster(struct kubeconfig *config, json_object *cluster, struct failure *failure)
+static bool read_cluster(struct kubeconfig *config, json_object *cluster, const char *server, struct failure *failure)
 {
-    const char *server = setting(cluster, "server");
-
-    if (!server)
-        return fail(failure, "Invalid", "the kubeconfig's current context names no cluster with a server");
     size_t size = strlen(server) - (server[strlen(server) - 1] == '/');
     config->server = mem_format("%s%.*s", strstr(server, "://") ? "" : "https://", (int)size, server);
     config->server_name = mem_string(setting(cluster, "tls-server-name"));
@@ -183,57 +230,114 @@ static bool read_user(struct kubeconfig *config, json_object *user, struct failu
 
 static json_object *entry_named(json_object *merged, const char *section, const char *name)
 {
-    return name ? json_object_object_get(json_at(merged, section), name) : NULL;
+    return json_object_object_get(json_at(merged, section), name ? name : "");
 }
 
-static bool read_context(struct kubeconfig *config, json_object *merged, struct failure *failure)
+/* What a flag names must exist. What only the context names counts as empty if it does not. */
+static json_object *choose(json_object *merged, const char *section, const char *by_flag, const char *by_context,
+                           struct failure *failure)
 {
-    const char *name = setting(merged, "current-context");
-    json_object *context = entry_named(merged, "contexts", name);
+    json_object *entry = entry_named(merged, section, by_flag ? by_flag : by_context);
 
-    if (!name)
-        return fail(failure, "Invalid",
-                    "no kubeconfig with a current context was found; set KUBECONFIG or --kubeconfig");
-    if (!context)
-        return fail(failure, "Invalid", "the kubeconfig has no context \"%s\"", name);
-    config->namespace = mem_string(setting(context, "namespace") ? setting(context, "namespace") : "default");
-    return read_cluster(config, entry_named(merged, "clusters", setting(context, "cluster")), failure) &&
-           read_user(config, entry_named(merged, "users", setting(context, "user")), failure);
+    if (by_flag && !entry && !failed(failure))
+        fail(failure, "Invalid", "the kubeconfig has no %.*s \"%s\"", (int)strlen(section) - 1, section, by_flag);
+    return entry;
 }
 
-static bool read_pod(struct kubeconfig *config, const char *host, const char *port, struct failure *failure)
+static bool is_in_pod(void)
 {
+    return variable("KUBERNETES_SERVICE_HOST") && variable("KUBERNETES_SERVICE_PORT");
+}
+
+static bool read_pod(struct kubeconfig *config, struct failure *failure)
+{
+    const char *host = variable("KUBERNETES_SERVICE_HOST"), *port = variable("KUBERNETES_SERVICE_PORT");
+
     config->server =
         strchr(host, ':') ? mem_format("https://[%s]:%s", host, port) : mem_format("https://%s:%s", host, port);
     config->token_file = mem_string(POD_ACCOUNT "token");
     return (config->token = file_read_text(config->token_file, failure)) &&
-           (config->ca = file_read_text(POD_ACCOUNT "ca.crt", failure)) &&
-           (config->namespace = file_read_text(POD_ACCOUNT "namespace", failure));
+           (config->ca = file_read_text(POD_ACCOUNT "ca.crt", failure));
 }
 
-static const char *variable(const char *name)
+static char *namespace_of(json_object *context, bool pod_counts)
 {
-    const char *value = getenv(name);
+    struct failure ignored = {0};
 
-    return value && *value ? value : NULL;
+    if (setting(context, "namespace"))
+        return mem_string(setting(context, "namespace"));
+    if (pod_counts && variable("POD_NAMESPACE"))
+        return mem_string(variable("POD_NAMESPACE"));
+    char *namespace = pod_counts ? file_read_text(POD_ACCOUNT "namespace", &ignored) : NULL;
+    if (!namespace || !*namespace)
+        mem_replace(&namespace, "default");
+    return namespace;
 }
 
-bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context, struct failure *failure)
+/* kubectl cannot tell its default server from one that is spelt out, unless something comes with that. */
+static bool says_nothing(const struct kubeconfig *config)
+{
+    const char *master = variable("KUBERNETES_MASTER");
+
+    return !config->server ||
+           (text_equal(config->server, master ? master : KUBECTL_DEFAULT_SERVER) && !config->ca && !config->insecure &&
+            !config->server_name && !config->proxy && !config->token && !config->certificate && !config->exec);
+}
+
+static bool read_context(struct kubeconfig *config, json_object *merged, const struct kubeconfig_choice *choice,
+                         struct failure *failure)
+{
+    const char *name = choice->context ? choice->context : setting(merged, "current-context");
+    json_object *context = choose(merged, "contexts", name, NULL, failure);
+    json_object *cluster = choose(merged, "clusters", choice->cluster, setting(context, "cluster"), failure);
+    json_object *user = choose(merged, "users", choice->user, setting(context, "user"), failure);
+    const char *server = setting(cluster, "server");
+    bool pod_counts = choice->as_kubectl && is_in_pod() && access(POD_ACCOUNT "token", F_OK) == 0;
+
+    if (!server && choice->as_kubectl)
+        server = variable("KUBERNETES_MASTER");
+    /* As in client-go, credentials are never sent in the clear. */
+    if (server && !failed(failure) && read_cluster(config, cluster, server, failure) &&
+        strncasecmp(server, "http://", strlen("http://")) != 0)
+        read_user(config, user, failure);
+    if (!failed(failure) && pod_counts && says_nothing(config)) {
+        kubeconfig_clear(config);
+        read_pod(config, failure);
+    }
+    config->namespace = namespace_of(context, pod_counts);
+    if (!failed(failure) && !config->server)
+        fail(failure, "Invalid",
+             name ? "the kubeconfig's current context names no cluster with a server"
+                  : "no kubeconfig with a current context was found; set KUBECONFIG or --kubeconfig");
+    return !failed(failure);
+}
+
+static bool merge_files(json_object *merged, const char *path, struct failure *failure)
 {
     const char *list = variable("KUBECONFIG"), *home = variable("HOME");
-    const char *host = variable("KUBERNETES_SERVICE_HOST"), *port = variable("KUBERNETES_SERVICE_PORT");
-    char *default_path = mem_format("%s/.kube/config", home ? home : "");
+
+    if (path || list)
+        return path ? merge_file(merged, path, failure) : merge_path_list(merged, list, failure);
+    char *in_home = mem_format("%s/.kube/config", home ? home : ".");
+    merge_if_present(merged, in_home, failure);
+    free(in_home);
+    return !failed(failure);
+}
+
+bool kubeconfig_load(struct kubeconfig *config, const struct kubeconfig_choice *choice, struct failure *failure)
+{
+    bool is_named = choice->path || choice->context || choice->cluster || choice->user || variable("KUBECONFIG");
     json_object *merged = json_object_new_object();
 
     *config = (struct kubeconfig){0};
     *failure = (struct failure){0};
-    json_set_string(merged, "current-context", context);
-    if (!path && !list && !context && host && port)
-        read_pod(config, host, port, failure);
-    else if (path ? merge_file(merged, path, failure) : merge_path_list(merged, list ? list : default_path, failure))
-        read_context(config, merged, failure);
+    if (!choice->as_kubectl && !is_named && is_in_pod()) {
+        if (read_pod(config, failure))
+            config->namespace = file_read_text(POD_ACCOUNT "namespace", failure);
+    } else if (merge_files(merged, choice->path, failure)) {
+        read_context(config, merged, choice, failure);
+    }
     json_object_put(merged);
-    free(default_path);
     if (failed(failure))
         kubeconfig_clear(config);
     return !failed(failure);

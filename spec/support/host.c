@@ -134,7 +134,7 @@ static int connect_cluster(lua_State *L)
     struct failure failure;
 
     reset(L);
-    if (!kubeconfig_load(&config, luaL_optstring(L, 1, NULL), NULL, &failure))
+    if (!kubeconfig_load(&config, &(struct kubeconfig_choice){.path = luaL_optstring(L, 1, NULL)}, &failure))
         return push_failure(L, &failure);
     lua_pushstring(L, config.namespace);
     host.kube = kube_new(&config);
