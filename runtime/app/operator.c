@@ -37,9 +37,9 @@ static void on_leadership(void *argument, bool leading)
     struct process *process = argument;
 
     process->lost_lease = !leading;
-    controllers_set_active(process->controllers, leading && !process->stopping);
     if (leading)
-        policy_announce(process->policy);
+        policy_lead(process->policy);
+    controllers_set_active(process->controllers, leading && !process->stopping);
 }
 
 static bool start(struct process *process, const struct flags *flags, const struct scripts *bundled,
@@ -89,7 +89,8 @@ static void wind_down(struct process *process)
     controllers_set_active(process->controllers, false);
     timer_start(grace, GRACE_SECONDS);
     /* Without the lease, a reconcile must not go on to call other services either. */
-    while (!late && !process->lost_lease && (tasks_are_running() || kube_is_recording(process->host.kube)))
+    while (!late && !process->lost_lease &&
+           (tasks_are_running() || kube_is_recording(process->host.kube) || policy_is_storing(process->policy)))
         loop_turn();
     timer_free(grace);
     tasks_stop();

@@ -2,7 +2,9 @@
 
 #include <malloc.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "deployer/last_good.h"
 #include "deployer/log.h"
 #include "deployer/loop.h"
 #include "deployer/metrics.h"
@@ -11,6 +13,9 @@
 #include "deployer/worker.h"
 
 #define CONFIG_MAP "itz-deployer-policies"
+/* One for each source, so that a folder's policy never stands in for the ConfigMap's. */
+#define CONFIG_MAP_COPY "itz-deployer-policies-last-good"
+#define FOLDER_COPY "itz-deployer-policy-dir-last-good"
 #define POLL_SECONDS 0.25
 #define TIDY_SECONDS 20.0
 #define SETTLE_SECONDS 0.1 /* an editor may take several steps to save */
@@ -18,13 +23,23 @@
 static const struct metric LOADS = {.name = "itz_deployer_policy_loads_total",
                                     .help = "Loads of the site's policy, by result."};
 static const struct metric BROKEN = {
-    "itz_deployer_policy_broken", "1 while the site's newest policy does not load, else 0.", METRIC_GAUGE, {0}};
+    "itz_deployer_policy_broken", "1 while the site's policy does not load or has vanished.", METRIC_GAUGE, {0}};
+static const struct metric FALLBACK = {
+    "itz_deployer_policy_fallback", "1 while the last good policy is in force in its place.", METRIC_GAUGE, {0}};
 
-/* The site's files at one moment, or why they cannot be read. */
+/* The site's files at one moment, or why they cannot be read. If they have vanished, the failure is Absent. */
 struct reading {
     struct scripts files;
     struct failure failure;
     char digest[SHA256_HEX_SIZE];
+};
+
+/* Where the policy in force came from. */
+enum origin {
+    UNLOADED,  /* none loads, so the bundled one runs and starts nothing */
+    NO_POLICY, /* the site has never had one */
+    SOURCE,    /* the ConfigMap or the folder, though that may have changed since */
+    COPY,
 };
 
 struct policy {
@@ -37,11 +52,17 @@ struct policy {
     json_object *config_map; /* NULL while there is none */
     struct reading polled;   /* the worker's, while it reads the folder */
     char seen[SHA256_HEX_SIZE], tried[SHA256_HEX_SIZE];
-    struct timer *look, *renew, *tidy;
+    struct failure fault; /* of the newest files */
+    struct timer *look, *settle, *renew, *tidy;
+
+    struct last_good *copy;
+    unsigned copy_changes; /* those that are older than the policy in force */
 
     struct scripts in_force;
-    bool has_loaded, announcing;
-    struct failure fault; /* of the newest files */
+    enum origin origin;
+    struct failure blocker;         /* why it is UNLOADED */
+    char reported[SHA256_HEX_SIZE]; /* a digest of the last report */
+    bool leading;
     struct vm *vm;
 };
 
@@ -66,9 +87,9 @@ static bool install(struct policy *policy, struct vm *vm, bool changed, struct f
     return true;
 }
 
-static void install_last_good(struct policy *policy, bool changed)
+static void reinstall(struct policy *policy, bool changed)
 {
-    const char *fault = policy->has_loaded ? NULL : policy->fault.message;
+    const char *fault = policy->origin == UNLOADED ? policy->blocker.message : NULL;
     struct failure failure = {0};
 
     if (!install(policy, vm_new(policy->host, policy->bundled, &policy->in_force, fault), changed, &failure))
@@ -83,7 +104,7 @@ static void renew(void *argument)
     if (vm_is_crowded(policy->vm)) {
         LOG(LOG_WARN, "the policy keeps too much memory, and is loaded again", NULL);
         METRIC(&LOADS, 1, "result", "renewed");
-        install_last_good(policy, false);
+        reinstall(policy, false);
     }
 }
 
@@ -98,43 +119,149 @@ static void tidy(void *argument)
     timer_start(policy->tidy, TIDY_SECONDS);
 }
 
-static void announce(struct policy *policy)
+/* Takes over the files if they load. */
+static bool put_in_force(struct policy *policy, struct scripts *files, enum origin origin, struct failure *failure)
 {
-    bool broken = failed(&policy->fault);
+    if (!install(policy, vm_new(policy->host, policy->bundled, files, NULL), true, failure))
+        return false;
+    scripts_clear(&policy->in_force);
+    policy->in_force = *files;
+    policy->origin = origin;
+    *files = (struct scripts){0};
+    return true;
+}
 
-    if (policy->announcing && policy->config_map)
-        kube_record(policy->host->kube,
-                    &(struct kube_event){policy->config_map, broken, broken ? "PolicyRejected" : "PolicyLoaded",
-                                         broken ? policy->fault.message : "The policy is in force."});
+/* An absent policy is no fault where the last good one was empty. */
+static bool is_broken(const struct policy *policy)
+{
+    return failed(&policy->fault) &&
+           !(failure_is(&policy->fault, "Absent") && policy->origin != UNLOADED && !policy->in_force.files.count);
+}
+
+static void record(const struct policy *policy, bool warning, const char *reason, const char *message)
+{
+    if (!policy->leading || policy->folder || !(policy->config_map || warning))
+        return;
+    json_object *subject = policy->config_map ? json_object_get(policy->config_map) : json_object_new_object();
+    json_set_string(subject, "apiVersion", "v1");
+    json_set_string(subject, "kind", "ConfigMap");
+    json_set_string(subject, "metadata.namespace", policy->host->namespace);
+    json_set_string(subject, "metadata.name", CONFIG_MAP);
+    kube_record(policy->host->kube, &(struct kube_event){subject, warning, reason, message});
+    json_object_put(subject);
+}
+
+static void report_fault(const struct policy *policy)
+{
+    bool absent = failure_is(&policy->fault, "Absent");
+    const char *version = vm_policy_version(policy->vm);
+    char *message;
+
+    if (policy->origin == UNLOADED) {
+        LOG(LOG_ERROR, "policy rejected; no run starts", "error", policy->blocker.message);
+        message = mem_format("No run starts: %s", policy->blocker.message);
+    } else {
+        LOG(LOG_ERROR, absent ? "policy absent; the last good one stays" : "policy rejected; the last good one stays",
+            "error", policy->fault.message, "version", version);
+        message = mem_format("The last good policy, version %s, stays in force: %s", version, policy->fault.message);
+    }
+    record(policy, true, absent ? "PolicyAbsent" : "PolicyRejected", message);
+    free(message);
+}
+
+/* Says what is in force and stores it, once for each state. */
+static void report(struct policy *policy)
+{
+    bool broken = is_broken(policy);
+    char *state = mem_format("%s %d %d %s %s", policy->tried, policy->leading, policy->origin,
+                             vm_policy_version(policy->vm), policy->origin == UNLOADED ? policy->blocker.message : "");
+    char digest[SHA256_HEX_SIZE];
+
+    text_sha256(digest, state, strlen(state));
+    free(state);
+    if (text_equal(digest, policy->reported))
+        return;
+    memcpy(policy->reported, digest, sizeof digest);
+    METRIC(&BROKEN, broken, NULL);
+    METRIC(&FALLBACK, broken && policy->origin != UNLOADED, NULL);
+    if (broken)
+        report_fault(policy);
+    if (policy->leading && (policy->origin == SOURCE || policy->origin == COPY))
+        last_good_keep(policy->copy, &policy->in_force, broken ? policy->fault.message : NULL);
+}
+
+static void report_load(const struct policy *policy)
+{
+    LOG(LOG_INFO, "policy loaded", "version", vm_policy_version(policy->vm));
+    METRIC(&LOADS, 1, "result", "loaded");
+    record(policy, false, "PolicyLoaded", "The policy is in force.");
+}
+
+static bool is_in_force(const struct policy *policy, const struct scripts *files)
+{
+    char digest[SHA256_HEX_SIZE];
+
+    scripts_digest(digest, files);
+    return policy->origin != UNLOADED && text_starts_with(digest, vm_policy_version(policy->vm));
+}
+
+/* A copy that cannot be read or loaded never counts as no policy: going on would skip the site's denials. */
+static void load_copy(struct policy *policy)
+{
+    struct scripts files = {0};
+    struct failure failure = {0};
+
+    policy->copy_changes = last_good_changes(policy->copy);
+    if (last_good_read(policy->copy, &files, &failure) && !is_in_force(policy, &files))
+        put_in_force(policy, &files, COPY, &failure);
+    scripts_clear(&files);
+    if (policy->origin != UNLOADED)
+        return;
+    if (!failure_is(&failure, "NotFound")) {
+        fail(&policy->blocker, "Invalid", "%s; nor does the last good policy load: %s", policy->fault.message,
+             failure.message);
+    } else if (!failure_is(&policy->fault, "Absent")) {
+        policy->blocker = policy->fault;
+    } else if (put_in_force(policy, &files, NO_POLICY, &policy->blocker)) {
+        report_load(policy);
+        return;
+    }
+    reinstall(policy, true);
+}
+
+/* A replica may have missed a good policy that the leader saw, so it follows the copy while the source is of no use. */
+static bool copy_may_be_newer(const struct policy *policy)
+{
+    bool is_author = policy->leading && policy->origin == SOURCE;
+
+    return policy->origin == UNLOADED || (!is_author && last_good_changes(policy->copy) != policy->copy_changes);
+}
+
+static void settle(void *argument)
+{
+    struct policy *policy = argument;
+
+    if (failed(&policy->fault) && last_good_is_known(policy->copy) && copy_may_be_newer(policy))
+        load_copy(policy);
+    if (policy->vm)
+        report(policy);
 }
 
 /* Takes over the reading's files. */
 static void consider(struct policy *policy, struct reading *reading)
 {
-    if (text_equal(reading->digest, policy->tried)) {
-        scripts_clear(&reading->files);
-        return;
+    if (!text_equal(reading->digest, policy->tried)) {
+        memcpy(policy->tried, reading->digest, sizeof policy->tried);
+        policy->fault = reading->failure;
+        if (!failed(&policy->fault) && put_in_force(policy, &reading->files, SOURCE, &policy->fault)) {
+            policy->copy_changes = last_good_changes(policy->copy);
+            report_load(policy);
+        } else if (!failure_is(&policy->fault, "Absent")) {
+            METRIC(&LOADS, 1, "result", "rejected");
+        }
+        settle(policy);
     }
-    memcpy(policy->tried, reading->digest, sizeof policy->tried);
-    policy->fault = reading->failure;
-    if (!failed(&policy->fault) &&
-        install(policy, vm_new(policy->host, policy->bundled, &reading->files, NULL), true, &policy->fault)) {
-        scripts_clear(&policy->in_force);
-        policy->in_force = reading->files;
-        policy->has_loaded = true;
-        reading->files = (struct scripts){0};
-        LOG(LOG_INFO, "policy loaded", "version", vm_policy_version(policy->vm));
-    } else {
-        LOG(LOG_ERROR,
-            policy->has_loaded ? "policy rejected; the last good one stays" : "policy rejected; no run starts", "error",
-            policy->fault.message);
-        scripts_clear(&reading->files);
-        if (!policy->has_loaded)
-            install_last_good(policy, true);
-    }
-    METRIC(&LOADS, 1, "result", failed(&policy->fault) ? "rejected" : "loaded");
-    METRIC(&BROKEN, failed(&policy->fault), NULL);
-    announce(policy);
+    scripts_clear(&reading->files);
 }
 
 static void add_keys(struct reading *reading, json_object *keys, bool base64)
@@ -168,6 +295,9 @@ static void read_config_map(void *argument)
     if (watch_state(watch) == WATCH_FORBIDDEN)
         fail(&reading.failure, "Forbidden", "the operator may not watch ConfigMap %s/" CONFIG_MAP,
              policy->host->namespace);
+    else if (!entry)
+        fail(&reading.failure, "Absent", "ConfigMap %s/" CONFIG_MAP " is absent; an empty one removes the policy",
+             policy->host->namespace);
     add_keys(&reading, json_at(policy->config_map, "data"), false);
     add_keys(&reading, json_at(policy->config_map, "binaryData"),
              true); /* kubectl puts a file that is not UTF-8 there */
@@ -186,13 +316,26 @@ static void on_config_map(void *policy, const char *key, const struct packed *ob
     look_soon(policy);
 }
 
+static bool is_mounted_by_kubelet(const char *folder)
+{
+    char *link = mem_format("%s/..data", folder);
+    bool found = access(link, F_OK) == 0;
+
+    free(link);
+    return found;
+}
+
 static void read_folder(void *argument, const atomic_bool *stopping)
 {
     struct policy *policy = argument;
 
     (void)stopping;
     policy->polled = (struct reading){0};
-    scripts_add_folder(&policy->polled.files, policy->folder, &policy->polled.failure);
+    /* The kubelet empties an optional volume whose ConfigMap is absent. */
+    if (scripts_add_folder(&policy->polled.files, policy->folder, &policy->polled.failure) &&
+        !policy->polled.files.files.count && is_mounted_by_kubelet(policy->folder))
+        fail(&policy->polled.failure, "Absent", "the volume %s is empty; a site.lua of `return {}` removes the policy",
+             policy->folder);
     seal(&policy->polled);
 }
 
@@ -221,6 +364,8 @@ struct policy *policy_new(const struct host *host, const struct scripts *bundled
 
     *policy = (struct policy){.host = host, .bundled = bundled, .folder = folder, .controllers = controllers};
     policy->look = timer_new(folder ? poll_folder : read_config_map, policy);
+    policy->settle = timer_new(settle, policy);
+    policy->copy = last_good_new(host->kube, host->namespace, folder ? FOLDER_COPY : CONFIG_MAP_COPY, policy->settle);
     policy->renew = timer_new(renew, policy);
     policy->tidy = timer_new(tidy, policy);
     timer_start(policy->tidy, TIDY_SECONDS);
@@ -234,11 +379,16 @@ struct policy *policy_new(const struct host *host, const struct scripts *bundled
     return policy;
 }
 
-void policy_announce(struct policy *policy)
+void policy_lead(struct policy *policy)
 {
-    policy->announcing = true;
-    if (failed(&policy->fault))
-        announce(policy);
+    settle(policy); /* still as a follower, to catch up with the last leader */
+    policy->leading = true;
+    timer_start(policy->settle, 0);
+}
+
+bool policy_is_storing(const struct policy *policy)
+{
+    return last_good_is_writing(policy->copy);
 }
 
 void policy_free(struct policy *policy)
@@ -249,7 +399,9 @@ void policy_free(struct policy *policy)
     if (policy->vm)
         vm_on_exhaustion(policy->vm, NULL);
     vm_release(policy->vm);
+    last_good_free(policy->copy);
     timer_free(policy->look);
+    timer_free(policy->settle);
     timer_free(policy->renew);
     timer_free(policy->tidy);
     scripts_clear(&policy->in_force);
