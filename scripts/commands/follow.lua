@@ -60,7 +60,7 @@ local function look_at(rt, name)
   end
   if is_settled then
     local undone = { obstacle }
-    for _, condition in ipairs({ "UpgradeRefused", "Deferred" }) do
+    for _, condition in ipairs({ "UpgradeRefused", "SpecChanged", "Deferred" }) do
       undone[#undone + 1] = tables.dig(conditions.find(deployment, condition), "message")
     end
     screen:ending(deployment, undone)

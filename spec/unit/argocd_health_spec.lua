@@ -45,6 +45,22 @@ describe("Argo CD's health check", function()
     assert.equal("Progressing", health({ metadata = { generation = 1 }, spec = WITH_CHILD, status = status }).status)
   end)
 
+  for expected, edit in pairs({
+    Degraded = { values = { size = "large" } },
+    Suspended = { suspend = true, release = "v2" },
+  }) do
+    it(("is %s after an edit that has not run"):format(expected), function()
+      world:patch(world:finish(world:deploy({ upgradePolicy = "Any" })), { spec = edit })
+      assert.equal(expected, current().status)
+    end)
+  end
+
+  it("is Degraded while an upgrade is refused", function()
+    world:patch(world:finish(world:deploy({ upgradePolicy = "Semver" })), { spec = { release = "v2" } })
+    assert.equal("Degraded", current().status)
+    assert.matches("v1 stays, and v2 is not run", current().message)
+  end)
+
   it("waits until an edit has been seen", function()
     local deployment = world:finish(world:deploy())
     deployment.metadata.generation = deployment.metadata.generation + 1

@@ -78,6 +78,76 @@ describe("a change of the spec", function()
     assert.equal("Running", set_release(deployment, "v1.1.0").phase)
   end)
 
+  local function readiness(shown)
+    local ready = condition(shown, "Ready")
+    return { ready.status, ready.reason, condition(shown, "Stalled") ~= nil, shown.installedRelease }
+  end
+
+  it("is Ready only while the spec as it stands is what succeeded", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    local function edit(spec)
+      return readiness(world:patch(deployment, { spec = spec }).status)
+    end
+    assert.same({ "False", "UpgradeRefused", true, "v1.0.0" }, edit({ release = "v2.0.0" }))
+    assert.same({ "False", "SpecChanged", true, "v1.0.0" }, edit({ release = "v1.0.0", retries = 1 }))
+    assert.same({ "True", "Succeeded", false, "v1.0.0" }, edit({ retries = world.rt.json.null, suspend = true }))
+    assert.same({ "False", "SpecChanged", false, "v1.0.0" }, edit({ release = "v1.1.0" }))
+    assert.same({ "False", "Started", false, "v1.0.0" }, edit({ suspend = false }))
+    assert.same({ "True", "Succeeded", false, "v1.1.0" }, readiness(world:finish(deployment).status))
+  end)
+
+  it("is not Ready for a moment when the run of an earlier spec succeeds", function()
+    local deployment = deploy({})
+    world:patch(deployment, { spec = { values = { size = "large" } } })
+    local seen, on_change = {}, world.cluster.on_change
+    function world.cluster.on_change(old, new)
+      seen[new and new.kind == "Deployment" and condition(new.status, "Ready").status or "other"] = true
+      on_change(old, new)
+    end
+    assert.same({ "False", "SpecChanged", true, "v1.0.0" }, readiness(world:finish(deployment).status))
+    assert.is_nil(seen.True)
+    assert.same({ "Started", "Succeeded", "SpecChanged" }, helpers.reasons(world, deployment))
+  end)
+
+  it("goes back to the last success after an upgrade that failed", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    set_release(deployment, "v1.2.0")
+    assert.equal("v1.0.0", world:finish(deployment, "Failed").status.installedRelease)
+    local shown = set_release(deployment, "v1.0.0")
+    assert.same({ "Running", 3, "v1.0.0" }, { shown.phase, shown.attempt, shown.release })
+  end)
+
+  it("goes back too where format 1 had stored the failed release as installed", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    set_release(deployment, "v1.1.0")
+    world:finish(deployment, "Failed")
+    local shown =
+      world:patch(deployment, { spec = { release = "v1.0.0" }, status = { installedRelease = "v1.1.0" } }).status
+    assert.same({ "Running", "v1.0.0", "v1.0.0" }, { shown.phase, shown.release, shown.installedRelease })
+  end)
+
+  it("remembers the last success after the history has forgotten it", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
+    set_release(deployment, "v1.1.0")
+    for number = 1, 11 do
+      annotate(world, world:finish(deployment, "Failed"), "rerun", tostring(number))
+    end
+    assert.same({ 3, "v1.0.0" }, { status(world).history[1].attempt, status(world).installedRelease })
+  end)
+
+  it("takes any release while none has succeeded", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver" }), "Failed")
+    assert.is_nil(deployment.status.installedRelease)
+    assert.equal("v2.0.0", set_release(deployment, "v2.0.0").release)
+  end)
+
+  it("reruns the release that failed, though the policy that let it in has been taken back", function()
+    local deployment = world:finish(deploy({ upgradePolicy = "Any" }))
+    set_release(deployment, "v2.0.0")
+    world:patch(deployment, { spec = { upgradePolicy = "Semver" } })
+    assert.equal("v2.0.0", annotate(world, world:finish(deployment, "Failed"), "rerun", "1").status.release)
+  end)
+
   it("records a held run as the release that it was made from", function()
     local clear = world:fail({ verb = "status" })
     local deployment = deploy({ upgradePolicy = "Semver" })

@@ -1,4 +1,4 @@
--- Argo CD's health check for a Deployment: healthy once it and its children have succeeded.
+-- Argo CD's health check for a Deployment: healthy once its spec as it stands, and its children, have succeeded.
 -- Argo CD runs it as Lua 5.1, without the string library.
 local status = obj.status or {}
 local message = status.message or "Waiting for the operator."
@@ -9,11 +9,24 @@ elseif status.phase ~= "Succeeded" or status.observedGeneration ~= obj.metadata.
   return { status = "Progressing", message = message }
 end
 
+local conditions = {}
 for _, condition in ipairs(status.conditions or {}) do
-  if condition.type == "PostDeployment" then
-    local health = { True = "Healthy", False = "Degraded" }
-    return { status = health[condition.status] or "Progressing", message = condition.message }
-  end
+  conditions[condition.type] = condition
+end
+
+-- The success is that of an earlier spec.
+if conditions.Stalled then
+  return { status = "Degraded", message = conditions.Stalled.message }
+elseif conditions.Ready and conditions.Ready.status == "False" then
+  return { status = obj.spec.suspend and "Suspended" or "Progressing", message = conditions.Ready.message }
+end
+
+if conditions.PostDeployment then
+  local health = { True = "Healthy", False = "Degraded" }
+  return {
+    status = health[conditions.PostDeployment.status] or "Progressing",
+    message = conditions.PostDeployment.message,
+  }
 end
 
 -- Until the operator has recorded what follows the success, a child may yet come.

@@ -20,7 +20,7 @@ end
 ---@param after Deployment
 local function tell_of_phase(rt, before, after)
   local old, new = before.status or {}, after.status
-  local was, is = conditions.find(before, "Ready") or {}, assert(conditions.find(after, "Ready"))
+  local was, is = conditions.find(before, "Progressing") or {}, assert(conditions.find(after, "Progressing"))
   -- A run that moves from task to task would use up the Events that an object is allowed.
   local is_news = new.phase ~= old.phase
     or is.reason ~= was.reason

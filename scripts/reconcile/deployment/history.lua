@@ -32,6 +32,23 @@ function history.add(status)
   status.history = table.move(entries, math.max(#entries - KEPT + 1, 1), #entries, 1, {})
 end
 
+---The last release that succeeded. The history outranks a stored value, which in format 1 is the last that was run.
+---@param status DeploymentStatus
+---@return string?
+function history.installed_release(status)
+  if status.phase == "Succeeded" then
+    return status.release
+  end
+  local entries = status.history or {}
+  for index = #entries, 1, -1 do
+    if entries[index].outcome == "Succeeded" then
+      return entries[index].release
+    end
+  end
+  local is_complete = (tables.dig(entries, 1, "attempt") or status.attempt or 1) == 1
+  return not is_complete and status.installedRelease or nil
+end
+
 ---The next attempt clears status.diagnostics, and a stopped run's logs are nowhere else. One set is kept, for size.
 ---@param status DeploymentStatus edited in place
 function history.keep_diagnostics(status)

@@ -19,13 +19,14 @@ function intent.digest(rt, spec)
   return rt.hash.sha256(validation.is_too_large(counted) and "" or rt.json.encode(counted)):sub(1, 16)
 end
 
----Why spec.release may not follow the release that was last run.
+---Why spec.release may not follow the last release that succeeded. One that has been let in stays allowed.
 ---@param spec DeploymentSpec
 ---@param status DeploymentStatus
 ---@return Condition?
 function intent.refusal(spec, status)
   local from, to = status.installedRelease, spec.release or ""
-  if not from or from == to or spec.upgradePolicy == "Any" then
+  local was_let_in = to == status.release and not (status.phase == "Pending" and status.trigger == "Upgrade")
+  if not from or from == to or was_let_in or spec.upgradePolicy == "Any" then
     return nil
   end
   ---@type string?, string?

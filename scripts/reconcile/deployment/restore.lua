@@ -55,14 +55,14 @@ end
 local function progress_from(rt, deployment, saved)
   local kept = status_in(rt, saved)
   if not kept then
-    return outcome_unknown("has no record of its outcome", { installedRelease = deployment.spec.release })
+    return outcome_unknown("has no record of its outcome", {})
   end
   local phase = phases.of(kept)
   local lasting = {
     attempt = kept.attempt,
     chainedAttempt = kept.chainedAttempt,
     children = kept.children,
-    installedRelease = kept.installedRelease or deployment.spec.release,
+    installedRelease = kept.installedRelease,
   }
   if phase == "Running" or not kept.specDigest then
     return outcome_unknown("was saved in mid-run", lasting)

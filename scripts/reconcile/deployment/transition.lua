@@ -95,7 +95,6 @@ function Transition:set_baseline()
   self:take_intent()
   self:close("rerun")
   self:close("cancel")
-  self.new.installedRelease = text.given(self.new.pipelineRunName) and self.new.release
   if self.new.phase == "Failed" then -- the Go operator set no Stalled, and without it GitOps tools wait for ever
     local reason = text.given(self.new.failureCategory) or "Failed"
     self:set_condition("Stalled", { status = "True", reason = reason, message = self.new.message or "" })
@@ -153,7 +152,7 @@ function Transition:leave_pending(progress)
   end
   if progress.phase == "Running" then
     local timeout = duration.parse(self.deployment.spec.timeout or "0") or 0
-    new.installedRelease, new.startedAt = new.release, self:time()
+    new.startedAt = self:time()
     new.deadline = timeout > 0 and self:time(math.ceil(timeout)) or nil
   end
   new.notBefore, new.admission = nil, nil
@@ -222,6 +221,7 @@ function Transition:reopen(next_attempt)
   assert(phases.is_finished(phases.of(old)), "an attempt starts only when the last one has ended")
   history.add(old)
   history.keep_diagnostics(old)
+  old.installedRelease = history.installed_release(old)
   self.new = { attempt = (old.attempt or 1) + 1, trigger = next_attempt.trigger }
   for field in pairs(LASTING) do
     self.new[field] = old[field]
@@ -258,12 +258,33 @@ function Transition:show_removal(removing)
   self:set_condition("Removing", removing)
 end
 
+---A success counts as Ready only while it is that of the spec as it stands.
+function Transition:judge_success()
+  local new, spec = self.new, self.deployment.spec or {}
+  local now = tables.merge(self.deployment, { status = new })
+  local refused, changed = conditions.find(now, "UpgradeRefused"), conditions.find(now, "SpecChanged")
+  local shortfall = (refused and { reason = "UpgradeRefused", message = refused.message })
+    or (intent.is_upgrade(spec, new) and {
+      reason = "SpecChanged",
+      message = ("%s has yet to run."):format(spec.release),
+    })
+    or changed
+  local is_stalled = shortfall and (refused or not again.asked(self.rt, now))
+  self:set_condition("Stalled", is_stalled and tables.merge(shortfall, { status = "True" }))
+  if shortfall then
+    self:set_condition("Ready", tables.merge(shortfall, { status = "False" }))
+  elseif not conditions.holding(now, "Ready") then
+    self:set_condition("Ready", { status = "True", reason = "Succeeded", message = new.message or "" })
+  end
+end
+
 function Transition:compare_with_spec()
   local new, spec = self.new, self.deployment.spec or {}
   local is_finished = phases.is_finished(phases.of(new))
   if is_finished then
     self:close("cancel") -- it is too late, and must not strike the next attempt
   end
+  new.installedRelease = history.installed_release(new)
   self:set_condition("UpgradeRefused", intent.refusal(spec, new))
   self:set_condition("Deferred", again.deferred(self.rt, tables.merge(self.deployment, { status = new })))
   self:set_condition("SpecChanged", is_finished and intent.has_changed(self.rt, spec, new) and {
@@ -271,6 +292,9 @@ function Transition:compare_with_spec()
     reason = "SpecChanged",
     message = ("The spec is not the one that attempt %d ran. A rerun runs this one."):format(new.attempt or 1),
   })
+  if new.phase == "Succeeded" then
+    self:judge_success()
+  end
   new.observedGeneration = self.deployment.metadata.generation
   for _, condition in ipairs(assert(new.conditions)) do
     condition.observedGeneration = new.observedGeneration
