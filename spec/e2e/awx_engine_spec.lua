@@ -2,14 +2,17 @@
 local Awx = require("spec.support.standins.awx")
 local Site = require("spec.support.site")
 local api = require("spec.support.api")
+local awx_survey = require("spec.support.awx_survey")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
 local kubectl = require("spec.support.kubectl")
 local needs = require("spec.support.needs")
+local shell = require("spec.support.shell")
 
 local PASSWORD = "db-password-41c7"
-local FROM_SECRET = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
+local SOURCE = { name = "db", key = "password" }
+local FROM_SECRET = { { name = "password", secretKeyRef = SOURCE, plainText = true } }
 local WAIT = 15
 
 needs.describe("cluster", "the AWX engine", function()
@@ -64,9 +67,11 @@ needs.describe("cluster", "the AWX engine", function()
   it("runs the example as it is", function()
     local organization = awx:call("GET", "organizations/?name=Default").results[1].id
     local home = awx:create("projects", { name = "example", organization = organization }).id
-    template("Install the database", { project = home, ask_variables_on_launch = true, ask_limit_on_launch = true })
+    local fields = { project = home, ask_variables_on_launch = true, ask_limit_on_launch = true }
+    awx_survey.ask_for_password(awx, template("Install the database", fields), "admin_password")
     api.create("Secret", "database", { stringData = { password = PASSWORD } }, site.namespace)
     kubectl.apply(files.read("examples/deployments/awx.yaml"), site.namespace)
+    assert.not_matches(PASSWORD, json.encode(awx:call("GET", ("jobs/%d/"):format(job_of("database")))), 1, true)
     awx:set_job(job_of("database"), { status = "successful" })
     site:wait("database", "Succeeded", nil, WAIT)
     local job = awx:find("jobs", "Install the database")
@@ -87,6 +92,7 @@ needs.describe("cluster", "the AWX engine", function()
     local target = { jobTemplate = "good", organization = "Ops", inventory = "lab", limit = "web" }
     deploy("good", { awx = target, values = { size = 3, text = "{{ 1 }}" }, valuesFrom = FROM_SECRET })
     deploy("bad", { valuesFrom = FROM_SECRET })
+    deploy("exposed", { awx = { jobTemplate = "bad" }, valuesFrom = { { name = "password", secretKeyRef = SOURCE } } })
     deploy("deaf", { values = { size = 3 } })
     deploy("stranger", { awx = { jobTemplate = "deaf" }, serviceAccountName = "default" })
     deploy("flow", { awx = { workflowTemplate = "flow" } })
@@ -127,7 +133,44 @@ needs.describe("cluster", "the AWX engine", function()
     )
     site:wait("deaf", "Failed", "would ignore the variables size", WAIT)
     site:wait("stranger", "Failed", "spec.awx.secret", WAIT)
-    assert.same({}, launched(deaf))
+    site:wait("exposed", "Failed", "or set plainText: true", WAIT)
+    assert.same({ {}, 1 }, { launched(deaf), #launched(bad) })
+  end)
+
+  it("cancels a job only for a deletion that was meant to, though the operator was down for it", function()
+    local cascades = { background = "canceled", foreground = "canceled", orphan = "pending" }
+    local function anchors(name)
+      return api.list("ConfigMap", site.namespace, "labelSelector=techzone.ibm.com/deployment=" .. name)
+    end
+    local function delete(name, cascade)
+      local arguments = { "delete", "deployments.techzone.techzone.ibm.com", name, "--cascade=" .. cascade }
+      kubectl.run(shell.words(arguments, { "--namespace", site.namespace, "--wait=false" }))
+      eventually("garbage collection to be done with " .. name, function()
+        return #site:get(name).metadata.finalizers == 1
+      end, 60)
+    end
+    for _, name in ipairs({ "background", "foreground", "orphan", "unproven" }) do
+      template(name)
+      deploy(name)
+      job_of(name)
+    end
+    site.operator:stop()
+    for cascade in pairs(cascades) do
+      delete(cascade, cascade)
+    end
+    for _, anchor in ipairs(anchors("unproven")) do
+      api.delete("ConfigMap", anchor.metadata.name, site.namespace)
+    end
+    delete("unproven", "orphan")
+    site:start_operator()
+
+    cascades.unproven = "pending"
+    for name, status in pairs(cascades) do
+      eventually(name .. " to go", function()
+        return not site:get(name)
+      end, WAIT)
+      assert.same({ name, status, {} }, { name, awx:find("jobs", name).status, anchors(name) })
+    end
   end)
 
   it("launches once through lost replies and kill -9", function()

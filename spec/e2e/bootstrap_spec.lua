@@ -57,6 +57,11 @@ local function task(name, image)
   return json.encode({ apiVersion = "tekton.dev/v1", kind = "Task", metadata = { name = name }, spec = spec })
 end
 
+local function apply_as(manager, manifest, namespace)
+  local arguments = { "apply", "--server-side", "--field-manager", manager, "--namespace", namespace, "--filename=-" }
+  kubectl.run(arguments, { stdin = manifest })
+end
+
 needs.describe("cluster", "the bootstrap", function()
   local site
 
@@ -192,7 +197,11 @@ needs.describe("cluster", "the bootstrap", function()
     await("Task", "old", site.namespace)
     await_event("BootstrapFailed", "tasks/bad.yaml: line 2")
 
-    tasks:commit({ ["tasks/old.yaml"] = false, ["tasks/greet/0.1/greet.yaml"] = task("greet") })
+    tasks:commit({
+      ["tasks/old.yaml"] = false,
+      ["tasks/bad.yaml"] = false,
+      ["tasks/greet/0.1/greet.yaml"] = task("greet"),
+    })
     local run = { pipelineSpec = { tasks = { { name = "a", taskRef = { name = "greet" } } } } }
     site:release(
       "needy",
@@ -208,6 +217,61 @@ needs.describe("cluster", "the bootstrap", function()
       return healed.spec.sidecars == nil
     end)
     assert_comes_back("Task", "greet", site.namespace)
+  end)
+
+  it("prunes no Task that has moved behind a link or into a submodule, and none that is marked", function()
+    local tasks = site.git:repository("moving", {
+      ["tasks/linked/a.yaml"] = task("linked"),
+      ["tasks/vendor/a.yaml"] = task("vendored"),
+      ["tasks/marked.yaml"] = task("marked"),
+    })
+    local function commit(task_wait)
+      tasks:git("commit", "--message", "Move")
+      site:configure({ taskWait = task_wait }) -- an edit of the settings brings the next look forward
+    end
+    site:configure({ argoCDRepoURL = tasks.url })
+    local linked, vendored = await("Task", "linked", site.namespace), await("Task", "vendored", site.namespace)
+    await("Task", "marked", site.namespace)
+    api.patch(
+      "Task",
+      "marked",
+      { metadata = { annotations = { ["helm.sh/resource-policy"] = "keep" } } },
+      site.namespace
+    )
+
+    tasks:git("mv", "tasks/linked", "elsewhere")
+    tasks:commit({ ["tasks/linked"] = { symlink = "../elsewhere" }, ["tasks/marked.yaml"] = false })
+    tasks:git("rm", "-r", "tasks/vendor")
+    tasks:git("update-index", "--add", "--cacheinfo", "160000," .. tasks:head() .. ",tasks/third-party")
+    commit("11m")
+    await_event("BootstrapFailed", "not deleted until tasks/third-party is read: Task vendored")
+    assert.equal(vendored.metadata.uid, api.get("Task", "vendored", site.namespace).metadata.uid)
+
+    tasks:git("rm", "--cached", "tasks/third-party")
+    commit("12m")
+    await_gone("Task", "vendored", site.namespace)
+    assert.equal(linked.metadata.uid, api.get("Task", "linked", site.namespace).metadata.uid)
+    assert.is_table(api.get("Task", "marked", site.namespace))
+    api.delete("Task", "marked", site.namespace)
+  end)
+
+  it("takes over the Go operator's Task, and leaves a tenant's", function()
+    apply_as("itz-deployer-operator", task("inherited", "stale"), site.namespace)
+    local theirs = api.create("Task", "theirs", json.decode(task("theirs", "their-own")), site.namespace)
+    local tasks = { ["tasks/a.yaml"] = task("inherited"), ["tasks/b.yaml"] = task("theirs") }
+    site:configure({ argoCDRepoURL = site.git:repository("namesakes", tasks).url })
+    await_event("BootstrapFailed", "Task theirs is left as it is")
+    assert.equal("one", api.get("Task", "inherited", site.namespace).spec.steps[1].image)
+    assert.same(theirs, api.get("Task", "theirs", site.namespace))
+    api.delete("Task", "theirs", site.namespace)
+  end)
+
+  it("takes the token from a namespace that leaves credentialNamespaces", function()
+    await("Secret", "github-ibm-pat", site.namespace)
+    site:configure({ credentialNamespaces = "nobody" })
+    await_gone("Secret", "github-ibm-pat", site.namespace)
+    site:configure({ credentialNamespaces = false })
+    await("Secret", "github-ibm-pat", site.namespace)
   end)
 
   needs.it("shared", "applies the real Tasks repository", function()
@@ -268,13 +332,37 @@ needs.describe("cluster", "the bootstrap", function()
       assert_restart_writes_nothing(GITOPS)
     end)
 
-    it("sets only the resources of an instance that is not its own", function()
-      local theirs = { metadata = { labels = json.null }, spec = { rbac = json.null, controller = json.null } }
-      api.patch("ArgoCD", GITOPS, theirs, GITOPS)
-      local spec = await("ArgoCD", GITOPS, GITOPS, function(instance)
-        return instance.spec.controller
-      end).spec
-      assert.same({ "2Gi" }, { spec.controller.resources.limits.memory, spec.rbac })
-    end)
+    for whose, labels in pairs({ ["its own"] = { ["techzone.ibm.com/bootstrap"] = "argocd" }, ["another's"] = {} }) do
+      it(("fills only what %s instance leaves unset, and takes away nothing that was applied"):format(whose), function()
+        local function sized(requests, limits)
+          return { resources = { requests = requests, limits = limits } }
+        end
+        site.operator:stop()
+        api.delete("ArgoCD", GITOPS, GITOPS)
+        local applied = {
+          controller = sized({ cpu = "250m", memory = "1Gi" }, { cpu = "2", memory = "2Gi" }),
+          rbac = { defaultPolicy = "", scopes = "[groups]" },
+        }
+        local metadata = { name = GITOPS, labels = json.object(labels) }
+        local instance = { apiVersion = "argoproj.io/v1beta1", kind = "ArgoCD", metadata = metadata, spec = applied }
+        apply_as("itz-deployer", json.encode(instance), GITOPS)
+        local tuned = {
+          controller = sized(nil, { memory = "16Gi" }),
+          repo = sized({ memory = "4Gi" }),
+          server = sized(nil, { cpu = "100m" }),
+        }
+        api.patch("ArgoCD", GITOPS, { spec = tuned }, GITOPS)
+        site:start_operator()
+
+        local spec = await("ArgoCD", GITOPS, GITOPS, function(filled)
+          return filled.spec.redis
+        end).spec
+        assert.same(sized({ cpu = "250m", memory = "1Gi" }, { cpu = "2", memory = "16Gi" }), spec.controller)
+        assert.same(sized({ cpu = "250m", memory = "4Gi" }, { cpu = "1" }), spec.repo)
+        assert.same(sized({ memory = "128Mi" }, { cpu = "100m", memory = "256Mi" }).resources, spec.server.resources)
+        assert.same({ applied.rbac }, { spec.rbac, spec.applicationSet, spec.ha })
+        assert_restart_writes_nothing("/argocds")
+      end)
+    end
   end)
 end)

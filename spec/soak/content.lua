@@ -45,9 +45,7 @@ local FIELDS = {
 ---The release is a branch, so that every start has to ask the Git host.
 function content.spec(engine, name, repository)
   local spec = { repoName = repository or "app", release = "main", values = { name = name } }
-  if engine ~= "tekton" then -- whose params are documented to be readable
-    spec.valuesFrom = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
-  end
+  spec.valuesFrom = { { name = "password", secretKeyRef = { name = "db", key = "password" } } }
   return merge(spec, FIELDS[engine])
 end
 

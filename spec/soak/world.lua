@@ -5,6 +5,7 @@ local Places = require("spec.soak.places")
 local Site = require("spec.support.site")
 local Witness = require("spec.soak.witness")
 local api = require("spec.support.api")
+local awx_survey = require("spec.support.awx_survey")
 local content = require("spec.soak.content")
 local files = require("spec.support.files")
 local kubectl = require("spec.support.kubectl")
@@ -20,13 +21,14 @@ local LONGEST_WAIT = { long = 600, short = 60 }
 local function start_awx(site)
   local awx = Awx.start()
   local organization = awx:create("organizations", { name = "Ops" }).id
-  awx:create("job_templates", {
+  local template = awx:create("job_templates", {
     name = "install",
     project = awx:create("projects", { name = "app", organization = organization }).id,
     inventory = awx:create("inventories", { name = "lab", organization = organization }).id,
     playbook = "site.yml",
     ask_variables_on_launch = true,
   })
+  awx_survey.ask_for_password(awx, template.id, "password")
   site:configure({ awxHosts = awx.url:match("//(.*)") })
   local data = { host = awx.url, token = Awx.TOKEN, ["ca.crt"] = files.read(awx.ca_file) }
   api.create("Secret", "awx", { stringData = data }, site.namespace)

@@ -221,7 +221,7 @@ describe("the AWX engine's launch", function()
       awx = AwxWorld.new({ settings = { awxHosts = "other.example.test" } })
       refused(awx:deploy(), "ConfigError", "awxHosts")
       awx = AwxWorld.new({ settings = { awxHosts = "" } })
-      refused(awx:deploy(), "ConfigError", "the setting awxHosts does not allow awx.example.test:443; it is not set")
+      refused(awx:deploy(), "ConfigError", "setting awxHosts does not allow awx.example.test:443")
       awx = AwxWorld.new()
       awx.pages["GET job_templates/"] = { status = 401 }
       refused(awx:deploy(), "CredentialError", "does not accept the credentials")

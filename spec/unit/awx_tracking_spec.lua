@@ -282,6 +282,22 @@ describe("a job in AWX", function()
       assert.same({ "canceled" }, { awx.jobs[1].status, awx:after(0) })
     end)
 
+    it("when its Deployment is deleted, even if it was launched with no anchor", function()
+      awx:deploy()
+      world:delete(world:list("ConfigMap", "default")[1])
+      awx:after(15)
+      world:delete(awx.deployment)
+      assert.same({ "canceled", {} }, { awx.jobs[1].status, world:list("ConfigMap", "default") })
+    end)
+
+    it("or left, with a warning, when nothing shows that the deletion was meant to stop it", function()
+      awx:deploy()
+      world:delete(world:list("ConfigMap", "default")[1])
+      world:delete(awx.deployment)
+      assert.same({ "running" }, { awx.jobs[1].status, awx:after(0) })
+      assert.matches("may still be running.*cascade=orphan", awx:event("NotCancelled").message)
+    end)
+
     it("or left, with a warning, when AWX stays away from a deletion", function()
       awx:deploy()
       awx.outage = { status = 503 }

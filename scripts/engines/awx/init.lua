@@ -1,6 +1,8 @@
 -- Runs a job template or a workflow in AWX, Tower or Automation Platform.
+local Anchor = require("services.anchor")
 local conditions = require("lib.conditions")
 local diagnose = require("engines.awx.diagnose")
+local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
 local launch = require("engines.awx.launch")
 local progress = require("engines.awx.progress")
@@ -11,11 +13,29 @@ local LONGEST_DELETION = 300
 
 ---@param rt Runtime
 ---@param attempt Attempt
+---@return Anchor
+local function anchor_of(rt, attempt)
+  return Anchor.of(rt, attempt, "awx")
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? observation
+---@return Failure? failure
+local function prepare(rt, attempt)
+  local observation, failure = launch.prepare(rt, attempt)
+  failure = failure or anchor_of(rt, attempt):ensure()
+  return not failure and observation or nil, failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
 ---@return Observation? observation
 ---@return Failure? failure
 local function start_or_track(rt, attempt)
   local run = attempt.run --[[@as AwxRun]]
   if run.id then
+    anchor_of(rt, attempt):ensure() -- it may have been deleted; the job is followed whether or not this succeeds
     return progress.observe(rt, attempt)
   elseif not attempt.stopping then
     launch.send(rt, attempt)
@@ -35,7 +55,7 @@ end
 ---@return Failure? failure
 local function advance(rt, attempt)
   if not attempt.run then
-    return launch.prepare(rt, attempt)
+    return prepare(rt, attempt)
   end
   local observation, failure = start_or_track(rt, attempt)
   if not (failure and failure.retryable) or failure.kind == "InProgress" then
@@ -70,26 +90,6 @@ local function stop(rt, attempt)
   return job and job.status == "successful" and { phase = "Succeeded" } or nil, failure
 end
 
----An AWX or a Secret that is gone for good must not keep a Deployment from going.
----@param rt Runtime
----@param attempt Attempt
----@return Observation? outcome
----@return Failure? failure
-local function cancel(rt, attempt)
-  local outcome, failure = stop(rt, attempt)
-  local deleted_at = attempt.deployment.metadata.deletionTimestamp
-  local is_unidentified = not attempt.run.id and tables.dig(outcome, "category") == "RunLost"
-  local cause = failure or (is_unidentified and outcome)
-  if not (cause and deleted_at) then
-    return outcome, failure
-  elseif failure and failure.retryable and rt.time.now() < rt.time.parse(deleted_at) + LONGEST_DELETION then
-    return nil, failure
-  end
-  local message = ("Its job at %s may still be running: %s"):format(attempt.run.host, cause.message)
-  rt.log.warn(message)
-  rt.kube.event(attempt.deployment, { reason = "NotCancelled", message = message, warning = true })
-end
-
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return boolean
@@ -103,6 +103,46 @@ local function is_active(rt, attempt)
     job, failure = select(2, jobs.open(rt, attempt, run))
   end
   return job and jobs.is_active(job) or tables.dig(failure, "retryable") == true
+end
+
+---Stops the job of a deleted Deployment, but only with proof that the deletion was not `--cascade=orphan`.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? outcome
+---@return Failure? failure
+local function stop_if_meant(rt, attempt)
+  local is_meant, failure, is_unknown = anchor_of(rt, attempt):is_removal_meant()
+  if is_meant then
+    return stop(rt, attempt)
+  end
+  launch.withdraw(rt, attempt.run --[[@as AwxRun]])
+  if not failure and is_unknown and is_active(rt, attempt) then
+    failure = failures.config("nothing shows whether the Deployment was deleted with --cascade=orphan")
+  end
+  return nil, failure
+end
+
+---An AWX or a Secret that is gone for good must not keep a Deployment from going.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? outcome
+---@return Failure? failure
+local function cancel(rt, attempt)
+  local deleted_at = attempt.deployment.metadata.deletionTimestamp
+  if not deleted_at then
+    return stop(rt, attempt)
+  end
+  local outcome, failure = (attempt.deployment.status.stopping and stop or stop_if_meant)(rt, attempt)
+  local is_unidentified = not attempt.run.id and tables.dig(outcome, "category") == "RunLost"
+  local cause = failure or (is_unidentified and outcome)
+  if not cause then
+    return outcome
+  elseif failure and failure.retryable and rt.time.now() < rt.time.parse(deleted_at) + LONGEST_DELETION then
+    return nil, failure
+  end
+  local message = ("Its job at %s may still be running: %s"):format(attempt.run.host, cause.message)
+  rt.log.warn(message)
+  rt.kube.event(attempt.deployment, { reason = "NotCancelled", message = message, warning = true })
 end
 
 ---No object is made, so `render` shows the request.
@@ -128,6 +168,10 @@ return {
   advance = advance,
   cancel = cancel,
   diagnose = diagnose,
+  finalize = function(rt, attempt)
+    return anchor_of(rt, attempt):remove()
+  end,
   is_active = is_active,
+  keeps_state = true,
   objects = objects,
 }
