@@ -210,7 +210,7 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
 
     it("start no pod that could not clone what the operator read with the site's token", function()
       deploy(reader, "private", { repoName = "app", ansible = PLAYBOOK })
-      assert.equal("CredentialError", reader:wait("private", "Failed", "the pod cannot clone").failureCategory)
+      assert.equal("CredentialError", reader:wait("private", "Failed", "pod cannot clone").failureCategory)
       assert.same({}, api.list("Job", reader.namespace))
 
       gitea:repository("platform/open", Site.FILES, { public = true })

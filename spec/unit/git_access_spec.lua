@@ -1,5 +1,6 @@
 local helpers = require("spec.support.world")
 local mock = require("deployer.mock")
+local names = require("scripts.lib.names")
 local tables = require("scripts.lib.tables")
 
 local HOST, BOM = "https://git.example.test", "\239\187\191"
@@ -79,7 +80,7 @@ describe("the site's Git token", function()
     start({ pipelineNamespaces = "default, both", credentialNamespaces = "both, read-*" })
     assert.equal("Running", deploy("both", { repoName = "private" }).phase)
     assert.equal("CredentialError", deploy("default", { repoName = "private" }).failureCategory)
-    assert.matches("the pod cannot clone", deploy("read-only", { repoName = "private" }).message)
+    assert.matches("pod cannot clone", deploy("read-only", { repoName = "private" }).message)
     assert.equal("Running", deploy("read-only", { repoName = "public" }, "public").phase)
     assert.same({ SITE_TOKEN }, { stored("both"), stored("default"), (stored("read-only")) })
     configure({ credentialNamespaces = "[]" })
@@ -132,6 +133,14 @@ describe("the site's Git token", function()
     assert.matches("name other servers than https://other.example.test", status.message, 1, true)
     assert.same({}, sent)
     assert.equal("Running", deploy("default", { repoName = "private", gitSecret = "github-ibm-pat" }, "home").phase)
+  end)
+
+  it("has the label of its install, also in a copy that was made without one", function()
+    start()
+    local metadata = { labels = { [names.MANAGED_BY] = names.OPERATOR } }
+    store("default", "github-ibm-pat", { username = "x-oauth-basic", password = SITE_TOKEN }, metadata)
+    world:settle()
+    assert.equal(world.namespace, world:get("Secret", "github-ibm-pat").metadata.labels[names.INSTALL])
   end)
 
   it("leaves the namespaces when gitBaseURL is cleared", function()
