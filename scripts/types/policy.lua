@@ -73,7 +73,7 @@
 ---@field cancel? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? makes the run stop for good, or returns the outcome that it had reached; it may be repeated
 ---@field is_active? fun(rt: Runtime, attempt: Attempt): boolean whether an ended attempt's run is still winding down, which holds up the next
 ---@field discard? fun(rt: Runtime, attempt: Attempt): Failure? deletes the run of an attempt that falls out of the history
----@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often
+---@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often, and a failure holds up the next attempt unless it is Waiting
 ---@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes; a Waiting failure shows as the condition Removing
 
 ---What an engine reports.

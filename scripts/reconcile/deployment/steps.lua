@@ -61,7 +61,7 @@ end
 ---@type Step
 local function finished(rt, attempt, deployment)
   local untidy = steps.call_engine(rt, attempt, "tidy", engine_to_tidy(deployment))
-  local next_attempt = not untidy and again.after_end(rt, deployment)
+  local next_attempt = (not untidy or untidy.kind == "Waiting") and again.after_end(rt, deployment)
   if next_attempt or deployment.status.phase == "Failed" then
     return { next_attempt = next_attempt or nil }, untidy
   end
