@@ -246,13 +246,14 @@ describe("a collision", function()
     { "IfNoController", "nobody's" },
     { "IfNoController", "a controller's", "it belongs to Pod p" },
     { "None", "a controller's" },
-    { "IfNoController", "a Deployment's", "it belongs to the Deployment default/rival" },
+    { "IfNoController", "a Deployment's", "it belongs to the Deployment other/rival" },
     { "None", "a Deployment's" },
   }) do
     it(("under %s, with an object that is %s, %s"):format(case[1], case[2], case[3] and "changes nothing" or "ends in a take-over"), function()
-      local world = manifests.world({ v1 = RELEASE, rival = doc("ConfigMap", "shared", nil, "data: {k: theirs}") })
+      local world = manifests.world({ v1 = RELEASE, rival = doc("ConfigMap", "shared", "namespace: default", "data: {k: theirs}") })
       if case[2] == "a Deployment's" then
-        manifests.deploy(world, { release = "rival" }, { name = "rival" })
+        world:allow("other", "pipeline")
+        manifests.deploy(world, { release = "rival" }, { name = "rival", namespace = "other" })
       else
         world:apply(config_map("shared", case[2] == "a controller's" and CONTROLLED or nil))
       end
@@ -264,7 +265,7 @@ describe("a collision", function()
         world:delete(world:get("Deployment", "app"))
       else
         assert.same({ "Succeeded", "ours", {} }, { status.phase, shared.data.k, shared.metadata.ownerReferences or {} })
-        world:delete(world:get("Deployment", "rival") or find(world, "ServiceAccount", "first"))
+        world:delete(world:get("Deployment", "rival", "other") or find(world, "ServiceAccount", "first"))
       end
       world:advance(2)
       assert.truthy(find(world, "ConfigMap", "shared"))

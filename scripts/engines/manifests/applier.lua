@@ -1,4 +1,5 @@
 -- Writes one object of a revision, as the revision's service account.
+local Handover = require("engines.manifests.handover")
 local annotations = require("engines.manifests.annotations")
 local conditions = require("lib.conditions")
 local entries = require("engines.manifests.entries")
@@ -9,11 +10,13 @@ local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 
 ---@class Applier
+---@field inherits? boolean it has met an object that another Deployment hands over, or has yet to
 ---@field private rt Runtime
 ---@field private attempt Attempt
 ---@field private revision Revision
 ---@field private kube Kube
 ---@field private budget Budget
+---@field private handover Handover
 local Applier = {}
 Applier.__index = Applier
 
@@ -28,7 +31,9 @@ local ONLY_IF_ABSENT = "1"
 ---@return Applier
 function Applier.new(rt, attempt, revision, budget)
   local kube = rt.kube.as(attempt.namespace, revision.account)
-  return setmetatable({ rt = rt, attempt = attempt, revision = revision, kube = kube, budget = budget }, Applier)
+  local applier = { rt = rt, attempt = attempt, revision = revision, kube = kube, budget = budget }
+  applier.handover = Handover.new(rt, attempt)
+  return setmetatable(applier, Applier)
 end
 
 ---@private
@@ -56,6 +61,7 @@ end
 ---@return Object? wanted nothing if this attempt has applied it already
 ---@return Failure? failure
 ---@return Object? live
+---@return boolean? is_own_job it cannot be edited, and one that has failed would fail every retry
 function Applier:look(entry)
   self.budget:spend(entry.size)
   local live, failure = self.kube.get(entry)
@@ -68,8 +74,19 @@ function Applier:look(entry)
   end
   local protection = annotations.get(wanted, annotations.COLLISION_PROTECTION) or self.revision.protection
   protection = live and protection == "Prevent" and self:came_with_namespace(entry) and "IfNoController" or protection
-  failure = live and ownership.collision(self.rt, self.attempt, protection, live)
-  return not failure and ownership.mark(self.rt, self.attempt, entry, wanted) or nil, failure, live
+  local is_own = live and ownership.is_ours(self.attempt, live)
+  if live and not is_own and protection ~= "None" then
+    is_own, failure = ownership.is_handed_over(self.attempt, self.handover, entry, live)
+    self.inherits = self.inherits or is_own or tables.dig(failure, "reason") == "HandOver" or nil
+    failure = failure or (not is_own and ownership.collision(self.rt, self.attempt, protection, live)) or nil
+  end
+  if failures.unless_absent(failure) then
+    return nil, failure
+  end
+  return ownership.mark(self.rt, self.attempt, entry, wanted),
+    nil,
+    live,
+    is_own and entries.group_kind(entry) == "Job.batch"
 end
 
 ---@private
@@ -97,14 +114,6 @@ function Applier:write(wanted, live, dry_run)
   return failure
 end
 
----A Job cannot be edited, and one that has failed would fail every retry.
----@param attempt Attempt
----@param live Object?
----@return boolean
-local function is_own_job(attempt, live)
-  return live ~= nil and entries.group_kind(live) == "Job.batch" and ownership.is_ours(attempt, live)
-end
-
 ---@private
 ---@param entry InventoryEntry
 ---@return boolean
@@ -118,14 +127,14 @@ end
 ---@param entry InventoryEntry
 ---@return Failure?
 function Applier:check(entry)
-  local wanted, failure, live = self:look(entry)
+  local wanted, failure, live, is_own_job = self:look(entry)
   if wanted then
     failure = self:write(wanted, live, true)
     local is_malformed = failure and (failure.kind == "Invalid" or failure.kind == "BadRequest")
     local is_sure = is_malformed
       and entries.is_built_in(entry)
       and not assert(failure).message:find("admission webhook", 1, true)
-      and not (is_own_job(self.attempt, live) and assert(failure).message:find("immutable", 1, true))
+      and not (is_own_job and assert(failure).message:find("immutable", 1, true))
     local is_homeless = failure and failure.message:find('^namespaces "') and not self:brings_namespace_of(entry)
     failure = (is_sure or is_homeless or refusals.lacks_permission(failure)) and failure or nil
   end
@@ -145,12 +154,12 @@ end
 ---@param entry InventoryEntry
 ---@return Failure?
 function Applier:apply(entry)
-  local wanted, failure, live = self:look(entry)
+  local wanted, failure, live, is_own_job = self:look(entry)
   if not wanted then
     return failure
   elseif live and live.metadata.deletionTimestamp then
     return failures.waiting("an earlier one is still being deleted")
-  elseif live and is_own_job(self.attempt, live) and conditions.holding(live, "Failed") then
+  elseif live and is_own_job and conditions.holding(live, "Failed") then
     return self:replace_job(live)
   end
   local position = live and select(2, ownership.controller(live))
@@ -161,7 +170,7 @@ function Applier:apply(entry)
     live, failure = self.kube.patch(live, { metadata = metadata })
   end
   failure = failure or self:write(wanted, live)
-  if live and failure and is_own_job(self.attempt, live) and failure.message:find("immutable", 1, true) then
+  if live and failure and is_own_job and failure.message:find("immutable", 1, true) then
     return self:replace_job(live)
   end
   return failure

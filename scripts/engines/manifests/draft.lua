@@ -5,6 +5,7 @@ local annotations = require("engines.manifests.annotations")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
+local keep = require("lib.keep")
 local names = require("lib.names")
 local phases = require("engines.manifests.phases")
 local placeholders = require("engines.manifests.placeholders")
@@ -13,7 +14,7 @@ local text = require("lib.text")
 
 ---@class Draft
 ---@field entries InventoryEntry[]
----@field private source ManifestSource
+---@field source ManifestSource
 ---@field private values table<string, string|Secret>
 ---@field private origins string[] the file of each entry, by its slot
 ---@field private definitions table<string, { namespaced: boolean, has_status: boolean }> the release's own CRDs
@@ -148,6 +149,8 @@ function Draft:list(rt, object, path)
     part = 0,
     slot = slot,
     size = #json,
+    stem = entries.stem(rt, path),
+    keep = keep.mark(object) and true,
   }
   self.entries[slot], self.origins[slot], self.size = entry, path, self.size + #json
   local defined = entries.defined_by(object)
@@ -168,10 +171,10 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
----@param keep fun(entry: InventoryEntry, json: string): Failure?
+---@param store fun(entry: InventoryEntry, json: string): Failure?
 ---@return boolean is_complete
 ---@return Failure? failure
-function Draft:read_on(rt, attempt, release, keep)
+function Draft:read_on(rt, attempt, release, store)
   local budget, failure = Budget.new(rt), nil
   while not (failure or self.source:is_finished() or budget:is_spent()) do
     budget:spend()
@@ -181,7 +184,7 @@ function Draft:read_on(rt, attempt, release, keep)
         if not problem then
           json, problem = self:list(rt, object, path)
         end
-        problem = problem or keep(self.entries[#self.entries], assert(json))
+        problem = problem or store(self.entries[#self.entries], assert(json))
         if problem then
           return false, problem
         end
@@ -247,9 +250,6 @@ function Draft:arrange(rt, attempt)
   table.sort(self.entries, function(a, b)
     return ranks[a] < ranks[b]
   end)
-  for _, path in ipairs(self.source.submodules) do
-    attempt:warn("SubmoduleSkipped", path .. " is a submodule, and nothing in it is applied.")
-  end
 end
 
 return Draft

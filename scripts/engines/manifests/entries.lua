@@ -1,4 +1,5 @@
 -- What an inventory knows of an object.
+local names = require("lib.names")
 local tables = require("lib.tables")
 
 ---@class InventoryEntry: ObjectRef
@@ -7,6 +8,8 @@ local tables = require("lib.tables")
 ---@field part integer the first of the revision's parts that hold its text
 ---@field slot integer its key in those parts
 ---@field size integer bytes of JSON
+---@field stem? string that of its file
+---@field keep? boolean the release marks it to be kept
 
 local entries = {}
 
@@ -50,6 +53,25 @@ end
 ---@return string
 function entries.key(entry)
   return ("%s %s %s"):format(entries.group_kind(entry), entry.namespace or "", entry.name)
+end
+
+---@param list InventoryEntry[]
+---@return table<string, true>
+function entries.keys(list)
+  local keys = {}
+  for _, entry in ipairs(list) do
+    keys[entries.key(entry)] = true
+  end
+  return keys
+end
+
+---A digest of a file's path that stays the same when the file or its folder is hidden, or its suffix changes.
+---@param rt Runtime
+---@param path string
+---@return string
+function entries.stem(rt, path)
+  local folder, name = ("/" .. path):gsub("/%.+", "/"):match("^(.*/)([^.]*)")
+  return names.digest(rt, folder .. name)
 end
 
 ---@param entry InventoryEntry

@@ -18,6 +18,9 @@ return {
   end,
   -- Nothing is at work between two calls of `advance`, and what has been applied stays.
   cancel = function() end,
+  tidy = function(rt, attempt)
+    return require("engines.manifests.tidy").advance(rt, attempt)
+  end,
   finalize = function(rt, attempt)
     return require("engines.manifests.teardown")(rt, attempt)
   end,

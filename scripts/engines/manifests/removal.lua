@@ -1,14 +1,33 @@
 -- Removes objects in the reverse of the order in which they came: for a prune, and for a teardown.
+local Handover = require("engines.manifests.handover")
 local annotations = require("engines.manifests.annotations")
+local cascade = require("engines.manifests.cascade")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local keep = require("lib.keep")
 local names = require("lib.names")
 local ownership = require("engines.manifests.ownership")
+local refusals = require("lib.refusals")
 local retention = require("engines.manifests.retention")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 
-local removal = {}
+---@class RemovalOptions
+---@field budget Budget
+---@field waited number seconds since the removal began
+---@field staying? Revision the one that prunes; with none, it is a teardown
+---@field orphans? boolean nothing is removed, and only what has an heir is handed over
+
+---@class Removal: RemovalOptions
+---@field list InventoryEntry[] in the order of removal
+---@field lineage Lineage
+---@field private rt Runtime
+---@field private attempt Attempt
+---@field private account string
+---@field private kube Kube
+---@field private handover Handover
+local Removal = {}
+Removal.__index = Removal
 
 -- Deleting one of these takes along what no release lists.
 local STAYS = tables.set("Namespace CustomResourceDefinition.apiextensions.k8s.io PersistentVolumeClaim")
@@ -23,51 +42,41 @@ local function wave(entry)
   return entry.phase * 3 + (is_custom and 2 or entries.group_kind(entry) == "PersistentVolume" and 0 or 1)
 end
 
----Every object that some revision may have left in the cluster, in the order of removal.
 ---@param rt Runtime
 ---@param attempt Attempt
----@param heads RevisionHead[]
----@param staying? Revision its objects are left out
----@return InventoryEntry[]? entries
+---@param options RemovalOptions
+---@return Removal? removal
 ---@return Failure? failure
-function removal.candidates(rt, attempt, heads, staying)
-  local list, ranks, seen, digests = {}, {}, {}, {}
-  ---@param revision Revision
-  local function add(revision)
-    for _, entry in ipairs(revision.entries) do
-      local key = entries.key(entry)
-      if not seen[key] and revision ~= staying then
-        list[#list + 1] = entry
-        ranks[entry] = wave(entry) * 1e7 + #list
-      end
-      seen[key] = true
-    end
+function Removal.open(rt, attempt, options)
+  local lineage, failure = revisions.lineage(rt, attempt)
+  local list, ranks = nil, {}
+  if lineage then
+    list, failure = retention.left_behind(rt, attempt, lineage.heads, options.staying)
   end
-  if staying then
-    add(staying)
-    digests[tables.dig(tables.find(heads, "name", staying.name), "digest") or ""] = true
+  if not list then
+    return nil, failure
   end
-  for _, head in ipairs(heads) do
-    if retention.may_have_objects(attempt, head) and not digests[head.digest] then
-      local revision, failure = revisions.load(rt, head.name)
-      if not revision then
-        return nil, failure
-      end
-      digests[head.digest] = true
-      add(revision)
-    end
+  for position, entry in ipairs(list) do
+    ranks[entry] = wave(entry) * 1e7 + position
   end
   table.sort(list, function(a, b)
     return ranks[a] > ranks[b]
   end)
-  return list
+  local account = options.staying and options.staying.account or attempt:account()
+  local removal =
+    tables.merge(options, { rt = rt, attempt = attempt, list = list, lineage = lineage, account = account })
+  removal.kube, removal.handover = rt.kube.as(attempt.namespace, account), Handover.new(rt, attempt)
+  return setmetatable(removal, Removal)
 end
 
+---A mark on the live object decides. Only `removal: Delete` there overrules the release and the kind.
+---@param entry InventoryEntry
 ---@param live Object
 ---@return boolean
-local function stays(live)
+local function is_kept(entry, live)
   local asked = annotations.get(live, annotations.REMOVAL)
-  return (asked or STAYS[entries.group_kind(live)] and "Keep" or "Delete") ~= "Delete"
+  return keep.mark(live) ~= nil
+    or (asked ~= "Delete" and (asked or entry.keep or STAYS[entries.group_kind(live)]) ~= nil)
 end
 
 ---A volume whose claim is still there would never go, and could not be undeleted.
@@ -118,47 +127,114 @@ local function get_in_any_version(rt, kube, entry)
   return live, unknown or failure
 end
 
----@param rt Runtime
----@param attempt Attempt
----@param options { account: string, budget: Budget, staying: Revision? }
----@return WavePlan
-function removal.plan(rt, attempt, options)
-  local kube = rt.kube.as(attempt.namespace, options.account)
-
-  ---@param entry InventoryEntry
-  ---@return Object? live if it is there, and ours to remove
-  ---@return Failure? failure
-  local function find(entry)
-    options.budget:spend(entry.size)
-    local live, failure = get_in_any_version(rt, kube, entry)
-    local is_ours = live and ownership.is_ours(attempt, live)
-    local is_spared = live and options.staying and ownership.is_current(attempt, live)
-    return is_ours and not is_spared and live or nil, failures.unless_absent(failure)
-  end
-
-  return {
-    wave = wave,
-    act = function(entry)
-      local live, failure = find(entry)
-      if live and (stays(live) or is_claimed(kube, live) or is_needed_by(options.staying, live)) then
-        failure = select(2, kube.patch(live, ownership.release(rt, attempt, live)))
-      elseif live and not live.metadata.deletionTimestamp then
-        failure = select(2, kube.delete(live))
-      end
-      return failures.unless_absent(failure)
-    end,
-    settle = function(entry)
-      local live, failure = find(entry)
-      -- The Deployment's own namespace cannot go before the Deployment does.
-      if
-        not (live and live.metadata.deletionTimestamp) or (live.kind == "Namespace" and entry.name == attempt.namespace)
-      then
-        return failure
-      end
-      local finalizers = table.concat(live.metadata.finalizers or {}, ", ")
-      return failures.waiting(finalizers == "" and "it is still being deleted" or "it waits for " .. finalizers)
-    end,
-  }
+---@private
+---@param entry InventoryEntry
+---@return Object? live if it is there, and ours to remove
+---@return Failure? failure
+function Removal:find(entry)
+  self.budget:spend(entry.size)
+  local live, failure = get_in_any_version(self.rt, self.kube, entry)
+  local is_ours = live and ownership.was_applied(self.attempt, self.lineage.inherited, live)
+  local is_spared = live and self.staying and ownership.is_current(self.attempt, live)
+  return is_ours and not is_spared and live or nil, failure
 end
 
-return removal
+---@private
+---@param live Object
+---@param heir? string
+---@param event? { reason: string, message: string, warning: boolean? }
+---@return Failure?
+function Removal:release(live, heir, event)
+  local released, failure = self.kube.patch(live, ownership.release(self.rt, self.attempt, live, heir))
+  if released and event then
+    self.rt.kube.event(self.attempt.deployment, event)
+  end
+  return failure
+end
+
+---Deletes the version that was looked at, since a mark or another owner may have come after it.
+---@private
+---@param entry InventoryEntry
+---@param live Object
+---@return Failure?
+function Removal:delete(entry, live)
+  local casualty, failure = cascade.casualty(self.rt, self.kube, live)
+  if failure and failure.retryable then
+    return failure
+  elseif not (casualty or failure) then
+    return select(2, self.kube.delete(live, { resource_version = live.metadata.resourceVersion }))
+  end
+  local why = failure
+      and "what would go with it is not known: " .. refusals.explain(failure, self.attempt.namespace, self.account).message
+    or casualty .. " would go with it"
+  local message = ("%s stays, because %s."):format(entries.title(entry), why)
+  return self:release(live, nil, { reason = "RemovalWithheld", message = message, warning = true })
+end
+
+---@private
+---@param entry InventoryEntry
+---@return Failure?
+function Removal:act(entry)
+  if self.orphans and self.handover:is_alone() then
+    return nil
+  end
+  local live, failure = self:find(entry)
+  if not live or live.metadata.deletionTimestamp then
+    return failure
+  end
+  local heir, unknown = self.handover:heir_of(entry, live, self.staying ~= nil, self.waited)
+  local skipped_file = tables.dig(self.staying, "unread", entries.key(entry))
+  if heir then
+    local message = ("%s goes to the Deployment %s."):format(entries.title(entry), heir)
+    return self:release(live, heir, { reason = "HandedOver", message = message })
+  elseif unknown or self.orphans then
+    return unknown
+  elseif is_kept(entry, live) or is_claimed(self.kube, live) or is_needed_by(self.staying, live) then
+    return self:release(live)
+  elseif skipped_file then
+    return { kind = "Unread", message = ("it may be in %s, which gives no object"):format(skipped_file) }
+  end
+  return self:delete(entry, live)
+end
+
+---@private
+---@param entry InventoryEntry
+---@return Failure?
+function Removal:settle(entry)
+  local live, failure = self:find(entry)
+  -- The Deployment's own namespace cannot go before the Deployment does.
+  if
+    not (live and live.metadata.deletionTimestamp)
+    or (live.kind == "Namespace" and entry.name == self.attempt.namespace)
+  then
+    return failure
+  end
+  local finalizers = table.concat(live.metadata.finalizers or {}, ", ")
+  return failures.waiting(finalizers == "" and "it is still being deleted" or "it waits for " .. finalizers)
+end
+
+---@param on_hindrance fun(entry: InventoryEntry, hindrance: Failure): Failure? returns nothing to go on without it
+---@return WavePlan
+function Removal:plan(on_hindrance)
+  ---@param step fun(self: Removal, entry: InventoryEntry): Failure?
+  ---@return fun(entry: InventoryEntry): Failure?
+  local function guarded(step)
+    return function(entry)
+      local hindrance = failures.unless_absent(step(self, entry))
+      return hindrance and on_hindrance(entry, refusals.explain(hindrance, self.attempt.namespace, self.account))
+    end
+  end
+  return { wave = wave, act = guarded(self.act), settle = not self.orphans and guarded(self.settle) or nil }
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param cause string
+---@return string warning
+function Removal.warn_unpruned(rt, attempt, cause)
+  local warning = ("Not all that left the release is pruned: %s. A rerun tries again."):format(cause)
+  rt.kube.event(attempt.deployment, { reason = "PruneIncomplete", message = warning, warning = true })
+  return warning
+end
+
+return Removal

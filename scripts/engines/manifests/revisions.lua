@@ -3,6 +3,7 @@
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local names = require("lib.names")
+local ownership = require("engines.manifests.ownership")
 local secrets = require("services.secrets")
 local tables = require("lib.tables")
 
@@ -14,12 +15,18 @@ local tables = require("lib.tables")
 ---@field protection string its collisionProtection
 ---@field parts string[] the names of its other Secrets
 ---@field entries InventoryEntry[] in the order of the rollout
+---@field unread? table<string, string> by key, the skipped file that may hold an object of an earlier revision
 ---@field open_part? Object the one that was read last
 
 ---@class RevisionHead
 ---@field name string
 ---@field attempt integer
 ---@field digest string the same for revisions that list the same objects
+---@field is_inherited boolean an earlier Deployment stored it, from whose backup this one was restored
+
+---@class Lineage
+---@field heads RevisionHead[] newest first
+---@field inherited table<string, true> the UIDs of those earlier Deployments
 
 local revisions = {}
 
@@ -29,12 +36,21 @@ local TYPE = "techzone.ibm.com/revision"
 local OF, ROLE, ATTEMPT = "techzone.ibm.com/revision-of", "techzone.ibm.com/revision-role", "techzone.ibm.com/attempt"
 local PART_OF = "techzone.ibm.com/part-of-revision"
 local DIGEST, OWNER = "techzone.ibm.com/inventory-digest", "techzone.ibm.com/owner"
+local OWNER_DIGEST, INHERITS = "techzone.ibm.com/owner-digest", "techzone.ibm.com/inherits"
+local HEADS = ROLE .. " in (inventory,inheritance)"
 -- Entries are stored as rows, which halves an inventory.
-local COLUMNS = { "apiVersion", "kind", "namespace", "name", "phase", "wait", "part", "slot", "size" }
+local COLUMNS = { "apiVersion", "kind", "namespace", "name", "phase", "wait", "part", "slot", "size", "stem", "keep" }
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param secret { name: string, role: string, digest: string?, revision: string?, data: table<string, string> }
+---@return string
+local function owner_digest(rt, attempt)
+  return rt.hash.sha256(ownership.name_of(attempt)):sub(1, 32)
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param secret { name: string, role: string, annotations: table?, revision: string?, data: table<string, string>? }
 ---@return Failure?
 local function store(rt, attempt, secret)
   local labels = { [OF] = attempt.deployment.metadata.uid, [ROLE] = secret.role, [ATTEMPT] = tostring(attempt.number) }
@@ -46,8 +62,12 @@ local function store(rt, attempt, secret)
     metadata = {
       namespace = rt.namespace,
       name = secret.name,
-      labels = tables.merge(attempt:labels(), labels, { [PART_OF] = secret.revision }),
-      annotations = { [OWNER] = attempt.namespace .. "/" .. attempt.name, [DIGEST] = secret.digest },
+      labels = tables.merge(
+        attempt:labels(),
+        labels,
+        { [PART_OF] = secret.revision, [OWNER_DIGEST] = owner_digest(rt, attempt) }
+      ),
+      annotations = tables.merge(secret.annotations, { [OWNER] = ownership.name_of(attempt) }),
     },
     data = secret.data,
   })
@@ -121,19 +141,22 @@ function revisions.seal(rt, attempt, revision)
   return store(rt, attempt, {
     name = revision.name,
     role = "inventory",
-    digest = names.digest(rt, table.concat(keys, "\n")),
+    annotations = { [DIGEST] = names.digest(rt, table.concat(keys, "\n")) },
     data = { ["inventory.json"] = rt.hash.base64(inventory) },
   })
 end
 
 ---@param rt Runtime
+---@param owner ObjectKey|Attempt a restored status may name any Secret, and another's revision is not found
 ---@param name string
 ---@return Revision? revision
 ---@return Failure? failure
-function revisions.load(rt, name)
+function revisions.load(rt, owner, name)
   local secret, failure = rt.kube.get(secrets.ref(rt.namespace, name))
   if not secret then
     return nil, failure
+  elseif tables.dig(secret, "metadata", "annotations", OWNER) ~= ownership.name_of(owner) then
+    return nil, { kind = "NotFound", message = ("there is no revision %s"):format(name) }
   end
   local revision = rt.json.decode(rt.secret.reveal(secrets.value(rt, secret, "inventory.json") or ""))
   if tables.dig(revision, "format") ~= FORMAT then
@@ -169,39 +192,96 @@ function revisions.object(rt, revision, entry)
   return rt.json.decode(table.concat(slices))
 end
 
+---Of the Secrets that fit a selector, those that were stored for this namespace and name.
 ---@param rt Runtime
 ---@param attempt Attempt
----@param terms string a label selector
+---@param selector string
 ---@return Object[]? secrets with only their metadata
 ---@return Failure? failure
-local function list(rt, attempt, terms)
-  local selector = ("%s=%s,%s"):format(OF, attempt.deployment.metadata.uid, terms)
-  return rt.kube.list({
-    apiVersion = "v1",
-    kind = "Secret",
-    namespace = rt.namespace,
-    labelSelector = selector,
-    keep = {},
-  })
+local function list(rt, attempt, selector)
+  local found, failure =
+    rt.kube.list({ apiVersion = "v1", kind = "Secret", namespace = rt.namespace, labelSelector = selector, keep = {} })
+  local own = {}
+  for _, secret in ipairs(found or {}) do
+    own[#own + 1] = tables.dig(secret, "metadata", "annotations", OWNER) == ownership.name_of(attempt) and secret or nil
+  end
+  return found and own, failure
 end
 
----The Deployment's revisions, newest first.
+---@param uids string[]
+---@return string selector
+local function stored_by(uids)
+  return ("%s in (%s)"):format(OF, table.concat(uids, ","))
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
----@return RevisionHead[]? heads
+---@param selector string
+---@return Lineage? lineage
 ---@return Failure? failure
-function revisions.heads(rt, attempt)
-  local found, failure = list(rt, attempt, ROLE .. "=inventory")
-  local heads = {}
-  for index, secret in ipairs(found or {}) do
-    local metadata = secret.metadata
-    local number = math.tointeger(tonumber(metadata.labels[ATTEMPT]))
-    heads[index] = { name = metadata.name, attempt = number, digest = metadata.annotations[DIGEST] }
+local function find_lineage(rt, attempt, selector)
+  local found, failure = list(rt, attempt, selector .. "," .. HEADS)
+  local heads, inherited = {}, {}
+  for _, secret in ipairs(found or {}) do
+    local labels, notes = secret.metadata.labels, secret.metadata.annotations
+    inherited = tables.merge(inherited, tables.set(labels[OF] .. " " .. (notes[INHERITS] or "")))
+    if labels[ROLE] == "inventory" then
+      heads[#heads + 1] = {
+        name = secret.metadata.name,
+        attempt = math.tointeger(tonumber(labels[ATTEMPT])),
+        digest = notes[DIGEST],
+        is_inherited = labels[OF] ~= attempt.deployment.metadata.uid,
+      }
+    end
   end
+  inherited[attempt.deployment.metadata.uid] = nil
   table.sort(heads, function(a, b)
+    if a.is_inherited ~= b.is_inherited then -- an old backup counts its attempts again from where it was
+      return b.is_inherited
+    end
     return a.attempt > b.attempt or (a.attempt == b.attempt and a.name < b.name)
   end)
-  return found and heads, failure
+  return found and { heads = heads, inherited = inherited }, failure
+end
+
+---The Deployment's own revisions, and those that it has inherited.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Lineage? lineage
+---@return Failure? failure
+function revisions.lineage(rt, attempt)
+  local uid = attempt.deployment.metadata.uid
+  local own, failure = find_lineage(rt, attempt, stored_by({ uid }))
+  if not (own and next(own.inherited)) then
+    return own, failure
+  end
+  return find_lineage(rt, attempt, stored_by(tables.concat({ uid }, tables.sorted_keys(own.inherited))))
+end
+
+---What every Deployment of this namespace and name has stored.
+---@param rt Runtime
+---@param attempt Attempt
+---@param is_thorough boolean also finds those with no digest of their owner, by listing this name in all namespaces
+---@return Lineage? lineage
+---@return Failure? failure
+function revisions.of_namesakes(rt, attempt, is_thorough)
+  local by_name = ("%s=%s"):format(names.DEPLOYMENT_LABEL, names.label_value(rt, attempt.name))
+  return find_lineage(rt, attempt, is_thorough and by_name or ("%s=%s"):format(OWNER_DIGEST, owner_digest(rt, attempt)))
+end
+
+---Makes the revisions of earlier Deployments count as this one's. They stay as they are, and one more Secret says so.
+---@param rt Runtime
+---@param attempt Attempt
+---@param uids string[]
+---@return Failure?
+function revisions.inherit(rt, attempt, uids)
+  local name =
+    names.fit(rt, attempt.name, "-inherits-" .. rt.hash.sha256(attempt.deployment.metadata.uid):sub(1, 12), 63)
+  return store(
+    rt,
+    attempt,
+    { name = name, role = "inheritance", annotations = { [INHERITS] = table.concat(uids, " ") } }
+  )
 end
 
 ---@param rt Runtime
@@ -214,15 +294,40 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
+---@param selector string
+---@return Failure?
+local function delete_selected(rt, attempt, selector)
+  local found, failure = list(rt, attempt, selector)
+  for _, secret in ipairs(found or {}) do
+    failure = failure or revisions.delete(rt, secret.metadata.name)
+  end
+  return failure
+end
+
+---@param rt Runtime
+---@param attempt Attempt
 ---@param kept string[] the revisions whose parts stay
 ---@return Failure?
 function revisions.delete_parts(rt, attempt, kept)
   local others = kept[1] and (",%s notin (%s)"):format(PART_OF, table.concat(kept, ",")) or ""
-  local parts, failure = list(rt, attempt, ROLE .. "=part" .. others)
-  for _, part in ipairs(parts or {}) do
-    failure = failure or revisions.delete(rt, part.metadata.name)
-  end
-  return failure
+  return delete_selected(
+    rt,
+    attempt,
+    ("%s,%s=part%s"):format(stored_by({ attempt.deployment.metadata.uid }), ROLE, others)
+  )
+end
+
+---The parts go first, because the others are how they are found again.
+---@param rt Runtime
+---@param attempt Attempt
+---@param uids string[] of this Deployment, or of earlier ones of its name
+---@return Failure?
+function revisions.delete_all(rt, attempt, uids)
+  return uids[1]
+    and (
+      delete_selected(rt, attempt, ("%s,%s=part"):format(stored_by(uids), ROLE))
+      or delete_selected(rt, attempt, stored_by(uids))
+    )
 end
 
 return revisions

@@ -1,13 +1,13 @@
 -- Takes a stored revision through its steps: check every object, apply phase by phase, and prune.
 local Applier = require("engines.manifests.applier")
 local Budget = require("engines.manifests.budget")
+local Removal = require("engines.manifests.removal")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local health = require("engines.manifests.health")
 local phases = require("engines.manifests.phases")
 local refusals = require("lib.refusals")
-local removal = require("engines.manifests.removal")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 local waves = require("engines.manifests.waves")
@@ -20,6 +20,10 @@ local waves = require("engines.manifests.waves")
 ---@field troubledSince? string when it last stopped making progress by itself
 ---@field quietSince? string when the phase first waited for an object with no status
 ---@field completed? table<string, true> the slots of the phase's Jobs that were seen to end ahead of their turn
+---@field inherits? boolean it takes objects from another Deployment, which then does not remove them
+---@field stamp? string the spec's when it began to wait for that
+---@field pruningSince? string
+---@field deferred? string why the prune is left until after the attempt
 ---@field unpruned? string why the first object that stays could not be pruned
 ---@field pruned? boolean nothing of earlier attempts is left
 
@@ -38,10 +42,10 @@ local LOOKED_AHEAD = 10
 
 ---@param step "apply"|"prune"
 function Rollout:begin(step)
-  self.run = { name = self.run.name, step = step, at = 1 }
+  self.run = { name = self.run.name, step = step, at = 1, inherits = self.run.inherits }
 end
 
----@param field "waitingSince"|"troubledSince"|"quietSince" set to now, unless it is set
+---@param field "waitingSince"|"troubledSince"|"quietSince"|"pruningSince" set to now, unless it is set
 ---@return number seconds
 function Rollout:seconds_since(field)
   self.run[field] = self.run[field] or self.rt.time.format(self.rt.time.now())
@@ -99,9 +103,10 @@ function Rollout:going_on(preface, hindrance, doing)
     run.blocking, run.waitingSince, run.troubledSince = nil, nil, nil
     return { phase = "Running", reason = "Started", message = ("%s: %s."):format(preface, doing), after = 0.01 }
   end
+  local is_stuck = (run.troubledSince and run.step ~= "prune") or hindrance.reason == "Stuck"
   return {
     phase = "Running",
-    reason = (run.troubledSince and run.step ~= "prune" or hindrance.reason == "Stuck") and "Stuck" or "Started",
+    reason = is_stuck and "Stuck" or hindrance.reason == "HandOver" and "HandOver" or "Started",
     message = ("%s: waiting for %s: %s"):format(preface, run.blocking, hindrance.message),
     after = math.min(0.5 + self:seconds_since("waitingSince") / 10, 10),
   }
@@ -123,6 +128,11 @@ function Rollout:check()
       return applier:check(entry)
     end,
   })
+  self.run.inherits = self.run.inherits or applier.inherits
+  if hindrance and hindrance.reason == "HandOver" then -- the wait may be a mistake, and must not hold up its fix
+    self.run.stamp = self.run.stamp or self.attempt:stamp()
+    hindrance.kind = self.run.stamp == self.attempt:stamp() and hindrance.kind or "Collision"
+  end
   if hindrance and self:endure(list[self.run.at], hindrance) then
     return self:failed(list[self.run.at], hindrance, "Nothing was changed")
   end
@@ -209,42 +219,39 @@ end
 ---@return Observation? observation
 ---@return Failure? failure
 function Rollout:prune()
-  local heads, failure = revisions.heads(self.rt, self.attempt)
-  local list
-  if heads then
-    list, failure = removal.candidates(self.rt, self.attempt, heads, self.revision)
-  end
-  if not list then
+  local run = self.run
+  local options = { budget = self.budget, staying = self.revision, waited = self:seconds_since("pruningSince") }
+  local removal, failure = Removal.open(self.rt, self.attempt, options)
+  if not removal then
     return nil, failure
   end
-  local run, account = self.run, self.revision.account
-  local plan = removal.plan(self.rt, self.attempt, { account = account, budget = self.budget, staying = self.revision })
-  for _, verb in ipairs({ "act", "settle" }) do
-    local action = plan[verb]
-    plan[verb] = function(entry)
-      local hindrance = action(entry)
-      if hindrance and self:endure(entry, hindrance) then
-        local cause = refusals.explain(hindrance, self.attempt.namespace, account).message
-        run.unpruned = run.unpruned or self.rt.secret.scrub(("%s: %s"):format(run.blocking, cause)):sub(1, 512)
-        return nil
-      end
+  local plan = removal:plan(function(entry, hindrance)
+    if hindrance.reason == "Behind" or not self:endure(entry, hindrance) then
       return hindrance
     end
+    run.unpruned = run.unpruned or self.rt.secret.scrub(("%s: %s"):format(run.blocking, hindrance.message)):sub(1, 512)
+  end)
+  local hindrance = waves.walk(removal.list, run, self.budget, plan)
+  if hindrance and hindrance.reason == "Behind" then
+    run.deferred = hindrance.message
+  elseif removal.list[run.at] then
+    return self:going_on("Pruning", hindrance, "removing what has left the release")
+  elseif not run.unpruned then
+    failure = revisions.delete_all(self.rt, self.attempt, tables.sorted_keys(removal.lineage.inherited))
   end
-  local hindrance = waves.walk(list, run, self.budget, plan)
-  return list[run.at] and self:going_on("Pruning", hindrance, "removing what has left the release") or self:succeeded()
+  return not failure and self:succeeded() or nil, failure
 end
 
 ---@return Observation
 function Rollout:succeeded()
-  local count, unpruned = #self.revision.entries, self.run.unpruned
+  local count, unpruned, deferred = #self.revision.entries, self.run.unpruned, self.run.deferred
   local message = ("Rolled out %d object%s."):format(count, count == 1 and "" or "s")
-  if unpruned then
-    local warning = ("Not all that left the release is pruned: %s. A rerun tries again."):format(unpruned)
-    self.rt.kube.event(self.attempt.deployment, { reason = "PruneIncomplete", message = warning, warning = true })
-    message = message .. " " .. warning
+  if deferred then
+    message = ("%s The prune comes afterwards, because %s."):format(message, deferred)
+  elseif unpruned then
+    message = message .. " " .. Removal.warn_unpruned(self.rt, self.attempt, unpruned)
   end
-  self.run = tables.merge({ name = self.run.name, pruned = not unpruned or nil })
+  self.run = { name = self.run.name, pruned = not (unpruned or deferred) or nil, deferred = deferred }
   return { phase = "Succeeded", message = message, progress = ("%d/%d"):format(count, count) }
 end
 
@@ -265,7 +272,7 @@ local rollout = {}
 ---@return Observation? observation
 ---@return Failure? failure
 function rollout.advance(rt, attempt)
-  local revision, failure = revisions.load(rt, assert(attempt.run.name))
+  local revision, failure = revisions.load(rt, attempt, assert(attempt.run.name))
   if failures.is_absence(failure) then
     local message = ("The revision %s is gone from the operator's namespace."):format(attempt.run.name)
     return { phase = "Failed", category = "RunLost", message = message, hint = "Rerun, which stores a new one." }

@@ -3,9 +3,11 @@ local failures = require("lib.failures")
 local paths = require("lib.paths")
 local tables = require("lib.tables")
 
+---@alias SkippedPath { path: string, type: GitEntryType }
+
 ---@class ManifestSource
 ---@field files string[]
----@field submodules string[] those under the path, whose content is not in the repository
+---@field skipped SkippedPath[] what is under the path and gives no object
 ---@field private position integer the file being read
 ---@field private offset integer the first byte of it that has not been read
 ---@field private size integer of the files that have been begun
@@ -18,6 +20,7 @@ local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomiz
 local MOST_ENTRIES, DEEPEST = 20000, 20
 local MOST_MIB = 64 -- of all files: comments and links cost time, and add no object
 local PIECE = 128 * 1024
+local LFS_POINTER = "^version https://git%-lfs%.github%.com/spec/"
 
 ---@param path string
 ---@return boolean
@@ -28,7 +31,7 @@ end
 ---@private
 ---@param release Release
 ---@param folder string
----@param search { skipped: string?, seen: integer }
+---@param search { parameters: string?, seen: integer }
 ---@param depth integer
 ---@return Failure?
 function Source:search(release, folder, search, depth)
@@ -46,17 +49,20 @@ function Source:search(release, folder, search, depth)
     elseif TEMPLATE_ROOTS[name] then
       local message = ("%s is for Kustomize or Helm, and the manifests engine applies only plain YAML"):format(path)
       return failures.config(message, ("Commit the rendered output, and point %s at that."):format(FIELD))
-    elseif name:find("^%.") or path == search.skipped then
-      failure = nil
+    elseif name:find("^%.") or path == search.parameters or (entry_type == "file" and not is_manifest(name)) then
+      table.insert(self.skipped, { path = path, type = entry_type })
     elseif entry_type == "submodule" then
-      table.insert(self.submodules, path)
+      local hint = ("Commit its files in its place, or point %s at a folder that has no submodule."):format(FIELD)
+      return failures.config(path .. " is a submodule, and those are not fetched", hint)
     elseif entry_type ~= "folder" and is_manifest(name) then
       table.insert(self.files, path)
-    elseif entry_type ~= "file" then
+    else
       failure = self:search(release, path, search, depth + 1)
-    end
-    if failure and failure.kind ~= "NotAFolder" then -- a link may lead to a README
-      return failure
+      if failure and failure.kind ~= "NotAFolder" then
+        return failure
+      elseif failure then -- a link may lead to a README
+        table.insert(self.skipped, { path = path, type = entry_type })
+      end
     end
   end
 end
@@ -74,8 +80,9 @@ function Source.open(attempt, release)
   if not path then
     return nil, failure
   end
-  local source = setmetatable({ files = {}, submodules = {}, position = 1, offset = 1, size = 0 }, Source)
-  failure = source:search(release, path, { skipped = paths.clean(attempt.spec.parameters or "", FIELD), seen = 0 }, 0)
+  local source = setmetatable({ files = {}, skipped = {}, position = 1, offset = 1, size = 0 }, Source)
+  failure =
+    source:search(release, path, { parameters = paths.clean(attempt.spec.parameters or "", FIELD), seen = 0 }, 0)
   if failure and failure.kind == "NotAFolder" then
     source.files, failure = { path }, nil
   end
@@ -105,7 +112,8 @@ end
 local function without_lists(objects)
   local flat = {}
   for _, object in ipairs(objects) do
-    local kind = type(object.items) == "table" and object.kind:match("^(.+)List$")
+    local has_list = type(object.items) == "table" and (object.items[1] or not next(object.items))
+    local kind = has_list and object.kind:match("^(.+)List$")
     for _, item in ipairs(kind and object.items or { object }) do
       local implied = { apiVersion = object.apiVersion, kind = kind }
       flat[#flat + 1] = kind and tables.merge(implied, type(item) == "table" and item or nil) or item
@@ -146,6 +154,10 @@ function Source:read(rt, release, take)
   if self.size > MOST_MIB * 1024 * 1024 then
     local message = ("the files under %s take more than %d MiB, counted up to %s"):format(FIELD, MOST_MIB, path)
     return failures.config(message, "Point it at fewer files, or split them over several Deployments.")
+  elseif content and content:find(LFS_POINTER) then
+    return failures.config(path .. " is stored in Git LFS, which is not fetched", "Commit the file itself.")
+  elseif content and not content:find("[^%s\239\187\191]") then -- as a generator leaves it when it fails
+    table.insert(self.skipped, { path = path, type = "file" })
   end
   local wants_more = true ---@type boolean?
   while content and wants_more and not failure and self.offset <= #content do

@@ -1,0 +1,182 @@
+-- An object passes from one Deployment's release to another's without being deleted. The heir waits in its check, and
+-- the giver names it on the object, in place of pruning or removing that. Both are in one namespace, because that is
+-- what a tenant is: no other's release can take an object this way, or keep it from being removed.
+local KIND = require("reconcile.deployment.kind")
+local conditions = require("lib.conditions")
+local duration = require("lib.duration")
+local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local revisions = require("engines.manifests.revisions")
+local tables = require("lib.tables")
+
+---What one reconcile has found out about the other Deployments of its namespace.
+---@class Handover
+---@field private rt Runtime
+---@field private attempt Attempt
+---@field private listings table<string, Listing> by the Deployment's name
+---@field private givers table<string, Object|false>
+---@field private heirs? Object[] the Deployments that may want objects
+---@field private unread? Failure why it cannot be told yet that nobody does
+local Handover = {}
+Handover.__index = Handover
+
+---@alias Listing { keys: table<string, true>?, account: string? } with no keys, the release is not known
+
+local PATIENCE = 300 -- with a Deployment that has yet to read its release
+local SIBLING_FIELDS = {
+  "spec.dependsOn",
+  "spec.manifests",
+  "spec.suspend",
+  "status.admission",
+  "status.conditions",
+  "status.engine",
+  "status.failureCategory",
+  "status.observedGeneration",
+  "status.phase",
+  "status.run",
+}
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Handover
+function Handover.new(rt, attempt)
+  return setmetatable({ rt = rt, attempt = attempt, listings = {}, givers = {} }, Handover)
+end
+
+---The objects in the revision of another Deployment's latest attempt.
+---@private
+---@param sibling Object
+---@return Listing? listing
+---@return Failure? failure
+function Handover:listing(sibling)
+  local name, status = sibling.metadata.name, sibling.status or {}
+  local stored = status.engine == "manifests" and tables.dig(status, "run", "name")
+  if stored and not self.listings[name] then
+    local revision, failure = revisions.load(self.rt, sibling.metadata, stored)
+    if failure and failure.retryable then
+      return nil, failure
+    end
+    self.listings[name] = revision and { keys = entries.keys(revision.entries), account = revision.account } or {}
+  end
+  return self.listings[name] or {}
+end
+
+---For the heir: whether another Deployment of the namespace has given up an object that it has, or once had.
+---@param name string that Deployment's
+---@param entry InventoryEntry
+---@param has_let_go boolean the object no longer names it as its owner
+---@return boolean is_given_up
+---@return Failure? failure Waiting, while the giver still has a use for it
+function Handover:ask(name, entry, has_let_go)
+  if self.givers[name] == nil then
+    local giver, failure = self.rt.kube.get(tables.merge(KIND, { namespace = self.attempt.namespace, name = name }))
+    if failures.unless_absent(failure) then
+      return false, failure
+    end
+    self.givers[name] = giver or false
+  end
+  local giver = self.givers[name]
+  if not giver or has_let_go then
+    return giver ~= false
+  end
+  -- The giver's prune is not waited for, or two that swap objects would wait for each other.
+  local listing, failure = self:listing(giver)
+  if not listing or (listing.keys and not listing.keys[entries.key(entry)]) then
+    return listing ~= nil, failure
+  end
+  local message = "it belongs to the Deployment %s/%s, which hands it over once it leaves that release or is deleted"
+  return false, failures.waiting(message:format(self.attempt.namespace, name), nil, "HandOver")
+end
+
+---Whether a sibling is about to read a release, of which nothing is known yet.
+---@private
+---@param sibling Object
+---@param is_pruning boolean
+---@return "Unread"|"Behind"|nil state Behind, if it may not get to that before this attempt has ended
+function Handover:reading_state(sibling, is_pruning)
+  local status, spec = sibling.status or {}, sibling.spec or {}
+  local is_unseen = status.observedGeneration ~= sibling.metadata.generation
+  if not spec.manifests or spec.suspend or not (is_unseen or (status.phase or "Pending") == "Pending") then
+    return nil
+  elseif status.admission == "Queued" or (is_pruning and tables.find(spec.dependsOn, "name", self.attempt.name)) then
+    return "Behind"
+  end
+  local pending_since = tables.dig(conditions.find(sibling, "Progressing"), "lastTransitionTime")
+  return (is_unseen or not pending_since or duration.since(self.rt, pending_since) < PATIENCE) and "Unread" or nil
+end
+
+---One that got past its check without meeting another's object has no use for any.
+---@param sibling Object
+---@return boolean
+local function may_want_objects(sibling)
+  local status = sibling.status or {}
+  return (tables.dig(status, "run", "step") == "check" or tables.dig(status, "run", "inherits") == true)
+    and status.failureCategory ~= "Cancelled"
+end
+
+---@private
+---@param sibling Object
+---@param entry InventoryEntry
+---@param live Object
+---@return boolean is_heir its release lists the object, and its account could write it
+---@return Failure? failure
+function Handover:is_heir(sibling, entry, live)
+  local listing, failure = self:listing(sibling)
+  if not (listing and tables.dig(listing.keys, entries.key(entry))) then
+    return false, failure
+  end
+  local kube = self.rt.kube.as(self.attempt.namespace, assert(listing.account))
+  local patched, refusal = kube.patch(live, { metadata = { uid = live.metadata.uid } }, { dry_run = true })
+  return patched ~= nil, refusal and refusal.retryable and refusal or nil
+end
+
+---@private
+---@param is_pruning boolean
+---@return Failure?
+function Handover:survey(is_pruning)
+  local attempt = self.attempt
+  local siblings, failure =
+    self.rt.kube.cached_list(tables.merge(KIND, { namespace = attempt.namespace, keep = SIBLING_FIELDS }))
+  local is_unchained = is_pruning and attempt.deployment.status.chainedAttempt ~= attempt.number
+  if is_unchained and tables.dig(attempt.spec, "postDeployment", "manifests") then
+    self.unread = failures.waiting("its child has yet to read its release", nil, "Behind")
+  end
+  self.heirs = siblings and {}
+  for _, sibling in ipairs(siblings or {}) do
+    local name = sibling.metadata.name
+    if name ~= attempt.name and not sibling.metadata.deletionTimestamp then
+      local state = not self.unread and self:reading_state(sibling, is_pruning)
+      if state then
+        self.unread = failures.waiting(("the Deployment %s has yet to read its release"):format(name), nil, state)
+      end
+      self.heirs[#self.heirs + 1] = may_want_objects(sibling) and sibling or nil
+    end
+  end
+  return failure
+end
+
+---For a giver that is being deleted: whether it is sure that nobody wants anything of it.
+---@return boolean
+function Handover:is_alone()
+  return (self.heirs ~= nil or not self:survey(false)) and not (self.heirs[1] or self.unread)
+end
+
+---For the giver: the Deployment that is to have an object which this one is done with.
+---@param entry InventoryEntry
+---@param live Object
+---@param is_pruning boolean
+---@param waited number seconds since the removal began
+---@return string? heir its name
+---@return Failure? failure Waiting, with a `reading_state` as its reason, while that cannot be told
+function Handover:heir_of(entry, live, is_pruning, waited)
+  local failure = not self.heirs and self:survey(is_pruning) or nil
+  for _, sibling in ipairs(self.heirs or {}) do
+    local is_heir, problem = self:is_heir(sibling, entry, live)
+    if is_heir or problem then
+      return is_heir and sibling.metadata.name or nil, problem
+    end
+  end
+  return nil, failure or (waited < PATIENCE and self.unread or nil)
+end
+
+return Handover
