@@ -272,6 +272,13 @@ describe("the site's token", function()
 end)
 
 describe("the role binding", function()
+  it("stays while its setting is misspelt", function()
+    start({ pipelineClusterRole = "admin" })
+    local binding = world:get("ClusterRoleBinding", BINDING)
+    configure({ pipelineClusterRole = world.rt.json.null, pipelineClustreRole = "admin" })
+    assert_untouched(binding)
+  end)
+
   it("of somebody else keeps its subjects and its role, and is never deleted", function()
     start({})
     local theirs = world:apply({

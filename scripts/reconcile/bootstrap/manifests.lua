@@ -47,7 +47,7 @@ local function place(rt, current, object, namespace)
     return is_home and { object = placed(object, nil), is_wanted = true, is_named = true } or nil
   elseif named then
     return is_here and { object = here, is_wanted = true, is_named = true } or nil
-  elseif parts.namespaces_fault(rt, current) then
+  elseif parts.typo_in(rt, current, "pipelineNamespaces") then
     return nil
   end
   return { object = here, is_wanted = run_access.covers(current, namespace) }
@@ -61,7 +61,7 @@ local function keep(rt, current, tally, namespace)
   if rt.policy.fault then -- the site's files are not loaded, and the bundled ones must not take their place
     return
   end
-  tally:fail(namespace == rt.namespace and parts.namespaces_fault(rt, current) or nil)
+  tally:fail(namespace == rt.namespace and parts.typo_in(rt, current, "pipelineNamespaces") or nil)
   local by_identity = {}
   for _, object in ipairs(shipped) do
     local placement, failure = place(rt, current, object, namespace)

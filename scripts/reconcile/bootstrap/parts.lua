@@ -168,13 +168,13 @@ function parts.bad_settings(rt, problem)
   return tables.merge(settings.fault(rt, problem), { retryable = false })
 end
 
----While pipelineNamespaces cannot be read, its default stands in. No part may grant or delete anything by that.
+---While a setting cannot be read, its default stands in. No part may grant or delete anything by that.
 ---@param rt Runtime
 ---@param current Settings
+---@param key string
 ---@return Failure?
-function parts.namespaces_fault(rt, current)
-  local problem = current.problems.pipelineNamespaces
-  return problem and parts.bad_settings(rt, problem)
+function parts.typo_in(rt, current, key)
+  return current.problems[key] and parts.bad_settings(rt, current.problems[key])
 end
 
 return parts

@@ -64,8 +64,9 @@ end
 ---@param tally Tally
 local function keep(rt, current, tally)
   local role, subjects = current.pipelineClusterRole, subjects_of(current)
-  local typo = parts.namespaces_fault(rt, current)
-  if role and typo then
+  local typo = parts.typo_in(rt, current, "pipelineClusterRole")
+    or (role and parts.typo_in(rt, current, "pipelineNamespaces"))
+  if typo then
     return tally:fail(typo)
   elseif role and not subjects[1] then
     tally:fail(parts.bad_settings(rt, "pipelineClusterRole is set, but pipelineNamespaces names no namespace outright"))
