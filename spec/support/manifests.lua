@@ -1,5 +1,6 @@
 ---A mock world with a release of manifests, for unit specs.
 local mock = require("deployer.mock")
+local tables = require("scripts.lib.tables")
 
 local manifests = {}
 
@@ -36,6 +37,11 @@ function manifests.upgrade(world, release, name)
   world:patch(world:get("Deployment", name or "app"), { spec = { release = release } })
   world:advance(2)
   return world:get("Deployment", name or "app").status
+end
+
+function manifests.delete(world, name)
+  world:delete(world:get("Deployment", name or "app"))
+  world:advance(2)
 end
 
 local API_VERSIONS = {
@@ -75,6 +81,28 @@ end
 function manifests.find(world, kind, name, namespace)
   local ref = { apiVersion = API_VERSIONS[kind] or "v1", kind = kind, name = name, namespace = namespace or "default" }
   return world.cluster:find(ref)
+end
+
+---For each name, whether there is such a ConfigMap.
+function manifests.exist(world, ...)
+  local answers = {}
+  for index, name in ipairs({ ... }) do
+    answers[index] = manifests.find(world, "ConfigMap", name) ~= nil
+  end
+  return answers
+end
+
+function manifests.anchor(world)
+  for _, config_map in ipairs(world:list("ConfigMap", "default")) do
+    if config_map.metadata.name:find("^app%-manifests%-") then
+      return config_map
+    end
+  end
+end
+
+---The message of the first Event with that reason.
+function manifests.said(world, deployment, reason)
+  return tables.dig(tables.find(world:events(deployment), "reason", reason), "message")
 end
 
 ---Sets an object's status as its controller would, and lets the rollout look again.

@@ -1,18 +1,13 @@
 local helpers = require("spec.support.world")
 local manifests = require("spec.support.manifests")
 
-local doc, find = manifests.document, manifests.find
+local delete, doc, find = manifests.delete, manifests.document, manifests.find
 
 local NO_WAIT = "annotations: {techzone.ibm.com/wait-for: None}"
 local FORBIDDEN = {
   kind = "Forbidden",
   message = 'User "x" cannot delete resource "services" in API group "" in the namespace "default"',
 }
-
-local function delete(world)
-  world:delete(world:get("Deployment", "app"))
-  world:advance(2)
-end
 
 describe("an upgrade", function()
   it("prunes what left the release, last phase first, and drops the fields that left an object", function()

@@ -6,6 +6,7 @@ local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 
@@ -17,17 +18,19 @@ local tables = require("lib.tables")
 ---@field private givers table<string, Object|false>
 ---@field private heirs? Object[] the Deployments that may want objects
 ---@field private unread? Failure why it cannot be told yet that nobody does
+---@field private twin? Failure the same, where one is sure to
 local Handover = {}
 Handover.__index = Handover
 
 ---@alias Listing { keys: table<string, true>?, account: string? } with no keys, the release is not known
 
 local PATIENCE = 300 -- with a Deployment that has yet to read its release
+local DECIDES_OBJECTS = tables.set("manifests parameters release repoName repoURL values valuesFrom")
 local SIBLING_FIELDS = {
-  "spec.dependsOn",
-  "spec.manifests",
-  "spec.suspend",
+  "spec",
   "status.admission",
+  "status.attempt",
+  "status.chainedAttempt",
   "status.conditions",
   "status.engine",
   "status.failureCategory",
@@ -78,8 +81,10 @@ function Handover:ask(name, entry, has_let_go)
   local giver = self.givers[name]
   if not giver or has_let_go then
     return giver ~= false
+  elseif conditions.holding(giver, "Removing") then
+    return true
   end
-  -- The giver's prune is not waited for, or two that swap objects would wait for each other.
+  -- The giver's own removal or prune is not waited for, because that may be waiting for this Deployment.
   local listing, failure = self:listing(giver)
   if not listing or (listing.keys and not listing.keys[entries.key(entry)]) then
     return listing ~= nil, failure
@@ -105,6 +110,30 @@ function Handover:reading_state(sibling, is_pruning)
   return (is_unseen or not pending_since or duration.since(self.rt, pending_since) < PATIENCE) and "Unread" or nil
 end
 
+---Whether a sibling, or a child that it has yet to make, is about to read the same release with the same values. That
+---is what a rename looks like, and it is waited for however long it takes.
+---@private
+---@param sibling Object
+---@return boolean
+function Handover:brings_twin(sibling)
+  local status = sibling.status or {}
+  local has_read = (status.phase or "Pending") ~= "Pending"
+  local is_done = status.phase == "Failed" or status.chainedAttempt == (status.attempt or 1)
+  local spec = sibling.spec
+  local needs_us = tables.find(tables.dig(spec, "dependsOn"), "name", self.attempt.name) -- then it never starts
+  while spec and not (is_done or needs_us) do
+    local is_twin = not (has_read and spec == sibling.spec)
+    for field in pairs(DECIDES_OBJECTS) do
+      is_twin = is_twin and tables.equal(spec[field], self.attempt.spec[field])
+    end
+    if is_twin then
+      return true
+    end
+    spec = tables.dig(spec, "postDeployment")
+  end
+  return false
+end
+
 ---One that got past its check without meeting another's object has no use for any.
 ---@param sibling Object
 ---@return boolean
@@ -126,8 +155,11 @@ function Handover:is_heir(sibling, entry, live)
     return false, failure
   end
   local kube = self.rt.kube.as(self.attempt.namespace, assert(listing.account))
-  local patched, refusal = kube.patch(live, { metadata = { uid = live.metadata.uid } }, { dry_run = true })
-  return patched ~= nil, refusal and refusal.retryable and refusal or nil
+  local _, refusal = kube.patch(live, { metadata = { uid = live.metadata.uid } }, { dry_run = true })
+  if refusal and refusal.retryable then
+    return false, refusal
+  end
+  return not refusals.lacks_permission(refusal)
 end
 
 ---@private
@@ -149,6 +181,9 @@ function Handover:survey(is_pruning)
       if state then
         self.unread = failures.waiting(("the Deployment %s has yet to read its release"):format(name), nil, state)
       end
+      if not (is_pruning or self.twin) and self:brings_twin(sibling) then
+        self.twin = failures.waiting(("the Deployment %s has yet to start the same release"):format(name))
+      end
       self.heirs[#self.heirs + 1] = may_want_objects(sibling) and sibling or nil
     end
   end
@@ -158,7 +193,7 @@ end
 ---For a giver that is being deleted: whether it is sure that nobody wants anything of it.
 ---@return boolean
 function Handover:is_alone()
-  return (self.heirs ~= nil or not self:survey(false)) and not (self.heirs[1] or self.unread)
+  return (self.heirs ~= nil or not self:survey(false)) and not (self.heirs[1] or self.unread or self.twin)
 end
 
 ---For the giver: the Deployment that is to have an object which this one is done with.
@@ -176,7 +211,7 @@ function Handover:heir_of(entry, live, is_pruning, waited)
       return is_heir and sibling.metadata.name or nil, problem
     end
   end
-  return nil, failure or (waited < PATIENCE and self.unread or nil)
+  return nil, failure or self.twin or (waited < PATIENCE and self.unread or nil)
 end
 
 return Handover

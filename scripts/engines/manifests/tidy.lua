@@ -54,7 +54,8 @@ end
 ---@return Failure?
 function tidy.advance(rt, attempt)
   local failure, is_about_the_anchor = succession.settle(rt, attempt)
-  if failure and is_about_the_anchor and not failure.retryable then -- the next attempt fails for it, and says why
+  if failure and is_about_the_anchor and not (failure.retryable or failure.kind == "Waiting") then
+    -- This must not hold up the next attempt, which fails for it and says why.
     rt.log.warn("cannot make the anchor", { error = failure.message })
   elseif failure then
     return failure
