@@ -21,10 +21,11 @@ spec:
         - {name: Phase, type: string, jsonPath: .status.phase}
         - {name: Progress, type: string, jsonPath: .status.progress}
         - {name: Repo, type: string, jsonPath: ".spec['repoURL','repoName']"}
-        - {name: Release, type: string, jsonPath: .spec.release}
+        - {name: Release, type: string, jsonPath: ".status['installedRelease','release']"}
         - {name: Ready, type: string, jsonPath: ".status.conditions[?(@.type=='Ready')].status"}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+        - {name: Wanted, type: string, jsonPath: .spec.release, priority: 1}
       schema:
         openAPIV3Schema:
           description: Runs one release of a Git repository once, with Tekton, Ansible or another engine.
@@ -582,7 +583,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 trigger: {description: "What began an attempt after the first: Retry, Rerun, Upgrade or SpecChanged.", type: string}
                 release: {description: The release of the attempt., type: string}
-                installedRelease: {description: The release that was last run. Upgrades are measured from it., type: string}
+                installedRelease: {description: The last release that succeeded. Upgrades are measured from it., type: string}
                 specDigest: {description: A digest of the spec that the attempt was given., type: string}
                 retries: {description: How many retries have been used., type: integer}
                 notBefore: {description: When the retry may start., type: string, format: date-time}
@@ -672,6 +673,14 @@ spec:
                       message: {description: The cause in a sentence., type: string}
                       logTail: {description: "The last 50 lines of its log, without secrets.", type: string}
                       remediationHint: {description: What to do about it., type: string}
+                warnings:
+                  description: What the attempt was warned of, up to 10. Each is an Event too.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      reason: {description: The cause in one word., type: string}
+                      message: {description: The cause in a sentence., type: string}
                 conditions:
                   description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; Deferred, Removing, Restored, SpecChanged and UpgradeRefused while they hold.
                   type: array

@@ -66,6 +66,7 @@
 ---@class DeploymentStatus
 ---@field phase? Phase
 ---@field message? string
+---@field warnings? { reason: string, message: string }[]
 ---@field conditions? Condition[]
 ---@field failureCategory? FailureCategory
 ---@field diagnostics? Diagnostic[]

@@ -201,7 +201,7 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
       alice:run("moved")
       partner:fault({ redirect = other:repository("org/app", Site.FILES).url .. "/info/refs?service=git-upload-pack" })
       kubectl.run({ "label", "nodes", "--all", LATE_NODE .. "=yes" })
-      alice:wait("moved", "Failed", nil, 240)
+      assert.equal("CredentialError", alice:wait("moved", "Failed", nil, 240).failureCategory)
       assert.is_true(#other:requests() > 0)
       for _, request in ipairs(other:requests()) do
         assert.is_nil(request.credentials)
