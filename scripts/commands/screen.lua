@@ -9,10 +9,11 @@ local tables = require("lib.tables")
 ---@field private last? string the change that was printed last
 ---@field private frame integer
 ---@field private attempt_of table<string, integer?> by name, the one that was last seen Running
+---@field private warned table<string, true> the warnings that have been printed
 local Screen = {}
 Screen.__index = Screen
 
-local COLOURS = { Pending = "35", Running = "34", Succeeded = "32", Failed = "31", dim = "2" }
+local COLOURS = { Pending = "35", Running = "34", Succeeded = "32", Failed = "31", warning = "33", dim = "2" }
 local SPINNER = { "⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏" }
 local BAR_WIDTH = 12
 local CLEAR_LINE = "\r\27[K"
@@ -21,7 +22,10 @@ local CLEAR_LINE = "\r\27[K"
 ---@param console Console
 ---@return Screen
 function Screen.new(rt, console)
-  return setmetatable({ rt = rt, console = console, frame = 0, attempt_of = {}, has_shown = false }, Screen)
+  return setmetatable(
+    { rt = rt, console = console, frame = 0, attempt_of = {}, warned = {}, has_shown = false },
+    Screen
+  )
 end
 
 ---A run's output must not steer the terminal.
@@ -91,6 +95,18 @@ function Screen:draw_live_line(deployment, phase)
   self.console.print(CLEAR_LINE .. self:paint(phase, cut and text:sub(1, cut - 1) or text))
 end
 
+---@private
+---@param deployment Deployment
+function Screen:warnings(deployment)
+  for _, warning in ipairs(tables.dig(deployment, "status", "warnings") or {}) do
+    local key = deployment.metadata.name .. " " .. warning.message
+    if not self.warned[key] then
+      self.warned[key] = true
+      self:line(("%9s%s %s"):format("", self:paint("warning", "Warning:"), harmless(warning.message)))
+    end
+  end
+end
+
 ---@param deployment Deployment
 function Screen:progress(deployment)
   local status = deployment.status or {}
@@ -111,6 +127,7 @@ function Screen:progress(deployment)
   if change ~= self.last then
     self:line(self:summary(deployment, phase, message))
   end
+  self:warnings(deployment)
   self.last, self.has_shown = change, true
   if self.console.columns then
     self:draw_live_line(deployment, phase)
@@ -150,6 +167,7 @@ function Screen:ending(deployment, undone)
   local status = deployment.status
   local category = status.failureCategory and status.failureCategory .. ": " or ""
   self:line(self:summary(deployment, phases.of(status), category .. (status.message or "")))
+  self:warnings(deployment)
   for _, name in ipairs(tables.sorted_keys(status.results or {})) do
     local value = status.results[name]
     self:line(

@@ -27,6 +27,7 @@ describe("follow", function()
 
   for words, edit in pairs({
     ["v2.0.0 is not run"] = { release = "v2.0.0" },
+    ["The spec is not the one that attempt 1 ran"] = { values = { size = "large" } },
     ["spec.suspend holds back the next attempt"] = { release = "v1.1.0", suspend = true },
   }) do
     it("fails, and says that " .. words, function()
@@ -35,6 +36,28 @@ describe("follow", function()
       assert.matches(words, table.concat(printed), 1, true)
     end)
   end
+
+  it("shows each warning once, while it runs or when it has ended", function()
+    local engine = [[return { advance = function(_, attempt)
+      local labels = attempt.deployment.metadata.labels or {}
+      attempt:warn("Careful", attempt.run and "while it runs" or "at the start")
+      if labels.done then attempt:warn("Careful", "at the end") end
+      return { phase = labels.done and "Succeeded" or "Running" }
+    end }]]
+    world:load({ policy = { ["engines.wary.lua"] = engine } })
+    local deployment = world:deploy({ engine = "wary" })
+    look()
+    world:advance(120)
+    look()
+    world:patch(deployment, { metadata = { labels = { done = "yes" } } })
+    assert.is_true(look())
+    local shown = {}
+    for warning in table.concat(printed):gmatch("Warning: ([^\n]*)") do
+      table.insert(shown, warning)
+    end
+    assert.same({ "at the start", "while it runs", "at the end" }, shown)
+    assert.same({ "Careful", "Running", "Careful", "Careful", "Succeeded" }, helpers.reasons(world, deployment))
+  end)
 
   it("shows why an attempt failed before it follows the retry", function()
     local deployment = world:deploy({ retries = 1 })

@@ -49,12 +49,28 @@ local function tell_of_conditions(rt, before, after)
   end
 end
 
+---One that status has no room for is told only with a change of phase, or it would be told at every poll.
+---@param rt Runtime
+---@param before Deployment
+---@param after Deployment
+---@param progress Progress
+local function tell_of_warnings(rt, before, after, progress)
+  local old = before.status or {}
+  for _, warning in ipairs(progress.warnings or {}) do
+    local is_kept = tables.find(after.status.warnings, "message", warning.message)
+    if (is_kept or progress.phase ~= old.phase) and not tables.find(old.warnings, "message", warning.message) then
+      rt.kube.event(after, { reason = warning.reason, message = warning.message, warning = true })
+    end
+  end
+end
+
 ---@param rt Runtime
 ---@param before Deployment
 ---@param after Deployment as it was written
 ---@param progress Progress
 return function(rt, before, after, progress)
   local old, new = before.status or {}, after.status
+  tell_of_warnings(rt, before, after, progress)
   if progress.phase == "Failed" and progress.next_attempt then -- status goes straight on to the retry
     local entry = assert(new.history)[#new.history]
     tell(rt, after, entry.failureCategory, entry.message, true)

@@ -10,6 +10,8 @@ local settings = require("services.settings")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
+local LONGEST_WARNING = 1024 -- as for an Event
+
 ---@class Attempt
 ---@field deployment Deployment
 ---@field spec DeploymentSpec
@@ -176,11 +178,22 @@ function Attempt:grant_access()
   return run_access.prepare(self.rt, self.settings, self.deployment)
 end
 
----Becomes a Warning Event once the attempt has started or failed.
+---Goes into status.warnings and becomes a Warning Event, once the attempt has started or failed. A repeat adds nothing.
 ---@param reason string CamelCase
 ---@param message string
 function Attempt:warn(reason, message)
   table.insert(self.warnings, { reason = reason, message = message })
+end
+
+---The warnings so far, free of secrets.
+---@return { reason: string, message: string }[]
+function Attempt:presentable_warnings()
+  local warnings = {}
+  for index, warning in ipairs(self.warnings) do
+    local message = text.head(self.rt.secret.scrub(warning.message, self.secret_values), LONGEST_WARNING)
+    warnings[index] = { reason = text.head(warning.reason, 128), message = message }
+  end
+  return warnings
 end
 
 ---Notes a Secret that the run is given, so that its values are kept out of status.

@@ -163,14 +163,7 @@ function launch.step(rt, attempt)
     progress, failure = start_with_retries(rt, attempt)
   end
   progress = progress or progress_after(attempt, assert(failure))
-  if progress.phase ~= "Running" and progress.phase ~= "Failed" then
-    return progress, failure
-  end
-  for _, warning in ipairs(attempt.warnings) do
-    local message = rt.secret.scrub(warning.message, attempt.secret_values)
-    rt.kube.event(attempt.deployment, { reason = warning.reason, message = message, warning = true })
-  end
-  return progress
+  return progress, progress.phase ~= "Running" and progress.phase ~= "Failed" and failure or nil
 end
 
 return launch

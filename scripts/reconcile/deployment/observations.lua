@@ -9,6 +9,7 @@ local tables = require("lib.tables")
 ---@field post_deployment? Condition
 ---@field removing? Condition what a deletion waits for
 ---@field restored? Restored
+---@field warnings? { reason: string, message: string }[]
 ---@field adopted? boolean the run was there already
 ---@field admission? "Queued"|"Admitted"|"None"
 ---@field operators? OperatorStatus[]

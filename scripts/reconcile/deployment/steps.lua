@@ -88,6 +88,7 @@ function steps.take(rt, versions, settings, seen_before)
   elseif progress.phase and phases.is_finished(progress.phase) then
     history.make_room(rt, attempt)
   end
+  progress.warnings = progress.phase and progress.phase ~= "Pending" and attempt:presentable_warnings() or nil
   local written, write_failure = status.record(rt, deployment, progress, not failure)
   versions[#versions + 1] = written
   if not written or failure or not status.moves_on(deployment.status, written.status) then

@@ -9,7 +9,7 @@ local requests = require("reconcile.deployment.requests")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
-local LONGEST_MESSAGE, LONGEST_LOG, MOST_DIAGNOSTICS = 2048, 8192, 5
+local LONGEST_MESSAGE, LONGEST_LOG, MOST_DIAGNOSTICS, MOST_WARNINGS = 2048, 8192, 5, 10
 
 -- For each phase, the conditions that are true in it.
 local TRUE_IN = {
@@ -200,6 +200,15 @@ function Transition:move(progress)
   end
 end
 
+---@param warnings { reason: string, message: string }[]
+function Transition:add_warnings(warnings)
+  local kept = self.new.warnings or {}
+  for _, warning in ipairs(warnings) do
+    kept[#kept + 1] = #kept < MOST_WARNINGS and not tables.find(kept, "message", warning.message) and warning or nil
+  end
+  self.new.warnings = kept[1] and kept
+end
+
 ---Nobody looks at the operators while a gate is closed. Afterwards they are checked anew, with all of their time.
 ---@param progress Progress
 function Transition:follow_operators(progress)
@@ -321,6 +330,7 @@ return function(rt, deployment, progress, now)
   if progress.phase then
     self:move(progress)
   end
+  self:add_warnings(progress.warnings or {})
   self:follow_operators(progress)
   self:follow_children(progress)
   if progress.removing then
