@@ -24,6 +24,9 @@ local STATUS = {
   endpoint = "The endpoint of AWX's API that holds the object.",
   id = "The object's id in AWX.",
   created = "When AWX made the object.",
+  creator = "This resource's uid, if it created the object. Otherwise the object is adopted, and outlives it.",
+  anchor = "This resource's uid, once it has the ControllerRevision by which --cascade=orphan is noticed.",
+  uses = "The ids and dates of the objects that it refers to, which strict mode spares.",
   name = "The object's name in AWX.",
   organizationId = "The id of the organization that it belongs to.",
   sent = "Digests of the values that AWX hides or rewrites, by which a change to them is noticed.",
@@ -74,7 +77,7 @@ local function spec_properties(entry)
     properties.parameters = anything("What the `config` of that module's kind would be. Required.")
   else
     local description =
-      "What AWX should have. A key that is left out is left alone, and one not listed here is sent too."
+      "What AWX should have. A key that is left out is left alone, and one that neither this list nor AWX knows is refused."
     properties.config = anything(description, config_properties(entry))
   end
   if entry.kind == "Organization" then

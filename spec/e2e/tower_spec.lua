@@ -181,7 +181,7 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
 
     kubectl.run({ "delete", "organizations", "--all", "--wait=false", "-n", site.namespace })
     all_gone()
-    assert.equal(404, select(2, ask_awx("GET", existing.url)))
+    assert.equal(204, select(2, ask_awx("DELETE", existing.url))) -- it was adopted, so it has stayed
   end)
 
   it("converge from a shuffled folder", function()
@@ -315,5 +315,64 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
       local dump = standin:dump()
       assert.same({ {}, {}, {} }, { example.contents(dump), dump.grants, dump.license })
     end
+  end)
+
+  describe("that are deleted while the operator is down", function()
+    local KIND = "credentialtypes.tower.ansible.com"
+
+    local function create(names)
+      local items = {}
+      for index, name in ipairs(names) do
+        items[index] = resource("CredentialType", name, { name = "Shop " .. name, kind = "cloud" })
+      end
+      apply(items)
+      return converged()
+    end
+    local function delete(name, cascade)
+      kubectl.run({ "delete", KIND, name, "--wait=false", "--cascade=" .. cascade, "-n", site.namespace })
+    end
+    local function take_from_awx()
+      local names = {}
+      for _, name in ipairs({ "background", "foreground", "orphan", "restored", "uninstalled" }) do
+        local object = ask_awx("GET", "credential_types/?name=Shop%20" .. name).results[1]
+        names[#names + 1] = object and ask_awx("DELETE", object.url) and name
+      end
+      return names
+    end
+
+    it("leave their objects with --cascade=orphan or after a restore, and only then", function()
+      local saved = create({ "background", "foreground", "orphan", "restored" })["CredentialType restored"]
+      site.operator:stop()
+      kubectl.patch(KIND, "restored", { metadata = { finalizers = json.null } }, site.namespace)
+      delete("restored", "background")
+      saved.metadata = { name = "restored", finalizers = { FINALIZER } }
+      apply({ saved })
+      kubectl.patch_status(KIND, "restored", saved.status, site.namespace)
+      delete("restored", "orphan")
+      for _, cascade in ipairs({ "background", "foreground", "orphan" }) do
+        delete(cascade, cascade)
+      end
+      eventually("the garbage collector to take its finalizers away", function()
+        for _, object in ipairs(kubectl.list(KIND, site.namespace)) do
+          assert.same({ FINALIZER }, object.metadata.finalizers)
+        end
+        return true
+      end, 90)
+      site:start_operator()
+      all_gone()
+      assert.same({ "orphan", "restored" }, take_from_awx())
+      eventually("the anchors to go", function()
+        return not kubectl.list("controllerrevisions", site.namespace)[1]
+      end, PATIENCE)
+    end)
+
+    it("leave their objects when it is their CRD that was deleted", function()
+      create({ "uninstalled" })
+      site.operator:stop()
+      kubectl.run({ "delete", "crd", KIND, "--wait=false" })
+      site:start_operator()
+      kubectl.run({ "wait", "--for=delete", "crd/" .. KIND, "--timeout=60s" })
+      assert.same({ "uninstalled" }, take_from_awx())
+    end)
   end)
 end)

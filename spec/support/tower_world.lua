@@ -72,11 +72,12 @@ end
 ---@param settings? table the stand-in's
 function Tower.start(settings)
   shared = shared or stand_in()
-  local self = setmetatable({ world = mock.new({ settings = { awxHosts = "*.example.test" } }), awx = shared.awx }, Tower)
+  local self =
+    setmetatable({ world = mock.new({ settings = { awxHosts = "*.example.test" } }), awx = shared.awx }, Tower)
   local world, send = self.world, shared.send
   reset(self.awx)
   self.awx:set(json.object(settings))
-  for _, host in ipairs({ Tower.HOST, Tower.OTHER_HOST }) do
+  for _, host in ipairs({ Tower.HOST, Tower.OTHER_HOST, Tower.HOST .. ":443" }) do
     world:route(host, function(sent)
       return send({ method = sent.method, path = sent.url:sub(#host + 1), headers = sent.headers, body = sent.body })
     end)
@@ -85,6 +86,7 @@ function Tower.start(settings)
   for _, entry in ipairs(world.require("reconcile.tower.kinds").all) do
     world:install({ apiVersion = Tower.API_VERSION, kind = entry.kind, plural = entry.plural, schemaless = true })
   end
+  world:install({ apiVersion = "apps/v1", kind = "ControllerRevision", schemaless = true })
   local definition = world.require("reconcile.tower").watch
   world:install({ apiVersion = definition.apiVersion, kind = definition.kind, namespaced = false })
   world:apply({
@@ -137,6 +139,34 @@ end
 
 function Tower:delete(kind, name)
   self.world:delete(self:get(kind, name))
+end
+
+---@param name string after `tower.ansible.com/`
+function Tower:annotate(kind, resource_name, name, value)
+  local annotations = { ["tower.ansible.com/" .. name] = value or "true" }
+  self.world:patch(self:get(kind, resource_name), { metadata = { annotations = annotations } })
+end
+
+---The writes that deleting a resource causes, within a minute.
+function Tower:writes_of_deleting(kind, name)
+  return self:writes(function()
+    self:delete(kind, name)
+    self.world:advance(60)
+  end)
+end
+
+---The writes that applying a resource causes. The arguments are those of `apply`.
+function Tower:writes_of(...)
+  local arguments = { ... }
+  return self:writes(function()
+    self:apply(table.unpack(arguments))
+  end)
+end
+
+---Starts with the organization Ops in AWX. Returns the tower, its world, its AWX and that organization's id.
+function Tower.with_ops()
+  local tower = Tower.start()
+  return tower, tower.world, tower.awx, tower.awx:create("organizations", { name = "Ops" }).id
 end
 
 ---A condition's reason and message, as one line.

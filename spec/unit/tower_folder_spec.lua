@@ -123,7 +123,7 @@ describe("the folder examples/tower", function()
 end)
 
 describe("the tower.ansible.com CRDs", function()
-  it("are what the table of kinds gives, each with its example and its place in the editor's role", function()
+  it("are what the table of kinds gives, each with its example and its places in the roles", function()
     local result = shell.try({ "tools/tower-crds.lua", "--check" })
     assert.is_true(result.ok, result.stderr)
     local world, shown, plurals = mock.new(), {}, {}
@@ -136,6 +136,10 @@ describe("the tower.ansible.com CRDs", function()
     end
     table.sort(plurals)
     assert.equal(21, #plurals)
-    assert.same(plurals, world.rt.yaml.objects(files.read("deploy/crds/tower/rbac.yaml"))[3].rules[1].resources)
+    local roles = world.rt.yaml.objects(files.read("deploy/crds/tower/rbac.yaml"))
+    assert.same(plurals, roles[3].rules[1].resources)
+    for index, plural in ipairs(plurals) do
+      assert.equal(plural .. ".tower.ansible.com", roles[1].rules[3].resourceNames[index])
+    end
   end)
 end)

@@ -6,9 +6,7 @@ describe("the tower.ansible.com kind", function()
 
   lazy_teardown(Tower.stop)
   before_each(function()
-    tower = Tower.start()
-    world, awx = tower.world, tower.awx
-    ops = awx:create("organizations", { name = "Ops" }).id
+    tower, world, awx, ops = Tower.with_ops()
   end)
 
   describe("Role", function()
@@ -38,12 +36,10 @@ describe("the tower.ansible.com kind", function()
       assert.matches("^InSync", tower:state("Role", "use"))
     end)
 
-    it("revokes for the old operator too, though one of its users is gone", function()
+    it("revokes when it is deleted, though one of its users is gone", function()
       tower:ensure("Role", "r", "{role: member, users: [ann, bob], organization: Ops}")
       awx:call("DELETE", ("users/%d/"):format(awx:find("users", "ann").id))
-      local resource = tower:get("Role", "r")
-      resource.status = { conditions = world.rt.json.array() }
-      world:delete(world:apply(resource))
+      tower:delete("Role", "r")
       assert.same({}, awx:dump().grants)
     end)
 
@@ -104,7 +100,7 @@ describe("the tower.ansible.com kind", function()
     end)
 
     it("takes only an inline node's extra_data from a Secret", function()
-      local source = "{secretKeyRef: {name: values, key: word}}"
+      local source = "{secretKeyRef: {name: values, key: word}, plainText: true}"
       tower:secret("values", { word = "a-secret-word" })
       awx:create("workflow_job_templates", { name = "inner", organization = ops, ask_variables_on_launch = true })
       local node = "{identifier: a, unified_job_template: {name: inner}, %s}"
@@ -241,7 +237,10 @@ describe("the tower.ansible.com kind", function()
       tower:secret("alias", { host = Tower.OTHER_HOST, token = awx.TOKEN })
       tower:ensure("Team", "aliased", "{name: aliased, organization: Ops}", { spec = { secret = "alias" } })
       strict("Enforce")
-      assert.same({ "DELETE teams/", "DELETE inventories/", "DELETE hosts/" }, tower:writes())
+      awx:create("inventories", { name = "empty", organization = ops })
+      world:advance(300)
+      assert.is_table(awx:find("hosts", "inside"))
+      assert.same({ "DELETE inventories/" }, tower:writes())
       assert.is_table(awx:find("hosts", "held") and awx:find("hosts", "beside") and awx:find("teams", "aliased"))
     end)
 

@@ -5,12 +5,6 @@ describe("a tower.ansible.com resource", function()
   local FINALIZER, PERIOD = "finalizer.tower.ansible.com", "ansible.sdk.operatorframework.io/reconcile-period"
   local tower, world, awx, ops
 
-  local function writes_of(...)
-    local arguments = { ... }
-    return tower:writes(function()
-      tower:apply(table.unpack(arguments))
-    end)
-  end
   local function annotate(kind, name, annotations)
     world:patch(tower:get(kind, name), { metadata = { annotations = annotations } })
   end
@@ -21,17 +15,15 @@ describe("a tower.ansible.com resource", function()
 
   lazy_teardown(Tower.stop)
   before_each(function()
-    tower = Tower.start()
-    world, awx = tower.world, tower.awx
-    ops = awx:create("organizations", { name = "Ops" }).id
+    tower, world, awx, ops = Tower.with_ops()
   end)
 
   describe("in the old operator's forms", function()
     it("adopts its object without a write, and keeps the finalizer, the annotation and the label", function()
       local team = awx:create("teams", { name = "blue", organization = ops, description = "in default" })
-      local config = [[{name: "{{ ansible_operator_meta.name }}", organization: Ops, state: absent,
+      local config = [[{name: "{{ ansible_operator_meta.name }}", organization: Ops, state: present,
         description: "in {{ansible_operator_meta.namespace}}\n", tower_password: "{{ x }}"}]]
-      assert.same({}, writes_of("Team", "blue", config, old()))
+      assert.same({}, tower:writes_of("Team", "blue", config, old()))
       local resource = tower:get("Team", "blue")
       assert.same({ team.id, 1 }, { resource.status.id, #resource.status.conditions })
       assert.same({ FINALIZER }, resource.metadata.finalizers)
@@ -43,13 +35,13 @@ describe("a tower.ansible.com resource", function()
       assert.same({}, tower:get("Team", "blue").metadata.labels or {})
     end)
 
-    it("is deleted by its natural key if it has no id yet, and loses only our finalizer", function()
+    it("leaves a namesake if it has no id yet, and loses only our finalizer", function()
       awx:create("teams", { name = "blue", organization = ops })
       local more = old("example.com/other")
       more.apiVersion, more.kind, more.metadata.name = Tower.API_VERSION, "Team", "blue"
       more.spec = { secret = "awx", config = { name = "blue", organization = "Ops" } }
       world:delete(world:apply(more))
-      assert.is_nil(awx:find("teams", "blue"))
+      assert.is_table(awx:find("teams", "blue"))
       assert.same({ "example.com/other" }, tower:get("Team", "blue").metadata.finalizers)
     end)
 
@@ -157,7 +149,7 @@ describe("a tower.ansible.com resource", function()
 
     it("renames, by its id or by new_name", function()
       local id = tower:ensure("Team", "t", "{name: one, organization: Ops}")
-      assert.same({ 'PATCH teams/ {"name":"two"}' }, writes_of("Team", "t", "{name: two, organization: Ops}"))
+      assert.same({ 'PATCH teams/ {"name":"two"}' }, tower:writes_of("Team", "t", "{name: two, organization: Ops}"))
       assert.equal(id, awx:find("teams", "two").id)
       id = awx:create("teams", { name = "old", organization = ops }).id
       assert.equal(id, tower:ensure("Team", "u", "{name: old, new_name: new, organization: Ops}"))
@@ -224,8 +216,8 @@ describe("a tower.ansible.com resource", function()
     end)
 
     it("sends a field that AWX ignores once, and says so", function()
-      tower:ensure("Team", "t", "{name: t, organization: Ops, descripton: typo}")
-      assert.matches("AWX ignores descripton$", tower:state("Team", "t"))
+      tower:ensure("Project", "p", "{name: p, organization: Ops, custom_virtualenv: /venv}")
+      assert.matches("AWX ignores custom_virtualenv$", tower:state("Project", "p"))
       assert.same({}, tower:writes())
     end)
 
@@ -307,11 +299,11 @@ describe("a tower.ansible.com resource", function()
       assert.same(body("$encrypted$", "second-secret", "ann"), tower:writes())
       assert.same(
         body("$encrypted$", "$encrypted$", "bob"),
-        writes_of("Credential", "c", CREDENTIAL:format("bob", "inline-one"))
+        tower:writes_of("Credential", "c", CREDENTIAL:format("bob", "inline-one"))
       )
       assert.same(
         body("inline-two", "$encrypted$", "bob"),
-        writes_of("Credential", "c", CREDENTIAL:format("bob", "inline-two"))
+        tower:writes_of("Credential", "c", CREDENTIAL:format("bob", "inline-two"))
       )
     end)
 
@@ -333,8 +325,11 @@ describe("a tower.ansible.com resource", function()
 
     it("sets the password of an adopted user once, and with update_secrets off never", function()
       awx:create("users", { username = "ann", password = "theirs" })
-      assert.same({}, writes_of("User", "ann", "{username: ann, password: ours, update_secrets: false}"))
-      assert.same({ 'PATCH users/ {"password":"ours"}' }, writes_of("User", "ann", "{username: ann, password: ours}"))
+      assert.same({}, tower:writes_of("User", "ann", "{username: ann, password: ours, update_secrets: false}"))
+      assert.same(
+        { 'PATCH users/ {"password":"ours"}' },
+        tower:writes_of("User", "ann", "{username: ann, password: ours}")
+      )
       assert.same({}, tower:writes())
     end)
 
@@ -372,7 +367,7 @@ describe("a tower.ansible.com resource", function()
       assert.equal("second-secret", awx:dump().settings.REDHAT_PASSWORD)
       assert.same(
         { "DELETE workflow_job_templates/survey_spec/" },
-        writes_of("WorkflowJobTemplate", "w", "{name: w, organization: Ops, survey: {}}")
+        tower:writes_of("WorkflowJobTemplate", "w", "{name: w, organization: Ops, survey: {}}")
       )
     end)
   end)
@@ -422,7 +417,7 @@ describe("a tower.ansible.com resource", function()
       awx:set({ sync_seconds = false })
       assert.same(
         { "POST projects/update/ {}" },
-        writes_of("Project", "p", project:format("update_project: true, wait: false"))
+        tower:writes_of("Project", "p", project:format("update_project: true, wait: false"))
       )
       assert.matches("^InSync", tower:state("Project", "p"))
       assert.same({}, tower:writes())
@@ -576,11 +571,12 @@ describe("a tower.ansible.com resource", function()
 
     it("takes along only the resources of its own namespace, organization and AWX, and none if it is kept", function()
       tower:secret("awx", { host = Tower.HOST, token = awx.TOKEN }, "other")
+      awx:call("DELETE", ("organizations/%d/"):format(ops))
       tower:ensure("Organization", "ops", "{name: Ops}")
       tower:ensure("Organization", "dev", "{name: Dev}")
       tower:ensure("Team", "ops", "{name: t, organization: Ops}")
       tower:ensure("Team", "dev", "{name: t, organization: Dev}")
-      tower:apply("Team", "far", "{name: far, organization: Ops}", { metadata = { namespace = "other" } })
+      tower:apply("Project", "far", "{name: far, organization: Ops}", { metadata = { namespace = "other" } })
       tower:apply("Team", "unconnected", "{name: t, organization: Ops}", { spec = { secret = "another" } })
       tower:apply("Project", "waiting", "{name: p, organization: Ops, credential: absent}")
       annotate("Organization", "dev", { ["tower.ansible.com/keep"] = "true" })
@@ -590,8 +586,9 @@ describe("a tower.ansible.com resource", function()
       for index, team in ipairs(world:list("Team")) do
         left[index] = team.metadata.name
       end
-      assert.same({ "dev", "unconnected", "far" }, left)
-      assert.same({ {}, {} }, { world:list("Project"), world:list("Organization") })
+      assert.same({ "dev", "unconnected" }, left)
+      assert.same({ 1, "far" }, { #world:list("Project"), world:list("Project")[1].metadata.name })
+      assert.same({}, world:list("Organization"))
     end)
   end)
 end)

@@ -9,6 +9,36 @@ rules:
   - apiGroups: [tower.ansible.com]
     resources: ["*"]
     verbs: [get, list, watch, patch, delete]
+  # Each resource owns an empty one, which tells whether it was deleted with --cascade=orphan.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, create, delete]
+  # Whether a resource goes only because its CRD does. Its object then stays.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - credentialinputsources.tower.ansible.com
+      - credentials.tower.ansible.com
+      - credentialtypes.tower.ansible.com
+      - groups.tower.ansible.com
+      - hosts.tower.ansible.com
+      - inventories.tower.ansible.com
+      - inventorysources.tower.ansible.com
+      - jobtemplates.tower.ansible.com
+      - licenses.tower.ansible.com
+      - modules.tower.ansible.com
+      - notifications.tower.ansible.com
+      - organizations.tower.ansible.com
+      - projects.tower.ansible.com
+      - roles.tower.ansible.com
+      - schedules.tower.ansible.com
+      - settings.tower.ansible.com
+      - teams.tower.ansible.com
+      - users.tower.ansible.com
+      - workflowjobtemplatenodes.tower.ansible.com
+      - workflowjobtemplates.tower.ansible.com
+      - workflowtemplates.tower.ansible.com
+    verbs: [get]
 ---
 # Bound to nobody. Bind it to the operator's account in each namespace that has such resources, or everywhere.
 apiVersion: rbac.authorization.k8s.io/v1

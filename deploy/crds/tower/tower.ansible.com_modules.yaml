@@ -76,12 +76,20 @@ spec:
             description: What the operator last found.
             nullable: true
             properties:
+              anchor:
+                description: This resource's uid, once it has the ControllerRevision by which --cascade=orphan is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               created:
                 description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              creator:
+                description: This resource's uid, if it created the object. Otherwise the object is adopted, and outlives it.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               endpoint:
@@ -110,6 +118,10 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               sent:
                 description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              uses:
+                description: The ids and dates of the objects that it refers to, which strict mode spares.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
             type: object

@@ -59,7 +59,7 @@ spec:
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               config:
-                description: What AWX should have. A key that is left out is left alone, and one not listed here is sent too.
+                description: What AWX should have. A key that is left out is left alone, and one that neither this list nor AWX knows is refused.
                 nullable: true
                 properties:
                   description:
@@ -78,6 +78,10 @@ spec:
                     description: The team's organization. By name. Required.
                     nullable: true
                     x-kubernetes-preserve-unknown-fields: true
+                  state:
+                    description: One of present, absent, exists.
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-preserve-unknown-fields: true
               secret:
                 description: The Secret in this namespace with AWX's `host`, `token` and `verify_ssl`. Required.
@@ -89,12 +93,20 @@ spec:
             description: What the operator last found.
             nullable: true
             properties:
+              anchor:
+                description: This resource's uid, once it has the ControllerRevision by which --cascade=orphan is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               created:
                 description: When AWX made the object.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              creator:
+                description: This resource's uid, if it created the object. Otherwise the object is adopted, and outlives it.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               endpoint:
@@ -123,6 +135,10 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               sent:
                 description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              uses:
+                description: The ids and dates of the objects that it refers to, which strict mode spares.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
             type: object

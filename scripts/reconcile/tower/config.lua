@@ -27,7 +27,7 @@ end
 ---@return boolean
 local function is_dropped(key)
   local option = key:match("^tower_(.*)") or key:match("^controller_(.*)")
-  return key == "state" or key == "validate_certs" or key == "request_timeout" or CONNECTION[option] == true
+  return key == "validate_certs" or key == "request_timeout" or CONNECTION[option] == true
 end
 
 ---@param rt Runtime
@@ -57,6 +57,9 @@ function config.normalize(rt, entry, written, path)
     end
   end
   local problem = entry.prepare and entry.prepare(normal)
+  if normal.state and not tables.index_of(entry.states, normal.state) then
+    problem = "state must be " .. table.concat(entry.states, " or ")
+  end
   for _, name in ipairs(entry.required) do
     problem = problem or ((normal[name] or "") == "" and "needs " .. name) or nil
   end

@@ -1,4 +1,5 @@
 -- A controller for each kind. They share their watches, so each resource is cached once.
+local cascade = require("reconcile.tower.cascade")
 local interest = require("reconcile.tower.interest")
 local kinds = require("reconcile.tower.kinds")
 local reconcile = require("reconcile.tower.reconcile")
@@ -14,6 +15,11 @@ local CURIOUS = tables.set("Organization Module WorkflowJobTemplate WorkflowTemp
 local function heeds(entry, other)
   for _, field in pairs(entry.fields) do
     if field.endpoint and kinds.provides(other, field.endpoint) then
+      return true
+    end
+  end
+  for _, relation in ipairs(cascade.RELATIONS[entry.endpoint] or {}) do
+    if kinds.provides(other, relation[1]) then
       return true
     end
   end

@@ -17,7 +17,7 @@ local TYPE_BY_KEY = {
 ---@return table
 local function from_export(rt, item)
   local node = tables.merge(item, type(item.related) == "table" and item.related or nil)
-  node.related = nil
+  node.related, node.natural_key = nil, nil
   for _, outcome in ipairs(OUTCOMES) do
     local edges = node[outcome .. "_nodes"]
     for index, edge in ipairs(rt.json.is_array(edges) and edges or {}) do

@@ -15,7 +15,7 @@ local MOST_LOOKUPS = 10 -- beyond that, one list is cheaper
 ---@param object table
 ---@return table
 local function identity(object)
-  return { id = object.id, name = object.name or object.identifier }
+  return { id = object.id, created = object.created, name = object.name or object.identifier }
 end
 
 ---@param objects table[]
@@ -60,6 +60,7 @@ local function wanted_of(pass, name, linked)
     if not object then
       return nil, failure
     end
+    pass.uses[references.key(object)] = true
     wanted[#wanted + 1], seen[object.id] = not seen[object.id] and object or nil, true
   end
   return wanted

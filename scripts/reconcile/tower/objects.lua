@@ -1,12 +1,16 @@
 -- Finds, creates, updates and deletes the one AWX object that a config describes.
+local cascade = require("reconcile.tower.cascade")
 local changes = require("reconcile.tower.changes")
+local exposure = require("reconcile.tower.exposure")
 local failures = require("lib.failures")
-local neighbours = require("reconcile.tower.neighbours")
+local identity = require("reconcile.tower.identity")
+local ownership = require("reconcile.tower.ownership")
+local passes = require("reconcile.tower.pass")
 local references = require("reconcile.tower.references")
 local replies = require("services.awx.replies")
 local sync = require("reconcile.tower.steps.sync")
 local tables = require("lib.tables")
-local text = require("lib.text")
+local twins = require("reconcile.tower.twins")
 
 local objects = {}
 
@@ -15,12 +19,6 @@ local objects = {}
 ---@return string
 function objects.path(endpoint, id)
   return ("%s/%d/"):format(endpoint, id)
-end
-
----@param pass TowerPass
----@return string?
-local function wanted_name(pass)
-  return pass.config["new_" .. pass.entry.name] or pass.config[pass.entry.name]
 end
 
 ---The object that status names. An AWX that was built anew gives the same id to another, which has another date.
@@ -38,31 +36,11 @@ function objects.remembered(pass)
   return nil, failure and failure.kind ~= "NotFound" and failure or nil
 end
 
----The object with the config's natural key.
+---Drops all that status says of its object.
 ---@param pass TowerPass
----@return table? object
----@return Failure? failure
-function objects.by_key(pass)
-  local entry, filters = pass.entry, {}
-  for index = 2, #entry.key do
-    local referent, failure = references.one(pass, entry.key[index])
-    if not (referent or failure) and entry.key[index] == "organization" then -- it is that of its project or team
-      referent, failure = references.one(pass, entry.fields.team and "team" or "project")
-      referent = { id = references.organization_of(referent or {}) }
-      filters.organization__isnull = entry.fields.user and (pass.config.user or "") ~= "" or nil
-    end
-    if failure then
-      return nil, failure
-    end
-    filters[entry.key[index]] = referent and referent.id
-  end
-  local renamed = pass.config["new_" .. entry.name]
-  for _, name in ipairs(renamed and { renamed, pass.config[entry.name] } or { pass.config[entry.name] }) do
-    filters[entry.name] = text.trim(name) -- as AWX stores it
-    local object, failure = pass.awx:find(assert(entry.endpoint), filters)
-    if object or assert(failure).kind ~= "NoSuchObject" then
-      return object, failure
-    end
+function objects.forget(pass)
+  for name in ("id created creator name unfinished sent nodes sync"):gmatch("%S+") do
+    pass.status[name] = nil
   end
 end
 
@@ -70,18 +48,24 @@ end
 ---@param object table
 local function remember(pass, object)
   local status = pass.status
-  if status.id ~= object.id or status.created ~= object.created then
-    status.sent, status.nodes, status.sync = nil, nil, nil
+  if references.key(status) ~= references.key(object) then
+    objects.forget(pass)
   end
   status.id, status.created, status.name = object.id, object.created, tables.dig(object, pass.entry.name)
 end
 
+---Every DELETE of an object goes through here, so none is sent that would take anything else along.
 ---@param pass TowerPass
 ---@param endpoint string
 ---@param object table
----@return Failure? failure a wait, while AWX is still at it
-function objects.delete(pass, endpoint, object)
+---@param spare? TowerSpare
+---@return Failure? failure a wait, while it is held or AWX is still at it
+function objects.delete(pass, endpoint, object, spare)
   if object.pending_deletion ~= true then
+    local hold = cascade.check(pass, endpoint, object, spare)
+    if hold then
+      return hold
+    end
     local response, failure = pass.awx:send("DELETE", objects.path(endpoint, object.id))
     if not (response and response.status == 202) then
       return failure and failure.kind ~= "NotFound" and failure or nil
@@ -112,8 +96,26 @@ local function wanted_fields(pass, is_new)
       wanted[name] = value
     end
   end
-  wanted[pass.entry.name] = wanted_name(pass)
+  wanted[pass.entry.name] = identity.name(pass)
   return wanted
+end
+
+---AWX replaces some maps whole, so the keys that the config does not give are sent back as AWX shows them. It keeps the
+---value of each that it hides. A null removes a key.
+---@param pass TowerPass
+---@param wanted table
+---@param object table
+local function merge_maps(pass, wanted, object)
+  for name, value in pairs(wanted) do
+    local by = tables.dig(pass.entry.fields, name, "merges")
+    if by then
+      local is_same_type = wanted[by] == nil or wanted[by] == object[by]
+      wanted[name] = tables.merge(is_same_type and tables.dig(object, name) or nil, value)
+      for key in pairs(value) do
+        wanted[name][key] = tables.dig(value, key)
+      end
+    end
+  end
 end
 
 ---@param pass TowerPass
@@ -123,6 +125,7 @@ end
 local function create(pass, wanted)
   local endpoint, original = assert(pass.entry.endpoint), pass.entry.fields.copy_from and pass.config.copy_from
   local path, body = endpoint .. "/", wanted
+  merge_maps(pass, wanted, {})
   if original then
     local source, failure = references.named(pass, { endpoint = endpoint }, original)
     if not source then
@@ -137,7 +140,9 @@ local function create(pass, wanted)
     return nil, failure or replies.foreign(pass.awx.place)
   end
   remember(pass, object)
-  table.insert(pass.writes, ('created the %s "%s"'):format(references.noun(endpoint), wanted_name(pass)))
+  pass.status.creator, pass.status.unfinished = pass.resource.metadata.uid, pass.config.state == "exists" or nil
+  passes.save(pass) -- at once, since after a crash it could only be adopted; if this fails, the pass's end tries again
+  table.insert(pass.writes, ('created the %s "%s"'):format(references.noun(endpoint), identity.name(pass)))
   for name in pairs(wanted) do
     if tables.dig(pass.entry.fields, name, "once") then
       wanted[name] = nil
@@ -151,25 +156,32 @@ local function create(pass, wanted)
 end
 
 ---The remembered object, unless the config now means another. One that a twin describes is neither renamed nor moved,
----or the two would take turns at it. One that AWX cannot move is deleted.
+---or the two would take turns at it. One that AWX cannot move is deleted, if that is this resource's to do.
 ---@param pass TowerPass
 ---@param object table
 ---@return table? object
 ---@return Failure? failure
 local function follow(pass, object)
-  local entry, name = pass.entry, wanted_name(pass)
-  local parent = references.one(pass, entry.parent)
+  local entry, name = pass.entry, identity.name(pass)
+  local is_anothers, unknown = identity.is_anothers(pass, object)
+  if is_anothers or unknown then
+    return nil, unknown
+  end
+  local endpoint, parent = assert(entry.endpoint), references.one(pass, entry.parent)
   local has_moved = parent and parent.id ~= object[entry.parent]
   if not (has_moved or (name ~= object[entry.name] and name ~= pass.status.name)) then
     return object
   end
-  local twin, failure = neighbours.twin(pass)
-  if twin or failure then
+  local others, failure = twins.of(pass, endpoint, object)
+  if not others or others[1] or objects.is_left_alone(pass) then
     return nil, failure
-  elseif has_moved and entry.fields[entry.parent].fixed then
-    return nil, not pass.keeps and objects.delete(pass, assert(entry.endpoint), object) or nil
+  elseif not (has_moved and entry.fields[entry.parent].fixed) then
+    return object
+  elseif ownership.may_delete(pass, pass.status) then
+    return nil, objects.delete(pass, endpoint, object)
   end
-  return object
+  local message = ownership.refusal(pass, "the earlier " .. references.noun(endpoint)).message
+  pass.rt.kube.event(pass.resource, { reason = "LeftInAWX", message = message, warning = true })
 end
 
 ---@param pass TowerPass
@@ -181,8 +193,10 @@ local function locate(pass)
     object, failure = follow(pass, object)
   end
   if not (object or failure) then
-    pass.status.id, pass.status.created = nil, nil
-    object, failure = objects.by_key(pass)
+    object, failure = identity.find(pass)
+    if not object then
+      objects.forget(pass)
+    end
   end
   if object and object.pending_deletion == true then
     return nil, objects.delete(pass, assert(pass.entry.endpoint), object)
@@ -200,14 +214,27 @@ local function note_organization(pass, object)
     or pass.status.organizationId
 end
 
+---Whether `state: exists` has all that it asks for. What it creates is completed first, links and all.
+---@param pass TowerPass
+---@return boolean
+function objects.is_left_alone(pass)
+  return pass.config.state == "exists" and not pass.status.unfinished
+end
+
 ---Creates or adopts the object, and gives its own fields the config's values.
 ---@param pass TowerPass
+---@param permit? fun(pass: TowerPass): Failure? asked before an object that exists is written to
 ---@return table? object
 ---@return Failure? failure
-function objects.ensure(pass)
+function objects.ensure(pass, permit)
   local object, failure = locate(pass)
   if object then
     remember(pass, object)
+    failure = permit and permit(pass)
+  end
+  if object and not failure and objects.is_left_alone(pass) then
+    note_organization(pass, object)
+    return object
   end
   local wanted
   if not failure then
@@ -218,12 +245,13 @@ function objects.ensure(pass)
     return nil, failure
   end
   changes.forget_others(pass, pass.config)
-  failure = sync.holds_up(pass, wanted, object)
+  failure = exposure.check(pass) or sync.holds_up(pass, wanted, object)
   if not (object or failure) then
     object, failure = create(pass, wanted)
   end
   if object and not failure then
     local path = objects.path(assert(pass.entry.endpoint), object.id)
+    merge_maps(pass, wanted, object)
     object, failure = changes.patch(pass, path, wanted, object, pass.entry.fields)
   end
   if not object or failure then

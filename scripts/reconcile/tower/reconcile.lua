@@ -1,4 +1,5 @@
 -- The one reconciler of all the kinds.
+local anchor = require("reconcile.tower.anchor")
 local config = require("reconcile.tower.config")
 local deletion = require("reconcile.tower.deletion")
 local interest = require("reconcile.tower.interest")
@@ -6,7 +7,9 @@ local metadata = require("reconcile.tower.metadata")
 local passes = require("reconcile.tower.pass")
 local report = require("reconcile.tower.report")
 local sources = require("reconcile.tower.sources")
+local spelling = require("reconcile.tower.spelling")
 local strict = require("reconcile.tower.strict")
+local tables = require("lib.tables")
 
 ---@param pass TowerPass
 ---@return Failure?
@@ -21,10 +24,21 @@ local function apply(pass)
   end
   pass.entry, pass.config = entry, written
   local handler = passes.handler(pass)
-  return passes.connect(pass)
-    or sources.resolve(pass)
-    or metadata.claim(pass, handler.remove ~= nil) -- no sooner, since the finalizer lets it delete a namesake
-    or handler.apply(pass)
+  local is_absent, can_delete = written.state == "absent", handler.remove ~= nil
+  failure = passes.connect(pass)
+    or spelling.check(pass)
+    or (not is_absent and sources.resolve(pass) or nil)
+    or (can_delete and anchor.ensure(pass) or nil)
+    or metadata.claim(pass, can_delete)
+  if failure then
+    return failure
+  end
+  pass.status.absent = is_absent or nil
+  failure = handler.apply(pass)
+  if not failure then
+    pass.status.uses = not is_absent and next(pass.uses) and tables.sorted_keys(pass.uses) or nil
+  end
+  return failure
 end
 
 ---@param pass TowerPass
@@ -41,6 +55,7 @@ local function finalize(pass)
   end
   failure = metadata.release(pass)
   if not failure then
+    anchor.remove(pass)
     report.announce(pass, "LeftInAWX", pass.notes, true)
   end
   return nil, failure
@@ -58,6 +73,7 @@ return function(rt, resource)
   end
   local mode, failure = strict.mode(resource)
   failure = failure or apply(pass)
+  mode = pass.status.absent and "Off" or mode
   if failure or mode == "Off" then
     pass.status.strays = nil
   end

@@ -1,5 +1,7 @@
 -- Ends a pass: writes its status and Events, and says when the next is due.
 local conditions = require("lib.conditions")
+local ownership = require("reconcile.tower.ownership")
+local passes = require("reconcile.tower.pass")
 local references = require("reconcile.tower.references")
 local sources = require("reconcile.tower.sources")
 local tables = require("lib.tables")
@@ -26,6 +28,9 @@ local function readiness(pass, failure)
   local summary = pass.status.id
       and ("AWX has it as %s %d"):format(references.noun(assert(pass.entry.endpoint)), pass.status.id)
     or "AWX is as described"
+  if pass.status.id and not ownership.has_made(pass.resource, pass.status) then
+    summary = summary .. " (adopted)"
+  end
   return { status = "True", reason = "InSync", message = table.concat(tables.concat({ summary }, pass.notes), ". ") }
 end
 
@@ -41,7 +46,6 @@ function report.announce(pass, reason, lines, warning)
   end
 end
 
----The write has no precondition but the uid: an edit to the spec must not lose an id that AWX has just given out.
 ---@param pass TowerPass
 ---@param updates table<string, Condition?> by type; all others are dropped, such as the old operator's
 ---@return Failure?
@@ -55,13 +59,7 @@ local function write(pass, updates)
     conditions.set(list, tables.merge(updates[name], { type = name, message = message }), rt.time.format(rt.time.now()))
   end
   status.conditions, status.observedGeneration = list, pass.resource.metadata.generation
-  if tables.equal(status, pass.resource.status) then
-    return nil
-  end
-  local _, failure = rt.kube.patch(pass.resource, {
-    { op = "test", path = "/metadata/uid", value = pass.resource.metadata.uid },
-    { op = "add", path = "/status", value = status },
-  }, { subresource = "status" })
+  local failure = passes.save(pass)
   return failure and failure.kind ~= "NotFound" and failure or nil
 end
 

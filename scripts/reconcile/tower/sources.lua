@@ -1,4 +1,5 @@
 -- Values that come from Secrets.
+local booleans = require("lib.booleans")
 local config = require("reconcile.tower.config")
 local marks = require("reconcile.tower.marks")
 local names = require("lib.names")
@@ -21,11 +22,12 @@ function sources.explain(pass, failure)
 end
 
 ---@param pass TowerPass
----@param ref any
+---@param source { secretKeyRef: any, plainText: any }
 ---@param path string
 ---@return Secret? value
 ---@return Failure? failure
-local function fetch(pass, ref, path)
+local function fetch(pass, source, path)
+  local ref = source.secretKeyRef
   local rt, name, key = pass.rt, tables.dig(ref, "name"), text.given(tables.dig(ref, "key"))
   if not (names.is_valid(name) and key) then
     return config.invalid(path .. ".secretKeyRef needs the name of a Secret and a key")
@@ -43,7 +45,7 @@ local function fetch(pass, ref, path)
   local line = rt.secret.reveal(value):match("^([^\r\n]*)\r?\n$") -- `echo` adds a line break; a key file keeps its own
   value = line and rt.secret.wrap(line) or value
   marks.note(pass, value, secret, key)
-  pass.secrets[name] = secret
+  pass.secrets[name], pass.plain[value] = secret, booleans.parse(source.plainText or false) or nil
   return value
 end
 
@@ -58,12 +60,30 @@ local function fill(pass, node, path, only_in)
     if config.is_source(value) and only_in then
       failure = select(2, config.invalid(place .. " cannot come from a Secret"))
     elseif config.is_source(value) then
-      node[key], failure = fetch(pass, value.secretKeyRef, place)
+      node[key], failure = fetch(pass, value, place)
     elseif type(value) == "table" then
       failure = fill(pass, value, place, key ~= only_in and only_in or nil)
     end
     if failure then
       return failure
+    end
+  end
+end
+
+---In any other field AWX would take the reference itself for the value. One under `valueFrom` is a piece of a Kubernetes
+---manifest, which a playbook may well want.
+---@param node table
+---@param path string
+---@return Failure?
+local function refuse_within(node, path)
+  for _, key in ipairs(tables.sorted_keys(node)) do
+    local value, place = node[key], path .. "." .. key
+    if type(value) == "table" and key ~= "valueFrom" then
+      local failure = config.is_source(value) and select(2, config.invalid(place .. " cannot come from a Secret"))
+        or refuse_within(value, place)
+      if failure then
+        return failure
+      end
     end
   end
 end
@@ -75,9 +95,11 @@ function sources.resolve(pass)
   for _, name in ipairs(tables.sorted_keys(pass.config)) do
     local value, failure = pass.config[name], nil
     if config.is_source(value) then
-      pass.config[name], failure = fetch(pass, value.secretKeyRef, name)
+      pass.config[name], failure = fetch(pass, value, name)
     elseif type(value) == "table" and tables.dig(pass.entry.fields, name, "secret") then
       failure = fill(pass, value, name, pass.entry.fields[name].only_in)
+    elseif type(value) == "table" then
+      failure = refuse_within(value, name)
     end
     if failure then
       return failure

@@ -1,26 +1,20 @@
 -- Strict mode: reports or removes what is in an organization and no resource describes.
+local address = require("services.awx.address")
 local booleans = require("lib.booleans")
-local conditions = require("lib.conditions")
+local cascade = require("reconcile.tower.cascade")
 local config = require("reconcile.tower.config")
-local kinds = require("reconcile.tower.kinds")
+local failures = require("lib.failures")
 local neighbours = require("reconcile.tower.neighbours")
 local objects = require("reconcile.tower.objects")
 local references = require("reconcile.tower.references")
+local strays = require("reconcile.tower.strays")
 local tables = require("lib.tables")
 
 local strict = {}
 
-local MOST_LISTED, IDS_AT_ONCE = 50, 100
+local MOST_LISTED = 50
 local DEFAULT_GRACE, LOOK_AGAIN = 300, 30
 local MODES = { report = "Report", enforce = "Enforce", [true] = "Enforce", [false] = "Off" }
-local KEEP = {}
-for name in ("host endpoint id created nodes organizationId observedGeneration conditions"):gmatch("%S+") do
-  table.insert(KEEP, "status." .. name)
-end
-
--- Parents come before what is in them. Users are in no one organization, so they are never removed.
-local SEARCHED = [[teams credentials notification_templates projects inventories job_templates workflow_job_templates
-  credential_input_sources inventory_sources groups hosts workflow_job_template_nodes schedules]]
 
 ---@param resource Object
 ---@return "Off"|"Report"|"Enforce"|nil mode
@@ -34,107 +28,54 @@ function strict.mode(resource)
   return mode
 end
 
----With its date, an object is known under whichever name a Secret gives its AWX.
----@param endpoint string
----@param object table
----@return string
-local function identity(endpoint, object)
-  return ("%s %s %s"):format(endpoint, object.id, object.created)
+---What a resource leaves behind on purpose must not become a stray, so each strict Organization of it is told.
+---@param pass TowerPass of a resource that is being deleted
+---@return Failure?
+function strict.spare(pass)
+  local status, namespace = pass.status, pass.resource.metadata.namespace
+  if not (status.id and status.organizationId) or status.endpoint == "users" then
+    return nil
+  end
+  local path = ("%s/%d"):format(status.endpoint, status.id)
+  local organizations, failure = neighbours.peers(pass, "organizations", { "spec.strict", "status.host", "status.id" })
+  for _, other in ipairs(organizations or {}) do
+    local spared = tables.dig(other.metadata, "annotations", strays.SPARED)
+    local is_its_own = other.status.id == status.organizationId
+      and (other.metadata.namespace == namespace or address.is_same(other.status.host, status.host))
+    if not failure and is_its_own and strict.mode(other) ~= "Off" and not tables.set(spared or "")[path] then
+      local annotations = { [strays.SPARED] = spared and spared .. " " .. path or path }
+      local metadata = { annotations = annotations, resourceVersion = other.metadata.resourceVersion }
+      failure = failures.unless_absent(select(2, pass.rt.kube.patch(other, { metadata = metadata })))
+    end
+  end
+  return failure
+end
+
+---Without its source, what an inventory has imported would be the next strays.
+---@param pass TowerPass
+---@param source table a stray
+---@return Failure?
+local function check_imports(pass, source)
+  local listing, failure = cascade.of(pass, "inventories", { id = source.inventory }, function(endpoint)
+    return endpoint == "inventory_sources"
+  end)
+  local message = "Without %s, %s would be removed as strays"
+  return listing and failures.waiting(message:format(references.title(source.endpoint, source), listing), 0, "Held")
+    or failure
 end
 
 ---@param pass TowerPass
----@param live boolean
----@return table<string, true>? described by identity
----@return Failure? failure while any resource that may concern the organization is not Ready
-local function described_objects(pass, live)
-  local resources, failure = neighbours.list(pass, { keep = KEEP, live = live })
-  local described = {}
-  for _, other in ipairs(resources or {}) do
-    local status, ready = other.status, conditions.find(other, "Ready") or {}
-    local is_elsewhere = (status.host and status.host ~= pass.status.host)
-      or (status.organizationId and status.organizationId ~= pass.status.id)
-    local concerns = other.metadata.namespace == pass.resource.metadata.namespace or not is_elsewhere
-    if concerns and (ready.status ~= "True" or status.observedGeneration ~= other.metadata.generation) then
-      return nil, { kind = "Waiting", message = neighbours.title(other) .. " is not Ready" }
-    elseif status.id then
-      described[identity(status.endpoint, status)] = true
-      for _, node in pairs(status.nodes or {}) do
-        described[identity("workflow_job_template_nodes", node)] = true
-      end
-    end
+---@param stray table
+---@return Failure?
+local function remove(pass, stray)
+  local failure = stray.inventory and check_imports(pass, stray) or objects.delete(pass, stray.endpoint, stray)
+  stray.held = failure and failure.reason == "Held" or nil
+  if failure and failure.reason ~= "Deleting" then
+    return failure
   end
-  return resources and described, failure
-end
-
----@param pass TowerPass
----@param entry TowerKind
----@param parents integer[]
----@return table[]? objects
----@return Failure? failure
-local function children(pass, entry, parents)
-  local found = {}
-  for first = 1, #parents, IDS_AT_ONCE do
-    local some = table.move(parents, first, math.min(first + IDS_AT_ONCE - 1, #parents), 1, {})
-    local query = { [entry.parent .. "__in"] = table.concat(some, ",") }
-    local listed, failure = pass.awx:list(entry.endpoint .. "/", query, function(object)
-      local is_awx_own = object.managed == true or object.pending_deletion == true
-      return {
-        id = object.id,
-        created = object.created,
-        name = tostring(object[entry.name]),
-        parent = object[entry.parent],
-        is_exempt = is_awx_own or not tables.index_of(some, object[entry.parent]),
-        is_derived = entry.endpoint == "inventories" and (tables.dig(object, "kind") or "") ~= "",
-      }
-    end)
-    if not listed then
-      return nil, failure
-    end
-    table.move(listed, 1, #listed, #found + 1, found)
-  end
-  return found
-end
-
----What is inside a stray goes with it, so an object that holds a described one is no stray. Nor are hosts and groups
----that AWX may have imported or derived.
----@param pass TowerPass
----@param described table<string, true>
----@return table[]? strays
----@return Failure? failure
-local function search(pass, described)
-  local strays, parents, stray_above = {}, { organizations = { pass.status.id } }, {}
-  for endpoint in SEARCHED:gmatch("%S+") do
-    local entry = kinds.by_endpoint[endpoint]
-    local above = assert(entry.fields[entry.parent].endpoint)
-    local found, failure = children(pass, entry, parents[above] or {})
-    if not found then
-      return nil, failure
-    end
-    for _, object in ipairs(found) do
-      local stray, is_described = tables.dig(stray_above, above, object.parent), described[identity(endpoint, object)]
-      local fed = endpoint == "inventory_sources" and not stray and tables.index_of(parents.inventories, object.parent)
-      if fed then
-        table.remove(parents.inventories, fed)
-      end
-      if stray and is_described then
-        stray.is_needed = true
-      elseif not (stray or is_described or object.is_exempt) then
-        stray = { endpoint = endpoint, id = object.id, created = object.created, name = object.name }
-        table.insert(strays, stray)
-      end
-      if not (object.is_exempt or object.is_derived) then
-        for _, list in ipairs({ endpoint, entry.unified and "unified_job_templates" or nil }) do
-          table.insert(tables.ensure(parents, list), object.id)
-          tables.ensure(stray_above, list)[object.id] = stray
-        end
-      end
-    end
-  end
-  local unneeded = {}
-  for _, stray in ipairs(strays) do
-    unneeded[#unneeded + 1] = not stray.is_needed and stray or nil
-  end
-  return unneeded
+  local message = ("Removed %s, which no resource describes"):format(references.title(stray.endpoint, stray))
+  pass.rt.kube.event(pass.resource, { reason = "StrayRemoved", message = message, warning = true })
+  pass.rt.log.info(message)
 end
 
 ---Removes the listed strays that have been so for the whole grace.
@@ -142,33 +83,40 @@ end
 ---@param grace number
 ---@return Failure? first
 local function remove_due(pass, grace)
-  local left, described, first = {}, nil, nil
+  local left, claims, first = {}, nil, nil
   for _, stray in ipairs(pass.status.strays) do
     local is_gone = false
     if pass.rt.time.now() >= (pass.rt.time.parse(stray.since) or math.huge) + grace then
-      if not described then -- the cache may be behind
-        described, first = described_objects(pass, true)
-        if not described then
+      if not claims then -- the cache may be behind
+        claims, first = strays.claims(pass, true)
+        if not claims then
           return first
         end
       end
-      local is_described = described[identity(stray.endpoint, stray)]
-      local failure = not is_described and objects.delete(pass, stray.endpoint, stray) or nil
-      is_gone = not failure or failure.kind == "Waiting"
-      first = first or (not is_gone and failure or nil)
-      if is_gone and not is_described then
-        local message = ('Removed the %s "%s", which no resource describes'):format(
-          references.noun(stray.endpoint),
-          stray.name
-        )
-        pass.rt.kube.event(pass.resource, { reason = "StrayRemoved", message = message, warning = true })
-        pass.rt.log.info(message)
-      end
+      local failure = not strays.is_claimed(claims, stray) and remove(pass, stray) or nil
+      is_gone, first = not failure, first or failure
     end
     left[#left + 1] = not is_gone and stray or nil
   end
   pass.status.strays = left
   return first
+end
+
+---Those that were held come last, so that they do not keep others out of the list.
+---@param pass TowerPass
+---@param found table[]
+---@return table[] listed
+local function choose_listed(pass, found)
+  local known, free, held = {}, {}, {}
+  for _, stray in ipairs(pass.status.strays or {}) do
+    known[references.key(stray)] = stray
+  end
+  for _, stray in ipairs(found) do
+    local before = known[references.key(stray)] or {}
+    stray.since, stray.held = before.since or pass.rt.time.format(pass.rt.time.now()), before.held
+    table.insert(stray.held and held or free, stray)
+  end
+  return table.move(tables.concat(free, held), 1, MOST_LISTED, 1, {})
 end
 
 ---A stray gets one resync period, in which the rest of a folder that is being applied may claim it.
@@ -177,27 +125,21 @@ end
 ---@return Condition condition
 ---@return number? after seconds until it wants another look
 function strict.apply(pass, mode)
-  local known, grace = {}, pass.period or DEFAULT_GRACE
-  for _, stray in ipairs(pass.status.strays or {}) do
-    known[identity(stray.endpoint, stray)] = stray.since
+  local grace, found = pass.period or DEFAULT_GRACE, nil
+  local claims, failure = strays.claims(pass, false)
+  if claims then
+    found, failure = strays.search(pass, claims)
   end
-  local described, failure = described_objects(pass, false)
-  local strays
-  if described then
-    strays, failure = search(pass, described)
-  end
-  local count = #(strays or {})
-  pass.status.strays = table.move(strays or {}, 1, math.min(count, MOST_LISTED), 1, {})
-  for _, stray in ipairs(pass.status.strays) do
-    stray.since = known[identity(stray.endpoint, stray)] or pass.rt.time.format(pass.rt.time.now())
-  end
-  if strays and mode == "Enforce" then
+  local count = #(found or {})
+  pass.status.strays = choose_listed(pass, found or {})
+  if found and mode == "Enforce" then
     failure = remove_due(pass, grace)
     count = count - (math.min(count, MOST_LISTED) - #pass.status.strays)
   end
   pass.status.strays = pass.status.strays[1] and pass.status.strays or nil
   if failure then
-    return { status = "Unknown", reason = "Held", message = "Removal waits: " .. failure.message }, LOOK_AGAIN
+    local after = failure.reason == "Held" and grace or LOOK_AGAIN
+    return { status = "Unknown", reason = "Held", message = "Removal waits: " .. failure.message }, after
   elseif count == 0 then
     return { status = "True", reason = "NoStrays", message = "Resources describe everything in the organization" }
   end

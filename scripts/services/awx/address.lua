@@ -42,6 +42,21 @@ function address.parse(host)
   }
 end
 
+---One spelling for all the ways to write a base, such as with or without the default port.
+---@param base string
+---@return string
+function address.canonical(base)
+  local place = address.parse(base)
+  return place and ("%s:%d%s"):format(place.name:gsub("%.$", ""), place.port, place.root) or base
+end
+
+---@param a string? a base
+---@param b string?
+---@return boolean
+function address.is_same(a, b)
+  return type(a) == "string" and type(b) == "string" and (a == b or address.canonical(a) == address.canonical(b))
+end
+
 ---The URL of a path from the top, such as one that AWX has named. Whatever the path is, the host stays.
 ---@param place AwxAddress
 ---@param path any

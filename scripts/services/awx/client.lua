@@ -108,12 +108,14 @@ end
 ---@param path string
 ---@param query? AwxQuery
 ---@param trim? fun(object: table): table what to keep of each
+---@param most? integer only the first so many, at most 200
 ---@return table[]? objects each has an integer `id`
 ---@return AwxFailure? failure
-function Client:list(path, query, trim)
+---@return integer? count of all that there are
+function Client:list(path, query, trim, most)
   local objects = {}
   for number = 1, MOST_PAGES do
-    local page, failure = self:get(path, tables.merge(query, { page_size = PAGE_SIZE, page = number }))
+    local page, failure = self:get(path, tables.merge(query, { page_size = most or PAGE_SIZE, page = number }))
     if not (page and self.rt.json.is_array(page.results)) then
       return nil, failure or replies.foreign(self.place)
     end
@@ -124,7 +126,9 @@ function Client:list(path, query, trim)
       table.insert(objects, trim and trim(object) or object)
     end
     if not tables.dig(page, "next") then
-      return objects
+      return objects, nil, #objects
+    elseif most and #objects >= most then
+      return objects, nil, math.type(page.count) == "integer" and page.count or #objects
     end
   end
   local message = ("%s has more than %d pages of %s"):format(self.place.name, MOST_PAGES, path)
@@ -136,37 +140,23 @@ end
 ---@param wanted string
 ---@return table? object
 ---@return AwxFailure? failure
+---@return table[]? namesakes
 local function the_one(objects, endpoint, wanted)
   if #objects == 1 then
     return objects[1]
   end
   local message = ("AWX has %s %s %s"):format(objects[1] and #objects or "no", endpoint:gsub("_", " "), wanted)
-  return nil, { kind = objects[1] and "Ambiguous" or "NoSuchObject", retryable = false, message = message }
+  return nil, { kind = objects[1] and "Ambiguous" or "NoSuchObject", retryable = false, message = message }, objects
 end
 
----The one object that fits the filters. Failures: NoSuchObject, Ambiguous.
----@param endpoint string such as "projects"
----@param filters AwxQuery
----@return table? object
----@return AwxFailure? failure
-function Client:find(endpoint, filters)
-  local objects, failure = self:list(endpoint .. "/", filters)
-  if not objects then
-    return nil, failure
-  end
-  local terms = {}
-  for index, key in ipairs(tables.sorted_keys(filters)) do
-    terms[index] = ("%s %s"):format(key, self.rt.json.encode(filters[key]))
-  end
-  return the_one(objects, endpoint, "with " .. table.concat(terms, " and "))
-end
-
----The object that a user means by a name, an id or a named URL such as `site++Default`. Failures are those of `find`.
+---The object that a user means by a name, an id or a named URL such as `site++Default`.
+---Failures: NoSuchObject, Ambiguous.
 ---@param endpoint string
 ---@param name string|integer
 ---@param scope? AwxQuery more filters, such as `{ organization = 3 }`
 ---@return table? object
 ---@return AwxFailure? failure
+---@return table[]? namesakes with the failure Ambiguous
 function Client:lookup(endpoint, name, scope)
   local field, word = NAME_FIELDS[endpoint] or "name", tostring(name)
   if word:find("++", 1, true) then

@@ -1,159 +1,170 @@
--- Grants. They are listed in `status.grants`, so that an edit or a deletion revokes exactly those.
-local config = require("reconcile.tower.config")
+-- Grants. They are listed in `status.grants`, so that an edit revokes exactly those that have left the Role. Revocations
+-- come first, and none waits for a grant or for another revocation.
+local grants = require("reconcile.tower.grants")
 local interest = require("reconcile.tower.interest")
 local neighbours = require("reconcile.tower.neighbours")
-local references = require("reconcile.tower.references")
+local ownership = require("reconcile.tower.ownership")
+local passes = require("reconcile.tower.pass")
 local tables = require("lib.tables")
+local twins = require("reconcile.tower.twins")
 
----@class TowerGrant
----@field role integer
----@field to "users"|"teams"
----@field id integer
----@field created? string when AWX made the holder, which tells it from a later one with that id
+---What the other Roles say, by the key of a grant.
+---@class TowerOtherRoles
+---@field wanted table<string, true>
+---@field made table<string, true> by a Role of the same namespace
+---@field denied table<string, Object> the Role with `state: absent`
 
 local handler = {}
 
-local HOLDERS = { user = "users", users = "users", team = "teams", teams = "teams" }
-local UNRESOLVED = tables.set("Waiting Ambiguous")
-local MOST_GRANTS = 1000
-
----@param grant TowerGrant
----@return string
-local function key_of(grant)
-  return ("%s %s %s %s"):format(grant.role, grant.to, grant.id, grant.created)
-end
+local KEEP = neighbours.status_paths("grants denied")
 
 ---@param pass TowerPass
----@param skips_missing? boolean
----@return { to: string?, endpoint: string, object: table }[]? parties holders have `to`, and targets have none
+---@return TowerOtherRoles? others
 ---@return Failure? failure
-local function parties_of(pass, skips_missing)
-  local parties = {}
-  for _, name in ipairs(tables.sorted_keys(pass.config)) do
-    local field = pass.entry.fields[name]
-    if not field then
-      return config.invalid("a Role has no key " .. name)
-    elseif field.endpoint and name ~= "lookup_organization" and pass.config[name] ~= "" then
-      for _, value in ipairs(field.type == "links" and pass.config[name] or { pass.config[name] }) do
-        local object, failure = references.named(pass, field, value)
-        if object then
-          table.insert(parties, { to = HOLDERS[name], endpoint = field.endpoint, object = object })
-        elseif not (skips_missing and UNRESOLVED[assert(failure).kind]) then
-          return nil, failure
+local function other_roles(pass)
+  local roles, failure = neighbours.peers(pass, "roles", KEEP)
+  local others = { wanted = {}, made = {}, denied = {} }
+  for _, role in ipairs(roles or {}) do
+    local is_near = role.metadata.namespace == pass.resource.metadata.namespace
+    for _, grant in ipairs(role.status.grants or {}) do
+      local key = grants.key(grant)
+      others.wanted[key], others.made[key] = true, others.made[key] or (is_near and ownership.has_made(role, grant))
+    end
+    for _, grant in ipairs(role.status.denied or {}) do
+      others.denied[grants.key(grant)] = role
+    end
+  end
+  return roles and others, failure
+end
+
+---Revokes those of the recorded grants that `stays` does not keep, unless another Role wants them.
+---@param pass TowerPass
+---@param stays fun(grant: TowerGrant): any
+---@return Failure? first what could not be revoked is still in status
+local function revoke_surplus(pass, stays)
+  local left, others, first = {}, nil, nil
+  for _, grant in ipairs(pass.status.grants or {}) do
+    local failure
+    if not stays(grant) then
+      if not others then
+        others, failure = other_roles(pass)
+        if not others then
+          return failure
         end
       end
+      failure = not others.wanted[grants.key(grant)] and grants.revoke(pass, grant) or nil
     end
+    left[#left + 1], first = (failure or stays(grant)) and grant or nil, first or failure
   end
-  return parties
+  pass.status.grants = left[1] and left or nil
+  return first
 end
 
+---Adds the wanted grants to status, and marks those that this Role is about to make.
 ---@param pass TowerPass
----@param skips_missing? boolean
----@return TowerGrant[]? grants
----@return Failure? failure
-local function wanted_grants(pass, skips_missing)
-  local parties, failure = parties_of(pass, skips_missing)
-  local grants, organizations = {}, {}
-  for _, target in ipairs(parties or {}) do
-    local roles = not target.to and (tables.dig(target.object, "summary_fields", "object_roles") or {})
-    local role = tables.dig(roles, pass.config.role .. "_role", "id")
-    if roles and math.type(role) ~= "integer" then
-      local offered = table.concat(tables.sorted_keys(roles), ", "):gsub("_role", "")
-      local noun = references.noun(target.endpoint)
-      return config.invalid(('the %s "%s" has only the roles %s'):format(noun, target.object.name, offered))
-    elseif roles then
-      local owner = target.endpoint == "organizations" and target.object.id or references.organization_of(target.object)
-      organizations[owner or false] = true
-      for _, holder in ipairs(assert(parties)) do
-        grants[#grants + 1] = holder.to
-          and { role = role, to = holder.to, id = holder.object.id, created = holder.object.created }
+---@param wanted TowerGrant[]
+---@return TowerGrant[] missing
+---@return Failure? first
+local function record(pass, wanted)
+  local recorded, missing, others, first = grants.by_key(pass.status.grants), {}, nil, nil
+  for _, grant in ipairs(wanted) do
+    local key, is_held, failure = grants.key(grant), grants.is_held(pass, grant)
+    if not (failure or others or (is_held and recorded[key])) then
+      others, failure = other_roles(pass)
+    end
+    if not failure and not is_held and assert(others).denied[key] then
+      failure = twins.conflict(assert(others).denied[key], "has state: absent for one of its grants, which is not made")
+    elseif not failure then
+      if not recorded[key] then
+        recorded[key] = grant
+        table.insert(tables.ensure(pass.status, "grants"), grant)
+      end
+      missing[#missing + 1] = not is_held and recorded[key] or nil
+      if not is_held or tables.dig(others, "made", key) then
+        recorded[key].creator = pass.resource.metadata.uid
       end
     end
+    first = first or failure
   end
-  local only = next(organizations)
-  pass.status.organizationId = only and next(organizations, only) == nil and only or nil
-  return parties and grants, failure
+  return missing, first
 end
 
----Grants or revokes, where AWX's list of holders says that it is needed.
+---New grants are written to status first, so that a crash leaves no right that the Role would not take back.
 ---@param pass TowerPass
----@param grants TowerGrant[]
----@param revokes boolean
----@return Failure?
-local function change(pass, grants, revokes)
-  local holders = {}
-  for _, grant in ipairs(grants) do
-    local path, failure = ("roles/%d/%s/"):format(grant.role, grant.to), nil
-    if not holders[path] then
-      holders[path], failure = pass.awx:list(path, nil, function(holder)
-        return { id = holder.id, created = holder.created }
-      end)
+---@param wanted TowerGrant[]
+---@return Failure? first
+local function grant_all(pass, wanted)
+  local known = #(pass.status.grants or {})
+  local missing, first = record(pass, wanted)
+  local unsaved = missing[1] and #pass.status.grants > known and passes.save(pass) or nil
+  for _, grant in ipairs(unsaved and {} or missing) do
+    local failure = grants.grant(pass, grant)
+    if failure and (failure.unsent or not failure.retryable) then -- it has certainly not been made
+      grant.creator = nil
     end
-    local holder = tables.find(holders[path], "id", grant.id)
-    if not failure and revokes == (holder ~= nil and holder.created == grant.created) then
-      failure = select(2, pass.awx:post(path, { id = grant.id, disassociate = revokes or nil }))
-      local deed = ("%s role %d for %s %d"):format(revokes and "revoked" or "granted", grant.role, grant.to, grant.id)
-      pass.writes[#pass.writes + 1] = not failure and deed or nil
-    end
-    if failure and not (revokes and failure.kind == "NotFound") then
-      return failure
-    end
+    first = first or failure
   end
+  return unsaved or first
 end
 
----Revokes those of `grants` that neither `kept` nor another resource has.
 ---@param pass TowerPass
----@param grants TowerGrant[]
----@param kept TowerGrant[]
----@return Failure?
-local function revoke(pass, grants, kept)
-  local function without(all, some)
-    local keys, rest = {}, {}
-    for _, grant in ipairs(some or {}) do
-      keys[key_of(grant)] = true
-    end
-    for _, grant in ipairs(all) do
-      rest[#rest + 1] = not keys[key_of(grant)] and grant or nil
-    end
-    return rest
+---@param denied TowerGrant[]
+---@return Failure? first
+local function deny_all(pass, denied)
+  local first
+  for _, grant in ipairs(denied) do
+    local failure = grants.revoke(pass, grant)
+    first = first or failure
   end
-  local surplus = without(grants, kept)
-  if not surplus[1] then
-    return nil
-  end
-  local others, failure = neighbours.peers(pass)
-  for _, other in ipairs(others or {}) do
-    surplus = without(surplus, other.status.grants)
-  end
-  return failure or change(pass, surplus, true)
+  pass.status.denied = denied[1] and denied or nil
+  return first
 end
 
 ---@param pass TowerPass
 ---@return Failure?
 function handler.apply(pass)
-  pass.status.name = pass.config.role
+  local status, generation = pass.status, pass.resource.metadata.generation
+  status.name = pass.config.role
   interest.listen(pass.resource, "endpoint", "roles") -- a role on a credential needs one in its organization first
-  local grants, failure = wanted_grants(pass)
-  if grants and (not grants[1] or #grants > MOST_GRANTS) then
-    local problem = "a Role needs a user or team and a target, and at most %d pairs of them"
-    return select(2, config.invalid(problem:format(MOST_GRANTS)))
+  local wanted, problem = grants.wanted(pass)
+  if not wanted then
+    return problem
   end
-  failure = failure or revoke(pass, pass.status.grants or {}, assert(grants))
-  if failure then
-    return failure
+  local is_absent, kept = pass.config.state == "absent", grants.by_key(tables.concat(wanted.sure, wanted.doubtful))
+  local is_unedited = problem and status.grantsOf == generation -- then a name has changed in AWX, and nobody has left
+  local failure = revoke_surplus(pass, function(grant)
+    return not is_absent and (is_unedited or kept[grants.key(grant)])
+  end)
+  status.grantsOf = not failure and generation or nil
+  if not is_absent then
+    status.denied = nil
+    local ungranted = grant_all(pass, wanted.is_too_large and {} or wanted.sure)
+    return failure or problem or ungranted
+  elseif problem and problem.reason == "WaitingForReference" then -- what does not exist holds no role
+    table.insert(pass.notes, (problem.message:gsub("^Waiting for", "AWX lacks")))
+    problem = nil
   end
-  pass.status.grants = grants
-  return change(pass, assert(grants), false)
+  return deny_all(pass, wanted.is_too_large and {} or wanted.sure) or failure or problem
+end
+
+---@param pass TowerPass
+---@return boolean
+function handler.has_work(pass)
+  local has_work, adopted = false, nil
+  for _, grant in ipairs(pass.status.grants or {}) do
+    has_work = has_work or ownership.may_delete(pass, grant)
+    adopted = adopted or (not ownership.may_delete(pass, grant) and grant)
+  end
+  pass.notes[#pass.notes + 1] = adopted and ownership.refusal(pass, grants.title(adopted)).message or nil
+  return has_work
 end
 
 ---@param pass TowerPass
 ---@return Failure?
 function handler.remove(pass)
-  local grants, failure = pass.status.grants, nil
-  if not grants and next(pass.config) then -- the old operator kept no list
-    grants, failure = wanted_grants(pass, true)
-  end
-  return grants and revoke(pass, grants, {}) or (failure and failure.kind ~= "InvalidSpec" and failure or nil)
+  return revoke_surplus(pass, function(grant)
+    return not ownership.may_delete(pass, grant)
+  end)
 end
 
 return handler

@@ -1,5 +1,8 @@
 -- Settings have nothing to delete.
 local changes = require("reconcile.tower.changes")
+local spelling = require("reconcile.tower.spelling")
+local tables = require("lib.tables")
+local twins = require("reconcile.tower.twins")
 
 local handler = {}
 
@@ -13,6 +16,14 @@ function handler.apply(pass)
     return failure
   end
   pass.status.name = pass.config.name
+  local unknown = {}
+  for _, name in ipairs(tables.sorted_keys(pass.config.settings)) do
+    unknown[#unknown + 1] = stored[name] == nil and name or nil
+  end
+  failure = spelling.refuse("AWX's list of settings", unknown) or twins.name_installation(pass) or twins.settle(pass)
+  if failure then
+    return failure
+  end
   changes.forget_others(pass, pass.config.settings)
   return select(2, changes.patch(pass, PATH, pass.config.settings, stored, {}))
 end

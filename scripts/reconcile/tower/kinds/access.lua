@@ -75,7 +75,7 @@ end
 return {
   {
     kind = "Organization",
-    description = "An AWX organization. Deleting it first deletes the resources in its namespace that belong to it.",
+    description = "An AWX organization. If the operator created it, the resources that belong to it are deleted with it.",
     endpoint = "organizations",
     key = { "name" },
     fields = tables.merge(fields.NAMED, fields.PLACED, fields.NOTIFYING, fields.APPROVING, {
@@ -118,6 +118,7 @@ return {
     endpoint = "roles",
     name = "role",
     required = { "role" },
+    states = { "present", "absent" },
     fields = ROLE_FIELDS,
   },
   {
@@ -145,7 +146,10 @@ return {
       organization = reference("organizations", "The organization that owns it."),
       user = reference("users", "The user who owns it.", { once = true }),
       team = reference("teams", "The team that owns it.", { once = true }),
-      inputs = data("All the values that its type asks for.", { secret = true, keeps = true }),
+      inputs = data(
+        "The values that its type asks for. Those not given stay.",
+        { secret = true, keeps = true, merges = "credential_type" }
+      ),
     }),
   },
   {
@@ -158,7 +162,7 @@ return {
     fields = tables.merge(fields.SCOPE, {
       description = fields.NAMED.description,
       input_field_name = text("The input that is fetched."),
-      target_credential = reference("credentials", "The credential that has the input."),
+      target_credential = reference("credentials", "The credential that has the input.", { within = "organization" }),
       source_credential = reference("credentials", "The credential for the secret store."),
       metadata = data("Where in the store the value is."),
     }),
@@ -173,7 +177,10 @@ return {
     fields = tables.merge(fields.NAMED, fields.COPIED, fields.SECRETS, {
       organization = reference("organizations", "Its organization."),
       notification_type = text("Such as email, slack, webhook, pagerduty or grafana."),
-      notification_configuration = data("The settings that its type asks for.", { secret = true, keeps = true }),
+      notification_configuration = data(
+        "The settings that its type asks for. Those not given stay.",
+        { secret = true, keeps = true, merges = "notification_type" }
+      ),
       messages = data("Its own wording of messages. Put templates between {%raw%} and {%endraw%}."),
     }),
   },

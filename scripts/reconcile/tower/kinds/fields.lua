@@ -23,6 +23,7 @@ local tables = require("lib.tables")
 ---@field secret? boolean it, or what is inside it, may come from a Secret and may be read back as $encrypted$
 ---@field only_in? string the key under which those secret values lie, at any depth
 ---@field keeps? boolean sending $encrypted$ keeps the stored value
+---@field merges? string keys of this map that are not given stay, unless the field of this name changes
 ---@field values? table<string, string> other spellings of values
 ---@field synced? boolean it names a project that must have synced before the object is written
 ---@field ordered? boolean
@@ -38,6 +39,7 @@ local tables = require("lib.tables")
 ---@field key string[] the natural key; the first is the name, unless `name` says otherwise
 ---@field name? string
 ---@field required string[]
+---@field states string[] what `state` may be
 ---@field parent? string the reference through which it belongs to an organization
 ---@field unified? boolean it is among the unified_job_templates too
 ---@field fields table<string, TowerField>

@@ -1,4 +1,5 @@
 -- The table of kinds, which the reconciler reads and from which tools/tower-crds.lua makes the CRDs.
+local fields = require("reconcile.tower.kinds.fields")
 local tables = require("lib.tables")
 
 local kinds = {
@@ -31,9 +32,12 @@ do
     handler = "object",
     key = key,
     name = key[1],
+    states = { "present", "absent", "exists" },
     aliases = {},
     steps = {},
   }, written, { required = tables.concat({ key[1] }, written.required) })
+  local state = fields.text(("One of %s."):format(table.concat(entry.states, ", ")), fields.STEERS)
+  entry.fields = tables.merge(entry.fields, { state = state })
   kinds.all[index], kinds.by_name[entry.kind] = entry, entry
   for _, module in ipairs(entry.modules) do
     kinds.by_module[module] = entry

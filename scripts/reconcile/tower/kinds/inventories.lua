@@ -23,7 +23,11 @@ return {
       variables = vars("Variables for all of its hosts."),
       kind = text("Empty, smart or constructed."),
       host_filter = text("What selects the hosts of a smart inventory."),
-      input_inventories = links("inventories", "What a constructed inventory is made from."),
+      input_inventories = links(
+        "inventories",
+        "What a constructed inventory is made from, in order.",
+        { ordered = true }
+      ),
       prevent_instance_group_fallback = flag("Whether jobs run only in its own instance groups."),
     }),
   },

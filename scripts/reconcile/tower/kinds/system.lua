@@ -13,7 +13,8 @@ end
 ---@param config table
 ---@return string? problem
 local function check_license(config)
-  return (config.manifest == nil) == (config.pool_id == nil) and "needs one of manifest and pool_id" or nil
+  local is_unclear = (config.manifest == nil) == (config.pool_id == nil) and config.state ~= "absent"
+  return is_unclear and "needs one of manifest and pool_id" or nil
 end
 
 return {
@@ -24,6 +25,7 @@ return {
     handler = "settings",
     endpoint = "settings",
     name = "name",
+    states = { "present" },
     prepare = gather_settings,
     fields = {
       name = fields.text("The name of one setting."),
@@ -36,6 +38,7 @@ return {
     description = "The subscription of a Tower or an Automation Platform.",
     handler = "license",
     endpoint = "config",
+    states = { "present", "absent" },
     prepare = check_license,
     fields = {
       manifest = fields.text("The subscription manifest: a zip file, in base64.", { secret = true }),

@@ -5,7 +5,11 @@ local inline_nodes = require("reconcile.tower.inline_nodes")
 local kinds = require("reconcile.tower.kinds")
 local links = require("reconcile.tower.links")
 local objects = require("reconcile.tower.objects")
+local ownership = require("reconcile.tower.ownership")
+local references = require("reconcile.tower.references")
+local spelling = require("reconcile.tower.spelling")
 local tables = require("lib.tables")
+local twins = require("reconcile.tower.twins")
 
 local nodes = {}
 
@@ -33,10 +37,38 @@ local function passes_for(pass, workflow, written)
       local status = tables.merge(tables.dig(pass.status, "nodes", normal.identifier))
       status.organizationId = pass.status.organizationId
       local own = { entry = NODE, config = normal, status = status, found = { workflow_job_template = workflow } }
-      table.insert(passes, tables.merge(pass, own, { is_new = false }))
+      table.insert(passes, tables.merge(pass, own, { is_new = false, is_inline = true }))
+      failure = spelling.check(passes[#passes])
+      if failure then
+        return nil, tables.merge(failure, { message = ("%s: %s"):format(path, failure.message) })
+      end
     end
   end
   return passes
+end
+
+---`destroy_current_nodes` asks for the removal of nodes that others made. Nothing removes one that a resource describes.
+---@param pass TowerPass
+---@param node table
+---@param is_unwanted boolean the config is against it, and has not merely stopped listing it
+---@return Failure?
+local function remove(pass, node, is_unwanted)
+  local title, record = references.title(ENDPOINT, node), tables.dig(pass.status, "nodes", node.identifier)
+  local others, failure = twins.of(pass, ENDPOINT, node)
+  if not others then
+    return failure
+  elseif others[1] then
+    return is_unwanted and twins.conflict(others[1], ("describes %s, so that stays"):format(title)) or nil
+  end
+  local is_made = record
+    and references.key(record) == references.key(node)
+    and ownership.has_made(pass.resource, record)
+  if not (is_made or pass.deletes_adopted or pass.config.destroy_current_nodes) then
+    return ownership.refusal(tables.merge(pass, { keeps = false }), title)
+  end
+  failure = objects.delete(pass, ENDPOINT, node)
+  pass.writes[#pass.writes + 1] = not failure and ('removed the node "%s"'):format(node.identifier) or nil
+  return failure
 end
 
 ---Removes the nodes that were inline and are no longer, and with `all` every other that is not.
@@ -49,12 +81,9 @@ local function prune(pass, workflow, listed, all)
   local existing, failure = pass.awx:list(ENDPOINT .. "/", { workflow_job_template = workflow.id })
   for _, node in ipairs(existing or {}) do
     local was_inline = tables.dig(pass.status, "nodes", node.identifier, "id") == node.id
-    if not listed[node.identifier] and (all or was_inline or listed[node.identifier] == false) then
-      local refusal = objects.delete(pass, ENDPOINT, node)
-      if refusal then
-        return refusal
-      end
-      table.insert(pass.writes, ('removed the node "%s"'):format(node.identifier))
+    local is_unwanted = all or listed[node.identifier] == false
+    if not listed[node.identifier] and (is_unwanted or was_inline) then
+      failure = failure or remove(pass, node, is_unwanted)
     end
   end
   return failure
@@ -86,15 +115,19 @@ function nodes.apply(pass, workflow)
     if not failure then
       local node
       node, failure = objects.ensure(own)
-      failure = node and approval.apply(own, node) or failure
+      failure = node and not objects.is_left_alone(own) and approval.apply(own, node) or failure
     end
     own.status.organizationId, own.status.name = nil, nil
   end
   pass.status.nodes = next(states) and states or nil
   for _, own in ipairs(passes) do
-    failure = failure or links.plan(own, plan)
+    failure = failure or (not objects.is_left_alone(own) and links.plan(own, plan) or nil)
   end
-  return failure or links.apply(pass, plan)
+  failure = failure or links.apply(pass, plan)
+  for _, own in ipairs(failure and {} or passes) do
+    own.status.unfinished = nil
+  end
+  return failure
 end
 
 return nodes
