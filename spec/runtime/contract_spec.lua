@@ -183,6 +183,20 @@ function CASES.kube(side, kube)
     assert.matches("resourceVersion should not be set", select(2, kube.create(created)).message)
   end)
 
+  it("lists the groups, and the resources of a version", function()
+    local find = require("scripts.lib.tables").find
+    assert.equal("apps/v1", find(ok(kube.groups()).groups, "name", "apps").versions[1].groupVersion)
+    local namespaces = find(ok(kube.resources("v1")).resources, "name", "namespaces")
+    assert.same({ "Namespace", false }, { namespaces.kind, namespaces.namespaced })
+    assert.is_true(find(ok(kube.resources("batch/v1")).resources, "name", "jobs").namespaced)
+    fails("NotFound", kube.resources("absent.example.test/v1"))
+    for _, name in ipairs({ "", "../api", "v1/..", "apps/v1/deployments" }) do
+      raises(function()
+        kube.resources(name)
+      end, "not an apiVersion")
+    end
+  end)
+
   it("lists the versions of a group", function()
     assert.equal("apps/v1", ok(kube.group("apps")).versions[1].groupVersion)
     fails("NotFound", kube.group("absent.example.test"))

@@ -103,6 +103,22 @@ describe("objects that move to another Deployment", function()
     assert.same(uids, shared_uids())
   end)
 
+  it("are waited for too if the giver makes them after the heir's check", function()
+    local late = doc("ConfigMap", "late", 'annotations: {techzone.ibm.com/phase: "999"}')
+    start(nil, { a1 = A, a2 = late, b1 = doc("Job", "migrate") .. late })
+    deploy_b({ release = "b1" })
+    manifests.upgrade(world, "a2", "a")
+    local uid = find(world, "ConfigMap", "late").metadata.uid
+    world:patch(find(world, "Job", "migrate"), { status = { conditions = { { type = "Complete", status = "True" } } } })
+    world:advance(11)
+    manifests.delete(world, "a")
+    world:advance(11)
+    assert.same(
+      { "Succeeded", uid },
+      { helpers.status(world, "b").phase, find(world, "ConfigMap", "late").metadata.uid }
+    )
+  end)
+
   it("can be swapped", function()
     start(nil, { a1 = RELEASES.a1, a2 = A .. B, b1 = B, b2 = SHARED })
     deploy_b({ release = "b1" })

@@ -70,6 +70,16 @@ describe("a manifests Deployment", function()
       restore((back_up()))
       restore((back_up()))
     end,
+    ["ahead of its revisions"] = function()
+      local revisions = world:list("Secret", world.namespace)
+      for _, secret in ipairs(revisions) do
+        world:delete(secret)
+      end
+      restore((back_up()))
+      for _, secret in ipairs(revisions) do
+        world:apply(secret)
+      end
+    end,
     ["with its status"] = function()
       restore(back_up())
     end,

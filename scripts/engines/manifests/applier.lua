@@ -61,7 +61,7 @@ end
 ---@return Object? wanted nothing if this attempt has applied it already
 ---@return Failure? failure
 ---@return Object? live
----@return boolean? is_own_job it cannot be edited, and one that has failed would fail every retry
+---@return boolean? is_own_job which is made anew if it has failed or cannot be edited
 function Applier:look(entry)
   self.budget:spend(entry.size)
   local live, failure = self.kube.get(entry)
@@ -83,10 +83,8 @@ function Applier:look(entry)
   if failures.unless_absent(failure) then
     return nil, failure
   end
-  return ownership.mark(self.rt, self.attempt, entry, wanted),
-    nil,
-    live,
-    is_own and entries.group_kind(entry) == "Job.batch"
+  local is_own_job = is_own and entries.group_kind(entry) == "Job.batch"
+  return ownership.mark(self.rt, self.attempt, entry, wanted), nil, live, is_own_job
 end
 
 ---@private

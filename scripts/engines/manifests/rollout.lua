@@ -93,6 +93,18 @@ function Rollout:endure(entry, hindrance)
   return not may_pass or self:seconds_since("troubledSince") >= PATIENCE
 end
 
+---The wait for a hand-over may be a mistake in the release, so an edit to the spec ends it.
+---@param applier Applier
+---@param hindrance Failure? edited in place
+function Rollout:note_handover(applier, hindrance)
+  local run = self.run
+  run.inherits = run.inherits or applier.inherits
+  if hindrance and hindrance.reason == "HandOver" then
+    run.stamp = run.stamp or self.attempt:stamp()
+    hindrance.kind = run.stamp == self.attempt:stamp() and hindrance.kind or "Collision"
+  end
+end
+
 ---@param preface string
 ---@param hindrance Failure?
 ---@param doing string
@@ -128,11 +140,7 @@ function Rollout:check()
       return applier:check(entry)
     end,
   })
-  self.run.inherits = self.run.inherits or applier.inherits
-  if hindrance and hindrance.reason == "HandOver" then -- the wait may be a mistake, and must not hold up its fix
-    self.run.stamp = self.run.stamp or self.attempt:stamp()
-    hindrance.kind = self.run.stamp == self.attempt:stamp() and hindrance.kind or "Collision"
-  end
+  self:note_handover(applier, hindrance)
   if hindrance and self:endure(list[self.run.at], hindrance) then
     return self:failed(list[self.run.at], hindrance, "Nothing was changed")
   end
@@ -198,6 +206,7 @@ function Rollout:apply()
     end,
   }
   local hindrance = waves.walk(list, run, self.budget, plan)
+  self:note_handover(applier, hindrance)
   local entry = list[run.at]
   if not entry then
     self:begin("prune")

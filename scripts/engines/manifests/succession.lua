@@ -44,6 +44,14 @@ local function inherit_or_discard(rt, attempt)
   return failure or (is_restored and revisions.inherit or revisions.delete_all)(rt, attempt, uids)
 end
 
+---A backup's revisions may come back later than the Deployment, so a restored one looks until its next attempt.
+---@param rt Runtime
+---@param attempt Attempt
+---@return Failure?
+function succession.catch_up(rt, attempt)
+  return conditions.find(attempt.deployment, "Restored") and inherit_or_discard(rt, attempt) or nil
+end
+
 ---A missing anchor is the sign that this UID has yet to settle what it inherits, so the anchor is made last.
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -52,7 +60,7 @@ end
 function succession.settle(rt, attempt)
   local anchor = Anchor.of(rt, attempt, "manifests")
   local is_in_place, failure = anchor:is_in_place()
-  failure = failure or (not is_in_place and inherit_or_discard(rt, attempt)) or nil
+  failure = failure or (is_in_place and succession.catch_up or inherit_or_discard)(rt, attempt)
   if is_in_place or failure then
     return failure
   end

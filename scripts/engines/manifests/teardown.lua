@@ -8,6 +8,7 @@ local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
+local succession = require("engines.manifests.succession")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local tidy = require("engines.manifests.tidy")
@@ -99,6 +100,7 @@ end
 return function(rt, attempt)
   local anchor, uid = Anchor.of(rt, attempt, "manifests"), attempt.deployment.metadata.uid
   local is_meant, failure, lacks_proof = anchor:is_removal_meant()
+  failure = failure or succession.catch_up(rt, attempt)
   if failure then
     return failure
   end
