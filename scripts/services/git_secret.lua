@@ -38,7 +38,9 @@ function git_secret.check(rt, credential)
   end
   local broken = (has_control_character(token) and "token") or (has_control_character(username) and "user name")
   if broken then
-    local message = ("the %s has a line break or another control character in it, or is not UTF-8"):format(broken)
+    local message = ("the %s has a line break or another control character in it, or was saved as UTF-16"):format(
+      broken
+    )
     return nil, { kind = "Invalid", retryable = false, message = message }
   end
   -- Joined to a secret, the token prints as <redacted>. Wrapping it would also scrub it from other tenants' messages.

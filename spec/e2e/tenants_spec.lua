@@ -81,8 +81,8 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
   end)
 
   it("keep the site's token to the namespaces that the settings name", function()
-    site:deploy("ours", { release = "v1.0.0" })
-    site:wait("ours", "Running")
+    site:deploy("ours", { release = "v1.0.0", ansible = PLAYBOOK })
+    site:wait("ours", "Succeeded", nil, 240)
     deploy(bea, "by-name", { repoName = "app" })
     deploy(bea, "by-url", { repoURL = gitea.url .. "/platform/app.git" })
     for _, name in ipairs({ "by-name", "by-url" }) do
@@ -126,6 +126,32 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
     alice:wait("rollout", "Succeeded")
     assert.truthy(api.get("ConfigMap", "rolled-out", alice.namespace))
     assert.equal(private:head(), alice:wait("rollout-post-deploy", "Running").commit)
+  end)
+
+  it("clone in a pod that has a PipelineRun's pod template, as a step's has", function()
+    store(alice, "with-roots", { username = "alice", password = tokens.alice, ["ca.crt"] = files.read(gitea.ca_file) })
+    deploy(alice, "steps", { repoURL = private.url, gitSecret = "with-roots" })
+    local run_template = alice:run("steps").spec.taskRunTemplate
+    local step = {
+      name = "step",
+      image = cluster.RUNNER_IMAGE,
+      command = { "git", "clone", private.url, "/tmp/source" },
+      env = run_template.podTemplate.env,
+      securityContext = { allowPrivilegeEscalation = false, capabilities = { drop = { "ALL" } } },
+      terminationMessagePolicy = "FallbackToLogsOnError",
+    }
+    local spec = {
+      containers = { step },
+      volumes = run_template.podTemplate.volumes,
+      serviceAccountName = run_template.serviceAccountName,
+      securityContext = { runAsNonRoot = true, runAsUser = 1001, seccompProfile = { type = "RuntimeDefault" } },
+      restartPolicy = "Never",
+    }
+    api.create("Pod", "step", { spec = spec }, alice.namespace)
+    local ended = eventually("the step to end", function()
+      return api.get("Pod", "step", alice.namespace).status.containerStatuses[1].state.terminated
+    end, 120)
+    assert.equal(0, ended.exitCode, ended.message)
   end)
 
   it("get from an empty namespace to Succeeded with the commands of docs/tenants.md", function()
