@@ -1,13 +1,21 @@
 /* Removes secrets from text. The process remembers those that it used most recently. Any thread. */
 #pragma once
 
+#include <stdint.h>
+
 #include "deployer/buffer.h"
-#include "deployer/map.h"
 
 #define REDACTED "<redacted>"
 
-/* Adds to `forms`, as keys, the ways a value shows up in output: each of its lines, as is and encoded. */
-void secret_add_forms(struct map *forms, const char *value, size_t size);
+/* What to look for: a hash set with the fingerprints of pieces of secrets. A zeroed one is empty; free `slots`. */
+struct secret_set {
+    uint64_t *slots;
+    size_t capacity, count;
+    uint64_t lengths; /* bit n - 1 is set if a piece has n bytes */
+};
+
+void secret_set_add(struct secret_set *set, const char *value, size_t size);
 void secret_remember(const char *value, size_t size);
-/* Copies text without the remembered secrets, nor those in `more_forms`, which may be NULL. */
-void secret_scrub(struct buffer *out, const char *text, size_t size, const struct map *more_forms);
+/* Copies text without the remembered secrets, nor those in `more`, which may be NULL. The time grows with the size of
+   the text alone. */
+void secret_scrub(struct buffer *out, const char *text, size_t size, const struct secret_set *more);

@@ -112,30 +112,63 @@ static int is(lua_State *L)
     return 1;
 }
 
-static int scrub(lua_State *L)
+/* Pushes a set of the secrets in a list. It ends up in Lua's memory, which has a limit. */
+static const struct secret_set *push_set(lua_State *L, int list)
 {
-    size_t size, more_size = 0;
-    const char *text = luaL_checklstring(L, 1, &size);
+    struct secret_set set = {0};
 
-    check_optional_table(L, 2);
+    luaL_checktype(L, list, LUA_TTABLE);
     struct scratch *scratch = push_scratch(L);
-    for (lua_Integer i = 1; lua_istable(L, 2) && lua_rawgeti(L, 2, i) != LUA_TNIL; i++) {
-        const char *more = to_bytes(L, -1, &more_size);
+    for (lua_Integer i = 1; lua_rawgeti(L, list, i) != LUA_TNIL; i++) {
+        size_t size = 0;
+        const char *value = to_bytes(L, -1, &size);
 
-        luaL_argcheck(L, more, 2, "a list of secrets is expected");
-        secret_add_forms(&scratch->map, more, more_size);
+        luaL_argcheck(L, value, list, "a list of secrets is expected");
+        secret_set_add(&set, value, size);
+        scratch->block = set.slots;
         lua_pop(L, 1);
     }
-    secret_scrub(&scratch->buffer, text, size, &scratch->map);
+    size_t slots_size = set.capacity * sizeof *set.slots;
+    struct secret_set *copy = lua_newuserdatauv(L, sizeof *copy + slots_size, 0);
+    *copy = set;
+    copy->slots = set.slots ? memcpy(copy + 1, set.slots, slots_size) : NULL;
+    return copy;
+}
+
+static int scrub_with(lua_State *L, const struct secret_set *more)
+{
+    size_t size;
+    const char *text = luaL_checklstring(L, 1, &size);
+    struct scratch *scratch = push_scratch(L);
+
+    secret_scrub(&scratch->buffer, text, size, more);
     push_text_or_secret(L, &scratch->buffer, false);
+    return 1;
+}
+
+static int scrub(lua_State *L)
+{
+    luaL_checkstring(L, 1);
+    return scrub_with(L, lua_isnoneornil(L, 2) ? NULL : push_set(L, 2));
+}
+
+static int scrub_with_upvalue(lua_State *L)
+{
+    return scrub_with(L, lua_touserdata(L, lua_upvalueindex(1)));
+}
+
+static int scrubber(lua_State *L)
+{
+    push_set(L, 1);
+    lua_pushcclosure(L, scrub_with_upvalue, 1);
     return 1;
 }
 
 void bind_secret(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"cached", secret_cached}, {"is", is},       {"keep", secret_keep}, {"kept", secret_kept},
-        {"reveal", reveal},        {"scrub", scrub}, {"wrap", wrap},        {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"cached", secret_cached}, {"is", is},         {"keep", secret_keep},
+                                         {"kept", secret_kept},     {"reveal", reveal}, {"scrub", scrub},
+                                         {"scrubber", scrubber},    {"wrap", wrap},     {NULL, NULL}};
 
     luaL_newlib(L, functions);
 }

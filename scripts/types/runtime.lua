@@ -63,12 +63,18 @@ function secret.reveal(value) end
 ---@return boolean
 function secret.is(value) end
 
----Replaces known secrets with `<redacted>`: each of their lines and each stretch between quotes, also in base64 and URL
----escapes. Pieces shorter than four bytes stay, and so does a secret that was changed in another way.
+---Replaces known secrets with `<redacted>`: the whole, each line and each stretch between quotes. It finds them quoted,
+---wrapped, in backslash, percent and HTML escapes, in base64 and in hex, also where those are nested. Pieces shorter than
+---four bytes stay, and so does a secret that was changed in another way.
 ---@param text string
 ---@param more? (Secret|string)[] others to remove from this text
 ---@return string
 function secret.scrub(text, more) end
+
+---The same for many texts: `more` is read only once.
+---@param more (Secret|string)[]
+---@return fun(text: string): string scrub
+function secret.scrubber(more) end
 
 ---A value that is fetched once for all who ask, and kept over reloads until it expires. `fetch` runs apart from the
 ---reconcile, and returns a map of strings and secrets and its lifetime in seconds, or `nil` and a Failure. If it takes
