@@ -94,13 +94,14 @@ function Release:call(verb, revision, detail, field)
   return answer, failure and self:explain(failure)
 end
 
+---@private
 ---@param rt Runtime
 ---@param current Settings
 ---@param access GitAccess
 ---@param wanted { revision: string, title: string, anew: boolean? }
 ---@return Release? release
 ---@return Failure? failure
-local function resolve(rt, current, access, wanted)
+function Release.resolve(rt, current, access, wanted)
   local roots, failure = settings.roots(rt, current)
   if not roots then
     return nil, failure
@@ -136,7 +137,12 @@ end
 ---@return Release? release
 ---@return Failure? failure
 function Release.at(rt, current, source)
-  return resolve(rt, current, { url = source.url, site_token = not source.anonymous, advice = source.advice }, source)
+  return Release.resolve(
+    rt,
+    current,
+    { url = source.url, site_token = not source.anonymous, advice = source.advice },
+    source
+  )
 end
 
 ---The repository that a Deployment names, read with what that Deployment may use.
@@ -159,7 +165,12 @@ function Release.of(rt, current, deployment, options)
   end
   options = options or {}
   local title = ("%s at %s"):format(repository, revision)
-  return resolve(rt, current, access, { revision = options.commit or revision, title = title, anew = options.anew })
+  return Release.resolve(
+    rt,
+    current,
+    access,
+    { revision = options.commit or revision, title = title, anew = options.anew }
+  )
 end
 
 ---For an engine whose pod clones the repository: why it could not. The operator may have read with a token that the

@@ -235,11 +235,10 @@ function run_access.prepare(rt, settings, deployment)
   local namespace = deployment.metadata.namespace
   if not run_access.covers(settings, namespace) then
     return nil
+  elseif not run_access.may_use_token(settings, namespace) or text.given(deployment.spec.gitSecret) then
+    return run_access.grant(rt, settings, namespace, {})
   end
-  local credential, failure = {}, nil
-  if run_access.may_use_token(settings, namespace) and not text.given(deployment.spec.gitSecret) then
-    credential, failure = credentials.get(rt, settings)
-  end
+  local credential, failure = credentials.get(rt, settings)
   return failure or run_access.grant(rt, settings, namespace, assert(credential))
 end
 
