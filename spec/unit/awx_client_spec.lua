@@ -101,7 +101,8 @@ describe("the AWX client", function()
       { "*:443", "[::1]", true },
       { "*:443", "[::1]:8043", false },
       { "[::1]:8043", "[::1]:8043", true },
-      { "awx, [::1]", "[::1]:8043", true },
+      { "[::1]", "[::1]:8043", true },
+      { "[::2], [::1]", "[::1]", true },
       { "awx, [::1]", "[::1:8043]", false },
     }) do
       start({ host = case[2], token = "the-token" }, { awxHosts = case[1] })

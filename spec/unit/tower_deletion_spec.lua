@@ -111,6 +111,16 @@ describe("in AWX,", function()
     assert.same({ "DELETE projects/" }, tower:writes_of_deleting("Project", "p"))
   end)
 
+  it("a constructed inventory goes with what AWX has derived, but not with a schedule", function()
+    local id = tower:ensure("Inventory", "c", "{name: c, organization: Ops, kind: constructed}")
+    awx:create("hosts", { name = "derived", inventory = id })
+    local source = awx:create("inventory_sources", { name = "auto", inventory = id, source = "constructed" }).id
+    local schedule = awx:create("schedules", { name = "x", unified_job_template = source, rrule = RRULE }).id
+    assert.same({}, tower:writes_of_deleting("Inventory", "c"))
+    awx:call("DELETE", ("schedules/%d/"):format(schedule))
+    assert.same({ "DELETE inventories/" }, tower:writes())
+  end)
+
   describe("a deletion is held while it would take", function()
     local function template()
       awx:create("projects", { name = "files", organization = ops })
@@ -185,7 +195,7 @@ describe("in AWX,", function()
       },
     }) do
       local kind, title, config, add = table.unpack(case)
-      it(("the %s with a %s"):format(title, kind), function()
+      it(("the %s with the %s"):format(title, kind), function()
         awx:create("inventories", { name = "lab", organization = ops })
         local id = tower:ensure(kind, "it", type(config) == "function" and config() or config)
         local endpoint, child = tower:get(kind, "it").status.endpoint, add(id)

@@ -68,6 +68,15 @@ describe("a tower.ansible.com resource", function()
       assert.equal(tower:ensure("Project", "free", "{name: free}"), tower:ensure("Project", "again", "{name: free}"))
     end)
 
+    it("an adopted object by its organization, from which an edit does not take it", function()
+      local theirs = machine({ organization = ops })
+      awx:create("organizations", { name = "Mine" })
+      assert.equal(theirs, tower:ensure("Credential", "c", "{name: ssh, kind: ssh, organization: Ops}"))
+      local own = tower:ensure("Credential", "c", "{name: ssh, kind: ssh, organization: Mine}")
+      assert.equal(ops, awx:call("GET", ("credentials/%d/"):format(theirs)).organization)
+      assert.equal(own, tower:ensure("Credential", "c", "{name: ssh, kind: ssh, organization: Default}"))
+    end)
+
     it("a credential type by its kind, and an input source by its organization", function()
       local net = awx:create("credential_types", { name = "t", kind = "net" }).id
       assert.not_equal(net, tower:ensure("CredentialType", "t", "{name: t, kind: cloud}"))
@@ -174,6 +183,14 @@ describe("a tower.ansible.com resource", function()
       tower:ensure("Credential", "c", CREDENTIAL:format("right"))
       local guess = tower:apply("Credential", "c", CREDENTIAL:format("right"), { metadata = { namespace = "other" } })
       assert.equal("Conflict", guess.status.conditions[1].reason)
+    end)
+
+    it("hands its inline nodes on with the workflow", function()
+      for _, name in ipairs({ "a", "b" }) do
+        tower:ensure("WorkflowJobTemplate", name, "{name: w, organization: Ops, workflow_nodes: [{identifier: a}]}")
+      end
+      assert.same({}, tower:writes_of_deleting("WorkflowJobTemplate", "a"))
+      assert.same({ "DELETE workflow_job_templates/" }, tower:writes_of_deleting("WorkflowJobTemplate", "b"))
     end)
 
     it("does not fight a workflow over a node", function()

@@ -95,10 +95,7 @@ end
 ---@return Failure?
 local function add_constructed(pass, id, taken)
   local sources, failure = pass.awx:list("inventory_sources/", { inventory = id })
-  for _, source in ipairs(sources or {}) do
-    failure = failure or add_children(pass, SCHEDULES, source.id, taken)
-  end
-  return failure
+  return sources and sources[1] and add_children(pass, SCHEDULES, sources[1].id, taken) or failure
 end
 
 ---@param pass TowerPass

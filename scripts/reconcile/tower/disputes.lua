@@ -26,7 +26,7 @@ local function ids_of(pass, field, names)
 end
 
 ---@param pass TowerPass
----@param field TowerField|table
+---@param field table a TowerField, or as much of one as applies
 ---@param ours any
 ---@param theirs any
 ---@param is_foreign boolean the other resource is in another namespace

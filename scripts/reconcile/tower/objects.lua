@@ -156,7 +156,8 @@ local function create(pass, wanted)
 end
 
 ---The remembered object, unless the config now means another. One that a twin describes is neither renamed nor moved,
----or the two would take turns at it. One that AWX cannot move is deleted, if that is this resource's to do.
+---or the two would take turns at it. One that AWX cannot move is deleted, if that is this resource's to do. One that
+---was adopted is not taken from its organization.
 ---@param pass TowerPass
 ---@param object table
 ---@return table? object
@@ -175,7 +176,10 @@ local function follow(pass, object)
   local others, failure = twins.of(pass, endpoint, object)
   if not others or others[1] or objects.is_left_alone(pass) then
     return nil, failure
-  elseif not (has_moved and entry.fields[entry.parent].fixed) then
+  end
+  local is_own = pass.deletes_adopted or ownership.has_made(pass.resource, pass.status)
+  local is_taken_away = entry.parent == "organization" and tables.dig(object, "organization") and not is_own
+  if not (has_moved and (entry.fields[entry.parent].fixed or is_taken_away)) then
     return object
   elseif ownership.may_delete(pass, pass.status) then
     return nil, objects.delete(pass, endpoint, object)

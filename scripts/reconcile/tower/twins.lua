@@ -96,7 +96,7 @@ local function may_have_twin(pass)
     shared = ("<%s>"):format(table.concat(keys, "><"))
     pass.rt.secret.keep(memo_name(pass), shared, MEMO_LIFETIME)
   end
-  return shared:find(("<%s>"):format(key_of(pass.status)), 1, true) ~= nil
+  return tostring(shared):find(("<%s>"):format(key_of(pass.status)), 1, true) ~= nil
 end
 
 ---A resource that takes over from another under a new name may delete what that one could.

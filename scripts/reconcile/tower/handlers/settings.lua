@@ -20,9 +20,11 @@ function handler.apply(pass)
   for _, name in ipairs(tables.sorted_keys(pass.config.settings)) do
     unknown[#unknown + 1] = stored[name] == nil and name or nil
   end
-  failure = spelling.refuse("AWX's list of settings", unknown) or twins.name_installation(pass) or twins.settle(pass)
-  if failure then
-    return failure
+  local blocker = spelling.refuse("AWX's list of settings", unknown)
+    or twins.name_installation(pass)
+    or twins.settle(pass)
+  if blocker then
+    return blocker
   end
   changes.forget_others(pass, pass.config.settings)
   return select(2, changes.patch(pass, PATH, pass.config.settings, stored, {}))

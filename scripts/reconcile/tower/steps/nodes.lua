@@ -82,8 +82,9 @@ local function prune(pass, workflow, listed, all)
   for _, node in ipairs(existing or {}) do
     local was_inline = tables.dig(pass.status, "nodes", node.identifier, "id") == node.id
     local is_unwanted = all or listed[node.identifier] == false
-    if not listed[node.identifier] and (is_unwanted or was_inline) then
-      failure = failure or remove(pass, node, is_unwanted)
+    local refusal = not listed[node.identifier] and (is_unwanted or was_inline) and remove(pass, node, is_unwanted)
+    if refusal then
+      return refusal
     end
   end
   return failure
