@@ -180,7 +180,8 @@ spec:
 
   it("prints no secret", function()
     local secret = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: keys}\nstringData: {key: hunter2}\n"
-    local result = render("valuesFrom: [{name: version, secretKeyRef: {name: keys, key: key}}]", nil, nil, secret)
+    local result =
+      render("valuesFrom: [{name: version, secretKeyRef: {name: keys, key: key}, plainText: true}]", nil, nil, secret)
     assert.same({ { name = "version", value = "<redacted>" } }, result.objects[2].spec.params)
   end)
 
