@@ -121,7 +121,7 @@ install:
 	$(TOOLS) kubectl wait --for=condition=Established --recursive=false -f deploy/crds
 
 uninstall:
-	$(TOOLS) kubectl delete --ignore-not-found -f deploy/crds
+	@tools/uninstall
 
 manifests:
 	@$(MANIFESTS)
@@ -129,10 +129,8 @@ manifests:
 deploy:
 	$(TOOLS) $(MANIFESTS) | kubectl apply --server-side --force-conflicts -f -
 
-# The CRD and the namespace stay, or every Deployment and the site's settings would go with them.
 undeploy:
-	$(TOOLS) $(MANIFESTS) | awk 'BEGIN { RS = ORS = "\n---\n" } !/\nkind: (CustomResourceDefinition|Namespace)\n/' | \
-		kubectl delete --ignore-not-found -f -
+	@$(MANIFESTS) | tools/undeploy
 
 docker-build:
 	tools/image build $(IMG) $(IMAGE_OPTIONS) --file deploy/Containerfile .
@@ -180,8 +178,9 @@ bundle: all
 dist: deb docker-build
 	tools/image save $(IMG) $(DIST)/itz-deployer_$(VERSION)_image.tar
 
+# In a pod the operator would prefer the pod's cluster to the one that `make install` has used.
 run: all
-	$(BUILD)/itz-deployer $(ARGS)
+	KUBECONFIG="$${KUBECONFIG:-$$(ls ~/.kube/config 2>/dev/null)}" $(BUILD)/itz-deployer $(ARGS)
 
 clean:
 	rm -rf build
