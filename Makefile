@@ -127,10 +127,10 @@ manifests:
 	@$(MANIFESTS)
 
 deploy:
-	$(TOOLS) $(MANIFESTS) | kubectl apply --server-side --force-conflicts -f -
+	$(TOOLS) $(MANIFESTS) | tools/check-install | kubectl apply --server-side --force-conflicts -f -
 
 undeploy:
-	@$(MANIFESTS) | tools/undeploy
+	@$(MANIFESTS) | tools/check-install | tools/undeploy
 
 docker-build:
 	tools/image build $(IMG) $(IMAGE_OPTIONS) --file deploy/Containerfile .
@@ -180,7 +180,7 @@ dist: deb docker-build
 
 # In a pod the operator would prefer the pod's cluster to the one that `make install` has used.
 run: all
-	KUBECONFIG="$${KUBECONFIG:-$$(ls ~/.kube/config 2>/dev/null)}" $(BUILD)/itz-deployer $(ARGS)
+	KUBECONFIG="$${KUBECONFIG:-$$(ls ~/.kube/config 2>/dev/null)}" $(BUILD)/itz-deployer --leader-elect $(ARGS)
 
 clean:
 	rm -rf build

@@ -10,7 +10,7 @@
 #define UNUSED "accepted for the Go operator's manifests, and unused"
 #define AT(field) offsetof(struct flags, field)
 
-enum type { TEXT, SCOPE, BOOLEAN, COUNT, LEVEL, ENCODER, DEVELOPMENT, UNUSED_TEXT, UNUSED_BOOLEAN };
+enum type { TEXT, FOLDER, SCOPE, BOOLEAN, COUNT, LEVEL, ENCODER, DEVELOPMENT, UNUSED_TEXT, UNUSED_BOOLEAN };
 
 static const struct flag {
     const char *name;
@@ -25,7 +25,7 @@ static const struct flag {
     {"user", TEXT, AT(kubeconfig.user), "NAME", "of the kubeconfig (default: the context's)"},
     {"namespace", TEXT, AT(namespace), "NAME", "of the settings, or the Deployment (default: the context's or pod's)"},
     {"n", TEXT, AT(namespace), "NAME", NULL},
-    {"policy-dir", TEXT, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
+    {"policy-dir", FOLDER, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
     {"repo", TEXT, AT(repo), "DIR", "for render: a checkout of the Deployment's repository"},
     {"max-concurrent-reconciles", COUNT, AT(most_reconciles), "N", "for each controller (default 5)"},
     {"watch-namespaces", SCOPE, AT(watch_namespaces), "LIST", "names or globs, with commas between (default: all)"},
@@ -113,6 +113,9 @@ static bool set(struct parser *parser, const struct flag *flag, const char *valu
     case TEXT:
         *(const char **)field = *value ? value : NULL;
         return true;
+    case FOLDER: /* an empty one is refused, or a variable that was not set would drop the policy */
+        *(const char **)field = value;
+        return *value != '\0';
     case SCOPE: /* an empty one is refused, or a variable that was not set would take over every namespace */
         return scope_is_valid(*(const char **)field = value);
     case BOOLEAN:

@@ -51,6 +51,7 @@ struct policy {
     struct subscription subscription;
     json_object *config_map; /* NULL while there is none */
     struct reading polled;   /* the worker's, while it reads the folder */
+    bool had_files;          /* the worker's too */
     char seen[SHA256_HEX_SIZE], tried[SHA256_HEX_SIZE];
     struct failure fault; /* of the newest files */
     struct timer *look, *settle, *renew, *tidy;
@@ -331,10 +332,12 @@ static void read_folder(void *argument, const atomic_bool *stopping)
 
     (void)stopping;
     policy->polled = (struct reading){0};
-    /* The kubelet empties an optional volume whose ConfigMap is absent. */
-    if (scripts_add_folder(&policy->polled.files, policy->folder, &policy->polled.failure) &&
-        !policy->polled.files.files.count && is_mounted_by_kubelet(policy->folder))
-        fail(&policy->polled.failure, "Absent", "the volume %s is empty; a site.lua of `return {}` removes the policy",
+    scripts_add_folder(&policy->polled.files, policy->folder, &policy->polled.failure);
+    bool is_empty = !policy->polled.files.files.count && !failed(&policy->polled.failure);
+    policy->had_files |= policy->polled.files.files.count > 0;
+    /* A sidecar may have yet to fill it, and the kubelet empties an optional volume whose ConfigMap is absent. */
+    if (is_empty && (!policy->had_files || is_mounted_by_kubelet(policy->folder)))
+        fail(&policy->polled.failure, "Absent", "%s is empty; a site.lua of `return {}` removes the policy",
              policy->folder);
     seal(&policy->polled);
 }

@@ -148,10 +148,13 @@ needs.describe("cluster", "removing the operator", function()
       return api.get(object.kind, object.metadata.name, object.metadata.namespace)
     end
 
-    assert.error_matches(function()
-      run_make("undeploy")
-    end, "serves the install in openshift%-operators, not itz%-deployer")
-    assert.truthy(api.get("ClusterRoleBinding", "itz-deployer"))
+    local rights = api.get("ClusterRoleBinding", "itz-deployer")
+    for _, target in ipairs({ "deploy", "undeploy" }) do -- with OVERLAY forgotten
+      assert.error_matches(function()
+        run_make(target)
+      end, "serves the install in openshift%-operators, not itz%-deployer")
+    end
+    assert.same(rights, live(rights))
 
     run_make("undeploy", FIRST) -- its process goes on, as on a node that does not answer
     for _, object in ipairs(made) do

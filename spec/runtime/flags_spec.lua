@@ -59,6 +59,7 @@ describe("the command line", function()
     ['"0"'] = { "--max-concurrent-reconciles=0" },
     ['"5x"'] = { "--max-concurrent-reconciles=5x" },
     ['"" is no value'] = { "--watch-namespaces=" },
+    ["no value for --policy-dir"] = { "--policy-dir=" },
     ['"a,,b"'] = { "--watch-namespaces=a,,b" },
     ['"team-.*"'] = { "--watch-namespaces=team-.*" },
     ['"-a"'] = { "--watch-namespaces=-a" },

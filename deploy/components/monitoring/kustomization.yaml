@@ -26,3 +26,9 @@ replacements:
       - select: {kind: ClusterRoleBinding, name: itz-deployer-scraping}
         fieldPaths: [subjects.0.namespace]
         options: {create: true}
+  # An install whose rights have names of their own gets such a name for this binding too.
+  - source: {kind: ClusterRoleBinding, name: itz-deployer, fieldPath: metadata.name}
+    targets:
+      - select: {kind: ClusterRoleBinding, name: itz-deployer-scraping}
+        fieldPaths: [metadata.name]
+        options: {delimiter: -scraping, index: 0}
