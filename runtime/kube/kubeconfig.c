@@ -215,6 +215,8 @@ static bool read_user(struct kubeconfig *config, json_object *user, struct failu
         if (json_at(user, unsupported[i]) && !text_equal(json_string_at(user, unsupported[i]), ""))
             return fail(failure, "Invalid", "the kubeconfig's user has \"%s\"; use a token, a certificate or exec",
                         unsupported[i]);
+    if (strncasecmp(config->server, "http://", strlen("http://")) == 0) /* client-go sends no credential in the clear */
+        return true;
     config->token = mem_string(setting(user, "token"));
     config->token_file = mem_string(setting(user, "tokenFile"));
     if (!read_pem(&config->certificate, user, "client-certificate", failure) ||
@@ -296,9 +298,7 @@ static bool read_context(struct kubeconfig *config, json_object *merged, const s
 
     if (!server && choice->as_kubectl)
         server = variable("KUBERNETES_MASTER");
-    /* As in client-go, credentials are never sent in the clear. */
-    if (server && !failed(failure) && read_cluster(config, cluster, server, failure) &&
-        strncasecmp(server, "http://", strlen("http://")) != 0)
+    if (server && !failed(failure) && read_cluster(config, cluster, server, failure))
         read_user(config, user, failure);
     if (!failed(failure) && pod_counts && says_nothing(config)) {
         kubeconfig_clear(config);
