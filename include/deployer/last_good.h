@@ -16,6 +16,8 @@ void last_good_free(struct last_good *copy);
 bool last_good_is_known(const struct last_good *copy);
 /* How often it has changed since it became known. */
 unsigned last_good_changes(const struct last_good *copy);
+/* Whether there is a copy, and it was made of other files. */
+bool last_good_differs(const struct last_good *copy, const struct scripts *files);
 /* The failure is NotFound only if there is certainly no copy. The caller clears the files either way. */
 bool last_good_read(const struct last_good *copy, struct scripts *files, struct failure *failure);
 

@@ -114,6 +114,17 @@ static bool read_files(json_object *secret, struct scripts *files, struct failur
     return !failed(failure) && text_equal(digest, annotation(secret, DIGEST));
 }
 
+bool last_good_differs(const struct last_good *copy, const struct scripts *files)
+{
+    json_object *secret = stored_secret(copy);
+    char digest[SHA256_HEX_SIZE];
+
+    scripts_digest(digest, files);
+    bool differs = secret && !text_equal(digest, annotation(secret, DIGEST));
+    json_object_put(secret);
+    return differs;
+}
+
 bool last_good_read(const struct last_good *copy, struct scripts *files, struct failure *failure)
 {
     json_object *secret = stored_secret(copy);

@@ -198,26 +198,21 @@ static void report_load(const struct policy *policy)
     record(policy, false, "PolicyLoaded", "The policy is in force.");
 }
 
-static bool is_in_force(const struct policy *policy, const struct scripts *files)
-{
-    char digest[SHA256_HEX_SIZE];
-
-    scripts_digest(digest, files);
-    return policy->origin != UNLOADED && text_starts_with(digest, vm_policy_version(policy->vm));
-}
-
-/* A copy that cannot be read or loaded never counts as no policy: going on would skip the site's denials. */
+/* If the copy cannot be read or loaded, going on with an older policy or with none would skip the site's denials. */
 static void load_copy(struct policy *policy)
 {
     struct scripts files = {0};
     struct failure failure = {0};
 
     policy->copy_changes = last_good_changes(policy->copy);
-    if (last_good_read(policy->copy, &files, &failure) && !is_in_force(policy, &files))
-        put_in_force(policy, &files, COPY, &failure);
-    scripts_clear(&files);
-    if (policy->origin != UNLOADED)
+    if (policy->origin != UNLOADED && !last_good_differs(policy->copy, &policy->in_force))
         return;
+    bool loaded = last_good_read(policy->copy, &files, &failure) && put_in_force(policy, &files, COPY, &failure);
+    scripts_clear(&files);
+    if (loaded || (policy->leading && policy->origin != UNLOADED)) /* the leader restores the copy instead */
+        return;
+    scripts_clear(&policy->in_force);
+    policy->origin = UNLOADED;
     if (!failure_is(&failure, "NotFound")) {
         fail(&policy->blocker, "Invalid", "%s; nor does the last good policy load: %s", policy->fault.message,
              failure.message);

@@ -156,18 +156,24 @@ needs.describe("cluster", "the last good policy", function()
     is_held("held", "frozen")
   end)
 
-  it("passes to the next leader, even one that never saw it", function()
-    local mine, theirs = files.temp_dir(holding("older")), files.temp_dir(holding("older"))
-    local leader = start({ "--leader-elect", "--policy-dir=" .. mine })
-    leader:wait_for_log("won the lease")
-    local follower = start({ "--leader-elect", "--policy-dir=" .. theirs })
-    files.write(mine .. "/site.lua", holding("newer")["site.lua"])
-    await_copy(holding("newer"), FOLDER_COPY)
-    files.write(theirs .. "/site.lua", BROKEN["site.lua"])
-    follower:wait_for_log("policy rejected")
-    leader:stop()
-    is_held("held", "newer")
-  end)
+  for name, case in pairs({
+    ["passes to the next leader, even one that never saw it"] = { size = 0, copy = holding("newer"), words = "newer" },
+    ["is not replaced by the next leader's older one"] = { size = 1024 * 1024, copy = {}, words = "too large" },
+  }) do
+    it(name, function()
+      local mine, theirs = files.temp_dir(holding("older")), files.temp_dir(holding("older"))
+      local leader = start({ "--leader-elect", "--policy-dir=" .. mine })
+      await_copy(holding("older"), FOLDER_COPY)
+      local follower = start({ "--leader-elect", "--policy-dir=" .. theirs })
+      files.write(mine .. "/data.bin", ("x"):rep(case.size))
+      files.write(mine .. "/site.lua", holding("newer")["site.lua"])
+      await_copy(case.copy, FOLDER_COPY)
+      files.write(theirs .. "/site.lua", BROKEN["site.lua"])
+      follower:wait_for_log("policy rejected")
+      leader:stop()
+      is_held("held", case.words)
+    end)
+  end
 
   it("starts nothing, and is left as it is, where this version cannot load it", function()
     -- As if an older operator had had the module that it requires.
