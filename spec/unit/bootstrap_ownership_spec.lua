@@ -272,6 +272,16 @@ describe("the site's token", function()
 end)
 
 describe("the role binding", function()
+  it("of another install is not deleted by one that wants none", function()
+    start({})
+    local labels = { ["techzone.ibm.com/bootstrap"] = "role-binding", ["techzone.ibm.com/install"] = "first" }
+    local metadata = { name = BINDING, labels = labels }
+    local binding = { apiVersion = RBAC .. "/v1", kind = "ClusterRoleBinding", metadata = metadata }
+    world:apply(binding)
+    world:advance(130)
+    assert.is_table(world:get("ClusterRoleBinding", BINDING))
+  end)
+
   it("stays while its setting is misspelt", function()
     start({ pipelineClusterRole = "admin" })
     local binding = world:get("ClusterRoleBinding", BINDING)

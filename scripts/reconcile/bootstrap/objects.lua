@@ -173,6 +173,8 @@ end
 function objects.revoke(rt, tally, object)
   if not (object and objects.is_ours(tally.part, object)) or object.metadata.deletionTimestamp then
     return
+  elseif (tables.dig(object, "metadata", "labels", names.INSTALL) or rt.namespace) ~= rt.namespace then
+    return -- another install wants it, by settings of its own
   end
   -- The cache may not show yet that somebody has just marked it or taken it over.
   local deleted, failure = rt.kube.delete(object, { resource_version = object.metadata.resourceVersion })
