@@ -32,6 +32,14 @@ describe("the built-in health", function()
     metadata = { name = "db.v1" },
     status = { phase = "Installing" },
   })
+  world:apply({
+    apiVersion = "operators.coreos.com/v1alpha1",
+    kind = "ClusterServiceVersion",
+    metadata = { name = "db.v2" },
+    status = { phase = "Succeeded" },
+  })
+  world:install({ apiVersion = "operators.coreos.com/v1alpha1", kind = "Subscription" })
+  world:apply({ apiVersion = "operators.coreos.com/v1alpha1", kind = "Subscription", metadata = { name = "here" } })
 
   local API_VERSIONS = {
     Deployment = "apps/v1",
@@ -75,6 +83,45 @@ describe("the built-in health", function()
     { "ClusterServiceVersion", "status: {phase: Succeeded}", "Healthy" },
     { "Subscription", "status: {installedCSV: db.v1}", "Progressing", "db.v1 is Installing" },
     { "Subscription", "status: {conditions: [{type: ResolutionFailed, status: 'True'}]}", "Degraded", "ResolutionFailed" },
+    { "Subscription", "status: {installedCSV: db.v2, currentCSV: db.v2, conditions: [{type: InstallPlanMissing, status: 'True'}]}", "Healthy" },
+    { "Subscription", "status: {installedCSV: db.v1, currentCSV: db.v1, conditions: [{type: InstallPlanMissing, status: 'True'}]}", "Progressing", "db.v1 is Installing" },
+    { "Subscription", "status: {installedCSV: db.v2, currentCSV: db.v3, conditions: [{type: InstallPlanMissing, status: 'True'}]}", "Degraded", "InstallPlanMissing" },
+    { "Subscription", "status: {installedCSV: db.v2, conditions: [{type: ResolutionFailed, status: 'True', message: 'no package, subscription gone exists'}]}", "Healthy" },
+    { "Subscription", "status: {installedCSV: db.v2, conditions: [{type: ResolutionFailed, status: 'True', message: 'no channel, subscription here exists'}]}", "Degraded", "no channel" },
+    { "Subscription", "status: {installedCSV: db.v2, conditions: [{type: ResolutionFailed, status: 'True', message: 'subscription here exists, clusterserviceversion db.v0 exists and is not referenced'}]}", "Healthy" },
+    { "Subscription", "status: {installedCSV: db.v2, conditions: [{type: InstallPlanPending, status: 'True', reason: Installing}]}", "Progressing", "Installing" },
+    { "Subscription", "status: {installedCSV: db.v2, conditions: [{type: InstallPlanPending, status: 'True', reason: RequiresApproval}]}", "Healthy" },
+    { "Widget", "status: {observedGeneration: '1', phase: Healthy}", "Progressing", "latest edit" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'True', observedGeneration: '1'}]}", "Progressing", "latest edit" },
+    { "Widget", "status: {observedGeneration: '1', conditions: [{type: Seeded, status: 'True'}]}", "Progressing", "latest edit", wait = "Seeded" },
+    { "Widget", "status: {observedGeneration: '2', phase: Healthy}", "Healthy" },
+    { "Widget", "status: {observedGeneration: '0e12', phase: Healthy}", "Healthy" },
+    { "Widget", "status: {ingress: [{conditions: [{type: Admitted, status: 'False', message: host is taken}]}]}", "Degraded", "Admitted is False: host is taken" },
+    { "Widget", "status: {ingress: [{conditions: [{type: Admitted, status: 'True'}]}]}", "Healthy" },
+    { "Widget", "status: {ingress: []}", "Progressing", "no status yet" },
+    { "Widget", "status: {conditions: [{type: Programmed, status: 'True'}, {type: Accepted, status: 'False'}]}", "Degraded", "Accepted is False" },
+    { "Widget", "status: {conditions: [{type: Accepted, status: Unknown, reason: Pending}]}", "Progressing", "Accepted is Unknown" },
+    { "Widget", "status: {parents: [{conditions: [{type: Accepted, status: 'True', observedGeneration: 1}]}]}", "Progressing", "latest edit" },
+    { "Widget", "status: {parents: [{conditions: [{type: Accepted, status: 'False', observedGeneration: 1}]}, {conditions: [{type: Accepted, status: 'True', %s}]}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: NotReady, status: 'True', reason: Creating}]}", "Progressing", "NotReady is True" },
+    { "Widget", "status: {conditions: [{type: NotReady, status: 'True', reason: InvalidResourceException}]}", "Degraded" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'True'}, {type: Synced, status: 'False', reason: ReconcileError}]}", "Degraded", "Synced is False" },
+    { "Widget", "status: {conditions: [{type: Ready, status: 'True'}, {type: BackupFailed, status: 'True'}, {type: CacheHealthy, status: 'False'}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: Available, status: 'True'}, {type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]}", "Degraded" },
+    { "Widget", "status: {conditions: [{type: SpecError, status: 'True'}]}", "Degraded" },
+    { "Widget", "status: {conditions: [{type: SpecError, status: 'False'}, {type: Paused, status: 'False', reason: NoErrors}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: example.test/pods-healthy, status: 'False'}]}", "Progressing" },
+    { "Widget", "status: {conditions: [{type: Deployed, status: 'True'}, {type: UpdateAvailable, status: 'False'}]}", "Healthy" },
+    { "Widget", "status: {conditions: [{type: Published, status: 'False', reason: UploadFailed}]}", "Degraded" },
+    { "Widget", "status: {conditions: [{type: Complete, status: 'True', reason: JobFailed}]}", "Degraded" },
+    { "Widget", "status: {phase: Degraded, conditions: [{type: Available, status: 'True'}]}", "Degraded", "it is Degraded" },
+    { "Widget", "status: {phase: Ready, health: red}", "Degraded", "health is red" },
+    { "Widget", "status: {shopStatus: IN_PROGRESS}", "Progressing", "shopStatus is IN_PROGRESS" },
+    { "Widget", "status: {state: Unavailable}", "Progressing" },
+    { "Widget", "status: {result: {state: CONFIG_ERROR}}", "Degraded", "result.state is CONFIG_ERROR" },
+    { "Widget", "status: {ready: false, error: {message: no such volume}}", "Degraded", "no such volume" },
+    { "Widget", "status: {ready: false, error: ''}", "Progressing", "ready is false" },
+    { "Widget", "status: {phase: Running, backupStatus: Pending, lastBackup: {phase: Failed}, runs: [{phase: Failed}]}", "Healthy" },
     { "Widget", "status: {conditions: [{type: Ready, status: 'False', message: warming}]}", "Progressing", "Ready is False: warming" },
     { "Widget", "status: {conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}", "Progressing", "latest edit" },
     { "Widget", "status: {conditions: [{type: Available, status: 'True'}, {type: Progressing, status: 'True'}]}", "Healthy" },
@@ -163,6 +210,14 @@ describe("a health script", function()
     assert.equal("core", verdict(policy, "apiVersion: v1\nkind: Namespace").message)
     assert.equal("Healthy", verdict(policy, "apiVersion: v1\nkind: Service").status)
   end)
+
+  for _, file in ipairs({ "health/example.test/widget/health.lua", "health.example.test.widget.lua" }) do
+    it("may be for a kind in lower case, as " .. file, function()
+      local policy = { [file] = says("obj.kind"), ["health/helpers.lua"] = "return {}" }
+      assert.equal("widget", verdict(policy, (WIDGET:gsub("Widget", "widget"))).message)
+      assert.equal("Widget", verdict(policy).message)
+    end)
+  end
 
   it("that fails, or returns nonsense, gives Unknown; one with no opinion leaves it to the rules", function()
     for text, expected in pairs({

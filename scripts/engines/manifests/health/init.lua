@@ -1,6 +1,7 @@
 -- Whether an object lets the next phase begin: by its `wait-for` annotation, else a site's script, else our own rules.
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local general = require("engines.manifests.health.general")
 local rules = require("engines.manifests.health.rules")
 local scripts = require("engines.manifests.health.scripts")
 local standard = require("engines.manifests.health.standard")
@@ -10,7 +11,7 @@ local workloads = require("engines.manifests.health.workloads")
 ---@class Health
 ---@field status "Healthy"|"Suspended"|"Progressing"|"Missing"|"Degraded"|"Unknown"|"Failed" only Failed is final
 ---@field message? string
----@field reason? "Stuck"|"NoStatus"
+---@field reason? "Stuck"|"NoStatus"|"NotUnderstood"
 ---@field at? string when it failed, where a failure can outlast its cause
 
 ---@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): Health
@@ -24,7 +25,7 @@ local TROUBLED = tables.set("Degraded Failed")
 ---@return HealthRule?
 local function built_in_rule(ref)
   local kind = entries.group_kind(ref)
-  return workloads[kind] or rules[kind] or (not entries.is_built_in(ref) and standard.judge or nil)
+  return workloads[kind] or rules[kind] or (not entries.is_built_in(ref) and general or nil)
 end
 
 ---Whether there is anything to wait for. A ConfigMap is not worth a request.

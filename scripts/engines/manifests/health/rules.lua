@@ -2,6 +2,7 @@
 local failures = require("lib.failures")
 local standard = require("engines.manifests.health.standard")
 local tables = require("lib.tables")
+local text = require("lib.text")
 
 ---@type table<string, HealthRule>
 local rules = {}
@@ -57,25 +58,51 @@ rules[CSV] = function(object)
     or { status = phase == "Failed" and "Degraded" or "Progressing", message = message }
 end
 
+---@param subscription Object
+---@param kind string
+---@param name string
+---@return ObjectRef
+local function beside(subscription, kind, name)
+  return { apiVersion = subscription.apiVersion, kind = kind, namespace = subscription.metadata.namespace, name = name }
+end
+
+local BLAMED_KINDS = { subscription = "Subscription", clusterserviceversion = "ClusterServiceVersion" }
+
+---OLM leaves a condition true after its cause has gone: it collects old plans, and does not resolve again when a
+---Subscription or a CSV that was in the way is deleted.
+---@param subscription Object
+---@param condition Condition
+---@param kube Kube
+---@return boolean
+local function is_left_behind(subscription, condition, kube)
+  if condition.type == "InstallPlanMissing" then
+    local installed = subscription.status.installedCSV
+    return installed ~= nil and installed == (subscription.status.currentCSV or installed)
+  end
+  local message = condition.type == "ResolutionFailed" and text.given(condition.message) or ""
+  for kind, name in message:gmatch("%f[%l](%l+) ([%w.-]+) exists") do
+    if
+      BLAMED_KINDS[kind] and failures.is_absence(select(2, kube.get(beside(subscription, BLAMED_KINDS[kind], name))))
+    then
+      return true
+    end
+  end
+  return false
+end
+
 rules["Subscription.operators.coreos.com"] = function(object, rt, kube)
   for _, name in ipairs({ "ResolutionFailed", "BundleUnpackFailed", "InstallPlanFailed", "InstallPlanMissing" }) do
     local condition = standard.holding(object, name)
-    if condition then
+    if condition and not is_left_behind(object, condition, kube) then
       return { status = "Degraded", message = standard.words(condition) }
     end
   end
   local installed, pending =
     tables.dig(object, "status", "installedCSV"), standard.holding(object, "InstallPlanPending")
-  if not installed then
+  if not installed or (pending and pending.reason == "Installing") then -- an upgrade may await approval for ever
     return { status = "Progressing", message = pending and standard.words(pending) or "nothing is installed yet" }
   end
-  local namespace = object.metadata.namespace
-  local csv, failure = kube.get({
-    apiVersion = object.apiVersion,
-    kind = "ClusterServiceVersion",
-    namespace = namespace,
-    name = installed,
-  })
+  local csv, failure = kube.get(beside(object, "ClusterServiceVersion", installed))
   return csv and rules[CSV](csv, rt, kube) or { status = "Unknown", message = assert(failure).message }
 end
 

@@ -4,7 +4,7 @@ local tables = require("lib.tables")
 ---@class HealthScript
 ---@field text string
 ---@field chunk_name string
----@field pattern string for "<group>.<Kind>"
+---@field pattern string for "<group>.<kind>", in lower case
 ---@field exactness integer
 
 local scripts = {}
@@ -15,16 +15,23 @@ local known = {}
 ---@type string[]
 scripts.names = {}
 
+---Tells a script from a site's module in the same folder. Only a CRD's kind can be in lower case, and its group has a dot.
+---@param name string
+---@return boolean
+local function names_a_kind(name)
+  return (("." .. name):find("%.[%u_][%w_-]*$") or name:find("%..+%.%l[%w_-]*$")) ~= nil
+end
+
 for _, file in ipairs(tables.sorted_keys(assets())) do
   local name = file:match("^health%.(.+)%.health%.lua$") or file:match("^health%.(.+)%.lua$")
-  if name and ("." .. name):find("%.[%u_][%w_]*$") then
+  if name and names_a_kind(name) then
     local text, chunk_name = script(file)
     local _, fault = load(text, chunk_name)
     if fault then
       error(fault, 0)
     end
     local fixed, wildcards = name:gsub("_", "")
-    local pattern = "^" .. name:gsub("[.-]", "%%%0"):gsub("_", ".*") .. "$"
+    local pattern = "^" .. name:lower():gsub("[.-]", "%%%0"):gsub("_", ".*") .. "$"
     local exactness = wildcards == 0 and math.maxinteger or #fixed
     table.insert(scripts.names, name)
     table.insert(known, { text = text, chunk_name = chunk_name, pattern = pattern, exactness = exactness })
@@ -38,7 +45,7 @@ end
 function scripts.find(group, kind)
   local name, best = group == "" and kind or group .. "." .. kind, nil
   for _, candidate in ipairs(known) do
-    if name:find(candidate.pattern) and (not best or candidate.exactness > best.exactness) then
+    if name:lower():find(candidate.pattern) and (not best or candidate.exactness > best.exactness) then
       best = candidate
     end
   end
