@@ -37,6 +37,7 @@ local BASE_RULES = {
   rule("", "configmaps events serviceaccounts", "create patch update"),
   rule("", "serviceaccounts", "get list watch", "pipeline"),
   rule("", "secrets", KEEP, "github-ibm-pat itz-deployer-proxy ibm-secret"),
+  rule("apiextensions.k8s.io", "customresourcedefinitions", "get", "deployments.techzone.techzone.ibm.com"),
   rule("tekton.dev", "tasks pipelines stepactions pipelineruns", KEEP .. " update"),
   rule("batch", "jobs", KEEP),
   rule("techzone.techzone.ibm.com", "*", "*"),
@@ -123,6 +124,7 @@ needs.describe("cluster", "the bootstrap", function()
     site = Site.start({ operator = false, relay = true })
     api.create("ServiceAccount", "operator", {}, site.operator_namespace)
     grant("", BASE_RULES)
+    grant("", { rule("", "secrets", KEEP .. " update") }, site.operator_namespace)
     local token = kubectl.run({ "create", "token", "operator", "--namespace", site.operator_namespace })
     site.operator_options = { kubeconfig = site.relay:kubeconfig({ token = token }) }
     site:start_operator()
@@ -270,7 +272,7 @@ needs.describe("cluster", "the bootstrap", function()
     await("Secret", "github-ibm-pat", site.namespace)
     site:configure({ credentialNamespaces = "nobody" })
     await_gone("Secret", "github-ibm-pat", site.namespace)
-    site:configure({ credentialNamespaces = false })
+    site:configure({ credentialNamespaces = "*" })
     await("Secret", "github-ibm-pat", site.namespace)
   end)
 
