@@ -179,14 +179,15 @@ static void check(void *argument)
         const char *version = json_string_at(stored, "metadata.resourceVersion");
 
         json_set_string(copy->wanted, "metadata.resourceVersion", version ? version : "");
-        copy->call = kube_start(copy->kube, &(struct kube_request){
-                                                .method = stored ? "PUT" : "POST",
-                                                .target = {"v1", "Secret", copy->namespace, stored ? copy->name : NULL},
-                                                .body = json_text(copy->wanted),
-                                                .packed = true,
-                                                .done = on_written,
-                                                .argument = copy,
-                                            });
+        copy->call =
+            kube_start(copy->kube, &(struct kube_request){
+                                       .method = stored ? "PUT" : "POST",
+                                       .target = {"v1", "Secret", copy->namespace, stored ? copy->name : NULL, NULL},
+                                       .body = json_text(copy->wanted),
+                                       .packed = true,
+                                       .done = on_written,
+                                       .argument = copy,
+                                   });
     }
     json_object_put(stored);
 }

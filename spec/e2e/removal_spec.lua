@@ -8,6 +8,7 @@ local kubectl = require("spec.support.kubectl")
 local make = require("spec.support.make")
 local merge = require("scripts.lib.tables").merge
 local needs = require("spec.support.needs")
+local rt = require("deployer.native").rt
 
 local CRD, TOKEN, BINDING = "deployments.techzone.techzone.ibm.com", "github-ibm-pat", "pipeline-clusteradmin-crb"
 local RBAC, INSTALL = "rbac.authorization.k8s.io", "techzone.ibm.com/install"
@@ -28,6 +29,19 @@ end
 local function ensure_namespace(name)
   kubectl.apply({ apiVersion = "v1", kind = "Namespace", metadata = { name = name } })
 end
+
+describe("two installs with monitoring", function()
+  it("have nothing in common but the CRD", function()
+    local seen = {}
+    for _, overlay in ipairs({ "deploy/base", SECOND.overlay }) do
+      for _, object in ipairs(rt.yaml.objects(make({ "manifests", "OVERLAY=" .. overlay, "COMPONENTS=monitoring" }))) do
+        local key = ("%s %s/%s"):format(object.kind, object.metadata.namespace, object.metadata.name)
+        assert(not seen[key] or object.metadata.name == CRD, key)
+        seen[key] = true
+      end
+    end
+  end)
+end)
 
 needs.describe("cluster", "removing the operator", function()
   local site, east
