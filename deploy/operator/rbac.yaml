@@ -116,15 +116,15 @@ rules:
     resources: [configmaps]
     resourceNames: [itz-cluster-capacity-peak]
     verbs: [patch]
-  # The Git token, and the revisions of the manifests engine.
+  # The Git token, the revisions of the manifests engine, and snapshots of the Secrets that runs are given.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, watch, create, delete]
   # The last good policy.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [itz-deployer-policies-last-good, itz-deployer-policy-dir-last-good]
-    verbs: [watch, update]
+    verbs: [update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
