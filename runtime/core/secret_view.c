@@ -129,7 +129,7 @@ static struct escape last_escape(const struct view *view)
 
     if (letter)
         return (struct escape){2, controls[letter - letters]};
-    if (before == '\\' && !isalnum(last))
+    if (before == '\\' && !isalnum(last) && last != '%') /* in a URL, what follows the backslash may be escaped too */
         return (struct escape){2, last};
     if ((before == 0xc2 || before == 0xc3) && (last & 0xc0) == 0x80)
         return (struct escape){2, (before & 3) << 6 | (last & 0x3f)};

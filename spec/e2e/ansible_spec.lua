@@ -10,7 +10,7 @@ local SECRET = "hush-" .. TEMPLATE
 local ODD = [[-e $(HOME) `id`; "it's" & *]] -- a file name that a shell or the kubelet would change
 local LATE_NODE = "spec.example.test/late"
 
--- A playbook whose last task prints a map of Jinja expressions, for `report_of`.
+-- A playbook whose last task prints a map of Jinja expressions, for `report_of`. The mask does not read backwards.
 local function playbook(report, tasks, hosts)
   local entries = {}
   for key, expression in pairs(report) do
@@ -23,7 +23,7 @@ local function playbook(report, tasks, hosts)
 %s
     - debug:
         msg: >-
-          REPORT={{ {%s} | to_json | b64encode }}
+          REPORT={{ {%s} | to_json | b64encode | reverse }}
 ]]):format(hosts or "localhost", tasks or "", table.concat(entries, ", "))
 end
 
@@ -52,7 +52,8 @@ needs.describe({ "cluster", "node" }, "the Ansible engine, in a `restricted` nam
     if not reports[name] then
       local job = "job/" .. ending(name, "Succeeded").pipelineRunName
       local log = kubectl.run({ "logs", "--namespace", site.namespace, job, "--container=ansible-runner" })
-      reports[name] = json.decode(shell.run({ "base64", "--decode" }, { stdin = log:match("REPORT=([%w+/=]+)") }))
+      reports[name] =
+        json.decode(shell.run({ "base64", "--decode" }, { stdin = log:match("REPORT=([%w+/=]+)"):reverse() }))
     end
     return reports[name]
   end
@@ -318,9 +319,9 @@ merged: {<<: *base, z: 2}
     assert.matches("absent", status.diagnostics[1].logTail)
   end)
 
-  it("says when the token does not reach the namespace", function()
+  it("says when the token does not reach the namespace, with no pod", function()
     local status = outside:wait("tokenless", "Failed", nil, 240)
-    assert.same({ "CredentialError", "git-cloner" }, { status.failureCategory, status.diagnostics[1].stepName })
+    assert.same({ "CredentialError", {} }, { status.failureCategory, outside:owned("tokenless", "Job") })
     assert.matches("pipelineNamespaces", status.diagnostics[1].remediationHint)
   end)
 end)

@@ -15,7 +15,7 @@ local pod = {}
 
 pod.CLONER = "git-cloner"
 
-local SCRIPTS = { "setup.sh", "clone.sh", "run.sh", "secret_vars.py", "deployer_report.py" }
+local SCRIPTS = { "setup.sh", "clone.sh", "run.sh", "mask.py", "masked.py", "secret_vars.py", "deployer_report.py" }
 local WORKSPACE, FILES = "/workspace", "/deployer"
 local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns one, and rejects any other
 
@@ -90,6 +90,25 @@ local function connection(rt, attempt, plan)
   return values
 end
 
+---Gives each secret variable a copy, from which masked.py learns what to hide. The kubelet fills both from one reading
+---of the Secret, so they agree even if it changes, and the operator need not know its keys.
+---@param container table edited in place
+local function add_copies_to_mask(container)
+  local env, env_from = {}, {}
+  for index, variable in ipairs(container.env) do
+    if tables.dig(variable, "valueFrom", "secretKeyRef") and variable.name ~= "GIT_USERNAME" then
+      table.insert(env, { name = "DEPLOYER_MASK_" .. index, valueFrom = variable.valueFrom })
+    end
+  end
+  for index, source in ipairs(container.envFrom or {}) do
+    if source.secretRef then
+      table.insert(env_from, { prefix = ("DEPLOYER_MASK_FROM_%d_"):format(index), secretRef = source.secretRef })
+    end
+  end
+  container.env = tables.concat(container.env, env)
+  container.envFrom = env_from[1] and tables.concat(container.envFrom, env_from) or container.envFrom
+end
+
 ---@param name string
 ---@param image string
 ---@param script string
@@ -143,6 +162,8 @@ function pod.objects(rt, attempt, plan)
   local env = tables.concat(environment(outside, wanted.env), wanted.env, environment(paths))
   local runner = container("ansible-runner", plan.image, "run.sh", env, privileged)
   runner.envFrom = wanted.envFrom
+  add_copies_to_mask(cloner)
+  add_copies_to_mask(runner)
 
   local config_map = files(rt, attempt, plan)
   local labels = { app = "ansible-runner", deployment = names.label_value(rt, attempt.name) }

@@ -8,14 +8,14 @@ from typing import Any
 from ansible.plugins.callback import CallbackBase
 
 NO_HOSTS_EXIT_CODE = 3
-LONGEST_RESULTS = 4000  # the kubelet keeps 4,096 bytes of a termination message
+REPORT = Path("/scratch/report")  # masked.py makes the termination message of it
 
 
 def report(stage: str, subject: Any, fallback: str) -> None:
     # The name as written: once templated, it could carry a secret into the pod's status.
     written = getattr(subject, "_ds", None)
     name = written.get("name") if isinstance(written, dict) else None
-    Path("/dev/termination-log").write_bytes(f"{stage} {name or fallback}".encode())
+    REPORT.write_bytes(f"{stage} {name or fallback}".encode())
 
 
 class CallbackModule(CallbackBase):
@@ -50,5 +50,4 @@ class CallbackModule(CallbackBase):
                 return
         results = stats.custom.get("_run")  # what set_stats gathers for the whole run
         if results:
-            text = json.dumps(results, default=str, separators=(",", ":"))
-            Path("/dev/termination-log").write_text(f"results {text if len(text) <= LONGEST_RESULTS else 'too long'}")
+            REPORT.write_text(f"results {json.dumps(results, default=str)}")

@@ -1,6 +1,11 @@
 #!/bin/sh
 # Installs the requirements and runs the playbook. The termination message tells the operator where it stopped.
 set -eu
+if [ "${1:-}" != masked ]; then
+  # The mounted values are read once, so that Ansible and the mask have the same, whatever becomes of their Secrets.
+  if [ -d /deployer/secrets ]; then (umask 077 && python3 /deployer/secret_vars.py >/scratch/secrets.json); fi
+  exec python3 -E /deployer/masked.py /bin/sh "$0" masked
+fi
 # shellcheck source=scripts/engines/ansible/files/setup.sh
 . /deployer/setup.sh
 
@@ -32,10 +37,7 @@ echo 'deployer_report*' >>/workspace/.git/info/exclude || true
 set -- -e @/deployer/fields.json
 if [ -n "${DEPLOYER_PARAMETERS:-}" ]; then set -- "$@" -e "@$DEPLOYER_PARAMETERS"; fi
 set -- "$@" -e @/deployer/values.json
-if [ -d /deployer/secrets ]; then
-  (umask 077 && python3 /deployer/secret_vars.py >/scratch/secrets.json)
-  set -- "$@" -e @/scratch/secrets.json
-fi
+if [ -f /scratch/secrets.json ]; then set -- "$@" -e @/scratch/secrets.json; fi
 set -- "$@" -e @/deployer/resource.json
 if [ -n "${DEPLOYER_INVENTORY:-}" ]; then set -- "$@" -i "$DEPLOYER_INVENTORY"; fi
 run ansible-playbook "$@" "$DEPLOYER_PLAYBOOK"

@@ -1,0 +1,130 @@
+"""Runs a command as process 1 of a container, and keeps secrets out of its log and its termination message.
+
+Everyone who may view the namespace can read both. The secrets are the values in the variables DEPLOYER_MASK_*, the
+extra vars from Secrets, and the service account's token.
+"""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from mask import Mask
+
+EXTRA_VARS, REPORT = Path("/scratch/secrets.json"), Path("/scratch/report")
+ACCOUNT_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
+TERMINATION_LOG = Path("/dev/termination-log")
+LONGEST_RESULTS = 4000  # the kubelet keeps 4,096 bytes of a termination message
+WINDOW, OVERLAP = 65536, 4096
+PAUSE, LONGEST_DELAY = 0.1, 2  # seconds
+
+
+def read(path: Path) -> bytes:
+    return path.read_bytes() if os.access(path, os.R_OK) else b""
+
+
+def take_secrets() -> "list[bytes]":
+    """The variables are copies made for this, so the command does not get them."""
+    secrets = [os.environb.pop(name) for name in list(os.environb) if name.startswith(b"DEPLOYER_MASK_")]
+    secrets += [value["__ansible_unsafe"].encode() for value in json.loads(read(EXTRA_VARS) or "{}").values()]
+    urls = [re.match(rb"\w+://[^:/@]*:([^/]*)@", secret) for secret in secrets]  # as a proxy's is
+    return secrets + [unquote_to_bytes(url[1]) for url in urls if url] + [read(ACCOUNT_TOKEN)]
+
+
+class Stream:
+    """Passes output on. A secret may come in two reads or span lines, so the latest bytes wait for a pause."""
+
+    def __init__(self, mask: Mask, target: Any) -> None:
+        self.mask, self.target, self.sent, self.waiting = mask, target, b"", b""
+
+    def send(self, size: int) -> None:
+        if size:
+            self.target.write(self.mask.apply(self.sent + self.waiting, len(self.sent), len(self.sent) + size))
+            self.target.flush()
+            self.sent, self.waiting = (self.sent + self.waiting[:size])[-OVERLAP:], self.waiting[size:]
+
+    def add(self, data: bytes) -> None:
+        self.waiting += data
+        if len(self.waiting) > WINDOW:
+            self.send(len(self.waiting) - OVERLAP)
+
+    def send_lines(self) -> None:
+        self.send(self.waiting.rfind(b"\n") + 1)
+
+
+def reap(child: int) -> Any:
+    """Collects orphans too, as process 1 must. Gives the child's exit code once it has ended."""
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == child:
+            return os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+        if not pid:
+            return None
+
+
+def run(command: "list[str]", mask: Mask) -> int:
+    stops = []  # only the loop knows whether the child's id is still the child's
+    signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
+    streams = {child.stdout: Stream(mask, sys.stdout.buffer), child.stderr: Stream(mask, sys.stderr.buffer)}
+    pipes, code, sent_at = list(streams), None, time.monotonic()
+    while code is None:  # not until the pipes close: a daemon may hold them
+        if stops:
+            os.kill(child.pid, stops.pop())
+        code = reap(child.pid)
+        ready = select.select(pipes, [], [], PAUSE if code is None else 0)[0]
+        for pipe in ready:
+            data = pipe.read(16 * WINDOW)  # all that a pipe can hold
+            streams[pipe].add(data)
+            if not data:
+                pipes.remove(pipe)
+        if not ready or time.monotonic() > sent_at + LONGEST_DELAY:
+            for stream in streams.values():
+                stream.send_lines()
+            sent_at = time.monotonic()
+    for stream in streams.values():
+        stream.send(len(stream.waiting))
+    return code
+
+
+def masked_value(mask: Mask, value: Any) -> Any:
+    """Member by member, so that it stays JSON."""
+    if isinstance(value, dict):
+        return {masked_value(mask, key): masked_value(mask, member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [masked_value(mask, member) for member in value]
+    text = (value if isinstance(value, str) else json.dumps(value)).encode(errors="replace")
+    shown = mask.apply(text)
+    return value if shown == text else shown.decode(errors="replace")
+
+
+def termination_message(mask: Mask) -> bytes:
+    """What the callback reported, or else what a task wrote there by itself."""
+    message = read(REPORT) or read(TERMINATION_LOG)
+    try:
+        results = json.loads(message.partition(b" ")[2]) if message.startswith(b"results ") else None
+    except ValueError:
+        results = None
+    if results is None:
+        return mask.apply(message)
+    text = json.dumps(masked_value(mask, results), separators=(",", ":")) if len(message) < WINDOW else None
+    return f"results {text if text and len(text) <= LONGEST_RESULTS else 'too long'}".encode()
+
+
+def main() -> int:
+    mask = Mask(take_secrets())
+    code = run(sys.argv[1:], mask)
+    message = termination_message(mask)
+    if message:
+        TERMINATION_LOG.write_bytes(message)
+    return code
+
+
+sys.exit(main())
