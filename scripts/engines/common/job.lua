@@ -7,6 +7,7 @@ local job_progress = require("engines.common.job_progress")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
 local run_access = require("services.run_access")
+local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 
 ---@class JobEngine
@@ -162,7 +163,7 @@ function job.engine(engine)
   return held_run.engine({
     apiVersion = "batch/v1",
     kind = "Job",
-    keep = { "status.conditions", "status.active", "status.terminating" },
+    keep = { "status.conditions", "status.active", "status.terminating", "spec.template.spec.serviceAccountName" },
     watches = { pods.watch },
     hold = { field = "suspend", value = true },
     stop = { activeDeadlineSeconds = 1 }, -- unlike suspending it, this is final
@@ -181,7 +182,10 @@ function job.engine(engine)
       failure = failure or complete(attempt, assert(objects)[#objects])
       return not failure and objects or nil, failure
     end,
-    check = check_account,
+    check = function(rt, run, attempt)
+      local account = run.spec.template.spec.serviceAccountName
+      return check_account(rt, run) or snapshots.take(rt, attempt.namespace, account, attempt.secret_keys)
+    end,
     outcome = outcome,
     diagnose = function(rt, attempt, run)
       return diagnose(engine, rt, attempt, run)

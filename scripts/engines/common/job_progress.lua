@@ -2,6 +2,7 @@
 local Output = require("engines.common.output")
 local pods = require("engines.common.pods")
 local results = require("engines.common.results")
+local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 
 local job_progress = {}
@@ -51,6 +52,8 @@ function job_progress.observe(rt, attempt, run)
     done = done + (tables.dig(container, "state", "terminated", "exitCode") == 0 and 1 or 0)
     at_work = at_work or (tables.dig(container, "state", "running") and container.name)
   end
+  local account = tables.dig(run, "spec", "template", "spec", "serviceAccountName") or "default"
+  snapshots.retake(rt, run, account, Output.sources_of(rt, run), ("%s %s"):format(pod.metadata.name, at_work))
   local cause, after = pods.why_stuck(rt, pod)
   return tables.merge(pods.observation(run, cause, at_work), {
     run = tables.merge(attempt.run, { pod = pod.metadata.name }), -- from now on it can be found in the cache

@@ -3,13 +3,14 @@ local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
 local run_access = require("services.run_access")
 local secrets = require("services.secrets")
+local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 ---@class Output
 ---@field private rt Runtime
 ---@field private namespace string
----@field private hidden (string|Secret)[]
+---@field private scrubber fun(text: string): string
 ---@field unreadable? string a Secret of the run whose values are not known
 local Output = {}
 Output.__index = Output
@@ -17,7 +18,19 @@ Output.__index = Output
 local LINES = 50
 local LONGEST_TAIL = 8192
 
----Learns the secrets that the run was given. They come from the cluster: tracking needs no credential provider.
+---The keys that a run was given, by the name of their Secret. `true` stands for all.
+---@param sources SecretSource[]
+---@return table<string, table<string|true, true>>
+local function keys_by_secret(sources)
+  local keys = { [run_access.GIT_SECRET] = { password = true } }
+  for _, source in ipairs(sources) do
+    tables.ensure(keys, tostring(source.name))[source.key or true] = true
+  end
+  return keys
+end
+
+---Learns the secrets that the run was given, as they are and as they were. They come from the cluster: tracking needs
+---no credential provider.
 ---@param rt Runtime
 ---@param namespace string
 ---@param account string the run's service account
@@ -25,42 +38,60 @@ local LONGEST_TAIL = 8192
 ---@return Output? output
 ---@return Failure? failure
 function Output.knowing(rt, namespace, account, sources)
-  local output = setmetatable({ rt = rt, namespace = namespace, hidden = {} }, Output)
-  output.hidden[1] = secrets.value(rt, rt.kube.cached(secrets.ref(namespace, run_access.GIT_SECRET)), "password")
-  for _, url in pairs(rt.http.proxies()) do
-    output.hidden[#output.hidden + 1] = rt.secret.is(url) and url or nil
+  local keys = keys_by_secret(sources)
+  local originals, failure = snapshots.read_originals(rt, namespace, account, sources)
+  local versions, list_failure = snapshots.list(rt, namespace, tables.sorted_keys(keys))
+  if not originals or (list_failure and list_failure.retryable) then
+    return nil, failure or list_failure
+  end
+  local output, hidden = setmetatable({ rt = rt, namespace = namespace }, Output), {}
+  output.unreadable = list_failure and "the operator cannot list the snapshots of its Secrets"
+  for _, source in ipairs(sources) do
+    local name = tostring(source.name)
+    local unread = originals[name].failure
+    if unread and not (failures.is_absence(unread) and (source.optional or versions[name][1])) then
+      output.unreadable = ("service account %s cannot read Secret %s"):format(originals[name].account, name)
+    end
   end
 
-  for _, source in ipairs(sources) do
-    local secret, failure = rt.kube.as(namespace, account).get(secrets.ref(namespace, tostring(source.name)))
-    if failure and failure.retryable then
-      return nil, failure
-    elseif failure and not (source.optional and failures.is_absence(failure)) then
-      output.unreadable = ("service account %s cannot read Secret %s"):format(account, source.name)
-    end
-    for key in pairs(tables.dig(secret, "data") or {}) do
-      output.hidden[#output.hidden + 1] = (source.key or key) == key and secrets.value(rt, secret, key) or nil
+  originals[run_access.GIT_SECRET] = { secret = rt.kube.cached(secrets.ref(namespace, run_access.GIT_SECRET)) }
+  for name, given in pairs(keys) do
+    for _, secret in ipairs(tables.concat(versions[name], { originals[name].secret })) do
+      for key in pairs(secret.data or {}) do
+        hidden[#hidden + 1] = (given[true] or given[key]) and secrets.value(rt, secret, key) or nil
+      end
     end
   end
+  for _, url in pairs(rt.http.proxies()) do
+    hidden[#hidden + 1] = rt.secret.is(url) and url or nil
+  end
+  output.scrubber = rt.secret.scrubber(hidden)
   return output
 end
 
----The same for a run that is an object, and names its Secrets in an annotation.
+---The Secrets of a run that is an object, which names them in an annotation.
+---@param rt Runtime
+---@param run Object
+---@return SecretSource[]
+function Output.sources_of(rt, run)
+  local sources = rt.json.decode(tables.dig(run, "metadata", "annotations", held_run.SECRETS) or "[]")
+  return type(sources) == "table" and sources or {}
+end
+
 ---@param rt Runtime
 ---@param run Object
 ---@param account string
 ---@return Output? output
 ---@return Failure? failure
 function Output.of(rt, run, account)
-  local sources = rt.json.decode(tables.dig(run, "metadata", "annotations", held_run.SECRETS) or "[]")
-  return Output.knowing(rt, run.metadata.namespace, account, type(sources) == "table" and sources or {})
+  return Output.knowing(rt, run.metadata.namespace, account, Output.sources_of(rt, run))
 end
 
 ---For text that is not expected to hold the run's input, and so is never withheld.
 ---@param message string
 ---@return string
 function Output:scrub(message)
-  return self.rt.secret.scrub(message, self.hidden)
+  return self.scrubber(message)
 end
 
 ---A message that may quote the run's input.

@@ -119,7 +119,7 @@ end
 ---@return Failure? failure
 function diagnose.run(rt, attempt, run)
   local condition = attempt:cause_of_stop() or assert(conditions.find(run, "Succeeded"))
-  local output, failure = Output.of(rt, run, tables.dig(run.spec, "taskRunTemplate", "serviceAccountName") or "default")
+  local output, failure = Output.of(rt, run, progress.account(run))
   if not output then
     return nil, failure
   end

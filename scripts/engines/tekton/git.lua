@@ -111,7 +111,9 @@ function git.configure(rt, attempt, release, spec)
   end
   local files, credential = files_for(release), release.pod_credential
   if credential then
-    attempt:use_secret({ name = credential.secret, key = credential.token_key }, release.remote.password)
+    -- The account in the run's file may have no right to it.
+    local source = { name = credential.secret, key = credential.token_key, account = attempt:account() }
+    attempt:use_secret(source, release.remote.password)
   end
   local name = attempt:unique_name(attempt.name .. "-git", rt.json.encode(files))
   local config_map =

@@ -9,6 +9,7 @@ local link = require("engines.tekton.link")
 local names = require("lib.names")
 local params = require("engines.tekton.params")
 local progress = require("engines.tekton.progress")
+local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 local task_gate = require("reconcile.bootstrap.task_gate")
 
@@ -103,7 +104,10 @@ return tables.merge(
       return names.fit(rt, attempt.name, suffix, 63)
     end,
     objects = objects,
-    check = task_gate.check,
+    check = function(rt, run, attempt, made)
+      return task_gate.check(rt, run, attempt, made)
+        or snapshots.take(rt, attempt.namespace, progress.account(run), attempt.secret_keys)
+    end,
     outcome = diagnose.outcome,
     diagnose = diagnose.run,
   }),

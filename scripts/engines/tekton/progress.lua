@@ -4,6 +4,7 @@ local conditions = require("lib.conditions")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
 local results = require("engines.common.results")
+local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 
 local progress = {}
@@ -22,6 +23,12 @@ progress.watches = {
 
 -- A TaskRun's reasons for having no pod, or one that will not start.
 local HINDRANCES = tables.set("CreateContainerConfigError ExceededNodeResources ExceededResourceQuota PullImageFailed")
+
+---@param run Object
+---@return string
+function progress.account(run)
+  return tables.dig(run, "spec", "taskRunTemplate", "serviceAccountName") or "default"
+end
 
 ---Tekton's own count. The other source, the Pipeline's copy in status, is too large to cache.
 ---@param run Object
@@ -52,17 +59,20 @@ end
 ---@param run Object
 ---@return Observation
 function progress.observe(rt, attempt, run)
-  local at_work, cause, after = {}, nil, nil
+  local at_work, stage, cause, after = {}, {}, nil, nil
   for _, child in ipairs(tables.dig(run, "status", "childReferences") or {}) do
     local ref = { apiVersion = run.apiVersion, kind = "TaskRun", namespace = attempt.namespace, name = child.name }
     local task_run = child.kind == "TaskRun" and rt.kube.cached(ref)
     if task_run and (tables.dig(conditions.find(task_run, "Succeeded"), "status") or "Unknown") == "Unknown" then
       at_work[child.pipelineTaskName] = true
+      local reason = tables.dig(conditions.find(task_run, "Succeeded"), "reason") -- Running, once its steps have started
+      table.insert(stage, ("%s %s"):format(tables.dig(task_run, "status", "podName"), reason))
       local own_cause, own_after = why_stuck(rt, task_run)
       cause, after =
         cause or (own_cause and ("task %s: %s"):format(child.pipelineTaskName, own_cause)), after or own_after
     end
   end
+  snapshots.retake(rt, run, progress.account(run), Output.sources_of(rt, run), table.concat(stage, " "))
   local tasks = next(at_work) and table.concat(tables.sorted_keys(at_work), ", ")
   return tables.merge(pods.observation(run, cause, tasks), { progress = progress.count(run), after = after })
 end
@@ -80,8 +90,7 @@ function progress.results(rt, attempt, run)
   if not next(values) then
     return nil
   end
-  local output, failure =
-    Output.of(rt, run, tables.dig(run, "spec", "taskRunTemplate", "serviceAccountName") or "default")
+  local output, failure = Output.of(rt, run, progress.account(run))
   return output and results.presentable(rt, attempt, output, values), failure
 end
 
