@@ -66,7 +66,7 @@ function Removal.open(rt, attempt, options)
   local removal =
     tables.merge(options, { rt = rt, attempt = attempt, list = list, lineage = lineage, account = account })
   removal.kube, removal.handover = rt.kube.as(attempt.namespace, account), Handover.new(rt, attempt)
-  return setmetatable(removal, Removal)
+  return setmetatable(removal, Removal), nil
 end
 
 ---A mark on the live object decides. Only `removal: Delete` there overrules the release and the kind.

@@ -260,7 +260,7 @@ function Rollout:succeeded()
   elseif unpruned then
     message = message .. " " .. Removal.warn_unpruned(self.rt, self.attempt, unpruned)
   end
-  self.run = { name = self.run.name, pruned = not (unpruned or deferred) or nil, deferred = deferred }
+  self.run = tables.merge({ name = self.run.name, pruned = not (unpruned or deferred) or nil, deferred = deferred })
   return { phase = "Succeeded", message = message, progress = ("%d/%d"):format(count, count) }
 end
 
