@@ -191,7 +191,7 @@ needs.describe("cluster", "the removal of a release's objects", function()
     local backups = {}
     for name in pairs(repositories) do
       local _, deployment = site:wait(name, "Succeeded")
-      backups = tables.concat(backups, { deployment, anchor_of(name) })
+      backups = tables.concat(backups, { deployment, tables.merge(anchor_of(name), { kind = "ConfigMap" }) })
     end
     site.operator:stop()
     for name in pairs(repositories) do
