@@ -304,13 +304,13 @@ merged: {<<: *base, z: 2}
     end
   )
 
-  it("fails a play that matches no host, and says so even where the log must be withheld", function()
+  it("fails a play that matches no host, and shows its log though the account cannot read its Secret", function()
     local status = ending("hostless", "Failed")
     assert.same(
       { "ConfigError", 'The play "Web servers" matched no host.' },
       { status.failureCategory, status.message }
     )
-    assert.matches("withheld: service account blind cannot read Secret keys", status.diagnostics[1].logTail)
+    assert.matches("Web servers", status.diagnostics[1].logTail)
   end)
 
   it("says when the requirements cannot be installed", function()

@@ -68,6 +68,14 @@ describe("the Ansible engine", function()
     assert.matches("p.yml is saved as UTF%-16", select(2, deploy({ parameters = "p.yml" })).status.message)
   end)
 
+  it("refuses a Secret's value that would reach the playbook changed", function()
+    world = mock.new()
+    world:allow("default", "pipeline")
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, data = { store = "/u3+7Q==" } })
+    local _, deployment = deploy({ valuesFrom = { { name = "jks", secretKeyRef = { name = "keys", key = "store" } } } })
+    assert.matches("jks is not UTF-8 text", deployment.status.message, 1, true)
+  end)
+
   it("keeps a proxy's password out of the pod", function()
     world = mock.new()
     world.proxies = { https_proxy = world.rt.secret.wrap("http://me:hunter2@proxy.example.test"), no_proxy = ".svc" }
@@ -116,9 +124,19 @@ describe("the Ansible engine", function()
       assert.equal("site.yml: line 4: no such module 'cmd'", fail_with_log(log, nil, "").message)
     end)
 
-    it("withholds the log if a secret can no longer be read", function()
+    local function forbid_secrets()
+      world:fail({ verb = "get", kind = "Secret", failure = { kind = "Forbidden", message = "no" } })
+    end
+
+    it("shows the log that the pod has masked, though a secret cannot be read", function()
+      assert.equal("got <redacted>\n", fail_with_log("got <redacted>\n", forbid_secrets).logTail)
+    end)
+
+    it("withholds the log of a Job from before pods had a mask, if a secret cannot be read", function()
       local diagnostic = fail_with_log("got line-two\n", function()
-        world:fail({ verb = "get", kind = "Secret", failure = { kind = "Forbidden", message = "no" } })
+        local unmasked = { metadata = { annotations = { ["techzone.ibm.com/masked"] = world.rt.json.null } } }
+        world:patch(world:list("Job")[1], unmasked)
+        forbid_secrets()
       end)
       assert.matches("^%(withheld", diagnostic.logTail)
     end)

@@ -119,6 +119,31 @@ describe("a Tekton run", function()
     end
   end)
 
+  describe("whose files name Secrets", function()
+    local function results_of(account)
+      secret("bound", { file = "of-a-workspace" })
+      local step = "{env: [{name: KEY, valueFrom: {secretKeyRef: {name: keys, key: key}}}]}"
+      local run, _, deployment = deploy(
+        { serviceAccountName = account },
+        "{pipelineRef: {name: install}, workspaces: [{name: w, secret: {secretName: bound}}]}",
+        ("{tasks: [{name: a, taskSpec: {steps: [%s]}}]}"):format(step)
+      )
+      local results = { { name = "said", value = VALUE .. " of-a-workspace" }, { name = "plain", value = "another-value" } }
+      world:patch(run, { status = { results = results } })
+      return world:finish(deployment).status.results, tables.find(world:events(deployment), "reason", "ResultsRedacted")
+    end
+
+    it("has their values removed from its results, and says which those are", function()
+      local results, warning = results_of("pipeline")
+      assert.same({ said = "<redacted> <redacted>", plain = "another-value" }, results)
+      assert.matches(": said$", warning.message)
+    end)
+
+    it("keeps its results if its account cannot read them", function()
+      assert.equal("another-value", results_of("blind").plain)
+    end)
+  end)
+
   describe("with spec.gitSecret", function()
     before_each(function()
       secret("mine", { token = "the-tenants-token", ["ca.crt"] = CERTIFICATE })

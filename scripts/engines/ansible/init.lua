@@ -47,6 +47,12 @@ local function objects(rt, attempt)
   if not referenced or openshift == nil then
     return nil, values_failure or discovery_failure
   end
+  for _, item in ipairs(referenced) do
+    if not utf8.len(rt.secret.reveal(item.value)) then
+      local message = ("spec.valuesFrom: %s is not UTF-8 text, which an extra var must be"):format(item.name)
+      return nil, failures.config(message, "Store it in base64, and use the filter b64decode or the program base64.")
+    end
+  end
   return pod.objects(rt, attempt, {
     release = release,
     paths = paths,

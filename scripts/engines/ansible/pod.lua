@@ -1,5 +1,6 @@
 -- The Job, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's text reaches them
 -- only as the value of a variable or the content of a file.
+local Output = require("engines.common.output")
 local names = require("lib.names")
 local run_access = require("services.run_access")
 local tables = require("lib.tables")
@@ -182,7 +183,8 @@ function pod.objects(rt, attempt, plan)
     cloner.securityContext.runAsUser, cloner.securityContext.runAsNonRoot = 0, false
   end
   local template = { metadata = { labels = tables.merge(labels) }, spec = spec }
-  return { config_map, { metadata = { labels = labels }, spec = { template = template } } }
+  local metadata = { labels = labels, annotations = { [Output.MASKED] = "true" } }
+  return { config_map, { metadata = metadata, spec = { template = template } } }
 end
 
 return pod

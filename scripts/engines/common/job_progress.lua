@@ -77,8 +77,7 @@ function job_progress.results(rt, attempt, run)
     if tables.is_map(rt, decoded) then
       values = tables.merge(values, decoded)
     elseif encoded then
-      local message = "The results are left out: they must be a JSON map of at most 4,000 bytes."
-      rt.kube.event(attempt.deployment, { reason = "ResultsTooLarge", message = message, warning = true })
+      attempt:warn("ResultsTooLarge", "The results are left out: they must be a JSON map of at most 4,000 bytes.")
     end
   end
   if not next(values) then

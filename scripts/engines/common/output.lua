@@ -15,6 +15,9 @@ local text = require("lib.text")
 local Output = {}
 Output.__index = Output
 
+---The annotation of a run whose pods mask their own output. Nothing of it need be withheld.
+Output.MASKED = "techzone.ibm.com/masked"
+
 local LINES = 50
 local LONGEST_TAIL = 8192
 
@@ -48,7 +51,7 @@ function Output.knowing(rt, namespace, account, sources)
   output.unreadable = list_failure and "the operator cannot list the snapshots of its Secrets"
   for _, source in ipairs(sources) do
     local name = tostring(source.name)
-    local unread = originals[name].failure
+    local unread = not source.if_readable and originals[name].failure
     if unread and not (failures.is_absence(unread) and (source.optional or versions[name][1])) then
       output.unreadable = ("service account %s cannot read Secret %s"):format(originals[name].account, name)
     end
@@ -84,7 +87,11 @@ end
 ---@return Output? output
 ---@return Failure? failure
 function Output.of(rt, run, account)
-  return Output.knowing(rt, run.metadata.namespace, account, Output.sources_of(rt, run))
+  local output, failure = Output.knowing(rt, run.metadata.namespace, account, Output.sources_of(rt, run))
+  if output and tables.dig(run, "metadata", "annotations", Output.MASKED) then
+    output.unreadable = nil
+  end
+  return output, failure
 end
 
 ---For text that is not expected to hold the run's input, and so is never withheld.

@@ -39,10 +39,10 @@ end
 function results.presentable(rt, attempt, output, values)
   if output.unreadable then -- words in their place would reach a child as values
     local message = ("The results are left out: %s, so its values cannot be removed."):format(output.unreadable)
-    rt.kube.event(attempt.deployment, { reason = "ResultsWithheld", message = message, warning = true })
+    attempt:warn("ResultsWithheld", message)
     return nil
   end
-  local kept, size, left_out = {}, 0, {}
+  local kept, size, left_out, redacted = {}, 0, {}, {}
   for index, given_name in ipairs(tables.sorted_keys(values)) do
     local value = values[given_name]
     local name, shown, cost = given_name, nil, math.huge
@@ -52,6 +52,7 @@ function results.presentable(rt, attempt, output, values)
     end
     if size + cost <= LARGEST then
       kept[name], size = shown, size + cost
+      redacted[#redacted + 1] = rt.json.encode(shown):find("<redacted>", 1, true) and name or nil
     else
       table.insert(left_out, given_name)
     end
@@ -59,7 +60,11 @@ function results.presentable(rt, attempt, output, values)
   if left_out[1] then
     local names = text.head(output:scrub(table.concat(left_out, ", ")), 300)
     local message = ("Results may take %d bytes in all, so these are left out: %s"):format(LARGEST, names)
-    rt.kube.event(attempt.deployment, { reason = "ResultsTooLarge", message = message, warning = true })
+    attempt:warn("ResultsTooLarge", message)
+  end
+  if redacted[1] then
+    local names = text.head(table.concat(redacted, ", "), 300)
+    attempt:warn("ResultsRedacted", "A secret was removed from these results, so they are of no use as values: " .. names)
   end
   return next(kept) and kept
 end

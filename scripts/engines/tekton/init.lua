@@ -6,6 +6,7 @@ local files = require("engines.tekton.files")
 local git = require("engines.tekton.git")
 local held_run = require("engines.common.held_run")
 local link = require("engines.tekton.link")
+local named_secrets = require("engines.tekton.named_secrets")
 local names = require("lib.names")
 local params = require("engines.tekton.params")
 local progress = require("engines.tekton.progress")
@@ -64,6 +65,7 @@ local function objects(rt, attempt)
     return nil, files_failure
   end
 
+  named_secrets.note(attempt, content)
   local spec = content.run.spec
   local pipeline, link_failure = link.resolve(rt, attempt, content)
   spec.taskRunTemplate = spec.taskRunTemplate or {}
