@@ -199,6 +199,15 @@ describe("shipped objects", function()
     assert.equal(world.namespace, world:get("ConfigMap", "one", "team").metadata.labels["techzone.ibm.com/install"])
   end)
 
+  it("count such an object as adopted if it has only the label", function()
+    local stored = map("one", "other", { a = "old" })
+    stored.metadata.labels = { ["techzone.ibm.com/bootstrap"] = "manifests" }
+    world:apply(stored)
+    ship("name: one, namespace: other")
+    ship("name: one")
+    assert.same({ a = "site" }, world:get("ConfigMap", "one", "other").data)
+  end)
+
   it("spare a copy in another namespace", function()
     assert_untouched(copy(world:get("Pipeline", SMOKE), "other", SMOKE))
   end)

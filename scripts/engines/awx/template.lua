@@ -105,8 +105,9 @@ end
 ---@param names string[] of variables from Secrets
 ---@return Failure
 function Template:would_show(names)
-  local message = "%s would show the secret value of %s to whoever can see the job, so it is not launched. Ask for it in "
-    .. "an enabled survey, with a question of the type password, or set plainText: true on its entry in spec.valuesFrom"
+  local message = "%s would show the secret value of %s to whoever can see the job, so it is not launched. "
+    .. "Either ask for it in an enabled survey, with a question of the type password, "
+    .. "or set plainText: true on its entry in spec.valuesFrom."
   return failures.config(message:format(self.title, listed(names)), failures.MEND_AND_RERUN)
 end
 

@@ -131,6 +131,18 @@ end
 ---@field is_inherited? fun(existing: Object): boolean the Go operator made it, so it becomes the part's own
 ---@field adopt? boolean it gets the wanted fields, and is never deleted
 
+---Where the part adopts, the label alone does not show who made the object.
+---@param part string
+---@param existing Object
+---@param namesake Namesake
+---@return boolean
+local function may_claim(part, existing, namesake)
+  if namesake.adopt and not tables.dig(existing, "metadata", "annotations", objects.CREATED_AS) then
+    return false
+  end
+  return objects.is_ours(part, existing) or (namesake.is_inherited ~= nil and namesake.is_inherited(existing))
+end
+
 ---Applies an object, unless the cluster has all of it.
 ---@param rt Runtime
 ---@param tally Tally
@@ -148,9 +160,7 @@ function objects.keep(rt, tally, object, namesake)
   if failures.unless_absent(failure) then
     return objects.count(tally, wanted, nil, failure)
   end
-  local is_foreign = existing
-    and not objects.is_ours(tally.part, existing)
-    and not (namesake.is_inherited and namesake.is_inherited(existing))
+  local is_foreign = existing and not may_claim(tally.part, existing, namesake)
   if is_foreign then
     wanted = adopted or object
   end
