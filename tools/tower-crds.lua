@@ -25,7 +25,7 @@ local STATUS = {
   id = "The object's id in AWX.",
   created = "When AWX made the object.",
   creator = "This resource's uid, if it created the object. Otherwise the object is adopted, and outlives it.",
-  anchor = "This resource's uid, once it has the ControllerRevision by which --cascade=orphan is noticed.",
+  uid = "The uid of the resource that this status was written for, by which a restore is noticed.",
   uses = "The ids and dates of the objects that it refers to, which strict mode spares.",
   name = "The object's name in AWX.",
   organizationId = "The id of the organization that it belongs to.",

@@ -103,7 +103,7 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
     local root = ask_awx("GET", "/api/")
     prefix = (root.apis and ask_awx("GET", root.apis.controller) or root).current_version
     local flags = { "--metrics-bind-address=127.0.0.1:0", "--metrics-secure=false", "--controllers=tower" }
-    local settings = { awxHosts = login.host:match("//([^/]*)") }
+    local settings = { awxHosts = login.host:match("//([^/:]*)") }
     site = Site.start({ shipped_rights = true, crds = {}, settings = settings, operator = { flags = flags } })
     api.create("Secret", "awx", { stringData = login }, site.namespace)
   end)
@@ -333,16 +333,24 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
     end
     local function take_from_awx()
       local names = {}
-      for _, name in ipairs({ "background", "foreground", "orphan", "restored", "uninstalled" }) do
+      for _, name in ipairs({ "background", "foreground", "orphan", "restored", "unanchored", "uninstalled" }) do
         local object = ask_awx("GET", "credential_types/?name=Shop%20" .. name).results[1]
         names[#names + 1] = object and ask_awx("DELETE", object.url) and name
       end
       return names
     end
 
-    it("leave their objects with --cascade=orphan or after a restore, and only then", function()
-      local saved = create({ "background", "foreground", "orphan", "restored" })["CredentialType restored"]
+    it("leave their objects with --cascade=orphan, even with no anchor, and only then", function()
+      local found = create({ "background", "foreground", "orphan", "restored", "unanchored" })
+      local saved, uid = found["CredentialType restored"], found["CredentialType unanchored"].metadata.uid
       site.operator:stop()
+      for _, owned in ipairs(kubectl.list("controllerrevisions", site.namespace)) do
+        if owned.metadata.name:find(uid, 1, true) then
+          kubectl.run({ "delete", "controllerrevision", owned.metadata.name, "-n", site.namespace })
+        end
+      end
+      delete("unanchored", "orphan")
+      local abandoned = saved.metadata.uid
       kubectl.patch(KIND, "restored", { metadata = { finalizers = json.null } }, site.namespace)
       delete("restored", "background")
       saved.metadata = { name = "restored", finalizers = { FINALIZER } }
@@ -360,9 +368,10 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
       end, 90)
       site:start_operator()
       all_gone()
-      assert.same({ "orphan", "restored" }, take_from_awx())
+      assert.same({ "orphan", "restored", "unanchored" }, take_from_awx())
       eventually("the anchors to go", function()
-        return not kubectl.list("controllerrevisions", site.namespace)[1]
+        local left = kubectl.list("controllerrevisions", site.namespace)
+        return #left == 1 and left[1].metadata.name == "tower-anchor-" .. abandoned -- its finalizer was taken by force
       end, PATIENCE)
     end)
 

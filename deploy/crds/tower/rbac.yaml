@@ -9,7 +9,7 @@ rules:
   - apiGroups: [tower.ansible.com]
     resources: ["*"]
     verbs: [get, list, watch, patch, delete]
-  # Each resource owns an empty one, which tells whether it was deleted with --cascade=orphan.
+  # Each resource owns two empty ones, which tell whether it was deleted with --cascade=orphan.
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, create, delete]

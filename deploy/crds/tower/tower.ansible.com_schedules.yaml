@@ -169,10 +169,6 @@ spec:
             description: What the operator last found.
             nullable: true
             properties:
-              anchor:
-                description: This resource's uid, once it has the ControllerRevision by which --cascade=orphan is noticed.
-                nullable: true
-                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: Ready, whose message says what is wrong or awaited; and Strict, on an Organization in strict mode.
                 nullable: true
@@ -211,6 +207,10 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               sent:
                 description: Digests of the values that AWX hides or rewrites, by which a change to them is noticed.
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+              uid:
+                description: The uid of the resource that this status was written for, by which a restore is noticed.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
               uses:

@@ -1,6 +1,11 @@
--- Tells a deletion that is meant for AWX too from one with `--cascade=orphan`. The finalizer that says so is gone within
--- moments, so each resource owns an empty object, from which orphaning takes the owner. That is a ControllerRevision,
--- because tenants can neither edit nor delete one.
+-- The proof that a deletion is meant for AWX too. The finalizers `orphan` and `foregroundDeletion` are gone within
+-- moments, so the kind of deletion is read from what garbage collection has done to two empty ControllerRevisions, which
+-- tenants can neither edit nor delete. The Namespace owns the anchor too, so that it outlasts every kind.
+--
+--   Deletion      The anchor                  The witness
+--   background    is still the resource's     is still the resource's
+--   foreground    is the Namespace's alone    is gone
+--   orphan        is the Namespace's alone    is nobody's
 local crds = require("services.crds")
 local failures = require("lib.failures")
 local owners = require("lib.owners")
@@ -9,38 +14,63 @@ local tables = require("lib.tables")
 local anchor = {}
 
 ---@param resource Object
+---@param part "anchor"|"witness"
 ---@return Object
-local function anchor_of(resource)
-  local metadata = resource.metadata
-  local owner = { apiVersion = resource.apiVersion, kind = resource.kind, name = metadata.name, uid = metadata.uid }
-  return {
-    apiVersion = "apps/v1",
-    kind = "ControllerRevision",
-    metadata = { namespace = metadata.namespace, name = "tower-" .. metadata.uid, ownerReferences = { owner } },
-    revision = 1,
-    data = {},
-  }
+local function revision(resource, part)
+  local metadata =
+    { namespace = resource.metadata.namespace, name = ("tower-%s-%s"):format(part, resource.metadata.uid) }
+  return { apiVersion = "apps/v1", kind = "ControllerRevision", metadata = metadata, revision = 1, data = {} }
 end
 
 ---@param failure Failure?
 ---@return Failure?
 local function explain(failure)
   local is_refused = failure and failure.kind == "Forbidden"
-  return is_refused
-      and tables.merge(failure, { message = assert(failure).message .. "; apply deploy/crds/tower again" })
-    or failure
+  local advice = "; apply deploy/crds/tower again"
+  return is_refused and tables.merge(failure, { message = assert(failure).message .. advice }) or failure
 end
 
 ---@param pass TowerPass
+---@param part "anchor"|"witness"
+---@return Object? found
+---@return Failure? failure none for an absence
+local function find(pass, part)
+  local found, failure = pass.rt.kube.get(revision(pass.resource, part))
+  return found, explain(failures.unless_absent(failure))
+end
+
+---@param owner Object
+---@return table
+local function reference_to(owner)
+  return { apiVersion = owner.apiVersion, kind = owner.kind, name = owner.metadata.name, uid = owner.metadata.uid }
+end
+
+---@param pass TowerPass
+---@param part "anchor"|"witness"
+---@return Failure?
+local function ensure(pass, part)
+  local found, failure = find(pass, part)
+  if found or failure then
+    return failure
+  end
+  local wanted = revision(pass.resource, part)
+  wanted.metadata.ownerReferences = { reference_to(pass.resource) }
+  if part == "anchor" then
+    local namespace, unread =
+      pass.rt.kube.get({ apiVersion = "v1", kind = "Namespace", name = wanted.metadata.namespace })
+    if not namespace then
+      return unread
+    end
+    table.insert(wanted.metadata.ownerReferences, reference_to(namespace))
+  end
+  return explain((select(2, pass.rt.kube.create(wanted))))
+end
+
+---The witness comes first, since an anchor without one could pass for the trace of a foreground deletion.
+---@param pass TowerPass
 ---@return Failure?
 function anchor.ensure(pass)
-  local wanted = anchor_of(pass.resource)
-  local found, failure = pass.rt.kube.get(wanted)
-  if failures.is_absence(failure) then
-    found, failure = pass.rt.kube.create(wanted)
-  end
-  pass.status.anchor = found and pass.resource.metadata.uid or pass.status.anchor
-  return explain(failure)
+  return ensure(pass, "witness") or ensure(pass, "anchor")
 end
 
 ---@param pass TowerPass of a resource that is being deleted
@@ -52,21 +82,25 @@ function anchor.reason_to_stay(pass)
   if is_uninstalled or failure then
     return is_uninstalled and "its CRD is being deleted" or nil, explain(failure)
   end
-  local found
-  found, failure = pass.rt.kube.get(anchor_of(resource))
-  if failures.unless_absent(failure) then
-    return nil, explain(failure)
-  elseif tables.index_of(resource.metadata.finalizers, "orphan") or (found and not owners.owns(resource, found)) then
+  local witness, unread = find(pass, "witness")
+  if unread then
+    return nil, unread
+  elseif
+    tables.index_of(resource.metadata.finalizers, "orphan") or (witness and not owners.owns(resource, witness))
+  then
     return "it was deleted with --cascade=orphan"
-  elseif not found and pass.status.anchor ~= resource.metadata.uid then -- a foreground deletion takes the anchor first
-    return "it was deleted before the operator had taken it on"
   end
+  local found
+  found, failure = find(pass, "anchor")
+  return not (found or failure) and "it has no anchor, so --cascade=orphan cannot be ruled out" or nil, failure
 end
 
----Garbage collection leaves an orphan. Call it only after the resource has been let go, or the evidence is lost.
+---Call it once the resource has been let go. Garbage collection takes neither an anchor nor an orphan.
 ---@param pass TowerPass
 function anchor.remove(pass)
-  pass.rt.kube.delete(anchor_of(pass.resource))
+  if not failures.unless_absent(select(2, pass.rt.kube.delete(revision(pass.resource, "anchor")))) then
+    pass.rt.kube.delete(revision(pass.resource, "witness"))
+  end
 end
 
 return anchor

@@ -56,9 +56,10 @@ function passes.new(rt, resource)
   local period = duration.parse(annotations[PERIOD] or "")
   local unknown = unknown_annotation(annotations)
   status.organizationId = (is_current or resource.metadata.deletionTimestamp) and status.organizationId or nil
-  if (status.anchor or resource.metadata.uid) ~= resource.metadata.uid then -- restored, so its generations start anew
+  if (status.uid or resource.metadata.uid) ~= resource.metadata.uid then -- restored, so its generations start anew
     status.sync, status.grantsOf = nil, nil
   end
+  status.uid = resource.metadata.uid
   ---@type table
   local pass = {
     rt = rt,
@@ -126,7 +127,7 @@ function passes.connect(pass)
   end
   local host, status = client.place.base, pass.status
   if not address.is_same(status.host, host) or status.endpoint ~= pass.entry.endpoint then
-    pass.status = { conditions = status.conditions, anchor = status.anchor, endpoint = pass.entry.endpoint }
+    pass.status = { conditions = status.conditions, uid = status.uid, endpoint = pass.entry.endpoint }
   end
   pass.awx, pass.status.host = client, host
 end
