@@ -69,6 +69,9 @@ describe("a job in AWX", function()
     it("gives no results when a Secret's values are no longer known", function()
       awx:deploy({ valuesFrom = FROM_SECRET })
       world:delete(db)
+      for _, snapshot in ipairs(world:list("Secret", world.namespace)) do
+        world:delete(snapshot)
+      end
       local status = awx:finish({ status = "successful", artifacts = { a = "b" } })
       assert.same({ "Succeeded" }, { status.phase, status.results })
       assert.is_table(awx:event("ResultsWithheld"))
@@ -86,6 +89,13 @@ describe("a job in AWX", function()
       assert.equal('AWX job 1: failed. The task "Copy the files" failed.', status.message)
       assert.matches("no <redacted> here.*PLAY RECAP", status.diagnostics[1].logTail)
       assert.equal("See job 1 at " .. AwxWorld.HOST .. ".", status.diagnostics[1].remediationHint)
+    end)
+
+    it("shows no value that its Secret had at the launch", function()
+      awx:secret("db", { password = "rotated-since" })
+      awx:after(3600)
+      local status = awx:finish({ status = "failed", stdout = FAILED_PLAY })
+      assert.matches("no <redacted> here", status.diagnostics[1].logTail)
     end)
 
     for size, expected in pairs({ [2] = "Copy the files", [17] = "larger than 16 MiB" }) do

@@ -7,6 +7,7 @@ local Template = require("engines.awx.template")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
+local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local tickets = require("engines.awx.tickets")
@@ -95,7 +96,10 @@ end
 ---@return Failure? failure
 function launch.prepare(rt, attempt)
   local extra_vars, failure = variables.collect(rt, attempt)
-  if not extra_vars then
+  if extra_vars and attempt.secret_keys[1] then -- at once, so that they have the values that were read
+    failure = snapshots.take(rt, attempt.namespace, attempt:account(), attempt.secret_keys)
+  end
+  if failure or not extra_vars then
     return nil, failure
   end
   local client, unconnected = jobs.connect(rt, attempt, attempt:account(), attempt.spec.awx.secret)
