@@ -128,7 +128,8 @@ describe("a Tekton run", function()
         "{pipelineRef: {name: install}, workspaces: [{name: w, secret: {secretName: bound}}]}",
         ("{tasks: [{name: a, taskSpec: {steps: [%s]}}]}"):format(step)
       )
-      local results = { { name = "said", value = VALUE .. " of-a-workspace" }, { name = "plain", value = "another-value" } }
+      local results =
+        { { name = "said", value = VALUE .. " of-a-workspace" }, { name = "plain", value = "another-value" } }
       world:patch(run, { status = { results = results } })
       return world:finish(deployment).status.results, tables.find(world:events(deployment), "reason", "ResultsRedacted")
     end

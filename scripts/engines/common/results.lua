@@ -64,7 +64,10 @@ function results.presentable(rt, attempt, output, values)
   end
   if redacted[1] then
     local names = text.head(table.concat(redacted, ", "), 300)
-    attempt:warn("ResultsRedacted", "A secret was removed from these results, so they are of no use as values: " .. names)
+    attempt:warn(
+      "ResultsRedacted",
+      "A secret was removed from these results, so they are of no use as values: " .. names
+    )
   end
   return next(kept) and kept
 end
