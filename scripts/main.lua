@@ -11,6 +11,7 @@ return tables.concat({
   require("reconcile.admission"),
   require("reconcile.summary"),
   require("reconcile.settings"),
+  require("reconcile.snapshots"),
   require("reconcile.bootstrap.run_access"),
   require("reconcile.bootstrap.role_binding"),
   require("reconcile.bootstrap.argocd"),

@@ -39,6 +39,8 @@ Attempt.__index = Attempt
 ---@field name string
 ---@field key? string all keys if nil
 ---@field optional? boolean
+---@field account? string who may read it, if not the run's account
+---@field if_readable? boolean nothing is withheld if the account cannot read it
 
 ---The Go operator writes both of these into every spec that it touches.
 ---@param spec DeploymentSpec
@@ -200,7 +202,7 @@ end
 ---@param source SecretSource
 ---@param value? Secret|string
 function Attempt:use_secret(source, value)
-  table.insert(self.secret_keys, { name = source.name, key = source.key, optional = source.optional })
+  table.insert(self.secret_keys, tables.merge(source))
   self.secret_values[#self.secret_values + 1] = value
 end
 
