@@ -214,6 +214,19 @@ describe("objects that move to another Deployment", function()
     assert.same({}, { world:get("Deployment", "a"), find(world, "ConfigMap", "shared") })
   end)
 
+  it("do not wait for Deployments that come long after the removal began", function()
+    world:patch(
+      find(world, "PersistentVolumeClaim", "data"),
+      { metadata = { finalizers = { "a.test/b" }, annotations = { ["techzone.ibm.com/removal"] = "Delete" } } }
+    )
+    manifests.delete(world, "a")
+    world:advance(60)
+    deploy_b({ release = "b1", dependsOn = { { name = "absent" } } })
+    world:patch(find(world, "PersistentVolumeClaim", "data"), { metadata = { finalizers = world.rt.json.array() } })
+    world:advance(15)
+    assert.is_nil(world:get("Deployment", "a"))
+  end)
+
   it("are removed in the end if another Deployment never gets to read", function()
     for _, dependency in ipairs({ "missing", "a" }) do
       start()

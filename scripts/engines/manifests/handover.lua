@@ -6,6 +6,7 @@ local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local owners = require("lib.owners")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
@@ -25,9 +26,12 @@ Handover.__index = Handover
 ---@alias Listing { keys: table<string, true>?, account: string? } with no keys, the release is not known
 
 local PATIENCE = 300 -- with a Deployment that has yet to read its release
+local GRACE = 30 -- one that is edited later is not waited for, or a busy namespace would hold up every removal
 local DECIDES_OBJECTS = tables.set("manifests parameters release repoName repoURL values valuesFrom")
 local SIBLING_FIELDS = {
-  "spec",
+  "spec.dependsOn",
+  "spec.manifests",
+  "spec.suspend",
   "status.admission",
   "status.attempt",
   "status.chainedAttempt",
@@ -97,17 +101,22 @@ end
 ---@private
 ---@param sibling Object
 ---@param is_pruning boolean
+---@param waited number
 ---@return "Unread"|"Behind"|nil state Behind, if it may not get to that before this attempt has ended
-function Handover:reading_state(sibling, is_pruning)
+function Handover:reading_state(sibling, is_pruning, waited)
   local status, spec = sibling.status or {}, sibling.spec or {}
   local is_unseen = status.observedGeneration ~= sibling.metadata.generation
   if not spec.manifests or spec.suspend or not (is_unseen or (status.phase or "Pending") == "Pending") then
     return nil
+  end
+  local pending_since = not is_unseen and tables.dig(conditions.find(sibling, "Progressing"), "lastTransitionTime")
+  local age = pending_since and duration.since(self.rt, pending_since) or 0
+  if waited > age + GRACE and not owners.owns(self.attempt.deployment, sibling) then
+    return nil
   elseif status.admission == "Queued" or (is_pruning and tables.find(spec.dependsOn, "name", self.attempt.name)) then
     return "Behind"
   end
-  local pending_since = tables.dig(conditions.find(sibling, "Progressing"), "lastTransitionTime")
-  return (is_unseen or not pending_since or duration.since(self.rt, pending_since) < PATIENCE) and "Unread" or nil
+  return age < PATIENCE and "Unread" or nil
 end
 
 ---Whether a sibling, or a child that it has yet to make, is about to read the same release with the same values. That
@@ -119,10 +128,12 @@ function Handover:brings_twin(sibling)
   local status = sibling.status or {}
   local has_read = (status.phase or "Pending") ~= "Pending"
   local is_done = status.phase == "Failed" or status.chainedAttempt == (status.attempt or 1)
-  local spec = sibling.spec
-  local needs_us = tables.find(tables.dig(spec, "dependsOn"), "name", self.attempt.name) -- then it never starts
-  while spec and not (is_done or needs_us) do
-    local is_twin = not (has_read and spec == sibling.spec)
+  local needs_us = tables.find(tables.dig(sibling, "spec", "dependsOn"), "name", self.attempt.name) -- it never starts
+  local top = not (is_done or needs_us)
+    and tables.dig(self.rt.kube.cached(tables.merge(KIND, { metadata = sibling.metadata })), "spec")
+  local spec = top
+  while spec do
+    local is_twin = not (has_read and spec == top)
     for field in pairs(DECIDES_OBJECTS) do
       is_twin = is_twin and tables.equal(spec[field], self.attempt.spec[field])
     end
@@ -164,8 +175,9 @@ end
 
 ---@private
 ---@param is_pruning boolean
+---@param waited number
 ---@return Failure?
-function Handover:survey(is_pruning)
+function Handover:survey(is_pruning, waited)
   local attempt = self.attempt
   local siblings, failure =
     self.rt.kube.cached_list(tables.merge(KIND, { namespace = attempt.namespace, keep = SIBLING_FIELDS }))
@@ -177,7 +189,7 @@ function Handover:survey(is_pruning)
   for _, sibling in ipairs(siblings or {}) do
     local name = sibling.metadata.name
     if name ~= attempt.name and not sibling.metadata.deletionTimestamp then
-      local state = not self.unread and self:reading_state(sibling, is_pruning)
+      local state = not self.unread and self:reading_state(sibling, is_pruning, waited)
       if state then
         self.unread = failures.waiting(("the Deployment %s has yet to read its release"):format(name), nil, state)
       end
@@ -191,9 +203,10 @@ function Handover:survey(is_pruning)
 end
 
 ---For a giver that is being deleted: whether it is sure that nobody wants anything of it.
+---@param waited number seconds since the removal began
 ---@return boolean
-function Handover:is_alone()
-  return (self.heirs ~= nil or not self:survey(false)) and not (self.heirs[1] or self.unread or self.twin)
+function Handover:is_alone(waited)
+  return (self.heirs ~= nil or not self:survey(false, waited)) and not (self.heirs[1] or self.unread or self.twin)
 end
 
 ---For the giver: the Deployment that is to have an object which this one is done with.
@@ -204,7 +217,7 @@ end
 ---@return string? heir its name
 ---@return Failure? failure Waiting, with a `reading_state` as its reason, while that cannot be told
 function Handover:heir_of(entry, live, is_pruning, waited)
-  local failure = not self.heirs and self:survey(is_pruning) or nil
+  local failure = not self.heirs and self:survey(is_pruning, waited) or nil
   for _, sibling in ipairs(self.heirs or {}) do
     local is_heir, problem = self:is_heir(sibling, entry, live)
     if is_heir or problem then

@@ -175,7 +175,7 @@ end
 ---@param entry InventoryEntry
 ---@return Failure?
 function Removal:act(entry)
-  if self.orphans and self.handover:is_alone() then
+  if self.orphans and self.handover:is_alone(self.waited) then
     return nil
   end
   local live, failure = self:find(entry)
