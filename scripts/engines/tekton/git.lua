@@ -78,8 +78,8 @@ local function mount(template, sources)
   -- Unlike GIT_CONFIG_COUNT, this displaces nothing that a step sets, and every version of Git reads it.
   local include = ("'include.path=%s/config'"):format(FOLDER)
   local variable = tables.find(template.env, "name", "GIT_CONFIG_PARAMETERS")
-  if text.given(tables.dig(variable, "value")) then
-    assert(variable).value = variable.value .. " " .. include
+  if variable and text.given(variable.value) then
+    variable.value = variable.value .. " " .. include
   else
     template.env = tables.concat(template.env, { { name = "GIT_CONFIG_PARAMETERS", value = include } })
   end
