@@ -4,6 +4,7 @@ local StandIn = require("spec.support.standins.base")
 local api = require("spec.support.api")
 local crds = require("spec.support.crds")
 local eventually = require("spec.support.eventually")
+local json = require("spec.support.json")
 local kubectl = require("spec.support.kubectl")
 
 local API_SERVICE = [[
@@ -37,7 +38,8 @@ local function holds(whole, part)
   return type(part) == "table" and #part == #whole or whole == part
 end
 
-local store = { list = api.list, serves_v0 = true, serves_v1 = true }
+local store = { list = api.list, null = json.null, serves_v0 = true, serves_v1 = true }
+local applied = {}
 
 function store.create(kind, object)
   return api.create(kind, object.metadata.name, object, object.metadata.namespace)
@@ -50,6 +52,16 @@ end
 
 function store.delete(object)
   api.delete(object.kind, object.metadata.name, object.metadata.namespace)
+end
+
+---The real controller writes the status. With no replica it is healthy, and with one it never is: no pod can start.
+function store.run(workload, is_healthy)
+  workload.spec.replicas = is_healthy and 0 or 1
+  local manifest = json.encode(workload)
+  if applied[workload.metadata.name] ~= manifest then
+    applied[workload.metadata.name] = manifest
+    kubectl.apply(manifest)
+  end
 end
 
 function store.namespace(name)

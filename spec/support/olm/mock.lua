@@ -18,11 +18,17 @@ local KINDS = {
   v1 = { ClusterCatalog = "olm.operatorframework.io/v1", ClusterExtension = "olm.operatorframework.io/v1" },
 }
 
+local KIND_BY_RESOURCE = {
+  csv = "ClusterServiceVersion",
+  installplan = "InstallPlan",
+  ["subscriptions.operators.coreos.com"] = "Subscription",
+}
+
 local Bench = {}
 Bench.__index = Bench
 
 local function store_in(world)
-  local store = {}
+  local store = { null = world.rt.json.null }
   function store.list(kind, namespace)
     return world:list(kind, namespace)
   end
@@ -34,6 +40,11 @@ local function store_in(world)
   end
   function store.delete(object)
     assert(world.cluster:delete(object))
+  end
+  function store.run(workload, is_healthy)
+    workload.status = { replicas = 1, updatedReplicas = 1, availableReplicas = is_healthy and 1 or 0 }
+    workload.status.observedGeneration = 1
+    world:apply(workload)
   end
   function store.namespace(name)
     world:apply({ apiVersion = "v1", kind = "Namespace", metadata = { name = name } })
@@ -145,6 +156,44 @@ function Bench:take_writes()
   end
   self.world.writes = {}
   return writes
+end
+
+---Subscribes as an administrator who holds the version, and approves the plan.
+---@param targets? string[] default: all namespaces
+function Bench:by_hand(package, namespace, version, targets)
+  local spec = { installPlanApproval = "Manual", startingCSV = package .. ".v" .. version }
+  self.olm:subscribe(package, namespace, spec, targets)
+  self.olm:step()
+  self:approve(namespace)
+end
+
+---Approves the newest plan of a namespace, as a person would.
+function Bench:approve(namespace)
+  local plans = self.world:list("InstallPlan", namespace)
+  table.sort(plans, function(a, b)
+    return a.spec.generation > b.spec.generation
+  end)
+  self.world:patch(plans[1], { spec = { approved = true } })
+  self:pass(1)
+end
+
+---Does what the kubectl command in a failure's hint does.
+function Bench:follow_hint(status)
+  local command = assert(status.diagnostics[1].remediationHint:match("kubectl (.*)%. Then rerun%.$"), "no command")
+  local namespace, world = command:match("%-n (%S+)"), self.world
+  local group, patch = command:match("^patch operatorgroup (%S+) .* %-%-type merge %-p '(.*)'$")
+  if group then
+    return world:patch(world:get("OperatorGroup", group, namespace), world.rt.json.decode(patch))
+  end
+  for resource, name in command:gsub("^delete csv ", "delete csv/"):gmatch("(%S+)/(%S+)") do
+    world:delete(assert(world:get(KIND_BY_RESOURCE[resource], name, namespace), name))
+  end
+end
+
+---Asserts a failure with that reason, and that the message has the words.
+function Bench.expect_failure(status, reason, ...)
+  local found = Bench.expect(status, "Failed", ...).diagnostics[1].reason
+  return assert(found == reason and status, ("expected %s, and got %s: %s"):format(reason, found, status.message))
 end
 
 ---A list with one entry, for the package db.
