@@ -29,7 +29,7 @@ rules:
     verbs: [list, create, patch, delete]
   - apiGroups: [operators.coreos.com]
     resources: [installplans]
-    verbs: [get, patch, delete]
+    verbs: [get, list, patch, delete]
   - apiGroups: [operators.coreos.com]
     resources: [clusterserviceversions]
     verbs: [get, list]
@@ -37,6 +37,13 @@ rules:
   - apiGroups: [olm.operatorframework.io]
     resources: [clustercatalogs, clusterextensions]
     verbs: [list, create, patch]
+  # OLM v1 does not wait for an operator's pods, so the Deployment does. A pod tells why it does not start.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,5 +1,5 @@
 local Bench = require("spec.support.olm.mock")
-local v0 = require("spec.support.olm.v0")
+local catalog = require("spec.support.olm.v0.catalog")
 
 local db, expect = Bench.db, Bench.expect
 local CONFIG = { env = { { name = "LEVEL", value = "debug" } }, nodeSelector = { pool = "infra" } }
@@ -22,15 +22,6 @@ end
 
 local function warnings(status)
   return table.concat(status.operators[1].warnings or {}, " ")
-end
-
----Installed by an administrator, and held at its version.
-local function by_hand(name, namespace, version, targets)
-  olm:subscribe(name, namespace, { installPlanApproval = "Manual", startingCSV = name .. ".v" .. version }, targets)
-  olm:step()
-  local plans = world:list("InstallPlan", namespace)
-  world:patch(plans[#plans], { spec = { approved = true } })
-  bench:pass(1)
 end
 
 describe("subscribing", function()
@@ -80,11 +71,6 @@ describe("subscribing", function()
     assert.same({ "default" }, world:get("OperatorGroup", "default", "default").spec.targetNamespaces)
   end)
 
-  it("approves the dependencies that a plan brings", function()
-    package.needs = "common.v1.0.0"
-    expect(bench:install("app", db()), "Succeeded")
-  end)
-
   it("takes an older desiredCSV on trust where the catalog lists no entries", function()
     package.no_entries = true
     expect(bench:install("app", db({ desiredCSV = "db.v1.1.0" })), "Succeeded", "db.v1.1.0")
@@ -106,13 +92,35 @@ describe("subscribing", function()
   end)
 
   it("waits for a catalog that is still loading", function()
-    v0.add_catalog(olm, "fresh", "olm", "CONNECTING")
+    catalog.add(olm, "fresh", "olm", "CONNECTING")
     expect(bench:install("app", db({ catalog = "fresh" })), "Pending", "catalog fresh (in olm) is CONNECTING")
     table.insert(
       olm.packages,
       { name = "db", csv = "db", catalog = "fresh", namespace = "olm", channels = { stable = { "5.0.0" } } }
     )
     expect(bench:await("app"), "Succeeded", "db.v5.0.0")
+  end)
+
+  for words, fields in pairs({
+    ["The package is in community (in olm). Its packages are: cache."] = { catalog = "other" },
+    ["No catalog (in elsewhere) that namespace db can use has it."] = { catalogNamespace = "elsewhere" },
+  }) do
+    it("fails with NoSuchPackage once the package server has had its time: " .. words, function()
+      olm:offer({ name = "cache", catalog = "other" })
+      expect(bench:deploy("app", db(fields)), "Pending", words)
+      world:advance(130)
+      Bench.expect_failure(bench:status("app"), "NoSuchPackage", words)
+      assert.same({}, bench:take_writes())
+    end)
+  end
+
+  it("waits for a package that the package server has yet to show, and installs no other meanwhile", function()
+    package.is_loading = true
+    local status = bench:install("app", { { package = "queue" }, { package = "db", catalog = "community" } })
+    expect(status, "Pending", "Operator db: Catalog community does not have it")
+    assert.same({}, bench:take_writes())
+    package.is_loading = false
+    expect(bench:await("app"), "Succeeded", "queue.v2.0.0, db.v2.0.0")
   end)
 
   it("waits for a group's selector, and makes a group that a Subscription lacks", function()
@@ -136,17 +144,6 @@ describe("subscribing", function()
       "NoSuchCatalog",
       { catalog = "redhat" },
       "There is no catalog redhat. The catalogs are: community (in olm). The package is in community",
-    },
-    {
-      "NoSuchPackage",
-      { catalog = "other" },
-      "The package is in community (in olm). Its packages are: cache.",
-      offer({ name = "cache", catalog = "other" }),
-    },
-    {
-      "NoSuchPackage",
-      { catalogNamespace = "elsewhere" },
-      "No catalog (in elsewhere) that namespace db can use has it.",
     },
     { "AmbiguousCatalog", {}, "community (in olm), other (in olm)", offer({ name = "db", catalog = "other" }) },
     { "NoSuchChannel", { channel = "beta" }, "Its channels are: stable." },
@@ -253,20 +250,20 @@ end)
 
 describe("an operator that is installed already", function()
   it("is taken as it is, wherever it is", function()
-    by_hand("db", "operators", "1.1.0")
+    bench:by_hand("db", "operators", "1.1.0")
     local status = expect(bench:install("app", db({ channel = "stable" })), "Succeeded", "db.v1.1.0")
     assert.same({ "operators", {} }, { status.operators[1].namespace, bench:take_writes() })
   end)
 
   it("is found by its CSV's label once the Subscription is gone, and cannot be upgraded then", function()
-    by_hand("db", "operators", "1.1.0")
+    bench:by_hand("db", "operators", "1.1.0")
     world:delete(world:list("Subscription")[1])
     expect(bench:install("app", db()), "Succeeded", "db.v1.1.0")
     expect(bench:change("app", db({ version = "1.2.0" })), "Failed", "sees no Subscription to upgrade")
   end)
 
   it("must watch the namespace that needs it", function()
-    by_hand("db", "team", "1.1.0", { "team" })
+    bench:by_hand("db", "team", "1.1.0", { "team" })
     expect(
       bench:install("all", db()),
       "Failed",
@@ -277,7 +274,7 @@ describe("an operator that is installed already", function()
 
   it("is found by its copy, by an account that sees only its own namespace", function()
     olm.copy_to = { "default" }
-    by_hand("db", "operators", "1.1.0")
+    bench:by_hand("db", "operators", "1.1.0")
     bench.is_confined = true
     assert.matches(
       "Only its copy",
@@ -287,7 +284,7 @@ describe("an operator that is installed already", function()
   end)
 
   it("keeps an administrator's config unless forced", function()
-    by_hand("db", "db", "2.0.0")
+    bench:by_hand("db", "db", "2.0.0")
     assert.matches("config is not applied", warnings(bench:install("app", db({ config = CONFIG }))))
     assert.is_nil(world:list("Subscription")[1].spec.config)
     bench:change("app", db({ config = CONFIG, force = true }))
@@ -311,7 +308,7 @@ describe("an operator that is installed already", function()
   end)
 
   it("is not changed by an account that may only read, which shares it all the same", function()
-    by_hand("db", "db", "1.1.0")
+    bench:by_hand("db", "db", "1.1.0")
     local message = 'cannot patch resource "subscriptions" in API group "operators.coreos.com" in the namespace "db"'
     world:fail({ verb = "patch", kind = "Subscription", failure = { kind = "Forbidden", message = message } })
     assert.matches("other Deployments may change it", warnings(bench:install("app", db({ version = "1.1.0" }))))
@@ -320,20 +317,20 @@ describe("an operator that is installed already", function()
   end)
 
   it("keeps the version at which an administrator holds it, unless forced", function()
-    by_hand("db", "db", "1.1.0")
+    bench:by_hand("db", "db", "1.1.0")
     local status = bench:install("app", db({ version = "1.2.0" }))
     expect(status, "Failed", "db.v1.1.0 is installed and stays", "no Deployment created Subscription")
     assert.same({ {}, "db.v1.1.0" }, { bench:take_writes(), csvs("db") })
     expect(bench:change("app", db({ version = "1.2.0", force = true })), "Succeeded", "db.v1.2.0")
   end)
 
-  it("stays Automatic if an administrator made it so, and is waited for", function()
-    by_hand("db", "db", "1.1.0")
+  it("stays Automatic if an administrator made it so, and tells of the plan that is theirs to approve", function()
+    bench:by_hand("db", "db", "1.1.0")
     local automatic = world:patch(world:list("Subscription")[1], { spec = { installPlanApproval = "Automatic" } })
     expect(
       bench:deploy("app", db({ version = "1.2.0" })),
       "Pending",
-      "Waiting for OLM to go from db.v1.1.0 to db.v1.2.0"
+      "installs db.v1.2.0 and waits for its owner's approval"
     )
     assert.same({ {}, automatic.spec }, { bench:take_writes(), world:list("Subscription")[1].spec })
   end)
@@ -365,7 +362,8 @@ describe("an upgrade", function()
     bench:take_writes()
     expect(bench:change("app", db({ desiredCSV = "db.v1.2.0" })), "Succeeded", "db.v1.2.0")
     bench:pass(60)
-    assert.same({ "db.v1.2.0", { "patch InstallPlan", "patch InstallPlan" } }, { csvs(), bench:take_writes() })
+    local writes = { "patch InstallPlan", "patch Subscription", "patch InstallPlan" }
+    assert.same({ "db.v1.2.0", writes }, { csvs(), bench:take_writes() })
   end)
 
   it("waits for each step to be healthy", function()
@@ -373,7 +371,7 @@ describe("an upgrade", function()
     expect(
       bench:change("app", db({ version = "1.2.0" })),
       "Pending",
-      "On the way to db.v1.2.0, db.v1.1.0 is Installing"
+      "It is on the way to db.v1.2.0. CSV db/db.v1.1.0 is Installing"
     )
   end)
 
@@ -415,13 +413,15 @@ describe("an upgrade", function()
     package.skips = true
     world:delete(world:get("InstallPlan", "install-2", "db"))
     olm:step()
+    world:advance(2)
     bench:take_writes()
     expect(
       bench:change("app", db({ version = "1.1.0" })),
       "Pending",
       "is not approved: it installs db.v2.0.0, and db.v1.1.0 is wanted"
     )
-    assert.same({ "db.v1.0.0", { "delete InstallPlan" } }, { csvs(), bench:take_writes() })
+    local _, deletions = table.concat(bench:take_writes(), " "):gsub("delete InstallPlan", "")
+    assert.same({ "db.v1.0.0", 1 }, { csvs(), deletions })
   end)
 end)
 
@@ -551,7 +551,7 @@ describe("a plan for several packages", function()
   end)
 
   it("is made anew if it has the upgrade of a Subscription that has gone", function()
-    by_hand("queue", "ops", "1.0.0")
+    bench:by_hand("queue", "ops", "1.0.0")
     expect(bench:install("app", { both("1.0.0")[1] }), "Pending", "would also install queue.v1.1.0")
     world:delete(world:get("Subscription", "by-hand-queue", "ops"))
     expect(bench:await("app"), "Succeeded")
@@ -599,7 +599,7 @@ describe("a plan for several packages", function()
   end)
 
   it("waits for a person if it has someone else's upgrade, even while their status lags", function()
-    by_hand("queue", "ops", "1.0.0")
+    bench:by_hand("queue", "ops", "1.0.0")
     expect(
       bench:install("app", { both("1.0.0")[1] }),
       "Pending",

@@ -80,16 +80,67 @@ describe("OLM v1", function()
 
   it("upgrades by a safe step, and by another only with force", function()
     bench:install("app", db({ desiredCSV = "db.v1.0.0" }))
-    expect(bench:change("app", db({ version = ">=1.1" })), "Succeeded", "db.v1.2.0")
+    expect(bench:change("app", db({ version = ">=1.2" })), "Succeeded", "db.v1.2.0")
     expect(bench:change("app", db({ version = "2.x" })), "Failed", "a new major version")
     expect(bench:change("app", db({ version = "1.0.0" })), "Failed", "it is a downgrade")
     expect(bench:change("app", db({ version = "1.0.0", force = true })), "Succeeded", "db.v1.0.0")
     assert.equal("CatalogProvided", extension().spec.source.catalog.upgradeConstraintPolicy)
   end)
 
+  it("goes through the steps on the way to a version, and holds that", function()
+    package.channels.stable = { "1.0.0", "1.1.0", "1.2.0", "1.3.0", "1.4.0" }
+    bench:install("app", db({ version = "1.0.0" }))
+    expect(bench:change("app", db({ version = "1.3.0" })), "Succeeded", "db.v1.3.0")
+    bench:pass(10)
+    assert.equal("1.3.0", installed())
+  end)
+
+  it("takes no step that a sharer rules out", function()
+    bench:install("first", db({ version = "1.0.0" }))
+    bench:change("first", db({ version = "1.0.0 || 1.2.0" }))
+    expect(bench:install("second", db({ version = "1.2.0" })), "Pending", "no further step that leads there")
+    assert.equal("1.0.0", installed())
+  end)
+
+  it("says that no step leads to a version, and gets there with the hint's force", function()
+    package.channels = { stable = { "1.0.0" }, fast = { "1.5.0" } }
+    bench:install("app", db({ version = "1.0.0" }))
+    bench:change("app", db({ version = "1.5.0" }))
+    bench:pass(80)
+    local status =
+      Bench.expect_failure(bench:status("app"), "NoUpgradePath", "installed db.v1.0.0, and 1.5.0 is wanted")
+    assert.matches("force: true", status.diagnostics[1].remediationHint)
+    expect(bench:change("app", db({ version = "1.5.0", force = true })), "Succeeded", "db.v1.5.0")
+  end)
+
+  it("installs a rebuild by the name of its CSV", function()
+    package.channels.stable = { "3.14.0+0.1712345678.p" }
+    expect(bench:install("app", db({ desiredCSV = "db.v3.14.0-0.1712345678.p" })), "Succeeded", "-0.1712345678.p")
+  end)
+
+  it("waits for the operator's pods, and names what holds them up", function()
+    olm.crashing["db.v2.0.0"] = true
+    expect(bench:install("app", db()), "Pending", "deployment.apps db/db is not ready: 0 of 1 pods are available")
+    local container = { name = "main", state = { waiting = { reason = "CrashLoopBackOff" } } }
+    local metadata = { namespace = "db", name = "db-1", labels = { app = "db" } }
+    local spec, status = { containers = { { name = "main", image = "db" } } }, { containerStatuses = { container } }
+    world:apply({ apiVersion = "v1", kind = "Pod", metadata = metadata, spec = spec, status = status })
+    world:advance(560)
+    Bench.expect_failure(bench:status("app"), "PodsNotReady", "container main of pod db-1 keeps crashing")
+    olm.crashing = {}
+    expect(bench:change("app", db()), "Succeeded")
+  end)
+
+  it("installs nothing for an account that could not see the pods start", function()
+    local message = 'cannot list resource "deployments" in API group "apps" in the namespace "db"'
+    world:fail({ verb = "list", kind = "Deployment", failure = { kind = "Forbidden", message = message } })
+    expect(bench:install("app", db()), "Failed", "may not list deployments.apps in namespace db")
+    assert.equal("", bench:names("ClusterExtension"))
+  end)
+
   it("does not take Installed for success during a failed upgrade", function()
     bench:install("app", db({ version = "1.0.0" }))
-    olm.stuck["db.v1.2.0"] = { "False", "Blocked", "a CRD would lose a field" }
+    olm.stuck["db.v1.1.0"] = { "False", "Blocked", "a CRD would lose a field" }
     expect(
       bench:change("app", db({ version = "1.x" })),
       "Failed",
@@ -215,6 +266,14 @@ describe("a cluster with both OLMs", function()
       assert.equal(1, #world:list("Subscription") + #world:list("ClusterExtension"))
     end)
   end
+
+  it("does not let v0 install a dependency that v1 has", function()
+    olm:offer({ name = "app", needs = "db" })
+    bench:install("first", db({ olm = "v1" }))
+    local status = bench:install("second", { { package = "app" } })
+    Bench.expect_failure(status, "DependencyConflict", "ClusterExtension db has that package")
+    assert.equal("", bench:names("ClusterServiceVersion"))
+  end)
 
   it("takes v0, unless there is a catalogImage", function()
     olm:offer({ name = "cache", catalog = "cache" })

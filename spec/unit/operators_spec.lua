@@ -55,7 +55,7 @@ describe("a Deployment with operators", function()
     expect(bench:await("app-post-deploy"), "Succeeded", "db.v2.0.0")
   end)
 
-  it("asks OLM nothing without them, or once they are ready", function()
+  it("asks OLM nothing without them, and only for the Subscriptions beside theirs once they are ready", function()
     world:deploy({}, { name = "plain" })
     local function olm_lists()
       local count = 0
@@ -67,9 +67,11 @@ describe("a Deployment with operators", function()
     world:advance(120)
     assert.equal(0, olm_lists())
     expect(bench:install("app", DB, REPOSITORY), "Running")
-    local before = olm_lists()
+    bench.lists = {}
     world:advance(120)
-    assert.same({ true, before }, { before > 0, olm_lists() })
+    for _, query in ipairs(bench.lists) do
+      assert.is_true(not query.apiVersion:find("coreos") or (query.kind == "Subscription" and query.namespace == "db"))
+    end
   end)
 
   it("polls one namespace, ever less often, and writes nothing while nothing changes", function()
@@ -89,9 +91,11 @@ describe("a Deployment with operators", function()
   end)
 
   it("installs none of them if one is refused, and names each fault", function()
-    local status =
-      bench:install("app", { { package = "db" }, { package = "nope" }, { package = "queue", channel = "beta" } })
-    expect(status, "Failed", "Operator nope: No catalog", "Operator queue: It has no channel beta")
+    local status = bench:install(
+      "app",
+      { { package = "db" }, { package = "nope", catalog = "none" }, { package = "queue", channel = "beta" } }
+    )
+    expect(status, "Failed", "Operator nope: There is no catalog", "Operator queue: It has no channel beta")
     assert.same(
       { "OperatorInstallFailed", 2, "Abandoned" },
       { status.failureCategory, #status.diagnostics, status.operators[1].state }

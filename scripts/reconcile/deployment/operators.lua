@@ -1,12 +1,16 @@
 -- The last precondition of an attempt: spec.operators are installed and healthy. The Deployment is Pending meanwhile.
 -- OLM is polled, since a watch would have the operator's own rights and cost memory where nobody uses it.
+local Attempt = require("reconcile.deployment.attempt")
 local Install = require("services.olm.install")
 local again = require("reconcile.deployment.again")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
+local held = require("services.olm.v0.held")
 local hindrances = require("services.olm.hindrances")
 local names = require("lib.names")
 local olm = require("services.olm")
+local phases = require("reconcile.deployment.phases")
+local status = require("reconcile.deployment.status")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local wanted = require("services.olm.wanted")
@@ -15,6 +19,7 @@ local operators = {}
 
 local DEFAULT_TIMEOUT = 600
 local SHORTEST_POLL, LONGEST_POLL = 0.5, 10
+local NEIGHBOUR_POLL = 120
 local LONGEST_MESSAGE = 1024
 local TIMEOUT_HINT = "See that OLM is running, or raise the operator's timeout. Then rerun."
 
@@ -63,23 +68,30 @@ local function check_time(rt, look)
   local hint = hindrance.hint or TIMEOUT_HINT
   if started and rt.time.now() >= rt.time.parse(started) + allowed then
     local message = ("Not ready after %g s. %s"):format(allowed, hindrance.message)
-    look.hindrance = hindrances.refuse(hindrance.is_trouble and assert(hindrance.reason) or "Timeout", message, hint)
+    local reason = (hindrance.is_trouble or hindrance.patience) and hindrance.reason or "Timeout"
+    look.hindrance = hindrances.refuse(reason, message, hint)
   elseif since and hindrance.patience and rt.time.now() >= rt.time.parse(since) + hindrance.patience then
     look.hindrance = hindrances.refuse(assert(hindrance.reason), hindrance.message, hint)
   end
 end
 
----One plan should cover all that a namespace gets: later, the upgrades of a pinned operator would be in it too.
+---The operator that must get further before this one takes its next step. A plan is approved only once the others have
+---theirs, since one of those may be refused. And one plan should cover all that a namespace gets: later, the upgrades
+---of a pinned operator would be in it too.
 ---@param looks OperatorLook[]
----@param namespace string?
----@return boolean
-local function has_unsubscribed(looks, namespace)
-  for _, look in ipairs(looks) do
-    if look.hindrance and not look.install.home and look.install.operator.namespace == namespace then
-      return true
+---@param look OperatorLook
+---@return OperatorLook?
+local function goes_first(looks, look)
+  for _, other in ipairs(looks) do
+    local hindrance, install = other.hindrance or {}, other.install
+    local is_unplanned = not install.bundle and (hindrance.reason == "Subscribing" or hindrance.reason == "Resolving")
+    local is_due_here = other.hindrance and not install.home and install.operator.namespace == look.install.home
+    if
+      other ~= look and (hindrance.is_unchecked or (assert(look.hindrance).approves and (is_unplanned or is_due_here)))
+    then
+      return other
     end
   end
-  return false
 end
 
 ---Nothing is installed while any of the operators is refused.
@@ -94,9 +106,14 @@ local function advance(rt, looks)
     end
     may_act = may_act and not is_refused(look)
   end
+  local firsts = {}
   for _, look in ipairs(looks) do
-    if may_act and look.hindrance and look.hindrance.approves and has_unsubscribed(looks, look.install.home) then
-      look.hindrance = hindrances.wait("Resolving", "Waiting for the other operators of its namespace.")
+    firsts[look] = may_act and look.hindrance and look.hindrance.act and goes_first(looks, look)
+  end
+  for _, look in ipairs(looks) do
+    if firsts[look] then
+      local message = ("Waiting for operator %s."):format(firsts[look].install.operator.package)
+      look.hindrance = hindrances.wait("Queued", message)
     elseif may_act and look.hindrance then
       look.hindrance = olm.act(look.install, look.hindrance)
       may_act = not is_refused(look)
@@ -218,6 +235,34 @@ function operators.step(rt, attempt)
     end
   end
   return tables.merge(failure_of(rt, attempt, looks, shown) or waiting_for(rt, looks, shown), { operators = shown })
+end
+
+---Once the operators are installed, sees to the Subscriptions that theirs hold up.
+---@param rt Runtime
+---@param deployment Deployment
+---@param current Settings
+---@param after? number seconds until the Deployment is reconciled again
+---@return number? after
+function operators.tend(rt, deployment, current, after)
+  local shown = tables.dig(deployment, "status", "operators")
+  if not shown or phases.of(deployment.status) == "Pending" or deployment.spec.suspend then
+    return after
+  end
+  local attempt, seen, is_holding = Attempt.new(rt, deployment, current), {}, false
+  for _, operator in ipairs(shown) do
+    if operator.olm == "v0" and operator.installed and not seen[operator.namespace] then
+      local install = Install.each(rt, attempt, { { package = operator.package, namespace = operator.namespace } })[1]
+      install.home, seen[operator.namespace] = operator.namespace, true
+      is_holding = held.release(install) or is_holding
+      for _, warning in ipairs(install.warnings) do
+        attempt:warn("SubscriptionHeld", warning)
+      end
+    end
+  end
+  if attempt.warnings[1] then
+    status.record(rt, deployment, { warnings = attempt:presentable_warnings() }) -- or else at the next poll
+  end
+  return is_holding and math.min(after or NEIGHBOUR_POLL, NEIGHBOUR_POLL) or after
 end
 
 ---What would be created for them, for `render`.

@@ -1,4 +1,5 @@
 -- Why an operator is not ready. One that is ready has none.
+local tables = require("lib.tables")
 local text = require("lib.text")
 
 local hindrances = {}
@@ -8,6 +9,7 @@ local hindrances = {}
 ---@field patience? number seconds for which the reason may last, if fewer than the time-out
 ---@field act? fun(): Failure? the write that takes it further
 ---@field approves? boolean that write approves an InstallPlan
+---@field is_unchecked? boolean the entry may yet be refused, so none of the others is installed meanwhile
 
 -- Longer than a catalog takes to restart.
 local PATIENCE = 120
@@ -40,6 +42,22 @@ function hindrances.doubt(reason, message, hint)
   local hindrance = hindrances.trouble(reason, message, hint)
   hindrance.patience = PATIENCE
   return hindrance
+end
+
+---OLM is at work, and takes that step soon or never.
+---@param reason string
+---@param message string
+---@param hint string
+---@return Hindrance
+function hindrances.expect(reason, message, hint)
+  return { kind = "Waiting", reason = reason, message = message, hint = hint, patience = PATIENCE }
+end
+
+---@param sentence string to put in front of its message
+---@param hindrance Failure?
+---@return Hindrance?
+function hindrances.preface(sentence, hindrance)
+  return hindrance and tables.merge(hindrance, { message = sentence .. " " .. hindrance.message })
 end
 
 ---Only a person can mend it.

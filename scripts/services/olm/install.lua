@@ -18,6 +18,7 @@ local tables = require("lib.tables")
 ---@field bundle? Bundle what is installed
 ---@field warnings string[]
 ---@field lists table<string, table> what this reconcile has listed, for all the operators
+---@field coming table<string, Installation[]> by package: the dependencies that the other operators' plans bring
 local Install = {}
 Install.__index = Install
 
@@ -28,7 +29,7 @@ local DEPRECATIONS = { "PackageDeprecated", "ChannelDeprecated", "BundleDeprecat
 ---@param operators WantedOperator[]
 ---@return Install[]
 function Install.each(rt, attempt, operators)
-  local installs, lists = {}, {}
+  local installs, lists, coming = {}, {}, {}
   for index, operator in ipairs(operators) do
     installs[index] = setmetatable({
       rt = rt,
@@ -38,6 +39,7 @@ function Install.each(rt, attempt, operators)
       index = index,
       warnings = {},
       lists = lists,
+      coming = coming,
     }, Install)
   end
   return installs

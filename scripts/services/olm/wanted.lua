@@ -17,11 +17,12 @@ local version_range = require("lib.version_range")
 
 local wanted = {}
 
----The version with which a CSV's name ends by convention, as in amqstreams.v2.5.0-0.
+---The version with which a CSV's name ends by convention, as in amqstreams.v2.5.0-0. A name cannot hold the plus
+---sign of a rebuild, so x.v3.14.0-0.1712345678.p is 3.14.0+0.1712345678.p.
 ---@param name string
 ---@return string?
 function wanted.version_in(name)
-  local version = name:match("[.-]v?(%d+%.%d+%.%d+.*)$")
+  local version = name:gsub("%-(0%.%d+%.p)$", "+%1"):match("[.-]v?(%d+%.%d+%.%d+.*)$")
   return version and semver.parse(version) and version
 end
 

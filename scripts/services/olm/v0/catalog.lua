@@ -95,6 +95,15 @@ local function packages_in(install, name, namespace)
   return tables.concat(alike, rest)
 end
 
+---The package server fills its cache package by package, after a catalog is READY and after each of its own restarts.
+---@param reason string
+---@param message string
+---@param hint string
+---@return Hindrance
+local function not_shown_yet(reason, message, hint)
+  return tables.merge(hindrances.doubt(reason, message, hint), { is_unchecked = true })
+end
+
 ---Tells apart a catalog that is not there, one that is still loading, and one that lacks the package.
 ---@param install Install
 ---@param asked { source: string?, sourceNamespace: string? }
@@ -112,7 +121,8 @@ local function explain_absence(install, asked, namespace, manifests)
     if is_asked and state ~= "READY" then
       local message = ("It is not on offer, and catalog %s is %s."):format(placed_name(source), state)
       local hindrance = asked.source and hindrances.trouble or hindrances.doubt
-      return hindrance("CatalogNotReady", message, "Check the package's name, and the pod of the CatalogSource.")
+      local hint = "Check the package's name, and the pod of the CatalogSource."
+      return tables.merge(hindrance("CatalogNotReady", message, hint), { is_unchecked = true })
     end
   end
   local elsewhere = manifests[1] and (" The package is in %s."):format(hindrances.list(manifests, source_of)) or ""
@@ -127,7 +137,7 @@ local function explain_absence(install, asked, namespace, manifests)
   elseif not asked.source then
     local searched = sources and (" The catalogs are: %s."):format(hindrances.list(sources, placed_name)) or ""
     local message = ("No catalog%s that namespace %s can use has it.%s%s"):format(name, namespace, searched, elsewhere)
-    return hindrances.refuse("NoSuchPackage", message, "Check the package's name, or add its catalog. Then rerun.")
+    return not_shown_yet("NoSuchPackage", message, "Check the package's name, or add its catalog. Then rerun.")
   end
   local packages = packages_in(install, asked.source, namespace)
   if packages[1] then
@@ -136,9 +146,9 @@ local function explain_absence(install, asked, namespace, manifests)
       elsewhere,
       hindrances.list(packages)
     )
-    return hindrances.refuse("NoSuchPackage", message, HINT)
+    return not_shown_yet("NoSuchPackage", message, HINT)
   end
-  return hindrances.doubt(
+  return not_shown_yet(
     "NoSuchCatalog",
     ("Namespace %s sees no package of a catalog %s.%s"):format(namespace, name, elsewhere),
     "A catalog must be in the operator's namespace or in the global one, such as openshift-marketplace."

@@ -21,6 +21,19 @@ function groups.targets(group)
   return selected[1] and (selected[1] == "" and {} or selected)
 end
 
+---Whether two operators watch a namespace in common. Targets that are not known yet may be any.
+---@param a Targets?
+---@param b Targets?
+---@return boolean
+function groups.overlap(a, b)
+  for _, namespace in ipairs(a or {}) do
+    if tables.index_of(b, namespace) then
+      return true
+    end
+  end
+  return not (a and a[1] and b and b[1])
+end
+
 ---@param targets Targets
 ---@return string
 function groups.describe(targets)

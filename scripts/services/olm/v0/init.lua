@@ -1,9 +1,9 @@
 -- OLM v0: a Subscription, its InstallPlans and its CSV.
 local config = require("services.olm.config")
 local groups = require("services.olm.v0.groups")
+local health = require("services.olm.v0.health")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
-local plans = require("services.olm.v0.plans")
 local search = require("services.olm.v0.search")
 local sharing = require("services.olm.sharing")
 local subscribe = require("services.olm.v0.subscribe")
@@ -13,36 +13,6 @@ local upgrade = require("services.olm.v0.upgrade")
 local wanted = require("services.olm.wanted")
 
 local NOTICE = 5 -- seconds that OLM is given to act on a changed config
-local BAD_GROUPS =
-  tables.set("NoOperatorGroup TooManyOperatorGroups UnsupportedOperatorGroup InterOperatorGroupOwnerConflict")
-
----Failed is not final: OLM takes a CSV back to Pending when the cause clears.
----@param found Installation
----@return Hindrance?
-local function health(found)
-  local status = assert(found.csv).status or {}
-  if found.csv.metadata.deletionTimestamp then
-    return hindrances.wait("Deleting", ("CSV %s/%s is being deleted."):format(found.namespace, found.csv.metadata.name))
-  elseif status.phase == "Succeeded" then
-    return nil
-  end
-  local name = found.csv.metadata.name
-  local message = ("CSV %s/%s is %s%s."):format(
-    found.namespace,
-    name,
-    status.phase or "Pending",
-    hindrances.cause(status)
-  )
-  local hint = ("See: kubectl describe csv %s -n %s, and the pods there."):format(name, found.namespace)
-  if BAD_GROUPS[status.reason or ""] then
-    return hindrances.doubt(status.reason, message, hint)
-  elseif status.phase == "Failed" then
-    return hindrances.trouble("CSVFailed", message, hint)
-  end
-  local failure = found.subscription and plans.failure(found.subscription)
-  return failure and failure.reason ~= "BundleUnpackFailed" and failure -- that is a neighbour's bundle, or the next one
-    or tables.merge(hindrances.wait("Starting", message), { hint = hint })
-end
 
 ---Where a Subscription that is taken as it is differs from the entry, or holds up others.
 ---@param install Install
@@ -61,7 +31,9 @@ local function warn_of_differences(install, subscription)
   end
   local automatic = {}
   for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = install.home }) or {}) do
-    automatic[#automatic + 1] = neighbour.spec.installPlanApproval ~= "Manual" and neighbour or nil
+    local is_dependency = tables.dig(neighbour, "metadata", "annotations", "olm.generated-by") ~= nil
+    automatic[#automatic + 1] = neighbour.spec.installPlanApproval ~= "Manual" and not is_dependency and neighbour
+      or nil
   end
   if is_manual and automatic[1] and sharing.has_claim(install, subscription) then
     local message = "Its Subscription is Manual, so upgrades of these in %s need approval too: %s."
@@ -82,7 +54,7 @@ local function take_as_it_is(install, found)
   elseif operator.config then
     install:warn("config is not applied, as the account sees no Subscription.")
   end
-  return health(found)
+  return health.check(install, found)
 end
 
 ---A CSV does not say which config it has, and stays Succeeded until OLM has seen the new one.
@@ -130,12 +102,12 @@ local function converge(install, found)
   elseif failure then
     return failure
   end
-  failure = sharing.join(install, subscription, others) or subscribe.hold(install, subscription)
+  failure = sharing.join(install, subscription, others) or subscribe.set_approval(install, subscription, others)
   if failure then
     return failure
   end
   warn_of_differences(install, subscription)
-  return health(found)
+  return health.check(install, found)
 end
 
 ---@param install Install

@@ -1,7 +1,9 @@
 -- The other Subscriptions of a namespace, and whether they want their parts of its InstallPlan.
+local Install = require("services.olm.install")
 local catalog = require("services.olm.v0.catalog")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
+local parts_of = require("services.olm.v0.parts")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -81,16 +83,31 @@ function neighbours.last_planned(install, subscription)
   return subscription
 end
 
----The CSVs of a plan that are not dependencies, and that no Subscription's status names.
+---Whether the namespace's plans need approval only because of Subscriptions that Deployments created.
+---@param install Install
+---@return boolean
+function neighbours.are_held_by_deployments(install)
+  local is_held = false
+  for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = install.home }) or {}) do
+    if neighbour.spec.installPlanApproval == "Manual" then
+      is_held = true
+      if not Install.is_managed(neighbour) then
+        return false
+      end
+    end
+  end
+  return is_held
+end
+
+---The parts of a plan that are not dependencies, and that no Subscription's status names.
+---@param install Install
 ---@param plan Object
 ---@param subscriptions Object[]
----@return table<string, true>
-local function unclaimed_in(plan, subscriptions)
-  local unclaimed = tables.set(table.concat(plan.spec.clusterServiceVersionNames, " "))
-  for _, step in ipairs(tables.dig(plan, "status", "plan") or {}) do
-    if step.resource.kind == "Subscription" then -- a plan brings one along for each dependency
-      unclaimed[step.resolving] = nil
-    end
+---@return table<string, PlanPart> parts by name
+local function unclaimed_in(install, plan, subscriptions)
+  local unclaimed = {}
+  for _, part in ipairs(parts_of(install.rt, plan)) do
+    unclaimed[part.name] = not part.is_dependency and part or nil
   end
   for _, subscription in ipairs(subscriptions) do
     unclaimed[tables.dig(subscription, "status", "currentCSV") or ""] = nil
@@ -98,11 +115,11 @@ local function unclaimed_in(plan, subscriptions)
   return unclaimed
 end
 
----A neighbour's CSV in a plan. Its status may lag behind the plan, and then its catalog tells.
+---A neighbour's CSV in a plan. Its status may lag behind the plan, and then the plan or its catalog tells.
 ---@param install Install
 ---@param neighbour Object
 ---@param plan Object
----@param unclaimed table<string, true> loses the CSV
+---@param unclaimed table<string, PlanPart> loses the CSV
 ---@return string? name
 ---@return Failure? failure
 local function part_of(install, neighbour, plan, unclaimed)
@@ -113,8 +130,8 @@ local function part_of(install, neighbour, plan, unclaimed)
     return nil
   end
   local bundles, failure = catalog.bundles(install, neighbour.spec.name, neighbour.metadata.namespace)
-  for name in pairs(unclaimed) do
-    if bundles and bundles[name] then
+  for name, part in pairs(unclaimed) do
+    if part.package == neighbour.spec.name or tables.dig(bundles, name) then
       unclaimed[name] = nil
       return name
     end
@@ -151,7 +168,7 @@ end
 ---@return Failure? failure why it may not be approved
 function neighbours.review(install, subscription, plan)
   local present, hindrance = install:list(kinds.SUBSCRIPTION, { namespace = install.home })
-  local unclaimed = present and unclaimed_in(plan, present) or {}
+  local unclaimed = present and unclaimed_in(install, plan, present) or {}
   for _, neighbour in ipairs(present or {}) do
     if neighbour.metadata.name ~= subscription.metadata.name then
       local name, failure = part_of(install, neighbour, plan, unclaimed)

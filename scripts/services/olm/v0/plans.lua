@@ -1,60 +1,23 @@
--- Follows a Subscription to its InstallPlan, and approves the plan if all of it is wanted. One plan covers every
--- Subscription of a namespace.
+-- The InstallPlans of a namespace, and how far an approved one has got. One plan covers every Subscription there.
 local conditions = require("lib.conditions")
+local csvs = require("services.olm.v0.csvs")
 local failures = require("lib.failures")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local neighbours = require("services.olm.v0.neighbours")
+local parts_of = require("services.olm.v0.parts")
+local refusals = require("lib.refusals")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local plans = {}
 
-local AFTER_FAILURE = "Mend the cause, and delete the InstallPlan and the Subscription. Then rerun."
-local FAILED_CONDITIONS = {
-  { "BundleUnpackFailed", "OLM cannot unpack the bundle", "Check the bundle's image, and the Job that unpacks it." },
-  { "InstallPlanFailed", "The InstallPlan failed", AFTER_FAILURE },
-  { "InstallPlanMissing", "The InstallPlan is gone", "Delete the Subscription. Then rerun." },
-}
-
----@param subscription Object
----@param field string
----@return string?
-local function shown(subscription, field)
-  return text.given(tables.dig(subscription, "status", field))
-end
-
----@param subscription Object
----@return Hindrance?
-local function failed_resolution(subscription)
-  local condition, namespace = conditions.holding(subscription, "ResolutionFailed"), subscription.metadata.namespace
-  local hindrance = tables.dig(condition, "reason") == "ConstraintsNotSatisfiable" and hindrances.doubt
-    or hindrances.trouble
-  return condition
-    and hindrance(
-      "ResolutionFailed",
-      ("OLM cannot resolve the Subscriptions of namespace %s%s."):format(namespace, hindrances.cause(condition)),
-      "One bad Subscription or catalog fails all those of a namespace. Mend the one that is named, then rerun."
-    )
-end
-
----@param subscription Object
----@return Hindrance?
-function plans.failure(subscription)
-  for _, case in ipairs(FAILED_CONDITIONS) do
-    local condition = conditions.holding(subscription, case[1])
-    if condition then
-      return hindrances.doubt(case[1], ("%s%s."):format(case[2], hindrances.cause(condition)), case[3])
-    end
-  end
-end
-
 ---@param install Install
 ---@param subscription Object
----@return Object? plan
+---@return Object? plan the one that it refers to
 ---@return Failure? failure
-function plans.of(install, subscription)
-  local name = tables.dig(neighbours.last_planned(install, subscription), "status", "installPlanRef", "name")
+function plans.referred_by(install, subscription)
+  local name = text.given(tables.dig(subscription, "status", "installPlanRef", "name"))
   if not name then
     return nil
   end
@@ -62,82 +25,96 @@ function plans.of(install, subscription)
   return plan, failures.unless_absent(failure)
 end
 
----OLM keeps a waiting plan whatever becomes of the channel, the catalog or a neighbour, and plans anew once it is gone.
 ---@param install Install
+---@param subscription Object
+---@return Object? plan the one with its next CSV
+---@return Failure? failure
+function plans.of(install, subscription)
+  return plans.referred_by(install, neighbours.last_planned(install, subscription))
+end
+
+---An account that may not list them sees those that the Subscriptions refer to.
+---@param install Install
+---@return Object[]? plans
+---@return Failure? failure
+local function all(install)
+  local found, failure = install:list(kinds.PLAN, { namespace = install.home })
+  if not refusals.is_forbidden(failure) then
+    return found, failure
+  end
+  local referred = {}
+  found, failure = install:list(kinds.SUBSCRIPTION, { namespace = install.home })
+  for _, subscription in ipairs(found or {}) do
+    if not failure then
+      referred[#referred + 1], failure = plans.referred_by(install, subscription)
+    end
+  end
+  return not failure and referred or nil, failure
+end
+
+---The Subscription refers to another as soon as there is a later version.
+---@param install Install
+---@param csv Object
+---@return Object? plan none once OLM has collected it
+---@return Failure? failure
+function plans.that_installed(install, csv)
+  local present, failure = all(install)
+  local last
+  for _, plan in ipairs(present or {}) do
+    local has_csv = plan.spec.approved and tables.index_of(plan.spec.clusterServiceVersionNames, csv.metadata.name)
+    last = has_csv and (not last or (plan.spec.generation or 0) > (last.spec.generation or 0)) and plan or last
+  end
+  return last, failure
+end
+
+---OLM never goes on with a plan that has failed, and makes no other for a CSV that it has created.
+---@param install Install
+---@param subscription Object
 ---@param plan Object
+---@return string
+local function recovery_hint(install, subscription, plan)
+  local parts, own, dependencies = parts_of(install.rt, plan), {}, {}
+  local is_started = false
+  for _, csv in ipairs(install:list(csvs.ORIGINALS, { namespace = install.home }) or {}) do
+    local part = tables.find(parts, "name", csv.metadata.name)
+    if csvs.is_of_package(install.rt, csv, subscription.spec.name) then
+      own[#own + 1], is_started = "csv/" .. csv.metadata.name, is_started or part ~= nil
+    elseif part and part.is_dependency then
+      dependencies[#dependencies + 1] = "csv/" .. csv.metadata.name
+    end
+  end
+  table.insert(own, 1, "subscriptions.operators.coreos.com/" .. subscription.metadata.name)
+  local leftovers = tables.concat(is_started and own or nil, dependencies, { "installplan/" .. plan.metadata.name })
+  local hint =
+    "Mend the cause, and delete what the plan left, which keeps CRDs and their resources: kubectl delete -n %s %s. Then rerun."
+  return hint:format(install.home, table.concat(leftovers, " "))
+end
+
+---@param install Install
+---@param subscription Object
+---@param plan Object?
+---@return Hindrance?
+function plans.trouble(install, subscription, plan)
+  local status = plan and plan.status or {}
+  local title = plan and ("InstallPlan %s/%s"):format(install.home, plan.metadata.name)
+  if plan and status.phase == "Failed" then
+    local message = ("%s failed%s."):format(title, hindrances.cause(conditions.find(plan, "Installed") or status))
+    return hindrances.refuse("InstallPlanFailed", message, recovery_hint(install, subscription, plan))
+  elseif status.phase == "Installing" and text.given(status.message) then -- it may go on so for ever
+    return hindrances.trouble(
+      "InstallPlanRetrying",
+      ("%s is held up%s."):format(title, hindrances.cause({ message = status.message })),
+      "If the OperatorGroup has a serviceAccountName, that account needs every right that the bundle does. Then rerun."
+    )
+  end
+end
+
+---@param plan Object
+---@param name string a CSV in it
+---@param act? fun(): Failure?
 ---@return Hindrance
-local function replan(install, plan)
-  return hindrances.wait("Resolving", ("Having OLM replace InstallPlan %s."):format(plan.metadata.name), function()
-    return (select(2, install.kube.delete(plan, { resource_version = plan.metadata.resourceVersion })))
-  end)
-end
-
----@param install Install
----@param plan Object
----@return boolean
-local function predates_the_wait(install, plan)
-  local started, time = tables.dig(install.before, "startedAt"), install.rt.time
-  return not started or time.parse(plan.metadata.creationTimestamp) < time.parse(started)
-end
-
----@param install Install
----@param subscription Object
----@param plan Object
----@param name string the CSV in it that is wanted
----@return Failure
-local function approve(install, subscription, plan, name)
-  local has_leftovers, failure = neighbours.review(install, subscription, plan)
-  if has_leftovers then
-    return replan(install, plan)
-  elseif failure and failure.reason == "SharedInstallPlan" and not neighbours.are_told(install, subscription, name) then
-    local message = ("Telling the namespace's other operators that %s is wanted."):format(name)
-    return hindrances.wait("Consenting", message, function()
-      return install:patch(subscription, neighbours.consent(install, name))
-    end)
-  end
-  local message = ("InstallPlan %s installs %s."):format(plan.metadata.name, name)
-  local approving = hindrances.wait("Installing", message, function()
-    return install:patch(plan, nil, { approved = true })
-  end)
-  approving.approves = true
-  return failure or approving
-end
-
----@param install Install
----@param subscription Object
----@param goal string the CSV to reach
----@param leads_there fun(name: string): boolean
----@return Failure
-function plans.follow(install, subscription, goal, leads_there)
-  local name = shown(subscription, "currentCSV")
-  local plan, failure = plans.of(install, subscription)
-  failure = failure or failed_resolution(subscription)
-  local is_planned = name ~= shown(subscription, "installedCSV")
-    and tables.index_of(tables.dig(plan, "spec", "clusterServiceVersionNames"), name)
-  if failure or not (plan and name and is_planned) then
-    local doing = conditions.holding(subscription, "BundleUnpacking") and "OLM is unpacking %s."
-      or "Waiting for OLM to plan %s."
-    return failure or plans.failure(subscription) or hindrances.wait("Resolving", doing:format(goal))
-  end
-  local phase, title =
-    tables.dig(plan, "status", "phase"), ("InstallPlan %s/%s"):format(install.home, plan.metadata.name)
-  if phase == "Failed" then
-    local cause = hindrances.cause(conditions.find(plan, "Installed") or plan.status)
-    return hindrances.refuse("InstallPlanFailed", ("%s failed%s."):format(title, cause), AFTER_FAILURE)
-  elseif plan.spec.approved then
-    return hindrances.wait("Installing", ("InstallPlan %s installs %s."):format(plan.metadata.name, name))
-  elseif phase ~= "RequiresApproval" then
-    return hindrances.wait("Resolving", ("Waiting for OLM to plan %s."):format(goal))
-  elseif leads_there(name) then
-    return approve(install, subscription, plan, name)
-  elseif predates_the_wait(install, plan) then
-    return replan(install, plan)
-  end
-  return hindrances.doubt(
-    "UnwantedInstallPlan",
-    ("%s is not approved: it installs %s, and %s is wanted."):format(title, name, goal),
-    "The catalog does not lead to the wanted version. Ask for the one that it offers, then rerun."
-  )
+function plans.at_work(plan, name, act)
+  return hindrances.wait("Installing", ("InstallPlan %s installs %s."):format(plan.metadata.name, name), act)
 end
 
 return plans

@@ -1,21 +1,21 @@
 -- Finds an installation by its package. Neither a CSV's name nor a CRD says which package it came from.
 local catalog = require("services.olm.v0.catalog")
+local csvs = require("services.olm.v0.csvs")
 local failures = require("lib.failures")
 local groups = require("services.olm.v0.groups")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local tables = require("lib.tables")
+local text = require("lib.text")
 
 ---@class Installation
 ---@field namespace string
 ---@field subscription? Object none if the CSV has outlived it, or if only a copy of the CSV can be seen
 ---@field csv? Object
+---@field name? string of that CSV, or of the one that is on its way
 ---@field targets? Targets
 
 local search = {}
-
-local CSV_FIELDS = { "spec.version", "status.phase", "status.reason", "status.message" }
-local COPIED_FROM = "olm.copiedFrom"
 
 ---@param install Install
 ---@param found Installation gets its targets
@@ -51,6 +51,9 @@ local function subscribed_in(install, namespace)
       if name ~= "" then
         found.csv, failure = install.kube.get(tables.merge(kinds.CSV, { namespace = namespace, name = name }))
       end
+      if csvs.copied_from(found.csv) then -- a dependency's Subscription, for which the one elsewhere stands in
+        return nil
+      end
       failure = failures.unless_absent(failure) or add_targets(install, found)
       return not failure and found or nil, failure
     end
@@ -73,50 +76,42 @@ local function subscribed_elsewhere(install)
   return not failure and installations or nil, failure, is_partial
 end
 
----@param csv Object
----@param package string
----@return boolean
-local function is_of_package(csv, package)
-  local name, labels = (package .. "." .. csv.metadata.namespace):sub(1, 63), csv.metadata.labels or {}
-  return (labels["operators.coreos.com/" .. name] or labels["operators.coreos.com/" .. name:gsub("%W+$", "")]) ~= nil
-end
-
 ---@param install Install
----@return Installation[]? installations
+---@param package string
+---@return Installation[]? installations one for each CSV of the package
 ---@return Failure? failure
-local function unsubscribed(install)
-  local csvs, failure = install:list_widely(kinds.CSV, { labelSelector = "!" .. COPIED_FROM, keep = CSV_FIELDS })
+---@return boolean? is_partial
+local function by_csv(install, package)
+  local present, failure, is_partial = install:list_widely(csvs.ORIGINALS)
   local installations = {}
-  for _, csv in ipairs(csvs or {}) do
-    if is_of_package(csv, install.operator.package) then
-      table.insert(installations, { namespace = csv.metadata.namespace, csv = csv })
+  for _, csv in ipairs(present or {}) do
+    if csvs.is_of_package(install.rt, csv, package) then
+      table.insert(installations, { namespace = csv.metadata.namespace, csv = csv, name = csv.metadata.name })
       failure = failure or add_targets(install, installations[#installations])
     end
   end
-  return not failure and installations or nil, failure
+  return not failure and installations or nil, failure, is_partial
 end
 
----All that an account with one namespace sees of an operator elsewhere: the copy of its CSV, which the catalog names.
+---All that an account with one namespace sees of an operator elsewhere: the copy of its CSV. The catalog names one
+---that does not name its package.
 ---@param install Install
+---@param package string
 ---@return Installation? installation
 ---@return Failure? failure
-local function copied_here(install)
-  local operator = install.operator
-  local query = { namespace = operator.namespace, labelSelector = COPIED_FROM, keep = CSV_FIELDS }
-  local copies, failure = install:list(kinds.CSV, query)
-  if not (copies and copies[1]) then
-    return nil, failure
-  end
-  local bundles, catalog_failure = catalog.bundles(install, operator.package, operator.namespace)
-  for _, copy in ipairs(bundles and copies or {}) do
-    if assert(bundles)[copy.metadata.name] then
-      install:warn(
-        ("Only its copy in %s can be seen, so its other targets are not checked."):format(operator.namespace)
-      )
-      return { namespace = copy.metadata.labels[COPIED_FROM], csv = copy }
+local function by_copy(install, package)
+  local namespace = install.operator.namespace
+  local copies, failure = install:list(csvs.COPIES, { namespace = namespace })
+  for _, copy in ipairs(copies or {}) do
+    local named, bundles = csvs.package_in(csvs.properties(install.rt, copy)), nil
+    if not named then
+      bundles, failure = catalog.bundles(install, package, namespace)
+    end
+    if named == package or tables.dig(bundles, copy.metadata.name) then
+      return { namespace = assert(csvs.copied_from(copy)), csv = copy, name = copy.metadata.name }
     end
   end
-  return nil, catalog_failure
+  return nil, failure
 end
 
 ---@param operator WantedOperator
@@ -172,7 +167,7 @@ function search.find(install)
     found, failure = pick(operator, installations)
   end
   if not (found or failure) then
-    installations, failure = unsubscribed(install)
+    installations, failure = by_csv(install, operator.package)
   end
   if installations and not (found or failure) then
     found, failure = pick(operator, installations)
@@ -180,7 +175,53 @@ function search.find(install)
   if found or failure or not is_partial then
     return found, failure
   end
-  return copied_here(install)
+  found, failure = by_copy(install, operator.package)
+  if found then
+    install:warn(("Only its copy in %s can be seen, so its other targets are not checked."):format(operator.namespace))
+  end
+  return found, failure
+end
+
+---What Subscriptions and plans in other namespaces are about to install of a package.
+---@param install Install
+---@param package string
+---@return Installation[]? installations
+---@return Failure? failure
+local function on_the_way(install, package)
+  local query = { keep = { "spec.name", "spec.startingCSV", "status.currentCSV", "status.installedCSV" } }
+  local subscriptions, failure = install:list_widely(kinds.SUBSCRIPTION, query)
+  local coming, installations = tables.concat(install.coming[package]), {}
+  for _, subscription in ipairs(subscriptions or {}) do
+    local status = subscription.status or {}
+    if subscription.spec.name == package and not text.given(status.installedCSV) then
+      local name = text.given(status.currentCSV) or text.given(subscription.spec.startingCSV)
+      table.insert(coming, { namespace = subscription.metadata.namespace, name = name })
+    end
+  end
+  for _, found in ipairs(coming) do
+    if found.namespace ~= install.home then
+      installations[#installations + 1], failure = found, failure or add_targets(install, found)
+    end
+  end
+  return not failure and installations or nil, failure
+end
+
+---Every installation of a package that the account can see.
+---@param install Install
+---@param package string
+---@param with_coming boolean also those that have no CSV yet
+---@return Installation[]? installations
+---@return Failure? failure
+function search.everywhere(install, package, with_coming)
+  local installations, failure, is_partial = by_csv(install, package)
+  if installations and is_partial then
+    installations[#installations + 1], failure = by_copy(install, package)
+  elseif installations and with_coming then
+    local coming
+    coming, failure = on_the_way(install, package)
+    installations = tables.concat(installations, coming)
+  end
+  return not failure and installations or nil, failure
 end
 
 ---Whether a Subscription to the package has come since `find` looked.

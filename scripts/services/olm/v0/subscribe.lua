@@ -1,5 +1,6 @@
 -- The first installation of an operator: its namespace, OperatorGroup and Subscription.
 local Install = require("services.olm.install")
+local approval = require("services.olm.v0.approval")
 local catalog = require("services.olm.v0.catalog")
 local config = require("services.olm.config")
 local groups = require("services.olm.v0.groups")
@@ -7,6 +8,7 @@ local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local neighbours = require("services.olm.v0.neighbours")
 local plans = require("services.olm.v0.plans")
+local resolution = require("services.olm.v0.resolution")
 local search = require("services.olm.v0.search")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
@@ -27,44 +29,49 @@ local function follows_channel(operator)
   return operator.force == true and not operator.pin
 end
 
----Stops a Subscription that was made to follow its channel, once an entry that relies on it no longer allows that.
+---A Subscription that was made to follow its channel does so once it has installed, while every sharer allows that.
 ---@param install Install
 ---@param subscription Object
+---@param others Sharer[]
 ---@return Hindrance?
-function subscribe.hold(install, subscription)
-  local spec = subscription.spec
-  local is_following = Install.is_managed(subscription)
-    and spec.installPlanApproval ~= "Manual"
-    and not spec.startingCSV
-  if is_following and sharing.has_claim(install, subscription) and not follows_channel(install.operator) then
-    return hindrances.wait("Holding", "Making the Subscription Manual.", function()
-      return install:patch(subscription, nil, { installPlanApproval = "Manual" })
+function subscribe.set_approval(install, subscription, others)
+  local spec, status = subscription.spec, subscription.status or {}
+  if spec.startingCSV or not (Install.is_managed(subscription) and sharing.has_claim(install, subscription)) then
+    return nil
+  end
+  local follows = follows_channel(install.operator)
+  for _, other in ipairs(others) do
+    follows = follows and follows_channel(other.operator)
+  end
+  local mode = follows and "Automatic" or "Manual"
+  local has_manual_plan = follows and status.state == "UpgradePending" -- which OLM would keep as it is
+  if spec.installPlanApproval ~= mode and not has_manual_plan then
+    return hindrances.wait("Subscribing", ("Making the Subscription %s."):format(mode), function()
+      return install:patch(subscription, nil, { installPlanApproval = mode })
     end)
   end
 end
 
----Under Automatic, OLM would go on to the channel's head, whatever step that is.
+---Under Automatic, OLM would go on to the channel's head, and install dependencies that nobody has checked.
 ---@param install Install
 ---@param offer { source: string, sourceNamespace: string, channel: string? }
 ---@param csv string
 ---@return Object
 function subscribe.object(install, offer, csv)
   local operator = install.operator
-  local starting = not follows_channel(operator) and csv or nil
-  local consent = starting and neighbours.consent(install, starting)
   return tables.merge(kinds.SUBSCRIPTION, {
     metadata = {
       namespace = operator.namespace,
       name = operator.package,
-      annotations = tables.merge(sharing.claim(install), config.annotation(install), consent),
+      annotations = tables.merge(sharing.claim(install), config.annotation(install), neighbours.consent(install, csv)),
     },
     spec = {
       name = operator.package,
       source = offer.source,
       sourceNamespace = offer.sourceNamespace,
       channel = offer.channel,
-      startingCSV = starting,
-      installPlanApproval = starting and "Manual" or "Automatic",
+      startingCSV = not follows_channel(operator) and csv or nil,
+      installPlanApproval = "Manual",
       config = operator.config,
     },
   })
@@ -151,7 +158,8 @@ local function start_over(install, subscription, others, coming)
       install.operator.pin or offer.head
     )
   elseif tables.find(others, "is_pending", true) or tables.dig(plan, "spec", "approved") then
-    return hindrances.wait("Installing", ("Waiting for %s, which is being installed."):format(coming))
+    return plans.trouble(install, subscription, plan)
+      or hindrances.wait("Installing", ("Waiting for %s, which is being installed."):format(coming))
   elseif not Install.is_managed(subscription) then
     local message = "Subscription %s/%s, which no Deployment created, is about to install %s, and %s is wanted."
     return hindrances.doubt(
@@ -182,22 +190,26 @@ function subscribe.await(install, found, others)
   end
   local spec = subscription.spec
   local coming = text.given(spec.startingCSV) or text.given(tables.dig(subscription, "status", "currentCSV"))
-  if not coming then
-    return plans.follow(install, subscription, operator.pin or operator.package, function()
-      return false
-    end)
-  end
-  local bundle, failure = bundle_named(install, coming)
   local has_moved = not others[1]
     and Install.is_managed(subscription)
-    and ((operator.channel or spec.channel) ~= spec.channel or (operator.catalog or spec.source) ~= spec.source)
+    and (
+      (operator.channel or spec.channel) ~= spec.channel
+      or (operator.catalog or spec.source) ~= spec.source
+      or (operator.namespace ~= found.namespace and sharing.has_claim(install, subscription))
+    )
+  if has_moved then
+    return start_over(install, subscription, others, coming or operator.package)
+  elseif not coming then
+    return resolution.await(install, subscription, operator.pin or operator.package)
+  end
+  local bundle, failure = bundle_named(install, coming)
   if not bundle then
     return assert(failure)
-  elseif has_moved or not wanted.accepts(operator, bundle) then
+  elseif not wanted.accepts(operator, bundle) then
     return start_over(install, subscription, others, coming)
   end
   return sharing.join(install, subscription, others)
-    or plans.follow(install, subscription, coming, function(name)
+    or approval.follow(install, subscription, coming, function(name)
       return name == coming
     end)
 end

@@ -1,14 +1,15 @@
 -- Takes an installed operator to the wanted version. OLM goes there one CSV at a time, with a plan for each.
+local approval = require("services.olm.v0.approval")
 local catalog = require("services.olm.v0.catalog")
+local csvs = require("services.olm.v0.csvs")
+local health = require("services.olm.v0.health")
 local hindrances = require("services.olm.hindrances")
-local plans = require("services.olm.v0.plans")
+local kinds = require("services.olm.v0.kinds")
 local semver = require("lib.semver")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local wanted = require("services.olm.wanted")
-
-local SETTLED = tables.set("Succeeded Failed") -- an upgrade may be the cure for one that has failed
 
 ---@param a Bundle
 ---@param b Bundle
@@ -48,21 +49,43 @@ local function choose_goal(install, offer, others)
   return nil, refusal
 end
 
----Somebody else's Subscription keeps its channel and its approval. An Automatic one may get there by itself.
----@param install Install
+---Whether a Subscription gets to what is on offer by itself.
 ---@param subscription Object
 ---@param offer Offer
----@param goal Bundle
----@return Hindrance
-local function leave_to_owner(install, subscription, offer, goal)
-  local spec, installed = subscription.spec, assert(install.bundle)
-  local is_on_its_way = spec.installPlanApproval ~= "Manual"
+---@return boolean
+local function is_on_its_way(subscription, offer)
+  local spec = subscription.spec
+  return spec.installPlanApproval ~= "Manual"
     and spec.source == offer.source
     and (text.given(spec.channel) or offer.channel) == offer.channel
-  if is_on_its_way then
-    return hindrances.wait("Upgrading", ("Waiting for OLM to go from %s to %s."):format(installed.name, goal.name))
+end
+
+---What keeps OLM from the next step. It plans that past a CSV that has failed, since an upgrade may be the cure, but
+---not while the CSV before is still there.
+---@param install Install
+---@param found Installation
+---@return Failure?
+local function check_last_step(install, found)
+  local csv, namespace = assert(found.csv), found.namespace
+  local present, failure = install:list(csvs.ORIGINALS, { namespace = namespace })
+  if not present then
+    return failure
   end
-  return hindrances.foreign_upgrade(subscription, installed, goal.name)
+  local previous, phase = csvs.predecessor(present, csv), csvs.phase(csv)
+  if phase ~= "Succeeded" and phase ~= "Failed" then
+    return health.of_csv(install, found, present)
+  elseif not previous then
+    return nil
+  elseif phase == "Succeeded" then
+    return hindrances.wait("Upgrading", ("OLM has yet to remove %s."):format(previous.metadata.name))
+  end
+  local group = tables.dig(install:list(kinds.GROUP, { namespace = namespace }), 1)
+  if group and tables.dig(group, "spec", "upgradeStrategy") ~= "UnsafeFailForward" then
+    local hint = "Mend that, or let OLM go past it: kubectl patch operatorgroup %s -n %s --type merge"
+      .. [[ -p '{"spec":{"upgradeStrategy":"UnsafeFailForward"}}'. Then rerun.]]
+    local message = csvs.describe(csv) .. ". OLM goes no further than a step that has failed."
+    return hindrances.trouble("UpgradeBlocked", message, hint:format(group.metadata.name, namespace))
+  end
 end
 
 ---@param install Install
@@ -79,8 +102,8 @@ return function(install, found, others)
   refusal = refusal or sharing.rival_source(install, others)
   if refusal or not goal then
     return assert(refusal)
-  elseif not install:may_upgrade(subscription) then
-    return leave_to_owner(install, subscription, offer, goal)
+  elseif not (install:may_upgrade(subscription) or is_on_its_way(subscription, offer)) then
+    return hindrances.foreign_upgrade(subscription, installed, goal.name)
   end
   local route = {
     source = offer.source,
@@ -88,27 +111,18 @@ return function(install, found, others)
     channel = offer.channel,
     installPlanApproval = "Manual",
   }
-  if
-    not (
-      sharing.has_claim(install, subscription)
-      and tables.equal(tables.merge(subscription.spec, route), subscription.spec)
-    )
-  then
+  local is_routed = sharing.has_claim(install, subscription)
+    and tables.equal(tables.merge(subscription.spec, route), subscription.spec)
+  if install:may_upgrade(subscription) and not is_routed then -- somebody else's keeps its channel and its approval
     return hindrances.wait("Upgrading", ("Upgrading from %s to %s."):format(installed.name, goal.name), function()
       return install:patch(subscription, sharing.claim(install, others), route)
     end)
   end
-  local phase = tables.dig(found.csv, "status", "phase") or "Pending"
-  if not SETTLED[phase] then
-    local message = ("On the way to %s, %s is %s%s."):format(
-      goal.name,
-      installed.name,
-      phase,
-      hindrances.cause(found.csv.status)
-    )
-    return hindrances.wait("Upgrading", message)
+  failure = check_last_step(install, found)
+  if failure then
+    return assert(hindrances.preface(("It is on the way to %s."):format(goal.name), failure))
   end
-  return plans.follow(install, subscription, goal.name, function(name)
+  return approval.follow(install, subscription, goal.name, function(name)
     local step = tables.find(offer.bundles, "name", name)
     if not step or is_lower(step, installed) or is_lower(goal, step) then
       return false

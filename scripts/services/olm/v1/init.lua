@@ -3,14 +3,16 @@ local Install = require("services.olm.install")
 local catalog = require("services.olm.v1.catalog")
 local conditions = require("lib.conditions")
 local config = require("services.olm.config")
+local extensions = require("services.olm.v1.extensions")
 local failures = require("lib.failures")
 local hindrances = require("services.olm.hindrances")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
+local version_range = require("lib.version_range")
 local versions = require("services.olm.v1.versions")
 local wanted = require("services.olm.wanted")
 
-local KIND = { apiVersion = "olm.operatorframework.io/v1", kind = "ClusterExtension" }
+local KIND = extensions.KIND
 
 ---@param install Install
 ---@param version string?
@@ -47,19 +49,17 @@ end
 ---@return Failure? failure
 local function find(install)
   local operator = install.operator
-  local extensions, failure = install:list(KIND)
-  for _, extension in ipairs(extensions or {}) do
-    if tables.dig(extension, "spec", "source", "catalog", "packageName") == operator.package then
-      local watched = tables.dig(extension, "spec", "config", "inline", "watchNamespace") or ""
-      if watched == "" or (operator.mode == "self" and watched == operator.namespace) then
-        return extension
-      end
-      local message = ("ClusterExtension %s has it for only %s, and OLM v1 installs a package once."):format(
-        extension.metadata.name,
-        watched
-      )
-      failure = hindrances.refuse("Conflict", message, "Change mode and namespace, or uninstall that one. Then rerun.")
+  local found, failure = extensions.of(install, operator.package)
+  for _, extension in ipairs(found or {}) do
+    local watched = tables.dig(extension, "spec", "config", "inline", "watchNamespace") or ""
+    if watched == "" or (operator.mode == "self" and watched == operator.namespace) then
+      return extension
     end
+    local message = ("ClusterExtension %s has it for only %s, and OLM v1 installs a package once."):format(
+      extension.metadata.name,
+      watched
+    )
+    failure = hindrances.refuse("Conflict", message, "Change mode and namespace, or uninstall that one. Then rerun.")
   end
   return nil, failure
 end
@@ -87,7 +87,8 @@ local function begin(install)
       "mode self needs OLM v1's experimental CRD. Set mode all, then rerun."
     )
   end
-  return catalog.check(install)
+  return select(2, extensions.workloads(install, trial)) -- the account must be able to see the pods start
+    or catalog.check(install)
     or hindrances.wait("Installing", ("Creating ClusterExtension %s."):format(operator.package), function()
       local _, absence = install.kube.get(install:namespace_object())
       return (failures.is_absence(absence) and install:create_namespace())
@@ -100,7 +101,7 @@ end
 ---@param install Install
 ---@param extension Object
 ---@param is_accepted boolean
----@return Hindrance?
+---@return Failure?
 local function readiness(install, extension, is_accepted)
   local name, progressing = extension.metadata.name, conditions.find(extension, "Progressing")
   if not progressing or progressing.observedGeneration ~= extension.metadata.generation then
@@ -120,13 +121,19 @@ local function readiness(install, extension, is_accepted)
     return hindrances.trouble("ExtensionRetrying", message, hint:format(extension.spec.namespace, account))
   elseif progressing.reason ~= "Succeeded" or not conditions.holding(extension, "Installed") then
     return hindrances.wait("Installing", message)
-  elseif not is_accepted then
-    local words = ("OLM has installed %s, and %s is wanted."):format(
-      tables.dig(install.bundle, "name"),
-      install.operator.pin
-    )
+  elseif is_accepted then
+    return extensions.check_pods(install, extension)
+  end
+  local bundle = install.bundle or {}
+  local words = ("OLM has installed %s, and %s is wanted."):format(bundle.name, install.operator.pin)
+  if version_range.contains(install.operator.range, bundle.version) then
     return hindrances.doubt("NoSuchVersion", words, "Check the name in desiredCSV, or set version in its place.")
   end
+  return hindrances.expect(
+    "NoUpgradePath",
+    words .. " It has found no further step that leads there.",
+    "Check the version and the channel. With force: true, OLM needs no steps between the two. Then rerun."
+  )
 end
 
 ---The fields of spec.source.catalog that must change.

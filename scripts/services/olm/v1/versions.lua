@@ -3,6 +3,7 @@
 local hindrances = require("services.olm.hindrances")
 local semver = require("lib.semver")
 local sharing = require("services.olm.sharing")
+local tables = require("lib.tables")
 local version_range = require("lib.version_range")
 local wanted = require("services.olm.wanted")
 
@@ -30,6 +31,19 @@ local function written(operator, range)
   end
   return (#formatted <= LONGEST or not range[2]) and formatted
     or written(operator, table.move(range, 1, #range - 1, 1, {}))
+end
+
+---OLM takes only a direct successor that is in the range, so that must also have the steps that lead up to the goal.
+---@param goal VersionRange
+---@param installed Bundle
+---@param others Sharer[] those that are content must stay so at each step
+---@return VersionRange
+local function with_the_way(goal, installed, others)
+  local way = narrowed({ { from = version_range.ANY[1].from, to = goal[1].to } }, ">=", assert(installed.version))
+  for _, other in ipairs(others) do
+    way = wanted.accepts(other.operator, installed) and version_range.intersect(way, other.operator.range) or way
+  end
+  return tables.concat(way, table.move(goal, 2, #goal, 1, {}))
 end
 
 ---For an extension that does not have a version yet which the entry accepts.
@@ -60,7 +74,7 @@ function versions.to_reach(install, others)
     local words = higher and select(2, semver.unsafe_step(version, higher.from.text or "")) or "it is a downgrade"
     return nil, hindrances.unsafe_upgrade(installed, assert(operator.pin), words)
   end
-  return { version = written(operator, safe), policy = "CatalogProvided" }
+  return { version = written(operator, with_the_way(safe, installed, others)), policy = "CatalogProvided" }
 end
 
 ---For an extension whose version the entry accepts: where it may go from there by itself.
