@@ -127,6 +127,11 @@ describe("a Deployment with operators", function()
     assert.same({}, bench:take_writes())
   end)
 
+  it("does not take its operators for all there is to do if it has a repoURL", function()
+    local status = bench:install("app", DB, { repoURL = "https://git.example.test/team/none.git", release = "v1" })
+    assert.same({ "Failed", "Ready" }, { status.phase, status.operators[1].state })
+  end)
+
   it("says so if the cluster has no OLM, or not the one that is named", function()
     expect(bench:deploy("app", { { package = "db", olm = "v1" } }), "Failed", "does not serve OLM v1")
     expect(Bench.new({}):deploy("app", DB), "Failed", "neither OLM v0 nor OLM v1")

@@ -98,23 +98,25 @@ end
 ---@param rt Runtime
 ---@param looks OperatorLook[]
 local function advance(rt, looks)
-  local may_act = true
+  local may_act, firsts = true, {}
   for _, look in ipairs(looks) do
     look.hindrance = olm.inspect(look.install)
+  end
+  for _, look in ipairs(looks) do
+    firsts[look] = look.hindrance and look.hindrance.act and goes_first(looks, look)
+  end
+  for _, look in ipairs(looks) do
+    if firsts[look] then
+      local message = ("Waiting for operator %s."):format(firsts[look].install.operator.package)
+      look.hindrance = hindrances.wait("AwaitingOperator", message)
+    end
     if look.hindrance and not is_refused(look) then
       check_time(rt, look)
     end
     may_act = may_act and not is_refused(look)
   end
-  local firsts = {}
   for _, look in ipairs(looks) do
-    firsts[look] = may_act and look.hindrance and look.hindrance.act and goes_first(looks, look)
-  end
-  for _, look in ipairs(looks) do
-    if firsts[look] then
-      local message = ("Waiting for operator %s."):format(firsts[look].install.operator.package)
-      look.hindrance = hindrances.wait("Queued", message)
-    elseif may_act and look.hindrance then
+    if may_act and look.hindrance then
       look.hindrance = olm.act(look.install, look.hindrance)
       may_act = not is_refused(look)
     end
@@ -188,7 +190,8 @@ local function waiting_for(rt, looks, shown)
     if operator.state == "Ready" then
       ready = ready + 1
     else
-      first, troubled = first or operator, troubled or (assert(looks[index].hindrance).is_trouble and operator)
+      first = (not first or first.reason == "AwaitingOperator") and operator or first
+      troubled = troubled or (assert(looks[index].hindrance).is_trouble and operator)
       quiet_for = math.min(quiet_for, duration.since(rt, assert(operator.since)))
     end
   end
@@ -245,7 +248,7 @@ end
 ---@return number? after
 function operators.tend(rt, deployment, current, after)
   local shown = tables.dig(deployment, "status", "operators")
-  if not shown or phases.of(deployment.status) == "Pending" or deployment.spec.suspend then
+  if not shown or phases.of(deployment.status) == "Pending" or tables.dig(deployment, "spec", "suspend") then
     return after
   end
   local attempt, seen, is_holding = Attempt.new(rt, deployment, current), {}, false

@@ -30,7 +30,12 @@ end
 ---@param other Installation
 ---@return string
 local function joining_hint(install, other)
-  local hint = ("Set namespace to %s, where OLM finds it. Then rerun."):format(other.namespace)
+  local mode = tables.dig(other, "targets", 1) and "self" or "all"
+  local hint = ("%s namespace to %s%s, where OLM finds it. Then rerun."):format(
+    install.bundle and ("Uninstall %s, and set"):format(install.bundle.name) or "Set",
+    other.namespace,
+    mode ~= install.operator.mode and " and mode to " .. mode or ""
+  )
   local subscriptions = install:list(kinds.SUBSCRIPTION, { namespace = other.namespace })
   for _, subscription in ipairs(subscriptions or {}) do
     local status = subscription.status or {}
@@ -96,7 +101,7 @@ local function check_part(install, plan, part, targets)
         failure = failure or check_double(install, title, part, other)
       elseif replaces_crds and not (install.operator.force or is_wanted_there_too(install, other.namespace)) then
         local message = ("%s, and replace the CRDs of %s in namespace %s."):format(title, other.name, other.namespace)
-        local hint = "Bring the two to one version, or set force: true if that one works with these CRDs. Then rerun."
+        local hint = "Ask for that version, or set force: true if that one works with these CRDs. Then rerun."
         return hindrances.refuse("SharedCRDs", message, hint)
       end
     end

@@ -3,6 +3,7 @@ local Install = require("services.olm.install")
 local csvs = require("services.olm.v0.csvs")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
+local neighbours = require("services.olm.v0.neighbours")
 local plans = require("services.olm.v0.plans")
 local refusals = require("lib.refusals")
 local tables = require("lib.tables")
@@ -65,8 +66,7 @@ local function provides(install, csv, requirement)
     return csvs.is_of_package(install.rt, csv, tostring(tables.dig(requirement, "value", "packageName")))
   elseif OPAQUE[requirement.type] then -- so it may be any that OLM has subscribed to as a dependency
     for _, subscription in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = csv.metadata.namespace }) or {}) do
-      local is_generated = tables.dig(subscription, "metadata", "annotations", "olm.generated-by") ~= nil
-      if is_generated and csvs.is_of_package(install.rt, csv, subscription.spec.name) then
+      if neighbours.is_generated(subscription) and csvs.is_of_package(install.rt, csv, subscription.spec.name) then
         return true
       end
     end
@@ -116,7 +116,8 @@ local function check_dependencies(install, csv, seen)
     if providers and not providers[1] and kind == "olm.package.required" then
       local package = tables.dig(property, "value", "packageName")
       local message = ("%s needs the package %s, of which namespace %s has no CSV."):format(name, package, namespace)
-      local hint = "If it has a Subscription there, delete that, and OLM plans it again. Then rerun."
+      local hint =
+        "Delete its Subscription there, if any, and add it to spec.operators with that namespace. Then rerun."
       failure = hindrances.doubt("DependencyMissing", message, hint)
     end
     for _, provider in ipairs(providers or {}) do

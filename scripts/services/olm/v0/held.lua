@@ -30,15 +30,17 @@ end
 ---@return boolean is_holding the Deployment has a Manual Subscription there, or may have
 function held.release(install)
   local present, failure = install:list(kinds.SUBSCRIPTION, { namespace = install.home })
-  local holder, waiting = nil, {}
+  local holder, waiting, has_neighbour = nil, {}, false
   for _, subscription in ipairs(present or {}) do
     if subscription.spec.installPlanApproval == "Manual" then
       holder = holder or sharing.has_claim(install, subscription) and subscription or nil
-    elseif tables.dig(subscription, "status", "state") == "UpgradePending" then
-      table.insert(waiting, subscription)
+    else
+      has_neighbour = has_neighbour or not neighbours.is_generated(subscription)
+      waiting[#waiting + 1] = tables.dig(subscription, "status", "state") == "UpgradePending" and subscription or nil
     end
   end
-  for _, subscription in ipairs(holder and waiting or {}) do
+  -- Where there are only the operators' own dependencies, those stay at their versions as the operators do.
+  for _, subscription in ipairs(holder and has_neighbour and waiting or {}) do
     local plan, problem = plans.referred_by(install, subscription)
     if plan and not plan.spec.approved and tables.dig(plan, "status", "phase") == "RequiresApproval" then
       problem = release(install, subscription, plan)

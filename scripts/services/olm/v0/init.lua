@@ -4,6 +4,7 @@ local groups = require("services.olm.v0.groups")
 local health = require("services.olm.v0.health")
 local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
+local neighbours = require("services.olm.v0.neighbours")
 local search = require("services.olm.v0.search")
 local sharing = require("services.olm.sharing")
 local subscribe = require("services.olm.v0.subscribe")
@@ -31,12 +32,12 @@ local function warn_of_differences(install, subscription)
   end
   local automatic = {}
   for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = install.home }) or {}) do
-    local is_dependency = tables.dig(neighbour, "metadata", "annotations", "olm.generated-by") ~= nil
-    automatic[#automatic + 1] = neighbour.spec.installPlanApproval ~= "Manual" and not is_dependency and neighbour
-      or nil
+    local is_held = neighbour.spec.installPlanApproval ~= "Manual" and not neighbours.is_generated(neighbour)
+    automatic[#automatic + 1] = is_held and neighbour or nil
   end
   if is_manual and automatic[1] and sharing.has_claim(install, subscription) then
-    local message = "Its Subscription is Manual, so upgrades of these in %s need approval too: %s."
+    local message =
+      "Its Subscription is Manual, so plans for these in %s need approval too: %s. This Deployment gives it if it can."
     install:warn(message:format(install.home, hindrances.list(automatic)))
   end
   install:warn_of_deprecation(subscription)

@@ -83,6 +83,13 @@ function neighbours.last_planned(install, subscription)
   return subscription
 end
 
+---Whether OLM made a Subscription, for a dependency.
+---@param subscription Object
+---@return boolean
+function neighbours.is_generated(subscription)
+  return tables.dig(subscription, "metadata", "annotations", "olm.generated-by") ~= nil
+end
+
 ---Whether the namespace's plans need approval only because of Subscriptions that Deployments created.
 ---@param install Install
 ---@return boolean

@@ -12,6 +12,8 @@ local text = require("lib.text")
 
 local plans = {}
 
+local SUBSCRIPTION = "subscriptions.operators.coreos.com/" -- other groups have that plural too
+
 ---@param install Install
 ---@param subscription Object
 ---@return Object? plan the one that it refers to
@@ -67,7 +69,8 @@ function plans.that_installed(install, csv)
   return last, failure
 end
 
----OLM never goes on with a plan that has failed, and makes no other for a CSV that it has created.
+---OLM never goes on with a plan that has failed, and makes no other for a CSV that it has created. A dependency's
+---Subscription must go too: without the plan that made it, OLM resolves nothing in the namespace.
 ---@param install Install
 ---@param subscription Object
 ---@param plan Object
@@ -83,7 +86,11 @@ local function recovery_hint(install, subscription, plan)
       dependencies[#dependencies + 1] = "csv/" .. csv.metadata.name
     end
   end
-  table.insert(own, 1, "subscriptions.operators.coreos.com/" .. subscription.metadata.name)
+  for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = install.home }) or {}) do
+    local is_brought = tables.dig(neighbour, "metadata", "annotations", "olm.generated-by") == plan.metadata.name
+    dependencies[#dependencies + 1] = is_brought and SUBSCRIPTION .. neighbour.metadata.name or nil
+  end
+  table.insert(own, 1, SUBSCRIPTION .. subscription.metadata.name)
   local leftovers = tables.concat(is_started and own or nil, dependencies, { "installplan/" .. plan.metadata.name })
   local hint =
     "Mend the cause, and delete what the plan left, which keeps CRDs and their resources: kubectl delete -n %s %s. Then rerun."

@@ -63,6 +63,17 @@ local function is_woken(space)
   return not tables.equal(before, space.olm.resolved[space.name])
 end
 
+---OLM gives up on a namespace in which a dependency's Subscription refers to no plan, and the one that made it is gone.
+local function is_wedged(space)
+  for _, subscription in ipairs(space.Subscription) do
+    local generated_by = tables.dig(subscription, "metadata", "annotations", "olm.generated-by")
+    if generated_by and not (subscription.status.installPlanRef or space:find("InstallPlan", generated_by)) then
+      return true
+    end
+  end
+  return false
+end
+
 local function has_unplanned(space)
   for _, subscription in ipairs(space.Subscription) do
     if not (subscription.status.installPlanRef and subscription.status.state == "UpgradePending") then
@@ -112,7 +123,7 @@ local function settle(space)
   for _, subscription in ipairs(space.Subscription) do
     follow(space, subscription)
   end
-  local plan = is_woken(space) and has_unplanned(space) and resolve(space)
+  local plan = is_woken(space) and has_unplanned(space) and not is_wedged(space) and resolve(space)
   if plan and plan.spec.approved then
     settle(space)
   end
