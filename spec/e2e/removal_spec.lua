@@ -145,6 +145,7 @@ needs.describe("cluster", "removing the operator", function()
       api.get("ClusterRoleBinding", BINDING),
       create_secret("itz-deployer-proxy", elsewhere, merge(OURS, { [INSTALL] = FIRST.home })),
       create_secret("ibm-connection-auth", "openshift-gitops", { [part] = "argocd", [INSTALL] = FIRST.home }),
+      create_secret("snapshot", FIRST.home, { ["techzone.ibm.com/snapshot-of"] = "a-uid" }),
       create_binding("shipped", elsewhere, shipped(elsewhere .. "/shipped")),
     }
     create_binding(odd_name, elsewhere, shipped(elsewhere .. "/" .. odd_name))
