@@ -93,7 +93,6 @@ needs.describe("cluster", "the last good policy", function()
     running = {}
   end)
   after_each(function()
-    site:clean()
     for _, operator in ipairs(running) do
       if not operator.ended then
         operator:stop()
@@ -101,6 +100,9 @@ needs.describe("cluster", "the last good policy", function()
     end
     api.delete("ConfigMap", POLICIES, home)
     api.delete("Secret", nil, home)
+    site:start_operator() -- with no policy, since one that does not load holds deletions
+    site:clean()
+    site.operator:stop()
     api.delete("PipelineRun", nil, site.namespace) -- the garbage collector may not know the kind yet
   end)
 
