@@ -254,7 +254,8 @@ function operators.tend(rt, deployment, current, after)
   local attempt, seen, is_holding = Attempt.new(rt, deployment, current), {}, false
   for _, operator in ipairs(shown) do
     if operator.olm == "v0" and operator.installed and not seen[operator.namespace] then
-      local install = Install.each(rt, attempt, { { package = operator.package, namespace = operator.namespace } })[1]
+      local entry = wanted.entry(deployment, { package = operator.package, namespace = operator.namespace })
+      local install = Install.each(rt, attempt, { entry })[1]
       install.home, seen[operator.namespace] = operator.namespace, true
       is_holding = held.release(install) or is_holding
       for _, warning in ipairs(install.warnings) do

@@ -27,22 +27,29 @@ function wanted.version_in(name)
 end
 
 ---@param deployment Deployment
+---@param written OperatorSpec
+---@return WantedOperator
+function wanted.entry(deployment, written)
+  local operator = { mode = "all" }
+  for field, value in pairs(written) do
+    operator[field] = value ~= "" and value or operator[field]
+  end
+  operator.namespace = operator.namespace
+    or (operator.mode == "self" and deployment.metadata.namespace or operator.package)
+  operator.olm = operator.olm or (operator.catalogImage and "v1")
+  operator.config = next(operator.config or {}) and operator.config
+  operator.pin = operator.desiredCSV or operator.version
+  local range = operator.version or (operator.desiredCSV and wanted.version_in(operator.desiredCSV))
+  operator.range = range and version_range.parse(range) or version_range.ANY
+  return operator
+end
+
+---@param deployment Deployment
 ---@return WantedOperator[]
 function wanted.of(deployment)
   local operators = {}
   for index, written in ipairs(tables.dig(deployment, "spec", "operators") or {}) do
-    local operator = { mode = "all" }
-    for field, value in pairs(written) do
-      operator[field] = value ~= "" and value or operator[field]
-    end
-    operator.namespace = operator.namespace
-      or (operator.mode == "self" and deployment.metadata.namespace or operator.package)
-    operator.olm = operator.olm or (operator.catalogImage and "v1")
-    operator.config = next(operator.config or {}) and operator.config
-    operator.pin = operator.desiredCSV or operator.version
-    local range = operator.version or (operator.desiredCSV and wanted.version_in(operator.desiredCSV))
-    operator.range = range and version_range.parse(range) or version_range.ANY
-    operators[index] = operator
+    operators[index] = wanted.entry(deployment, written)
   end
   return operators
 end

@@ -6,7 +6,7 @@ local v1 = require("spec.support.olm.v1")
 
 ---@class spec.OlmPackage
 ---@field name string
----@field channels? table<string, string[]> versions, each of which replaces the one before; default: `stable` with VERSIONS
+---@field channels? table<string, string[]> each version replaces the one before; default: `stable` with VERSIONS
 ---@field csv? string what its CSVs' names begin with; default: its name
 ---@field catalog? string default: community
 ---@field namespace? string the catalog's; default: olm, the global one
@@ -20,8 +20,8 @@ local v1 = require("spec.support.olm.v1")
 ---@field deprecated? string
 
 ---@class spec.Olm
----@field store table list(kind), create(kind, object), status(object, status), delete(object), run(workload, is_healthy),
----and null
+---@field store table list(kind), create(kind, object), status(object, status), delete(object),
+---run(workload, is_healthy) and null
 ---@field packages spec.OlmPackage[]
 ---@field stuck table<string, table> by CSV or bundle: a status that the CSV keeps, or an extension's Progressing
 ---@field failing_plans table<string, string> by CSV: why its plan fails

@@ -66,7 +66,8 @@ local function check_double(install, title, part, other)
     return hindrances.expect("DependencyConflict", message, joining_hint(install, other))
   end
   local waiting = ("It needs %s, which namespace %s is getting."):format(part.name, other.namespace)
-  return hindrances.wait("AwaitingDependency", waiting)
+  local hint = ("See why its Subscription in %s does not install, or delete that. Then rerun."):format(other.namespace)
+  return tables.merge(hindrances.wait("AwaitingDependency", waiting), { hint = hint })
 end
 
 ---@param install Install
@@ -89,8 +90,8 @@ end
 ---@param targets Targets? of the plan's namespace
 ---@return Failure?
 local function check_part(install, plan, part, targets)
-  local package, title = assert(part.package), "InstallPlan %s/%s is not approved: it would install %s"
-  title = title:format(install.home, plan.metadata.name, part.name)
+  local package, name = assert(part.package), plan.metadata.name
+  local title = ("InstallPlan %s/%s is not approved: it would install %s"):format(install.home, name, part.name)
   local others, failure = search.everywhere(install, package, package ~= install.operator.package)
   local is_new = others and not tables.find(others, "namespace", install.home)
   for _, other in ipairs(others or {}) do

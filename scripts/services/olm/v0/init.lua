@@ -45,7 +45,7 @@ end
 
 ---@param install Install
 ---@param found Installation one with no Subscription in sight
----@return Hindrance?
+---@return Failure?
 local function take_as_it_is(install, found)
   local bundle, operator = assert(install.bundle), install.operator
   if not wanted.accepts(operator, bundle) then

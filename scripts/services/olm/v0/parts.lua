@@ -5,7 +5,7 @@ local tables = require("lib.tables")
 ---One bundle of a plan.
 ---@class PlanPart
 ---@field name string of its CSV
----@field package? string a plan from a catalog without bundle images names only those of dependencies
+---@field public package? string a plan from a catalog without bundle images names only those of dependencies
 ---@field is_dependency? boolean the plan brings a Subscription along for it
 ---@field has_crds? boolean
 

@@ -92,8 +92,8 @@ local function recovery_hint(install, subscription, plan)
   end
   table.insert(own, 1, SUBSCRIPTION .. subscription.metadata.name)
   local leftovers = tables.concat(is_started and own or nil, dependencies, { "installplan/" .. plan.metadata.name })
-  local hint =
-    "Mend the cause, and delete what the plan left, which keeps CRDs and their resources: kubectl delete -n %s %s. Then rerun."
+  local hint = "Mend the cause, and delete what the plan left. CRDs and their resources stay:"
+    .. " kubectl delete -n %s %s. Then rerun."
   return hint:format(install.home, table.concat(leftovers, " "))
 end
 

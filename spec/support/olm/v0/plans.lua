@@ -6,6 +6,7 @@ local tables = require("scripts.lib.tables")
 
 local plans = {}
 
+local OLM = "operators.coreos.com"
 local PLANS_KEPT = 5
 
 ---A bundle that a resolution has chosen. One that has no Subscription yet is a dependency.
@@ -37,8 +38,8 @@ local function steps_of(choice)
   local subscription = not choice.subscription and subscription_for(choice) or nil
   local crd = choice.package.has_crd and ("things.%s.example.test"):format(choice.package.name) or nil
   return tables.concat(
-    subscription and step("operators.coreos.com", "Subscription", subscription.metadata.name, json.encode(subscription)),
-    step("operators.coreos.com", "ClusterServiceVersion", choice.name),
+    subscription and step(OLM, "Subscription", subscription.metadata.name, json.encode(subscription)),
+    step(OLM, "ClusterServiceVersion", choice.name),
     crd and step("apiextensions.k8s.io", "CustomResourceDefinition", crd)
   )
 end
