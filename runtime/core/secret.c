@@ -156,8 +156,8 @@ static void add_value(struct secret_set *set, const char *value, size_t size, si
     for (size_t start = 0, end = 0; start < whole.size; start = ++end) {
         while (end < whole.size && !ends_stretch(whole.bytes[end]))
             end++;
-        if (end - start >= shortest_part)
-            add_pieces(set, VERBATIM, trimmed(whole.bytes + start, end - start), LONGEST_PIECE, LONGEST_PIECE - 1);
+        if (end - start >= shortest_part && end - start < whole.size)
+            add_part(set, trimmed(whole.bytes + start, end - start), DISTINCTIVE);
     }
 }
 

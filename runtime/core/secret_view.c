@@ -5,7 +5,7 @@
 
 #include "deployer/memory.h"
 
-#define LONGEST_ENTITY 10 /* &#x10FFFF; */
+#define LONGEST_ESCAPE 10 /* &#x10FFFF; and \U0010FFFF */
 
 /* An escape and what it stands for. A code point under 256 is one byte, since \xE9 and \u00e9 may both be é. */
 struct escape {
@@ -25,7 +25,7 @@ void view_free(struct view *view)
     free(view->origins);
 }
 
-static void append(struct view *view, unsigned long byte, size_t start, size_t end)
+static inline void append(struct view *view, unsigned long byte, size_t start, size_t end)
 {
     ((unsigned char *)view->bytes)[view->size] = (unsigned char)byte;
     view->origins[view->size++] = (struct span){(uint32_t)start, (uint32_t)end};
@@ -40,27 +40,26 @@ static void append_code(struct view *view, unsigned long code, struct span origi
         append(view, 0x80 | (code >> 6 * following & 0x3f), origin.start, origin.end);
 }
 
-static int hex_digit(unsigned char byte)
-{
-    unsigned char lower = byte | 0x20;
+static short hex_digits[256], base64_digits[256]; /* each byte's value, or -1 */
 
-    return byte >= '0' && byte <= '9' ? byte - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
-
-static int base64_digit(unsigned char byte)
+__attribute__((constructor)) static void fill_digits(void)
 {
-    if (byte >= 'A' && byte <= 'Z')
-        return byte - 'A';
-    if (byte >= 'a' && byte <= 'z')
-        return byte - 'a' + 26;
-    if (byte >= '0' && byte <= '9')
-        return byte - '0' + 52;
-    return byte == '+' || byte == '-' ? 62 : byte == '/' || byte == '_' ? 63 : -1;
+    static const unsigned char lower[] = "0123456789abcdef";
+    static const unsigned char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+    memset(hex_digits, -1, sizeof hex_digits);
+    memset(base64_digits, -1, sizeof base64_digits);
+    for (short value = 0; value < 16; value++)
+        hex_digits[lower[value]] = hex_digits[toupper(lower[value])] = value;
+    for (short value = 0; value < 64; value++)
+        base64_digits[base64[value]] = value;
+    base64_digits['-'] = base64_digits['+'];
+    base64_digits['_'] = base64_digits['/'];
 }
 
 bool is_base64_digit(unsigned char byte)
 {
-    return base64_digit(byte) >= 0;
+    return base64_digits[byte] >= 0;
 }
 
 /* -1 unless the text is the prefix and then the digits of a code point. */
@@ -70,7 +69,7 @@ static long code_after(const char *prefix, int base, const unsigned char *text, 
     long code = size > at && memcmp(text, prefix, at) == 0 ? 0 : -1;
 
     for (; at < size && code >= 0; at++) {
-        int digit = hex_digit(text[at]);
+        int digit = hex_digits[text[at]];
 
         code = digit >= 0 && digit < base && code * base + digit <= 0x10ffff ? code * base + digit : -1;
     }
@@ -82,7 +81,7 @@ static struct escape entity_before(const unsigned char *end, size_t room)
     static const char *const names[] = {"&&amp;", "<&lt;", ">&gt;", "\"&quot;", "'&apos;"}; /* after what it means */
     size_t size = 2;
 
-    while (size < room && size < LONGEST_ENTITY && *(end - size) != '&')
+    while (size < room && size < LONGEST_ESCAPE && *(end - size) != '&')
         size++;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strlen(names[i] + 1) == size && memcmp(end - size, names[i] + 1, size) == 0)
@@ -135,17 +134,20 @@ static struct escape last_escape(const struct view *view)
         return (struct escape){2, (before & 3) << 6 | (last & 0x3f)};
     if (last == ';')
         return entity_before(end, view->size);
-    return hex_digit(last) >= 0 ? number_before(end, view->size) : (struct escape){0};
+    return hex_digits[last] >= 0 ? number_before(end, view->size) : (struct escape){0};
 }
 
 /* What an escape stands for may complete another. Each step shortens the view, so the time is linear. */
 struct view view_unescaped(const struct view *source)
 {
+    static const bool opens_escape[256] = {['\\'] = true, ['%'] = true, ['&'] = true, [0xc2] = true, [0xc3] = true};
     struct view view = view_from(source);
 
-    for (size_t at = 0; at < source->size; at++) {
+    for (size_t at = 0, open_until = 0; at < source->size; at++) {
         append(&view, source->bytes[at], at, at + 1);
-        for (struct escape escape; (escape = last_escape(&view)).size;) {
+        if (opens_escape[source->bytes[at]])
+            open_until = view.size + LONGEST_ESCAPE; /* most bytes are far from any */
+        for (struct escape escape; view.size < open_until && (escape = last_escape(&view)).size;) {
             view.size -= escape.size;
             append_code(&view, (unsigned long)escape.code,
                         (struct span){view.origins[view.size].start, (uint32_t)at + 1});
@@ -166,14 +168,14 @@ struct view view_squeezed(const struct view *source)
     return view;
 }
 
-static struct view view_of_digits(const struct view *source, int (*value_of)(unsigned char), int width, size_t skipped)
+static struct view view_of_digits(const struct view *source, const short *values, int width, size_t skipped)
 {
     struct view view = view_from(source);
     unsigned long bits = 0;
     int count = 0;
 
     for (size_t at = 0, previous = 0, seen = 0; at < source->size; at++) {
-        int digit = value_of(source->bytes[at]);
+        int digit = values[source->bytes[at]];
         bool is_list_item = source->bytes[at] == '-' && at + 1 < source->size && source->bytes[at + 1] == ' ';
 
         if (digit < 0 || is_list_item || seen++ < skipped)
@@ -191,10 +193,10 @@ static struct view view_of_digits(const struct view *source, int (*value_of)(uns
 
 struct view view_of_base64(const struct view *source, size_t skipped)
 {
-    return view_of_digits(source, base64_digit, 6, skipped);
+    return view_of_digits(source, base64_digits, 6, skipped);
 }
 
 struct view view_of_hex(const struct view *source, size_t skipped)
 {
-    return view_of_digits(source, hex_digit, 4, skipped);
+    return view_of_digits(source, hex_digits, 4, skipped);
 }

@@ -66,6 +66,13 @@ for who, scrub in pairs(SCRUBBERS) do
       assert.equal("step one: <redacted>\nstep one: <redacted>", scrub(lines, { LONG[1] }))
     end)
 
+    it("hides a token that was stored with a BOM, where a warning of Ansible's breaks it", function()
+      assert.equal(
+        "got <redacted>.",
+        scrub("got the-tenants-\ngit-token.", { "\239\187\191the-tenants-git-token\r\n" })
+      )
+    end)
+
     it("hides a secret wherever it lies in a long text", function()
       local text = scrub((LONG[1] .. " "):rep(2000), { LONG[1] })
       assert.equal((" "):rep(2000), (text:gsub("<redacted>", "")))

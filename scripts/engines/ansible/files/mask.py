@@ -98,6 +98,10 @@ class View:
         return [in_base64.decoded(skipped, 6) for skipped in range(4)] + [in_hex.decoded(n, 4) for n in range(2)]
 
 
+def squeeze(part: bytes) -> bytes:
+    return View(part).unescaped().rewritten(ADDED_BY_QUOTING).data
+
+
 class Pieces:
     """Parts of secrets to look for, each cut to `longest` at every `stride`."""
 
@@ -127,9 +131,10 @@ class Mask:
     def __init__(self, secrets: "list[bytes]") -> None:
         wholes = [secret.strip() for secret in secrets]
         parts = wholes + [line.strip() for whole in wholes for line in whole.split(b"\n")]
-        squeezable = [part for part in parts if len(part) >= DISTINCTIVE or not part.isalnum()]
-        self.verbatim = Pieces(parts + [stretch.strip() for whole in wholes for stretch in STRETCH.findall(whole)])
-        self.squeezed = Pieces([View(part).unescaped().rewritten(ADDED_BY_QUOTING).data for part in squeezable])
+        stretches = [stretch.strip() for whole in wholes for stretch in STRETCH.findall(whole)]
+        squeezed = [squeeze(part) for part in parts if len(part) >= DISTINCTIVE or not part.isalnum()]
+        squeezed += [stretch for stretch in map(squeeze, stretches) if len(stretch) >= DISTINCTIVE]
+        self.verbatim, self.squeezed = Pieces(parts + stretches), Pieces(squeezed)
         self.encoded = Pieces(wholes, FRAGMENT, FRAGMENT // 2)
 
     def find(self, view: View, depth: int) -> "tuple[list, list]":
