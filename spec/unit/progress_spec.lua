@@ -166,8 +166,16 @@ describe("results", function()
     return world:deploy({ ansible = { ansiblePlaybook = "site.yml", envFrom = { { secretRef = { name = "keys" } } } } })
   end
 
-  it("are left out, with a Warning, when the run's secrets are not known", function()
+  it("that the pod has masked are kept, though the run's secrets are not known", function()
     local deployment = deploy_with_secret()
+    pod_ended(deployment, "p", "Succeeded", 'results {"url":"https://app"}')
+    assert.same({ url = "https://app" }, world:finish(deployment).status.results)
+  end)
+
+  it("are otherwise left out then, with a Warning", function()
+    local deployment = deploy_with_secret()
+    local unmasked = { ["techzone.ibm.com/masked"] = world.rt.json.null }
+    world:patch(world:run_of(deployment), { metadata = { annotations = unmasked } })
     pod_ended(deployment, "p", "Succeeded", 'results {"url":"https://app"}')
     assert.same({ "Succeeded" }, { world:finish(deployment).status.phase, status(world).results })
     assert.same({ "Started", "ResultsWithheld", "Succeeded" }, helpers.reasons(world, deployment))

@@ -62,6 +62,11 @@ describe("a Secret that changes during a run", function()
     assert.equal("<redacted> <redacted> <redacted> other-value", shown)
   end)
 
+  it("leaves no half at the start of a log that is cut, however little else is left", function()
+    local deployment = world:deploy(WITH_SECRET)
+    assert.is_nil(shown_of(deployment, ("first-value"):rep(100000)):find("[^.<redacted>]"))
+  end)
+
   it("is scrubbed from results after it was deleted", function()
     local deployment = world:deploy(WITH_SECRET)
     world:delete(world:get("Secret", "keys"))

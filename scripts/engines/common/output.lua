@@ -20,6 +20,7 @@ Output.MASKED = "techzone.ibm.com/masked"
 
 local LINES = 50
 local LONGEST_TAIL = 8192
+local MOST_SCRUBBED, MARGIN = 8 * LONGEST_TAIL, 1024
 
 ---The keys that a run was given, by the name of their Secret. `true` stands for all.
 ---@param sources SecretSource[]
@@ -129,8 +130,12 @@ function Output:tail(log)
     return nil
   end
   -- Colours go first, since they could split a secret; the cut comes last, for the same reason.
-  local plain = assert(log):sub(-64 * LONGEST_TAIL):gsub("\27%[[%d;]*%a", "")
-  return text.tail(assert(self:clean(plain)), LONGEST_TAIL)
+  local plain = assert(log):sub(-MOST_SCRUBBED):gsub("\27%[[%d;]*%a", "")
+  local clean = assert(self:clean(plain))
+  if #log > MOST_SCRUBBED and not self.unreadable then -- it may begin with the end of a secret
+    clean = "..." .. clean:sub(MARGIN)
+  end
+  return text.tail(clean, LONGEST_TAIL)
 end
 
 return Output

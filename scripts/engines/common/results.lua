@@ -6,6 +6,7 @@ local results = {}
 
 local LARGEST = 16384 -- bytes of JSON
 local MOST = LARGEST / 4 -- more results than could ever fit
+local MOST_SCRUBBED = 32 * LARGEST
 
 ---@param rt Runtime
 ---@param output Output
@@ -43,10 +44,13 @@ function results.presentable(rt, attempt, output, values)
     return nil
   end
   local kept, size, left_out, redacted = {}, 0, {}, {}
+  local scrubbed = 0
   for index, given_name in ipairs(tables.sorted_keys(values)) do
     local value = values[given_name]
     local name, shown, cost = given_name, nil, math.huge
-    if index <= MOST and #rt.json.encode(value) <= 8 * LARGEST then -- no time is spent on scrubbing what cannot fit
+    local given_size = index <= MOST and #rt.json.encode(value) or math.huge
+    if given_size <= 8 * LARGEST and scrubbed < MOST_SCRUBBED then -- no time is spent on scrubbing what cannot fit
+      scrubbed = scrubbed + given_size
       name, shown = output:scrub(given_name), flattened(rt, output, value)
       cost = #name + #rt.json.encode(shown)
     end
