@@ -68,8 +68,8 @@ for who, scrub in pairs(SCRUBBERS) do
 
     it("hides a token that was stored with a BOM, where a warning of Ansible's breaks it", function()
       assert.equal(
-        "got <redacted>.",
-        scrub("got the-tenants-\ngit-token.", { "\239\187\191the-tenants-git-token\r\n" })
+        "got <redacted>\n",
+        scrub("got the-tenants-\ngit-token\n", { "\239\187\191the-tenants-git-token\r\n" })
       )
     end)
 
