@@ -4,52 +4,79 @@ local duration = require("lib.duration")
 local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 
-local PERIOD = 300 -- seconds
-local SNAPSHOTS = { apiVersion = "v1", kind = "Secret", labelSelector = snapshots.OF, own_namespace = true, keep = {} }
+local PERIOD = 300 -- seconds; also the slack for a run that is about to start, and for clocks that differ
+local MOST_DELETIONS = 200 -- in one reconcile
+local SECRETS = { apiVersion = "v1", kind = "Secret", keep = {} }
 
----When the next version was seen. A run that started after that never had this one.
 ---@param rt Runtime
----@param snapshot Object
----@return string? time
-local function superseded_at(rt, snapshot)
-  local own, earliest = snapshot.metadata, nil
-  local selector = ("%s=%s"):format(snapshots.OF, own.labels[snapshots.OF])
-  local query = { apiVersion = "v1", kind = "Secret", namespace = rt.namespace, labelSelector = selector, keep = {} }
-  for _, version in ipairs(rt.kube.list(query) or {}) do
-    local created = version.metadata.creationTimestamp
-    if created > own.creationTimestamp and (not earliest or created < earliest) then
-      earliest = created
+---@return table<string, number>? by_namespace when its oldest Running Deployment started
+---@return Failure? failure
+local function earliest_starts(rt)
+  local deployments, failure =
+    rt.kube.cached_list(tables.merge(KIND, { keep = { "status.phase", "status.startedAt" } }))
+  local earliest = {}
+  for _, deployment in ipairs(deployments or {}) do
+    local namespace, status = deployment.metadata.namespace, deployment.status or {}
+    if status.phase == "Running" then
+      local started = status.startedAt and rt.time.parse(status.startedAt) or 0
+      earliest[namespace] = math.min(earliest[namespace] or math.huge, started)
     end
   end
-  return earliest
+  return deployments and earliest, failure
+end
+
+---A run that started after the next version was seen never had this one.
+---@param rt Runtime
+---@param stored Object[] the snapshots
+---@param earliest table<string, number>
+---@return Object[]
+local function unneeded(rt, stored, earliest)
+  table.sort(stored, function(a, b)
+    return a.metadata.creationTimestamp > b.metadata.creationTimestamp
+  end)
+  local found, next_seen = {}, {}
+  for _, snapshot in ipairs(stored) do
+    local original = tables.dig(snapshot.metadata, "annotations", snapshots.OF) or ""
+    local created, started = snapshot.metadata.creationTimestamp, earliest[original:match("^[^/]*")]
+    local superseded = next_seen[original] ~= created and next_seen[original] -- of two in one second, either may be newer
+    local is_needed = started and (not superseded or started <= rt.time.parse(superseded) + PERIOD)
+    found[#found + 1] = not is_needed and duration.since(rt, created) >= PERIOD and snapshot or nil
+    next_seen[original] = created
+  end
+  return found
 end
 
 ---@param rt Runtime
----@param snapshot Object
 ---@return Requeue?
 ---@return Failure?
-local function reconcile(rt, snapshot)
-  local age = duration.since(rt, snapshot.metadata.creationTimestamp)
-  if age < PERIOD then -- its run may be about to start
-    return { after = PERIOD - age }
+local function sweep(rt)
+  local secrets, failure = rt.kube.cached_list(tables.merge(SECRETS, { namespace = rt.namespace }))
+  local stored, earliest = {}, nil
+  for _, secret in ipairs(secrets or {}) do -- without its watch, the list would have all the operator's Secrets
+    stored[#stored + 1] = tables.dig(secret.metadata, "labels", snapshots.OF) and secret or nil
   end
-  local namespace = (tables.dig(snapshot.metadata, "annotations", snapshots.OF) or ""):match("^[^/]+") or rt.namespace
-  local keep = { "status.phase", "status.startedAt" }
-  local deployments, failure =
-    rt.kube.cached_list({ apiVersion = KIND.apiVersion, kind = KIND.kind, namespace = namespace, keep = keep })
-  if not deployments then
-    return nil, failure
+  if stored[1] then
+    earliest, failure = earliest_starts(rt)
   end
-  local superseded = superseded_at(rt, snapshot)
-  local last_start = superseded and rt.time.format(rt.time.parse(superseded) + PERIOD) -- clocks differ
-  for _, deployment in ipairs(deployments) do
-    local status = deployment.status or {}
-    if status.phase == "Running" and (not last_start or (status.startedAt or "") <= last_start) then
-      return { after = PERIOD }
+  if not earliest then
+    return not failure and { after = PERIOD } or nil, failure
+  end
+  for index, snapshot in ipairs(unneeded(rt, stored, earliest)) do
+    if index > MOST_DELETIONS then
+      return { after = 1 }
+    end
+    failure = snapshots.delete(rt, snapshot)
+    if failure then
+      return nil, failure
     end
   end
-  return nil, snapshots.delete(rt, snapshot)
+  return { after = PERIOD }
 end
 
 ---@type Controller
-return { name = "snapshots", watch = SNAPSHOTS, watches = { KIND }, reconcile = reconcile }
+return {
+  name = "snapshots",
+  watch = require("lib.singleton"),
+  watches = { tables.merge(SECRETS, { own_namespace = true, labelSelector = snapshots.OF }), KIND },
+  reconcile = sweep,
+}
