@@ -7,6 +7,7 @@ local dependencies = require("reconcile.deployment.dependencies")
 local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
+local operators = require("reconcile.deployment.operators")
 local phases = require("reconcile.deployment.phases")
 local record = require("reconcile.deployment.record")
 local restore = require("reconcile.deployment.restore")
@@ -135,7 +136,10 @@ local function reconcile(rt, deployment)
     after, failure = failure.after, nil
   end
   failure = failure or banner_failure
-  return not failure and { after = next_look(rt, deployment, current, after) } or nil, failure
+  if failure then
+    return nil, failure
+  end
+  return { after = operators.tend(rt, deployment, current, next_look(rt, deployment, current, after)) }
 end
 
 ---@type Controller
