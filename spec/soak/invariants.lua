@@ -3,8 +3,11 @@ local api = require("spec.support.api")
 local files = require("spec.support.files")
 local rt = require("deployer.native").rt
 local shell = require("spec.support.shell")
+local tables = require("scripts.lib.tables")
 
 local invariants = {}
+
+local DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
 
 local function count(set)
   local total = 0
@@ -112,6 +115,13 @@ function invariants.leftovers(world, report)
   expect_none("Secret", site.operator_namespace, "techzone.ibm.com/revision-of", owner)
   expect_none("Secret", site.namespace, "techzone.ibm.com/applied-by", owner)
   expect_none("Job", site.namespace, "techzone.ibm.com/applied-by", owner)
+  for _, config_map in ipairs(api.list("ConfigMap", site.namespace, "labelSelector=" .. DEPLOYMENT_LABEL)) do
+    local metadata = config_map.metadata
+    local is_anchor = tables.find(metadata.ownerReferences, "kind", "Namespace")
+    if is_anchor and flow.by_name[metadata.labels[DEPLOYMENT_LABEL]].is_gone then
+      report:violation(("the anchor %s outlived its Deployment"):format(metadata.name))
+    end
+  end
   local unfinished = world.awx:call("GET", "jobs/?status=pending").results
   flow.runs:ask_awx()
   for _, job in ipairs(unfinished) do
