@@ -84,6 +84,15 @@ describe("a Secret that changes during a run", function()
     assert.equal("<redacted> <redacted>", shown_of(deployment, "tenants-first-token tenants-second-token"))
   end)
 
+  it("has the log withheld, and the run still ends, if its versions are too large to search for", function()
+    local deployment = world:deploy(WITH_SECRET)
+    for _, letter in ipairs({ "a", "b", "c" }) do
+      store(letter:rep(900000))
+      start_task(deployment, letter)
+    end
+    assert.matches("withheld: the run has over 2 MiB in Secrets", shown_of(deployment, "cccccccc"))
+  end)
+
   it("holds the run back while it cannot be kept", function()
     local clear = world:fail({ verb = "create", kind = "Secret", failure = { kind = "Forbidden", message = "quota" } })
     local deployment = world:deploy(WITH_SECRET)

@@ -1,6 +1,7 @@
 -- The Job, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's text reaches them
 -- only as the value of a variable or the content of a file.
 local Output = require("engines.common.output")
+local git_url = require("lib.git_url")
 local names = require("lib.names")
 local run_access = require("services.run_access")
 local tables = require("lib.tables")
@@ -84,8 +85,8 @@ local function connection(rt, attempt, plan)
   if credential then
     values.GIT_USERNAME = credential.username_key and from_secret(credential.secret, credential.username_key)
     values.GIT_PAT = from_secret(credential.secret, credential.token_key)
-    values.DEPLOYER_GIT_SERVER = credential.server
   end
+  values.DEPLOYER_GIT_SERVER = (credential or assert(git_url.split(plan.release.remote.url))).server
   values.DEPLOYER_GIT_URL = plan.release.remote.url
   values.DEPLOYER_COMMIT = plan.release.commit
   return values

@@ -11,7 +11,7 @@ local text = require("lib.text")
 ---@field private rt Runtime
 ---@field private namespace string
 ---@field private scrubber fun(text: string): string
----@field unreadable? string a Secret of the run whose values are not known
+---@field unreadable? string why some values of the run's Secrets cannot be removed
 local Output = {}
 Output.__index = Output
 
@@ -21,6 +21,7 @@ Output.MASKED = "techzone.ibm.com/masked"
 local LINES = 50
 local LONGEST_TAIL = 8192
 local MOST_SCRUBBED, MARGIN = 8 * LONGEST_TAIL, 1024
+local MOST_SECRET_BYTES = 2 * 1024 * 1024 -- more would take a reconcile past its processor time
 
 ---The keys that a run was given, by the name of their Secret. `true` stands for all.
 ---@param sources SecretSource[]
@@ -31,6 +32,25 @@ local function keys_by_secret(sources)
     tables.ensure(keys, tostring(source.name))[source.key or true] = true
   end
   return keys
+end
+
+---The values, each once and the shortest first, as far as they fit.
+---@param rt Runtime
+---@param values (Secret|string)[]
+---@return (Secret|string)[] fitting
+---@return boolean is_all
+local function within_limit(rt, values)
+  table.sort(values, function(a, b)
+    return #a < #b
+  end)
+  local fitting, seen, size = {}, {}, 0
+  for _, value in ipairs(values) do
+    local digest = rt.hash.sha256(value)
+    size = size + (seen[digest] and 0 or #value)
+    fitting[#fitting + 1] = not seen[digest] and size <= MOST_SECRET_BYTES and value or nil
+    seen[digest] = true
+  end
+  return fitting, size <= MOST_SECRET_BYTES
 end
 
 ---Learns the secrets that the run was given, as they are and as they were. They come from the cluster: tracking needs
@@ -69,7 +89,9 @@ function Output.knowing(rt, namespace, account, sources)
   for _, url in pairs(rt.http.proxies()) do
     hidden[#hidden + 1] = rt.secret.is(url) and url or nil
   end
-  output.scrubber = rt.secret.scrubber(hidden)
+  local fitting, is_all = within_limit(rt, hidden)
+  output.scrubber = rt.secret.scrubber(fitting)
+  output.unreadable = output.unreadable or (not is_all and "the run has over 2 MiB in Secrets" or nil)
   return output
 end
 

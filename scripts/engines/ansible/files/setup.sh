@@ -40,7 +40,7 @@ fi
 export GIT_TERMINAL_PROMPT=0
 if command -v git >/dev/null; then
   git config --global --replace-all safe.directory /workspace '^/workspace$'
-  if [ -n "${GIT_PAT:-}" ] && [ -n "${DEPLOYER_GIT_SERVER:-}" ]; then
+  if [ -n "${GIT_PAT:-}" ]; then
     # Git asks this helper only for the one server, and the token stays in the environment.
     # shellcheck disable=SC2016
     git config --global "credential.$DEPLOYER_GIT_SERVER.helper" \
