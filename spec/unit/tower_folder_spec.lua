@@ -81,6 +81,26 @@ describe("the folder examples/tower", function()
     assert.same({ "credential_types Shop registry" }, example.contents(tower.awx:dump()))
   end)
 
+  it("is left alone with state: exists, and taken out of AWX with state: absent", function()
+    local resources = apply(7)
+    local function restate(state, but)
+      for _, resource in ipairs(resources) do
+        (resource.spec.config or resource.spec.parameters).state = not but:find(resource.kind) and state or nil
+        tower.world:apply(resource)
+      end
+      tower.world:advance(120)
+      for _, resource in ipairs(resources) do
+        assert.matches("^InSync", tower:state(resource.kind, resource.metadata.name))
+      end
+    end
+    restate("exists", "Settings Role License")
+    tower.awx:call("PATCH", ("hosts/%d/"):format(tower:get("Host", "web-1").status.id), { variables = "port: 1" })
+    assert.same({}, tower:writes())
+    restate("absent", "Settings")
+    local dump = tower.awx:dump()
+    assert.same({ {}, {}, {} }, { example.contents(dump), dump.grants, dump.license })
+  end)
+
   it("meets no Lua error, whatever a field holds", function()
     local resources, dice = apply(6), Dice.new(1, "junk")
     local junk = tower.world.rt.yaml.decode(
