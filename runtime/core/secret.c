@@ -227,6 +227,14 @@ static void find(struct search *search, const struct view *view, enum kind kind,
     }
 }
 
+static void search_view(struct search *search, const struct view *view, int depth);
+
+static void search_decoded(struct search *search, struct view decoded, int depth)
+{
+    search_view(search, &decoded, depth);
+    view_free(&decoded);
+}
+
 static void search_view(struct search *search, const struct view *view, int depth)
 {
     if (view->size < SHORTEST_PIECE)
@@ -241,13 +249,14 @@ static void search_view(struct search *search, const struct view *view, int dept
     find(search, &squeezed, SQUEEZED, depth);
     view_free(&squeezed);
 
-    /* A value may start at any of four digits in a group of base64, and of two in hex. */
-    for (size_t way = 0; way < 4 + 2 && depth < MOST_NESTED; way++) {
-        struct view decoded = way < 4 ? view_of_base64(&unescaped, way) : view_of_hex(&unescaped, way - 4);
-
-        search_view(search, &decoded, depth + 1);
-        view_free(&decoded);
+    if (depth < MOST_NESTED) {
+        for (size_t skipped = 0; skipped < 4; skipped++) /* a value may start at any digit of a group */
+            search_decoded(search, view_of_base64(&unescaped, skipped), depth + 1);
+        for (size_t skipped = 0; skipped < 2; skipped++)
+            search_decoded(search, view_of_hex(&unescaped, skipped), depth + 1);
     }
+    if (depth == 0)
+        search_decoded(search, view_of_dump(&unescaped), depth + 1);
     view_free(&unescaped);
 }
 

@@ -6,6 +6,8 @@
 #include "deployer/memory.h"
 
 #define LONGEST_ESCAPE 10 /* &#x10FFFF; and \U0010FFFF */
+#define DUMP_BYTES 16     /* on one line */
+#define DUMP_COLUMNS 70   /* after its offset */
 
 /* An escape and what it stands for. A code point under 256 is one byte, since \xE9 and \u00e9 may both be é. */
 struct escape {
@@ -199,4 +201,46 @@ struct view view_of_base64(const struct view *source, size_t skipped)
 struct view view_of_hex(const struct view *source, size_t skipped)
 {
     return view_of_digits(source, hex_digits, 4, skipped);
+}
+
+/* The length of the word at that place if it is all hex digits, and else 0. */
+static size_t hex_word(const struct view *view, size_t at)
+{
+    size_t end = at;
+
+    while (end < view->size && hex_digits[view->bytes[end]] >= 0)
+        end++;
+    return end < view->size && isalnum(view->bytes[end]) ? 0 : end - at;
+}
+
+/* Returns where the line's hex ends. */
+static size_t append_dump_line(struct view *view, size_t start)
+{
+    const struct view *source = view->source;
+    size_t at = start, end = start;
+
+    while (end < source->size && end < start + DUMP_COLUMNS && source->bytes[end] != '\n')
+        end++;
+    for (size_t full = view->size + DUMP_BYTES; view->size < full && at + 2 < end && source->bytes[at] == ' ';) {
+        size_t word = at + 1 + (source->bytes[at + 1] == ' '), length = hex_word(source, word);
+
+        if (length != 2 && length != 4)
+            break;
+        for (at = word; at < word + length; at += 2)
+            append(view, 16UL * hex_digits[source->bytes[at]] + hex_digits[source->bytes[at + 1]], start, end);
+    }
+    return at;
+}
+
+struct view view_of_dump(const struct view *source)
+{
+    struct view view = view_from(source);
+
+    for (size_t at = 0; at < source->size;) {
+        size_t length = at && isalnum(source->bytes[at - 1]) ? 0 : hex_word(source, at), after = at + length;
+        bool is_offset = (length == 7 || length == 8) && after < source->size;
+
+        at = is_offset ? append_dump_line(&view, after + (source->bytes[after] == ':')) : at + 1;
+    }
+    return view;
 }

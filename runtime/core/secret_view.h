@@ -24,6 +24,9 @@ struct view view_squeezed(const struct view *source);
 /* Decodes the source's digits from the `skipped`th on, and passes over all else. Base64 may have either alphabet. */
 struct view view_of_base64(const struct view *source, size_t skipped);
 struct view view_of_hex(const struct view *source, size_t skipped);
+/* Reads lines with an offset and bytes in hex, as xxd and hexdump -C print them. A byte's origin is all of its line
+   after the offset, since the line may end with the same bytes as text. */
+struct view view_of_dump(const struct view *source);
 void view_free(struct view *view);
 
 bool is_base64_digit(unsigned char byte);

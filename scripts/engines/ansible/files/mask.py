@@ -39,6 +39,7 @@ CODE_BY_GROUP = {
 ADDED_BY_QUOTING = re.compile(rb"""[\0- "'\\$+,]+""")
 NOT_BASE64 = re.compile(rb"(?:[^0-9A-Za-z+/_-]|-(?= ))+")
 NOT_HEX = re.compile(rb"[^0-9a-fA-F]+")
+DUMP_LINE = re.compile(rb"\b[0-9a-fA-F]{7,8}:?(?=(?P<rest>.{0,70}))(?P<hex>(?:  ?(?:[0-9a-fA-F]{2}){1,2}\b){1,16})")
 STRETCH = re.compile(rb"[ !#-&(-\[\]-~]+")
 WORD = re.compile(rb"[0-9A-Za-z+/_-]+=*")
 
@@ -93,9 +94,18 @@ class View:
             data = base64.b16decode(digits[: len(digits) // 2 * 2], casefold=True)
         return View(data, lambda start, end: self.origin(skipped + start * 8 // width, skipped - (-end * 8 // width)))
 
+    def undumped(self) -> "View":
+        """Of lines as xxd and hexdump -C print them, which may end with the same bytes as text."""
+        data, lines = bytearray(), []
+        for line in DUMP_LINE.finditer(self.data):
+            data += bytes.fromhex(line["hex"].decode())[:16]
+            lines += [line.span("rest")] * (len(data) - len(lines))
+        return View(bytes(data), lambda start, end: self.origin(lines[start][0], lines[end - 1][1]))
+
     def decodings(self) -> "list[View]":
         in_base64, in_hex = self.rewritten(NOT_BASE64), self.rewritten(NOT_HEX)
-        return [in_base64.decoded(skipped, 6) for skipped in range(4)] + [in_hex.decoded(n, 4) for n in range(2)]
+        views = [in_base64.decoded(skipped, 6) for skipped in range(4)]
+        return views + [in_hex.decoded(skipped, 4) for skipped in range(2)] + [self.undumped()]
 
 
 def squeeze(part: bytes) -> bytes:
