@@ -1,4 +1,5 @@
--- Holds a Deployment back until the shared Tasks that its run needs have arrived: Tekton would fail the run for good.
+-- Holds a Deployment back until the shared Pipeline, Tasks and StepActions that its run needs have arrived: Tekton would
+-- fail the run for good.
 local catalog = require("reconcile.bootstrap.catalog")
 local failures = require("lib.failures")
 local objects = require("reconcile.bootstrap.objects")
@@ -9,7 +10,6 @@ local tekton_parts = require("engines.tekton.parts")
 
 local task_gate = {}
 
-local TEKTON = "tekton.dev/v1"
 local LOOK_AGAIN = 30
 local ABANDONED_AFTER = 600
 
@@ -28,37 +28,56 @@ local function among(list, kind, name)
   end
 end
 
----The Tasks that the run refers to, and that neither its release nor its namespace has.
+---What the specs inside an object refer to in their namespace.
+---@param object Object
+---@return { kind: string, name: string }[]
+local function references_in(object)
+  local found, references = tekton_parts.of(object), {}
+  local function add(ref, kind)
+    local name = tekton_parts.local_name(ref, kind)
+    references[#references + 1] = name and { kind = kind, name = name }
+  end
+  for _, run in ipairs(found.runs) do
+    add(run.pipelineRef, "Pipeline")
+  end
+  for _, task in ipairs(found.pipeline_tasks) do
+    add(task.taskRef, "Task")
+    add(task.pipelineRef, "Pipeline")
+  end
+  for _, step in ipairs(found.steps) do
+    add(step.ref, "StepAction")
+  end
+  return references
+end
+
+---What the run refers to, at any depth, and neither its release nor its namespace has.
 ---@param rt Runtime
 ---@param namespace string
 ---@param made Object[] with the run last
----@return string[]? names
+---@return string[]? titles such as "Task ibm-pak"
 ---@return Failure? failure
-local function missing_tasks(rt, namespace, made)
-  local function find(kind, name)
-    local ref = { apiVersion = TEKTON, kind = kind, namespace = namespace, name = name }
-    local object = among(made, kind, name) or (kind == "Task" and rt.kube.cached(ref))
-    if object then
-      return object
-    end
-    local found, failure = rt.kube.get(ref)
-    return found, failure and failure.retryable and failure or nil -- the rest is for Tekton to report
-  end
-
-  local run, missing = made[#made], {}
-  local pipeline, failure = run, nil
-  if tekton_parts.local_name(run.spec.pipelineRef, "Pipeline") then
-    pipeline, failure = find("Pipeline", run.spec.pipelineRef.name)
-  end
-  for _, task in ipairs(pipeline and tekton_parts.of(pipeline).pipeline_tasks or {}) do
-    local name = tekton_parts.local_name(task.taskRef, "Task")
-    if name and not missing[name] and not failure then
-      local found
-      found, failure = find("Task", name)
-      missing[name] = not found or nil
+local function missing_objects(rt, namespace, made)
+  local queue, seen, missing = { made[#made] }, {}, {}
+  for _, object in ipairs(queue) do
+    for _, reference in ipairs(references_in(object)) do
+      local title = ("%s %s"):format(reference.kind, reference.name)
+      local ref =
+        tables.merge(tables.find(task_sync.KINDS, "kind", reference.kind), reference, { namespace = namespace })
+      local found, failure = among(made, reference.kind, reference.name), nil
+      -- A shared Task comes after its StepActions, so its spec need not be read.
+      local is_settled = seen[title] or (not found and reference.kind == "Task" and rt.kube.cached(ref))
+      if not (is_settled or found) then
+        found, failure = rt.kube.get(ref)
+      end
+      if failure and failure.retryable then -- the rest is for Tekton to report
+        return nil, failure
+      elseif not is_settled then
+        queue[#queue + 1], missing[title] = found and found.spec and found, not found or nil
+      end
+      seen[title] = true
     end
   end
-  return not failure and tables.sorted_keys(missing) or nil, failure
+  return tables.sorted_keys(missing)
 end
 
 ---@param rt Runtime
@@ -71,13 +90,13 @@ local function promised_by_argo(rt)
   return (next(titles) or tables.dig(status, "sync", "status") == "Synced") and titles or nil
 end
 
----Those of the missing Tasks that may yet come.
+---Those of the missing objects that may yet come.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param missing string[]
----@return string[]? names
----@return Failure? failure with names, it is why the repository could not be read
-local function expected_tasks(rt, attempt, missing)
+---@return string[]? titles
+---@return Failure? failure with titles, it is why the repository could not be read
+local function expected_objects(rt, attempt, missing)
   local current = attempt.settings
   local mode, failure = task_sync.mode(rt, current)
   local expected = {}
@@ -94,11 +113,11 @@ local function expected_tasks(rt, attempt, missing)
   else
     return not failure and expected or nil, failure
   end
-  for _, name in ipairs(missing) do
-    if not promised or promised["Task " .. name] then
-      expected[#expected + 1] = name
+  for _, title in ipairs(missing) do
+    if not promised or promised[title] then
+      expected[#expected + 1] = title
     else
-      attempt:warn("TaskNotShared", ("Task %s is neither in the namespace nor among the shared Tasks."):format(name))
+      attempt:warn("TaskNotShared", title .. " is neither in the namespace nor among the shared Tasks.")
     end
   end
   return expected, failure
@@ -117,13 +136,13 @@ local function enlist(rt, attempt)
   return key
 end
 
----@param names string[]
+---@param titles string[]
 ---@param cause Failure?
 ---@param limit number
 ---@param left number seconds
 ---@return Failure
-local function hold(names, cause, limit, left)
-  local what = ("the shared Task%s %s"):format(names[2] and "s" or "", table.concat(names, ", "))
+local function hold(titles, cause, limit, left)
+  local what = "the shared " .. table.concat(titles, ", ")
   local why = cause and ": " .. cause.message or "."
   if left <= 0 then
     local hint =
@@ -135,27 +154,48 @@ local function hold(names, cause, limit, left)
 end
 
 ---@param rt Runtime
+---@param attempt Attempt
+---@param find_missing fun(): string[]?, Failure?
+---@return Failure?
+local function await(rt, attempt, find_missing)
+  local current = attempt.settings
+  if current.taskSync == "off" or not current.argoCDRepoURL then
+    return nil
+  end
+  local key = enlist(rt, attempt) -- first, so that an object that comes during the reads wakes it
+  local deadline = waiters[key].since + current.taskWait
+  local titles, failure = find_missing()
+  if titles and titles[1] then
+    titles, failure = expected_objects(rt, attempt, titles)
+  end
+  if not titles or (failure and failure.kind == "InProgress") then
+    return failure
+  elseif titles[1] then
+    return hold(titles, failure, current.taskWait, deadline - rt.time.now())
+  end
+  waiters[key] = nil
+end
+
+---For a run whose own Pipeline is missing, and which therefore cannot be prepared.
+---@param rt Runtime
+---@param attempt Attempt
+---@param name string
+---@return Failure? failure none if that Pipeline is not going to come
+function task_gate.await_pipeline(rt, attempt, name)
+  return await(rt, attempt, function()
+    return { "Pipeline " .. name }
+  end)
+end
+
+---@param rt Runtime
 ---@param _ Object the run
 ---@param attempt Attempt
 ---@param made Object[] what the attempt is about to create, with the run last
 ---@return Failure?
 function task_gate.check(rt, _, attempt, made)
-  local current = attempt.settings
-  if current.taskSync == "off" or not current.argoCDRepoURL then
-    return nil
-  end
-  local key = enlist(rt, attempt) -- first, so that a Task that comes during the reads wakes it
-  local deadline = waiters[key].since + current.taskWait
-  local names, failure = missing_tasks(rt, attempt.namespace, made)
-  if names and names[1] then
-    names, failure = expected_tasks(rt, attempt, names)
-  end
-  if not names or (failure and failure.kind == "InProgress") then
-    return failure
-  elseif names[1] then
-    return hold(names, failure, current.taskWait, deadline - rt.time.now())
-  end
-  waiters[key] = nil
+  return await(rt, attempt, function()
+    return missing_objects(rt, attempt.namespace, made)
+  end)
 end
 
 ---@param _ Runtime
@@ -164,7 +204,7 @@ end
 local function wake_waiters(_, object)
   local keys = {}
   for _, waiter in pairs(waiters) do
-    if object.kind ~= "Task" or object.metadata.namespace == waiter.namespace then
+    if object.kind == task_sync.APPLICATION.kind or object.metadata.namespace == waiter.namespace then
       keys[#keys + 1] = { namespace = waiter.namespace, name = waiter.name }
     end
   end
@@ -173,15 +213,10 @@ end
 
 -- The same watches as the bootstrap's, so they cost nothing more. Argo CD's Tasks show in its Application's status.
 ---@type Watch[]
-task_gate.watches = {
-  {
-    apiVersion = TEKTON,
-    kind = "Task",
-    labelSelector = objects.selector(catalog.PART),
-    keep = {},
-    wake = wake_waiters,
-  },
-  tables.merge(task_sync.APPLICATION, { wake = wake_waiters }),
-}
+task_gate.watches = { tables.merge(task_sync.APPLICATION, { wake = wake_waiters }) }
+for _, kind in ipairs(task_sync.KINDS) do
+  local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = wake_waiters }
+  table.insert(task_gate.watches, tables.merge(kind, ours))
+end
 
 return task_gate

@@ -13,6 +13,13 @@ task_sync.FOLDER = "tasks"
 task_sync.ARGO_NAMESPACE = "openshift-gitops"
 task_sync.WAITING = "WaitingForTask"
 
+-- What is referred to comes before what refers to it.
+task_sync.KINDS = {
+  { apiVersion = "tekton.dev/v1beta1", kind = "StepAction" },
+  { apiVersion = "tekton.dev/v1", kind = "Task" },
+  { apiVersion = "tekton.dev/v1", kind = "Pipeline" },
+}
+
 ---@type Watch
 task_sync.APPLICATION = {
   apiVersion = "argoproj.io/v1alpha1",
@@ -27,6 +34,7 @@ task_sync.APPLICATION = {
     "status.operationState.message",
     "status.operationState.phase",
     "status.resources",
+    "status.sync.comparedTo.destination.namespace",
     "status.sync.status",
   },
   wake = "all",

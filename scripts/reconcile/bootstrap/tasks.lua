@@ -11,13 +11,6 @@ local task_copy = require("reconcile.bootstrap.task_copy")
 local task_sync = require("reconcile.bootstrap.task_sync")
 local text = require("lib.text")
 
--- What is referred to comes before what refers to it.
-local KINDS = {
-  { apiVersion = "tekton.dev/v1beta1", kind = "StepAction" },
-  { apiVersion = "tekton.dev/v1", kind = "Task" },
-  { apiVersion = "tekton.dev/v1", kind = "Pipeline" },
-}
-
 ---What was not read may define any object, such as one that has moved there. So nothing goes until all has been read.
 ---@param rt Runtime
 ---@param tally Tally
@@ -25,7 +18,7 @@ local KINDS = {
 ---@param wanted? Catalog
 local function prune(rt, tally, namespace, wanted)
   local held = {}
-  for _, kind in ipairs(KINDS) do
+  for _, kind in ipairs(task_sync.KINDS) do
     local present, failure = rt.kube.cached_list(tables.merge(kind, { namespace = namespace, keep = {} }))
     tally:fail(objects.unless_unused(failure))
     for _, object in ipairs(present or {}) do
@@ -57,7 +50,7 @@ local function sync(rt, current, tally, namespace)
   end
   tally.failures = tables.concat(tally.failures, wanted.problems)
   local titles = tables.sorted_keys(wanted.by_title)
-  for _, kind in ipairs(KINDS) do
+  for _, kind in ipairs(task_sync.KINDS) do
     for _, title in ipairs(titles) do
       if wanted.by_title[title].kind == kind.kind then
         task_copy.keep(rt, tally, namespace, wanted.by_title[title])
@@ -100,7 +93,7 @@ local watches = {
   task_sync.APPLICATION,
   tables.merge(DEPLOYMENT, { wake = if_waiting, wake_while = syncing }),
 }
-for _, kind in ipairs(KINDS) do
+for _, kind in ipairs(task_sync.KINDS) do
   local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = parts.its_namespace }
   watches[#watches + 1] = tables.merge(kind, ours)
 end
