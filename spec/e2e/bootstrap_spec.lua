@@ -131,7 +131,7 @@ needs.describe("cluster", "the bootstrap", function()
   end)
   lazy_teardown(function()
     local stopped, problem = pcall(site.stop, site)
-    for _, name in ipairs({ ROLE, ROLE .. "-binding", BINDING }) do
+    for _, name in ipairs({ ROLE, ROLE .. "-binding", ROLE .. "-argo-rights", BINDING }) do
       api.delete("ClusterRoleBinding", name)
       api.delete("ClusterRole", name)
     end
@@ -332,6 +332,30 @@ needs.describe("cluster", "the bootstrap", function()
       end)
       await_event("BootstrapReady", "argocd: ")
       assert_restart_writes_nothing(GITOPS)
+    end)
+
+    it("lets Argo CD's controller write Tekton's kinds in the destination, and nothing else", function()
+      local function may(verb, resource, namespace)
+        local controller = "--as=system:serviceaccount:openshift-gitops:openshift-gitops-argocd-application-controller"
+        return kubectl.try({ "auth", "can-i", verb, resource, controller, "--namespace", namespace }).ok
+      end
+      assert.is_false(may("create", "tasks.tekton.dev", site.namespace))
+      grant("-argo-rights", { rule(RBAC, "roles rolebindings", KEEP, "itz-deployer-argocd-tasks") })
+      await("ArgoCD", GITOPS, GITOPS)
+      api.patch_status("ArgoCD", GITOPS, { phase = "Available" }, GITOPS)
+      site:configure({ pipelineNamespaces = site.namespace })
+      restart()
+      eventually("the right to create Tasks", function()
+        return may("create", "tasks.tekton.dev", site.namespace), site.operator:log():sub(-2000)
+      end, 20)
+      assert.is_true(may("delete", "stepactions.tekton.dev", site.namespace))
+      assert.is_false(
+        may("create", "pipelineruns.tekton.dev", site.namespace) or may("create", "tasks.tekton.dev", "default")
+      )
+      site:configure({ taskSync = "direct" })
+      await_gone("RoleBinding", "itz-deployer-argocd-tasks", site.namespace)
+      await_gone("Role", "itz-deployer-argocd-tasks", site.namespace)
+      site:configure({ taskSync = "argocd" })
     end)
 
     for whose, labels in pairs({ ["its own"] = { ["techzone.ibm.com/bootstrap"] = "argocd" }, ["another's"] = {} }) do

@@ -441,6 +441,23 @@ describe("Argo CD", function()
       assert.is_table(instance())
     end)
 
+    it("may write Tekton's kinds in its destination, and in an earlier one until it has moved out", function()
+      local NAME = "itz-deployer-argocd-tasks"
+      local function synced(destination)
+        local sync = { status = "Synced", comparedTo = { destination = { namespace = destination } } }
+        world:patch(application(), { status = { sync = sync } })
+      end
+      assert.equal("openshift-gitops-argocd-application-controller", world:get("RoleBinding", NAME).subjects[1].name)
+      synced("default")
+      namespace("one")
+      configure({ pipelineNamespaces = "one" })
+      assert.same({ { NAME }, { NAME } }, { names("RoleBinding"), names("RoleBinding", "one") })
+      synced("one")
+      assert.same({ {}, {}, { NAME } }, { names("RoleBinding"), names("Role"), names("Role", "one") })
+      configure({ taskSync = "direct" })
+      assert.same({ {}, {} }, { names("RoleBinding", "one"), names("Role", "one") })
+    end)
+
     it("fills the first named namespace if default is not on the list", function()
       configure({ pipelineNamespaces = "team-* one two" })
       assert.equal("one", application().spec.destination.namespace)

@@ -4,6 +4,7 @@ local failures = require("lib.failures")
 local instance = require("reconcile.bootstrap.argocd_instance")
 local objects = require("reconcile.bootstrap.objects")
 local parts = require("reconcile.bootstrap.parts")
+local rights = require("reconcile.bootstrap.argocd_rights")
 local settings = require("services.settings")
 local tables = require("lib.tables")
 local task_sync = require("reconcile.bootstrap.task_sync")
@@ -170,6 +171,7 @@ local function keep_application(rt, current, tally)
     end
     return existing
   end
+  rights.grant(rt, tally, task_sync.destination(current)) -- first, since Argo CD gives up on a commit that keeps failing
   local application = objects.keep(rt, tally, wanted, { is_inherited = is_inherited })
   if application and objects.is_ours(tally.part, application) then
     remove_additions(rt, tally, application, wanted)
@@ -213,8 +215,14 @@ local function bring_up(rt, current, tally)
     end
   end
   local application = keep_secret(rt, current, tally) and keep_application(rt, current, tally)
-  if application then
-    judge(tally, application)
+  if not application then
+    return
+  end
+  judge(tally, application)
+  -- Argo CD needs its rights in an earlier destination until it has pruned the Tasks there.
+  local destination, sync = task_sync.destination(current), tables.dig(application, "status", "sync") or {}
+  if sync.status == "Synced" and tables.dig(sync, "comparedTo", "destination", "namespace") == destination then
+    rights.revoke(rt, tally, destination)
   end
 end
 
@@ -222,6 +230,7 @@ end
 ---@param tally Tally
 local function take_down(rt, tally)
   objects.revoke(rt, tally, objects.leftover(rt, tally, SECRET))
+  rights.revoke(rt, tally)
   local application = objects.leftover(rt, tally, task_sync.APPLICATION)
   if not (application and objects.is_removable(tally.part, application)) then
     return
@@ -253,6 +262,6 @@ return parts.controller({
   name = "argocd",
   cluster_wide = true,
   watch = settings.watch,
-  watches = { INSTANCE, SECRET, task_sync.APPLICATION },
+  watches = tables.concat({ INSTANCE, SECRET, task_sync.APPLICATION }, rights.watches),
   keep = keep,
 })
