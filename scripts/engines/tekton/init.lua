@@ -10,6 +10,7 @@ local named_secrets = require("engines.tekton.named_secrets")
 local names = require("lib.names")
 local params = require("engines.tekton.params")
 local progress = require("engines.tekton.progress")
+local results = require("engines.tekton.results")
 local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 local task_gate = require("reconcile.bootstrap.task_gate")
@@ -99,7 +100,7 @@ return tables.merge(
       return tables.dig(conditions.find(run, "Succeeded"), "status") == "Unknown"
     end,
     observe = progress.observe,
-    results = progress.results,
+    results = results,
     hold = { field = "status", value = "PipelineRunPending" },
     name = function(rt, attempt)
       local suffix = ("-%s-%d"):format(names.digest(rt, attempt.deployment.metadata.uid), attempt.number)

@@ -3,7 +3,6 @@ local Output = require("engines.common.output")
 local conditions = require("lib.conditions")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
-local results = require("engines.common.results")
 local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 
@@ -75,23 +74,6 @@ function progress.observe(rt, attempt, run)
   snapshots.retake(rt, run, progress.account(run), Output.sources_of(rt, run), table.concat(stage, " "))
   local tasks = next(at_work) and table.concat(tables.sorted_keys(at_work), ", ")
   return tables.merge(pods.observation(run, cause, tasks), { progress = progress.count(run), after = after })
-end
-
----@param rt Runtime
----@param attempt Attempt
----@param run Object as cached
----@return table<string, any>? results
----@return Failure? failure
-function progress.results(rt, attempt, run)
-  local values = {}
-  for _, result in ipairs(tables.dig(run, "status", "results") or {}) do
-    values[result.name] = result.value
-  end
-  if not next(values) then
-    return nil
-  end
-  local output, failure = Output.of(rt, run, progress.account(run))
-  return output and results.presentable(rt, attempt, output, values), failure
 end
 
 return progress
