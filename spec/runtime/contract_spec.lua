@@ -191,9 +191,7 @@ function CASES.kube(side, kube)
     assert.is_true(find(ok(kube.resources("batch/v1")).resources, "name", "jobs").namespaced)
     fails("NotFound", kube.resources("absent.example.test/v1"))
     for _, name in ipairs({ "", "../api", "v1/..", "apps/v1/deployments" }) do
-      raises(function()
-        kube.resources(name)
-      end, "not an apiVersion")
+      raises("not an apiVersion", kube.resources, name)
     end
   end)
 
