@@ -157,6 +157,15 @@ describe("the built-in health", function()
     assert.equal("Succeeded", helpers.status(waiting).phase)
   end)
 
+  it("names the objects that pass only because their status is not understood", function()
+    local waiting = manifests.world({ v1 = doc("Widget", "known") .. doc("Widget", "odd") })
+    manifests.deploy(waiting)
+    waiting:patch(manifests.find(waiting, "Widget", "known"), { status = { phase = "Ready" } })
+    local status = manifests.report(waiting, "Widget", "odd", { state = 2 })
+    assert.same({ "Succeeded", "HealthUnknown" }, { status.phase, status.warnings[1].reason })
+    assert.matches("not understood: Widget default/odd. ", status.warnings[1].message, 1, true)
+  end)
+
   it("fails what stays Degraded for ten minutes, and not what recovers", function()
     for _, recovers in ipairs({ true, false }) do
       local waiting = manifests.world({ v1 = doc("Widget", "a") })

@@ -7,6 +7,13 @@ local annotations = {
   WAIT_FOR = "techzone.ibm.com/wait-for",
   REMOVAL = "techzone.ibm.com/removal",
   COLLISION_PROTECTION = "techzone.ibm.com/collision-protection",
+  PLACEHOLDERS = "techzone.ibm.com/placeholders",
+  HELM_HOOK = "helm.sh/hook",
+  HELM_WEIGHT = "helm.sh/hook-weight",
+  HELM_DELETE_POLICY = "helm.sh/hook-delete-policy",
+  ARGO_HOOK = "argocd.argoproj.io/hook",
+  ARGO_DELETE_POLICY = "argocd.argoproj.io/hook-delete-policy",
+  SYNC_WAVE = "argocd.argoproj.io/sync-wave",
 }
 
 ---@param words string
@@ -18,7 +25,22 @@ local function one_of(words)
   end
 end
 
+---@param value string
+---@return boolean
+local function is_wave(value)
+  return value == "" or (value:find("^[+-]?%d+$") ~= nil and math.abs(tonumber(value) or 0) < phases.WAVES)
+end
+
+local WAVE_RULE = "a whole number of at most nine digits"
+
 local RULES = {
+  { annotations.PLACEHOLDERS, one_of("off"), '"off"' },
+  { annotations.SYNC_WAVE, is_wave, WAVE_RULE },
+  { annotations.HELM_WEIGHT, is_wave, WAVE_RULE },
+  { annotations.HELM_HOOK, tostring, "text" },
+  { annotations.HELM_DELETE_POLICY, tostring, "text" },
+  { annotations.ARGO_HOOK, tostring, "text" },
+  { annotations.ARGO_DELETE_POLICY, tostring, "text" },
   { annotations.PHASE, phases.parse, phases.RULE },
   { annotations.REMOVAL, one_of("Keep Delete"), "Keep or Delete" },
   { annotations.COLLISION_PROTECTION, one_of("Prevent IfNoController None"), "Prevent, IfNoController or None" },
@@ -39,14 +61,15 @@ function annotations.get(object, name)
 end
 
 ---A slip in one of these would change the order, or delete what was meant to stay.
----@param object Object a phase that is written as a bare number becomes text
+---@param object Object a bare number becomes text, and so does a bare `off`, which YAML reads as false
 ---@return string? problem
 function annotations.check(object)
-  if math.type(annotations.get(object, annotations.PHASE)) == "integer" then
-    object.metadata.annotations[annotations.PHASE] = tostring(object.metadata.annotations[annotations.PHASE])
-  end
   for _, rule in ipairs(RULES) do
     local value = annotations.get(object, rule[1])
+    if math.type(value) == "integer" or (value == false and rule[1] == annotations.PLACEHOLDERS) then
+      value = tostring(value or "off")
+      object.metadata.annotations[rule[1]] = value
+    end
     if value ~= nil and not (type(value) == "string" and rule[2](value)) then
       return ("the annotation %s must be %s"):format(rule[1], rule[3])
     end

@@ -2,8 +2,10 @@
 local Handover = require("engines.manifests.handover")
 local annotations = require("engines.manifests.annotations")
 local conditions = require("lib.conditions")
+local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local hooks = require("engines.manifests.hooks")
 local ownership = require("engines.manifests.ownership")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
@@ -56,12 +58,26 @@ function Applier:came_with_namespace(entry)
   return entries.group_kind(entry) == "ServiceAccount" and entry.name == "default" and self:brings_namespace_of(entry)
 end
 
+---@param entry InventoryEntry
+---@param live Object
+---@return boolean?
+local function is_renewed(entry, live)
+  return entry.hook and entry.hook.renew and hooks.may_delete(entry, live)
+end
+
+---@param failure Failure?
+---@return boolean
+local function forbids_the_edit(failure)
+  local message = failure and failure.message or ""
+  return (message:find("immutable", 1, true) or message:find("pod updates may not", 1, true)) ~= nil
+end
+
 ---@private
 ---@param entry InventoryEntry
 ---@return Object? wanted nothing if this attempt has applied it already
 ---@return Failure? failure
 ---@return Object? live
----@return boolean? is_own_job which is made anew if it has failed or cannot be edited
+---@return boolean? is_replaceable a hook, or a Job of ours, which is made anew if it is spent or cannot be edited
 function Applier:look(entry)
   self.budget:spend(entry.size)
   local live, failure = self.kube.get(entry)
@@ -83,8 +99,11 @@ function Applier:look(entry)
   if failures.unless_absent(failure) then
     return nil, failure
   end
-  local is_own_job = is_own and entries.group_kind(entry) == "Job.batch"
-  return ownership.mark(self.rt, self.attempt, entry, wanted), nil, live, is_own_job
+  if entry.ttl then -- the Job must outlast its turn to be judged
+    wanted.spec.ttlSecondsAfterFinished = nil
+  end
+  local is_replaceable = live and (is_renewed(entry, live) or (is_own and entries.group_kind(entry) == "Job.batch"))
+  return ownership.mark(self.rt, self.attempt, entry, wanted), nil, live, is_replaceable
 end
 
 ---@private
@@ -125,14 +144,14 @@ end
 ---@param entry InventoryEntry
 ---@return Failure?
 function Applier:check(entry)
-  local wanted, failure, live, is_own_job = self:look(entry)
+  local wanted, failure, live, is_replaceable = self:look(entry)
   if wanted then
     failure = self:write(wanted, live, true)
     local is_malformed = failure and (failure.kind == "Invalid" or failure.kind == "BadRequest")
     local is_sure = is_malformed
       and entries.is_built_in(entry)
       and not assert(failure).message:find("admission webhook", 1, true)
-      and not (is_own_job and assert(failure).message:find("immutable", 1, true))
+      and not (is_replaceable and forbids_the_edit(failure))
     local is_homeless = failure and failure.message:find('^namespaces "') and not self:brings_namespace_of(entry)
     failure = (is_sure or is_homeless or refusals.lacks_permission(failure)) and failure or nil
   end
@@ -141,24 +160,38 @@ function Applier:check(entry)
   return not is_early and failure or nil
 end
 
+---In the foreground, so that the new Job's pods never run beside the old one's.
 ---@private
 ---@param live Object
 ---@return Failure?
-function Applier:replace_job(live)
-  local _, failure = self.kube.delete(live)
-  return failure or failures.waiting("the Job of an earlier attempt is being deleted")
+function Applier:replace(live)
+  local _, failure = self.kube.delete(live, { propagation = "Foreground" })
+  return failures.unless_absent(failure)
+    or failures.waiting(("the %s of an earlier attempt is being deleted"):format(live.kind))
+end
+
+---Whether an earlier attempt's object has had its run: a hook, a Job that has failed, or one whose TTL is over.
+---@private
+---@param entry InventoryEntry
+---@param live Object
+---@return boolean
+function Applier:is_spent(entry, live)
+  local ended = entry.ttl and tables.dig(conditions.holding(live, "Complete"), "lastTransitionTime")
+  return is_renewed(entry, live)
+    or conditions.holding(live, "Failed") ~= nil
+    or (ended ~= nil and duration.since(self.rt, ended) >= entry.ttl)
 end
 
 ---@param entry InventoryEntry
 ---@return Failure?
 function Applier:apply(entry)
-  local wanted, failure, live, is_own_job = self:look(entry)
+  local wanted, failure, live, is_replaceable = self:look(entry)
   if not wanted then
     return failure
   elseif live and live.metadata.deletionTimestamp then
     return failures.waiting("an earlier one is still being deleted")
-  elseif live and is_own_job and conditions.holding(live, "Failed") then
-    return self:replace_job(live)
+  elseif live and is_replaceable and self:is_spent(entry, live) then
+    return self:replace(live)
   end
   local position = live and select(2, ownership.controller(live))
   if live and position and not ownership.is_ours(self.attempt, live) then -- or it would still go with that owner
@@ -168,8 +201,8 @@ function Applier:apply(entry)
     live, failure = self.kube.patch(live, { metadata = metadata })
   end
   failure = failure or self:write(wanted, live)
-  if live and failure and is_own_job and failure.message:find("immutable", 1, true) then
-    return self:replace_job(live)
+  if live and is_replaceable and forbids_the_edit(failure) then
+    return self:replace(live)
   end
   return failure
 end

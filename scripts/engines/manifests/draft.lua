@@ -1,23 +1,25 @@
 -- A release on its way to a revision: each object is filled in, checked and listed, and the list is put in order.
 local Budget = require("engines.manifests.budget")
+local Placeholders = require("engines.manifests.placeholders")
 local Source = require("engines.manifests.source")
 local annotations = require("engines.manifests.annotations")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
-local hooks = require("services.hooks")
+local hooks = require("engines.manifests.hooks")
 local keep = require("lib.keep")
 local names = require("lib.names")
 local phases = require("engines.manifests.phases")
-local placeholders = require("engines.manifests.placeholders")
+local site_hooks = require("services.hooks")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 ---@class Draft
 ---@field entries InventoryEntry[]
 ---@field source ManifestSource
----@field private values table<string, string|Secret>
+---@field placeholders Placeholders
+---@field private event "install"|"upgrade"
 ---@field private origins string[] the file of each entry, by its slot
----@field private definitions table<string, { namespaced: boolean, has_status: boolean }> the release's own CRDs
+---@field private definitions table<string, { entry: InventoryEntry, namespaced: boolean, has_status: boolean }> the release's own CRDs
 ---@field private size integer
 local Draft = {}
 Draft.__index = Draft
@@ -32,16 +34,18 @@ local LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration" -- it re
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
+---@param earlier? EarlierValues
 ---@return Draft? draft
 ---@return Failure? failure
-function Draft.open(rt, attempt, release)
+function Draft.open(rt, attempt, release, earlier)
   local source, failure = Source.open(attempt, release)
   if not source then
     return nil, failure
   end
-  local values, values_failure = placeholders.values(rt, attempt, release)
-  local draft = { source = source, values = values, entries = {}, origins = {}, definitions = {}, size = 0 }
-  return values and setmetatable(draft, Draft), values_failure
+  local draft =
+    { source = source, event = hooks.event(attempt), entries = {}, origins = {}, definitions = {}, size = 0 }
+  draft.placeholders, failure = Placeholders.open(rt, attempt, release, earlier)
+  return draft.placeholders and setmetatable(draft, Draft), failure
 end
 
 ---@param rt Runtime
@@ -94,12 +98,14 @@ end
 ---@private
 ---@param kind string
 ---@param crd Object
-function Draft:learn_definition(kind, crd)
+---@param entry InventoryEntry
+function Draft:learn_definition(kind, crd, entry)
   local has_status, versions = false, tables.dig(crd, "spec", "versions")
   for _, version in ipairs(type(versions) == "table" and versions or {}) do
     has_status = has_status or tables.dig(version, "subresources", "status") ~= nil
   end
-  self.definitions[kind] = { namespaced = tables.dig(crd, "spec", "scope") ~= "Cluster", has_status = has_status }
+  local namespaced = tables.dig(crd, "spec", "scope") ~= "Cluster"
+  self.definitions[kind] = { entry = entry, namespaced = namespaced, has_status = has_status }
 end
 
 ---@private
@@ -110,7 +116,16 @@ end
 ---@return Failure?
 function Draft:complete(rt, attempt, object, path)
   local title = ("%s: %s %s"):format(path, object.kind, text.given(tables.dig(object, "metadata", "name")) or "")
-  local problem = placeholders.fill(rt, object, self.values) or check_identity(rt, object)
+  local unfilled, failure = self.placeholders:fill(rt, object, path)
+  if not unfilled then
+    return failures.explain(failure, text.trim(title), "ConfigError")
+  end
+  local stem = hooks.is_hook(object) and not object.metadata.name and text.given(object.metadata.generateName)
+  if stem then -- the next attempt's has another name, and prunes this one
+    local name = attempt:unique_name((stem:gsub("[.-]$", "")), ("%s %d"):format(path, #self.entries))
+    object.metadata.name, object.metadata.generateName = name, nil
+  end
+  local problem = check_identity(rt, object)
   if problem then
     return failures.config(("%s: %s"):format(text.trim(title), problem), failures.MEND_THE_FILE)
   end
@@ -120,13 +135,15 @@ function Draft:complete(rt, attempt, object, path)
   object.status, object.metadata.namespace = nil, text.given(object.metadata.namespace)
   tables.ensure(object, "metadata", "labels")
   tables.ensure(object, "metadata", "annotations")[LAST_APPLIED] = nil
-  local failure = hooks.mutate(rt, attempt.deployment, object)
+  failure = site_hooks.mutate(rt, attempt.deployment, object)
   problem = check_identity(rt, object)
   if failure or problem then
-    return failure or hooks.policy_error(("mutate: %s: %s"):format(title, problem))
+    return failure or site_hooks.policy_error(("mutate: %s: %s"):format(title, problem))
   end
   problem = entries.group_kind(object) == "Secret" and fold_string_data(rt, object) or nil
-  return problem and failures.config(("%s: %s"):format(title, problem), failures.MEND_THE_FILE)
+  failure = problem and failures.config(problem, failures.MEND_THE_FILE)
+    or self.placeholders:compare(rt, object, unfilled)
+  return failure and failures.explain(failure, title, "ConfigError")
 end
 
 ---@private
@@ -152,10 +169,16 @@ function Draft:list(rt, object, path)
     stem = entries.stem(rt, path),
     keep = keep.mark(object) and true,
   }
+  local ttl = entries.group_kind(entry) == "Job.batch" and tables.dig(object, "spec", "ttlSecondsAfterFinished")
+  entry.ttl = entry.wait ~= "None" and math.type(ttl) == "integer" and ttl >= 0 and ttl or nil
+  local problem = hooks.place(entry, object, self.event)
+  if problem then
+    return nil, failures.config(("%s: %s: %s"):format(path, entries.title(entry), problem), hooks.HINT)
+  end
   self.entries[slot], self.origins[slot], self.size = entry, path, self.size + #json
   local defined = entries.defined_by(object)
   if defined then
-    self:learn_definition(defined, object)
+    self:learn_definition(defined, object, entry)
   end
   if #json > LARGEST_OBJECT then
     return nil,
@@ -202,7 +225,7 @@ end
 ---@private
 ---@param rt Runtime
 ---@param attempt Attempt
----@return table<InventoryEntry, integer>? ranks
+---@return table<InventoryEntry, string>? ranks
 ---@return Failure? failure
 function Draft:resolve_kinds(rt, attempt)
   local ranks, resources = {}, {}
@@ -220,9 +243,34 @@ function Draft:resolve_kinds(rt, attempt)
     entry.namespace = (not known or known.namespaced) and (entry.namespace or attempt.namespace) or nil
     entry.wait = entry.wait or (defined and not defined.has_status and "Optional" or nil)
     local tier = entries.is_built_in(entry) and 0 or known and 1 or 2
-    ranks[entry] = ((entry.phase * 3 + tier) * 1000 + phases.of_kind(entry)) * (MOST_OBJECTS + 1) + entry.slot
+    ranks[entry] = ("%03d %s %d %03d %05d"):format(
+      entry.phase,
+      phases.turn(entry),
+      tier,
+      phases.of_kind(entry),
+      entry.slot
+    )
   end
   return ranks
+end
+
+---As in Argo CD, a Namespace or a CRD moves forward to the first wave that has an object which needs it.
+---@private
+function Draft:bring_forward()
+  local active, namespaces = entries.active(self.entries), {}
+  for _, entry in ipairs(active) do
+    if entries.group_kind(entry) == "Namespace" then
+      namespaces[entry.name] = entry
+    end
+  end
+  for _, entry in ipairs(active) do
+    local definition = tables.dig(self.definitions, entries.group_kind(entry), "entry")
+    for _, needed in pairs({ definition, namespaces[entry.namespace] }) do
+      if phases.wave(entry) < phases.wave(needed) then
+        needed.stage, needed.wave = entry.stage, entry.wave
+      end
+    end
+  end
 end
 
 ---Puts the entries of a complete draft into the order of the rollout.
@@ -234,10 +282,15 @@ function Draft:arrange(rt, attempt)
     local message = ("%s has no objects in .yaml, .yml or .json files"):format(attempt.spec.manifests.path)
     return failures.config(message, "Mend spec.manifests.path. Paths start at the top of the repository.")
   end
+  if not entries.active(self.entries)[1] then
+    local message = ("%s has only hooks that are not for an %s"):format(attempt.spec.manifests.path, self.event)
+    return failures.config(message, "Mend spec.manifests.path. Paths start at the top of the repository.")
+  end
   local ranks, failure = self:resolve_kinds(rt, attempt)
   if not ranks then
     return failure
   end
+  self:bring_forward()
   local first_seen = {}
   for _, entry in ipairs(self.entries) do
     local twin = first_seen[entries.key(entry)]
@@ -245,11 +298,17 @@ function Draft:arrange(rt, attempt)
       local places = ("%s and %s"):format(self.origins[twin.slot], self.origins[entry.slot])
       return failures.config(("%s is there twice, in %s"):format(entries.title(entry), places), failures.MEND_THE_FILE)
     end
-    first_seen[entries.key(entry)] = entry
+    first_seen[entries.key(entry)], ranks[entry] = entry, phases.wave(entry) .. " " .. ranks[entry]
   end
   table.sort(self.entries, function(a, b)
     return ranks[a] < ranks[b]
   end)
+end
+
+---What a user should know of a complete draft.
+---@return Warning[]
+function Draft:warnings()
+  return tables.concat(self.placeholders:warnings(), hooks.warnings(self.entries, self.event))
 end
 
 return Draft

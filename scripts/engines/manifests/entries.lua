@@ -4,6 +4,11 @@ local tables = require("lib.tables")
 
 ---@class InventoryEntry: ObjectRef
 ---@field phase integer
+---@field wave? integer its sync wave or hook weight, which comes before the phase
+---@field stage? integer which comes before the wave: -1 for the hooks before the release, and 1 for those after it
+---@field hook? Hook
+---@field idle? string its hooks, if none of them is for this attempt; it is neither applied nor pruned
+---@field ttl? integer a Job's ttlSecondsAfterFinished, which it gets only after the attempt
 ---@field wait? string the condition that makes it healthy, or None
 ---@field part integer the first of the revision's parts that hold its text
 ---@field slot integer its key in those parts
@@ -63,6 +68,16 @@ function entries.keys(list)
     keys[entries.key(entry)] = true
   end
   return keys
+end
+
+---@param list InventoryEntry[]
+---@return InventoryEntry[] entries those that the rollout applies
+function entries.active(list)
+  local active = {}
+  for _, entry in ipairs(list) do
+    active[#active + 1] = not entry.idle and entry or nil
+  end
+  return active
 end
 
 ---A digest of a file's path that stays the same when the file or its folder is hidden, or its suffix changes.

@@ -1,4 +1,5 @@
 -- The order of a rollout. Phases are numbers, ten apart, so that a release can put its own between them.
+-- They are gone through once for each sync wave, and the waves once for each stage of hooks.
 local entries = require("engines.manifests.entries")
 
 local phases = {}
@@ -37,6 +38,7 @@ for index, phase in ipairs(ORDER) do
   end
 end
 
+phases.WAVES = 1000000000 -- on either side of 0
 phases.RULE = ("a number from 0 to 999, or one of %s"):format(table.concat(NAMES, ", "))
 
 ---@param ref ObjectRef|Object
@@ -51,24 +53,46 @@ function phases.parse(word)
   return BY_NAME[word] or (word:find("^%d%d?%d?$") and math.tointeger(tonumber(word)) or nil)
 end
 
----@param phase integer
----@return string
-function phases.name(phase)
-  return NAMES[phase / 10] or tostring(phase)
+---@param entry InventoryEntry
+---@return string key of its stage and wave, which sorts in their order
+function phases.wave(entry)
+  return ("%d %010d"):format((entry.stage or 0) + 1, (entry.wave or 0) + phases.WAVES)
+end
+
+---@param entry InventoryEntry
+---@return string name "" unless it is a hook that runs by itself
+function phases.turn(entry)
+  return entry.hook and entry.hook.alone and entry.name or ""
+end
+
+---@param entry InventoryEntry
+---@return string|integer key the same for entries that are applied together
+function phases.group(entry)
+  local is_plain = (entry.stage or 0) == 0 and (entry.wave or 0) == 0
+  return is_plain and entry.phase or ("%s %d %s"):format(phases.wave(entry), entry.phase, phases.turn(entry))
+end
+
+local STAGES = { [-1] = "pre-hooks, ", [1] = "post-hooks, " }
+
+---@param entry InventoryEntry
+---@return string name such as "crds" or "pre-hooks, wave 2, deploy"
+function phases.name(entry)
+  local wave = (entry.wave or 0) ~= 0 and ("wave %d, "):format(entry.wave) or ""
+  return (STAGES[entry.stage] or "") .. wave .. (NAMES[entry.phase / 10] or entry.phase)
 end
 
 ---@param list InventoryEntry[] in order
----@param phase integer
----@return string title such as "Phase 2 of 5 (crds)"
-function phases.title(list, phase)
-  local count, position = 0, 0
-  for index, entry in ipairs(list) do
-    if index == 1 or entry.phase ~= list[index - 1].phase then
-      count = count + 1
-      position = entry.phase == phase and count or position
-    end
+---@return fun(position: integer): string title such as "Phase 2 of 5 (crds)"
+function phases.titles(list)
+  local numbers, count, last = {}, 0, nil
+  for position, entry in ipairs(list) do
+    local group = phases.group(entry)
+    count, last = count + (group == last and 0 or 1), group
+    numbers[position] = count
   end
-  return ("Phase %d of %d (%s)"):format(position, count, phases.name(phase))
+  return function(position)
+    return ("Phase %d of %d (%s)"):format(numbers[position], count, phases.name(list[position]))
+  end
 end
 
 return phases

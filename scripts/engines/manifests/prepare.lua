@@ -1,5 +1,6 @@
 -- Turns a release into a stored revision, over as many reconciles as that takes. Nothing of the release is applied.
 local Draft = require("engines.manifests.draft")
+local EarlierValues = require("engines.manifests.earlier_values")
 local SkippedSearch = require("engines.manifests.skipped")
 local failures = require("lib.failures")
 local retention = require("engines.manifests.retention")
@@ -29,7 +30,10 @@ local unfinished = {}
 ---@return Preparation? work
 ---@return Failure? failure
 local function begin(rt, attempt, release, name)
-  local draft, failure = Draft.open(rt, attempt, release)
+  local draft, earlier, failure = nil, EarlierValues.open(rt, attempt)
+  if earlier then
+    draft, failure = Draft.open(rt, attempt, release, earlier)
+  end
   failure = failure or retention.sweep(rt, attempt, name)
   return not failure and { name = name, draft = draft, writer = revisions.writer(name) } or nil, failure
 end
@@ -105,6 +109,8 @@ local function write_revision(rt, attempt, release, name)
       parts = work.writer.parts,
       entries = work.draft.entries,
       unread = work.search.found,
+      filled = work.draft.placeholders.filled,
+      warnings = work.draft:warnings(),
     })
 end
 

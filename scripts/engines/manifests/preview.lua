@@ -30,13 +30,14 @@ end
 ---@return Shown[] objects
 ---@return table<Shown, string> headings
 local function in_order(rt, attempt, work)
-  local list, objects, headings = work.draft.entries, {}, {}
+  local list, objects, headings = entries.active(work.draft.entries), {}, {}
+  local title = phases.titles(list)
   for index, entry in ipairs(list) do
     objects[index] = function()
       return as_shown(rt, attempt, entry, work.texts[entry])
     end
-    if entry.phase ~= tables.dig(list, index - 1, "phase") then
-      headings[objects[index]] = phases.title(list, entry.phase)
+    if index == 1 or phases.group(entry) ~= phases.group(list[index - 1]) then
+      headings[objects[index]] = title(index)
     end
   end
   return objects, headings
@@ -68,6 +69,9 @@ return function(rt, attempt)
   problem = problem or work.draft:arrange(rt, attempt)
   if problem then
     return nil, problem
+  end
+  for _, warning in ipairs(work.draft:warnings()) do
+    attempt:warn(warning.reason, warning.message)
   end
   local objects, headings = in_order(rt, attempt, work)
   return objects, nil, headings

@@ -7,6 +7,7 @@ local failures = require("lib.failures")
 local keep = require("lib.keep")
 local names = require("lib.names")
 local ownership = require("engines.manifests.ownership")
+local phases = require("engines.manifests.phases")
 local refusals = require("lib.refusals")
 local retention = require("engines.manifests.retention")
 local revisions = require("engines.manifests.revisions")
@@ -36,10 +37,11 @@ local INSTALLERS = tables.set("operators.coreos.com olm.operatorframework.io app
 
 ---Within a phase, custom resources go first, while what clears their finalizers still runs, and volumes after claims.
 ---@param entry InventoryEntry
----@return integer
+---@return string key which sorts in the order of the rollout
 local function wave(entry)
   local is_custom = not (entries.is_built_in(entry) or INSTALLERS[entries.group(entry)])
-  return entry.phase * 3 + (is_custom and 2 or entries.group_kind(entry) == "PersistentVolume" and 0 or 1)
+  local tier = is_custom and 2 or entries.group_kind(entry) == "PersistentVolume" and 0 or 1
+  return ("%s %03d %d"):format(phases.wave(entry), entry.phase, tier)
 end
 
 ---@param rt Runtime
@@ -57,7 +59,7 @@ function Removal.open(rt, attempt, options)
     return nil, failure
   end
   for position, entry in ipairs(list) do
-    ranks[entry] = wave(entry) * 1e7 + position
+    ranks[entry] = ("%s %07d"):format(wave(entry), position)
   end
   table.sort(list, function(a, b)
     return ranks[a] > ranks[b]

@@ -16,7 +16,11 @@ local tables = require("lib.tables")
 ---@field parts string[] the names of its other Secrets
 ---@field entries InventoryEntry[] in the order of the rollout
 ---@field unread? table<string, string> by key, the skipped file that may hold an object of an earlier revision
+---@field filled? table<string, true> the names of the values that its placeholders took
+---@field warnings? Warning[]
 ---@field open_part? Object the one that was read last
+
+---@alias Warning { reason: string, message: string }
 
 ---@class RevisionHead
 ---@field name string
@@ -39,7 +43,24 @@ local DIGEST, OWNER = "techzone.ibm.com/inventory-digest", "techzone.ibm.com/own
 local OWNER_DIGEST, INHERITS = "techzone.ibm.com/owner-digest", "techzone.ibm.com/inherits"
 local HEADS = ROLE .. " in (inventory,inheritance)"
 -- Entries are stored as rows, which halves an inventory.
-local COLUMNS = { "apiVersion", "kind", "namespace", "name", "phase", "wait", "part", "slot", "size", "stem", "keep" }
+local COLUMNS = {
+  "apiVersion",
+  "kind",
+  "namespace",
+  "name",
+  "phase",
+  "wait",
+  "part",
+  "slot",
+  "size",
+  "stem",
+  "keep",
+  "wave",
+  "stage",
+  "hook",
+  "idle",
+  "ttl",
+}
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -132,6 +153,9 @@ function revisions.seal(rt, attempt, revision)
     rows[index], keys[index] = {}, entries.key(entry)
     for column, field in ipairs(COLUMNS) do
       rows[index][column] = entry[field] or false
+    end
+    while rows[index][#rows[index]] == false do
+      table.remove(rows[index])
     end
   end
   local inventory = rt.json.encode(tables.merge(revision, { format = FORMAT, columns = COLUMNS, entries = rows }))

@@ -2,6 +2,7 @@
 local Applier = require("engines.manifests.applier")
 local Budget = require("engines.manifests.budget")
 local Removal = require("engines.manifests.removal")
+local cleanup = require("engines.manifests.cleanup")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
@@ -10,6 +11,7 @@ local phases = require("engines.manifests.phases")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
+local text = require("lib.text")
 local waves = require("engines.manifests.waves")
 
 ---@class RolloutHandle: WaveCursor
@@ -20,6 +22,9 @@ local waves = require("engines.manifests.waves")
 ---@field troubledSince? string when it last stopped making progress by itself
 ---@field quietSince? string when the phase first waited for an object with no status
 ---@field completed? table<string, true> the slots of the phase's Jobs that were seen to end ahead of their turn
+---@field unjudged? string[] the first objects that passed though their status was not understood
+---@field unjudgedCount? integer
+---@field cleanup? boolean it has hooks or Jobs to clean up once the attempt has ended
 ---@field inherits? boolean it takes objects from another Deployment, which then does not remove them
 ---@field stamp? string the spec's when it began to wait for that
 ---@field pruningSince? string
@@ -31,6 +36,7 @@ local waves = require("engines.manifests.waves")
 ---@field rt Runtime
 ---@field attempt Attempt
 ---@field revision Revision
+---@field list InventoryEntry[] what it applies
 ---@field run RolloutHandle
 ---@field budget Budget
 local Rollout = {}
@@ -38,11 +44,12 @@ Rollout.__index = Rollout
 
 local PATIENCE = 600 -- with an object that is Degraded or cannot be written; a workload's own deadline is as long
 local QUIET_PATIENCE = 10 -- for a controller to write a first status; some kinds never get one
-local LOOKED_AHEAD = 10
+local LOOKED_AHEAD, MOST_NAMED = 10, 10
 
 ---@param step "apply"|"prune"
 function Rollout:begin(step)
   self.run = { name = self.run.name, step = step, at = 1, inherits = self.run.inherits }
+  self.run.cleanup = cleanup.is_needed(self.list)
 end
 
 ---@param field "waitingSince"|"troubledSince"|"quietSince"|"pruningSince" set to now, unless it is set
@@ -61,7 +68,7 @@ function Rollout:failed(entry, hindrance, preface)
   self.run.blocking = entries.title(entry)
   local diagnostic = {
     component = "Manifests",
-    taskName = self.run.step == "check" and "check" or phases.name(entry.phase),
+    taskName = self.run.step == "check" and "check" or phases.name(entry),
     stepName = self.run.blocking,
     reason = hindrance.kind,
     message = hindrance.message,
@@ -124,18 +131,15 @@ function Rollout:going_on(preface, hindrance, doing)
   }
 end
 
----@param entry InventoryEntry
----@return integer
-local function phase_of(entry)
-  return entry.phase
-end
-
 ---Its end is written to status before anything is applied, so a revision that is at this step has left no object.
 ---@return Observation
 function Rollout:check()
-  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.revision.entries
+  for _, warning in ipairs(self.revision.warnings or {}) do
+    self.attempt:warn(warning.reason, warning.message)
+  end
+  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.list
   local hindrance = waves.walk(list, self.run, self.budget, {
-    wave = phase_of,
+    wave = phases.group,
     act = function(entry)
       return applier:check(entry)
     end,
@@ -148,34 +152,61 @@ function Rollout:check()
     return self:going_on("Before any change", hindrance, "checking the objects")
   end
   self:begin("apply")
-  return self:going_on(phases.title(list, list[1].phase), nil, "applying")
+  return self:going_on(phases.titles(list)(1), nil, "applying")
 end
 
 ---@param entry InventoryEntry
----@return Failure?
+---@return Failure? hindrance
+---@return boolean? is_guess it passes with a status that is missing or not understood
 function Rollout:probe(entry)
   if not health.is_judged(entry) or tables.dig(self.run.completed, tostring(entry.slot)) then
     return nil
   end
   self.budget:spend(entry.size)
-  local hindrance = health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
+  local hindrance, is_guess =
+    health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
   local failed_at = tables.dig(hindrance, "at")
   if hindrance and failed_at and failed_at <= self.attempt.deployment.status.startedAt then -- it may yet recover
     hindrance.kind, hindrance.retryable = "Degraded", true
   end
-  local is_quiet = hindrance and hindrance.reason == "NoStatus"
-  return not (is_quiet and self:seconds_since("quietSince") >= QUIET_PATIENCE) and hindrance or nil
+  if hindrance and hindrance.reason == "NoStatus" and self:seconds_since("quietSince") >= QUIET_PATIENCE then
+    return nil, health.expects_status(self.rt, entry)
+  end
+  return hindrance, is_guess
 end
 
----An object that has failed for good may be why the one before it never gets healthy. And a Job may be
----cleaned up before its turn comes.
+---@param entry InventoryEntry
+---@return Failure?
+function Rollout:settle(entry)
+  local run, hindrance, is_guess = self.run, self:probe(entry)
+  if is_guess then
+    run.unjudged, run.unjudgedCount = run.unjudged or {}, (run.unjudgedCount or 0) + 1
+    run.unjudged[#run.unjudged + 1] = #run.unjudged < MOST_NAMED and text.head(entries.title(entry), 200) or nil
+  end
+  return hindrance
+end
+
+---One Warning for all of them, when the applying ends.
+function Rollout:warn_of_unjudged()
+  local named = self.run.unjudged
+  if named then
+    local more = self.run.unjudgedCount - #named
+    local list = table.concat(named, ", ") .. (more > 0 and (" and %d more"):format(more) or "")
+    local message = "These passed only because their status is missing or not understood: %s. "
+      .. "Give them a health script, or the annotation techzone.ibm.com/wait-for."
+    self.attempt:warn("HealthUnknown", message:format(list))
+  end
+end
+
+---An object that has failed for good may be why the one before it never gets healthy. And somebody may
+---delete a finished Job before its turn comes.
 ---@return InventoryEntry? entry
 ---@return Failure? hindrance
 function Rollout:failure_ahead()
-  local list, looked = self.revision.entries, 0
+  local list, looked = self.list, 0
   for position = self.run.at + 1, #list do
     local entry = list[position]
-    if entry.phase ~= list[self.run.at].phase or self.budget:is_spent() then
+    if phases.group(entry) ~= phases.group(list[self.run.at]) or self.budget:is_spent() then
       return nil
     end
     local is_job = entries.group_kind(entry) == "Job.batch"
@@ -192,31 +223,35 @@ end
 ---@return Observation? observation
 ---@return Failure? failure
 function Rollout:apply()
-  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.revision.entries
+  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.list
   local run = self.run
   ---@type WavePlan
   local plan = {
-    wave = phase_of,
+    wave = phases.group,
     act = function(entry)
       run.quietSince, run.completed = nil, nil
       return applier:apply(entry)
     end,
     settle = function(entry)
-      return self:probe(entry)
+      return self:settle(entry)
     end,
   }
   local hindrance = waves.walk(list, run, self.budget, plan)
   self:note_handover(applier, hindrance)
   local entry = list[run.at]
   if not entry then
+    self:warn_of_unjudged()
     self:begin("prune")
     return self:prune()
   end
-  local title, failed, cause = phases.title(list, entry.phase), nil, nil
+  local title, failed, cause = phases.titles(list)(run.at), nil, nil
   if hindrance and self:endure(entry, hindrance) then
     failed, cause = entry, hindrance
   elseif hindrance and run.settling then
     failed, cause = self:failure_ahead()
+  end
+  if failed then
+    self:warn_of_unjudged()
   end
   local observation = failed and cause and self:failed(failed, cause, title .. " failed")
     or self:going_on(title, hindrance, run.settling and "checking health" or "applying")
@@ -253,14 +288,15 @@ end
 
 ---@return Observation
 function Rollout:succeeded()
-  local count, unpruned, deferred = #self.revision.entries, self.run.unpruned, self.run.deferred
+  local count, unpruned, deferred = #self.list, self.run.unpruned, self.run.deferred
   local message = ("Rolled out %d object%s."):format(count, count == 1 and "" or "s")
   if deferred then
     message = ("%s The prune comes afterwards, because %s."):format(message, deferred)
   elseif unpruned then
     message = message .. " " .. Removal.warn_unpruned(self.rt, self.attempt, unpruned)
   end
-  self.run = tables.merge({ name = self.run.name, pruned = not (unpruned or deferred) or nil, deferred = deferred })
+  local pruned = not (unpruned or deferred) or nil
+  self.run = tables.merge({ name = self.run.name, pruned = pruned, deferred = deferred, cleanup = self.run.cleanup })
   return { phase = "Succeeded", message = message, progress = ("%d/%d"):format(count, count) }
 end
 
@@ -271,6 +307,7 @@ function Rollout:interrupted()
     self.run.unpruned = self.run.unpruned or "it was stopped"
     return self:succeeded()
   end
+  self:warn_of_unjudged()
   return { phase = "Running", reason = "Started", message = self.attempt.deployment.status.message }
 end
 
@@ -290,6 +327,7 @@ function rollout.advance(rt, attempt)
   end
   local run = tables.copy(rt, attempt.run) --[[@as RolloutHandle]]
   local self = { rt = rt, attempt = attempt, revision = revision, run = run, budget = Budget.new(rt) }
+  self.list = entries.active(revision.entries)
   setmetatable(self, Rollout)
   local observation, problem = self[attempt.stopping and "interrupted" or run.step](self)
   return observation and tables.merge(observation, { run = self.run }), problem

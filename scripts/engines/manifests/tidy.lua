@@ -1,6 +1,7 @@
--- After an attempt: keeps the anchor in place, and does the prune that the rollout had to put off.
+-- After an attempt: keeps the anchor in place, cleans up hooks, and does the prune that the rollout had to put off.
 local Budget = require("engines.manifests.budget")
 local Removal = require("engines.manifests.removal")
+local cleanup = require("engines.manifests.cleanup")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
@@ -13,26 +14,23 @@ local tidy = {}
 
 local PATIENCE = 600
 
----@class LatePrune: WaveCursor
+---@class Tidying: WaveCursor
 ---@field name string the revision's
+---@field cleaned integer how many entries the cleanup has passed
 ---@field is_over? boolean
 
----By the Deployment's uid. After a restart a prune starts at the top, and finds those gone.
----@type table<string, LatePrune>
-local late_prunes = {}
+---By the Deployment's uid. After a restart the work starts at the top, and finds those gone.
+---@type table<string, Tidying>
+local under_way = {}
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param prune LatePrune
+---@param revision Revision
+---@param prune WaveCursor
 ---@return Failure?
-local function prune_late(rt, attempt, prune)
-  local revision, failure = revisions.load(rt, attempt, prune.name)
-  if not revision then
-    return failures.unless_absent(failure)
-  end
+local function prune_late(rt, attempt, revision, prune)
   local budget, waited = Budget.new(rt), duration.since(rt, attempt.deployment.status.completedAt)
-  local removal
-  removal, failure = Removal.open(rt, attempt, { budget = budget, staying = revision, waited = waited })
+  local removal, failure = Removal.open(rt, attempt, { budget = budget, staying = revision, waited = waited })
   if not removal then
     return failure
   end
@@ -44,9 +42,9 @@ local function prune_late(rt, attempt, prune)
     Removal.warn_unpruned(rt, attempt, ("%s: %s"):format(entries.title(entry), hindrance.message))
   end)
   local hindrance = waves.walk(removal.list, prune, budget, plan)
-  prune.is_over = not removal.list[prune.at]
   local after = hindrance and math.min(0.5 + waited / 10, 10) or 0.01
-  return not prune.is_over and failures.waiting("Pruning what has left the release.", after, "PruneDeferred") or nil
+  return removal.list[prune.at] and failures.waiting("Pruning what has left the release.", after, "PruneDeferred")
+    or nil
 end
 
 ---@param rt Runtime
@@ -60,15 +58,27 @@ function tidy.advance(rt, attempt)
   elseif failure then
     return failure
   end
-  local uid, name = attempt.deployment.metadata.uid, tables.dig(attempt.run, "deferred") and attempt.run.name
-  local prune = tables.dig(late_prunes, uid, "name") == name and late_prunes[uid] or name and { name = name, at = 1 }
-  late_prunes[uid] = prune
-  return prune and not prune.is_over and prune_late(rt, attempt, prune) or nil
+  local uid, run = attempt.deployment.metadata.uid, attempt.run or {}
+  local name = (run.deferred or run.cleanup) and run.name or nil
+  local work = tables.dig(under_way, uid, "name") == name and under_way[uid]
+    or name and { name = name, at = 1, cleaned = 0 }
+  under_way[uid] = work
+  if not work or work.is_over then
+    return nil
+  end
+  local revision
+  revision, failure = revisions.load(rt, attempt, work.name)
+  if not revision then
+    return failures.unless_absent(failure)
+  end
+  failure = cleanup.advance(rt, attempt, revision, work) or (run.deferred and prune_late(rt, attempt, revision, work))
+  work.is_over = not failure
+  return failure
 end
 
 ---@param attempt Attempt
 function tidy.forget(attempt)
-  late_prunes[attempt.deployment.metadata.uid] = nil
+  under_way[attempt.deployment.metadata.uid] = nil
 end
 
 return tidy

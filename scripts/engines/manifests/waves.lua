@@ -6,7 +6,7 @@
 ---@field settling? boolean
 
 ---@class WavePlan
----@field wave fun(entry: InventoryEntry): integer
+---@field wave fun(entry: InventoryEntry): string|integer
 ---@field act fun(entry: InventoryEntry): Failure?
 ---@field settle? fun(entry: InventoryEntry): Failure?
 

@@ -58,7 +58,7 @@ end
 
 ---A condition that is true in health, such as Accepted, or its denial, such as NotReady.
 ---@param condition Condition
----@param sense "good"|"unmet"
+---@param sense Sense "good" or "unmet"
 ---@return Health?
 local function read_aim(condition, sense)
   local words, cause = vocabulary.split(condition.type), vocabulary.sense(condition.reason)
@@ -85,7 +85,7 @@ local function read_condition(condition, goal)
     return read_alarm(condition, goal)
   elseif REFUSALS[name] or PREREQUISITES[name] then
     return read_aim(condition, "good")
-  elseif goal or condition.severity == "Info" then
+  elseif goal or tables.dig(condition, "severity") == "Info" then
     return nil
   elseif name == "Running" and holds and condition.reason == "Running" then -- an Ansible operator's, in mid-run
     return because("Progressing", condition)

@@ -70,10 +70,11 @@ end
 ---@param kube Kube the service account's
 ---@param entry InventoryEntry
 ---@return Failure? hindrance Waiting while it is under way, and retryable while it may yet recover
+---@return boolean? is_guess it passes because nothing in its status is understood
 function health.probe(rt, kube, entry)
   local object, failure = kube.get(entry)
   if failure and failure.kind == "NotFound" then -- a Job that was made again would run twice
-    local hint = "Find what deleted it. A Job needs a ttlSecondsAfterFinished of a minute or more."
+    local hint = "Find what deleted it. If it is meant to go, annotate it techzone.ibm.com/wait-for: None."
     return { kind = "Missing", message = "it was deleted before it was seen to be healthy", hint = hint }
   elseif not object then
     return failure
@@ -84,7 +85,21 @@ function health.probe(rt, kube, entry)
     return failures.waiting(message, nil, verdict.reason)
   end
   local trouble = { kind = verdict.status, retryable = verdict.status ~= "Failed", message = message, at = verdict.at }
-  return verdict.status ~= "Healthy" and trouble or nil
+  return verdict.status ~= "Healthy" and trouble or nil, verdict.reason == "NotUnderstood"
+end
+
+---Whether the kind is meant to have a status, so that an object with none has not been seen by its controller.
+---@param rt Runtime
+---@param entry InventoryEntry
+---@return boolean
+function health.expects_status(rt, entry)
+  local list = rt.kube.resources(entry.apiVersion)
+  for _, resource in ipairs(tables.dig(list, "resources") or {}) do
+    if resource.kind == entry.kind and resource.name:find("/status$") then
+      return true
+    end
+  end
+  return list == nil
 end
 
 return health
