@@ -45,10 +45,12 @@ describe("a manifests Deployment", function()
       local rt, encoded = world.rt, secret.data["inventory.json"]
       local inventory = encoded and rt.json.decode(rt.hash.unbase64(encoded))
       for _, row in ipairs(inventory and tables.concat({ inventory.columns }, inventory.entries) or {}) do
-        row[10], row[11] = nil, nil
+        while #row > 9 do
+          table.remove(row)
+        end
       end
       if inventory then
-        inventory.unread = nil
+        inventory.unread, inventory.filled, inventory.warnings = nil, nil, nil
         secret.data["inventory.json"] = rt.hash.base64(rt.json.encode(inventory))
       end
       world:delete(secret)

@@ -41,7 +41,8 @@ function Placeholders.open(rt, attempt, release, earlier)
   local gives_values = (next(values) or tables.dig(attempt.spec, "valuesFrom", 1)) ~= nil
   local self = { values = values, gives_values = gives_values, earlier = earlier }
   self.filled, self.unfilled, self.unfilled_count = {}, {}, 0
-  return setmetatable(self, Placeholders)
+  setmetatable(self, Placeholders)
+  return self
 end
 
 ---The work on one object.
