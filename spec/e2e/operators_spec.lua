@@ -4,13 +4,13 @@
 local Olm = require("spec.support.olm.cluster")
 local Site = require("spec.support.site")
 local api = require("spec.support.api")
+local csvs = require("spec.support.olm.v0.csvs")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
 local json = require("spec.support.json")
 local kubectl = require("spec.support.kubectl")
 local merge = require("scripts.lib.tables").merge
 local needs = require("spec.support.needs")
-local v0 = require("spec.support.olm.v0")
 
 local IMAGE = "registry.example.test/catalog:v1"
 local CONFIG = {
@@ -123,7 +123,8 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
       olm.stuck["sick.v2.0.0"] = { phase = "Failed", reason = "ComponentUnhealthy" }
       olm:subscribe("sick", "ward", {})
       local copy = { namespace = "default", name = "sick.v2.0.0", labels = { ["olm.copiedFrom"] = "ward" } }
-      v0.create_csv(olm, copy, "2.0.0", { phase = "Succeeded", reason = "Copied" })
+      local created = olm.store.create("ClusterServiceVersion", csvs.object(copy, "2.0.0"))
+      olm.store.status(created, { phase = "Succeeded", reason = "Copied" })
       olm:subscribe("narrow", "team", {}, { "team" })
     end, { sick = { { package = "sick" } }, narrow = { { package = "narrow" } } }, function()
       await("sick", "Pending", "CSV ward/sick.v2.0.0 is Failed: ComponentUnhealthy")
@@ -131,11 +132,11 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     end)
 
     case(
-      "a PackageManifest fetched by name, and a missing package left to time out",
+      "a PackageManifest fetched by name, and a missing package never named",
       offering("twice", { name = "twice", catalog = "certified", channels = { stable = { "7.0.0" } } }),
       {
         twice = { { package = "twice", catalog = "certified", desiredCSV = "twice.v7.0.0" } },
-        missing = { { package = "thrice", catalog = "certified" } },
+        missing = { { package = "thrice", catalog = "certified", timeout = "5s" } },
       },
       function()
         local by_name =
@@ -182,7 +183,7 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
       olm:subscribe("withdrawn", "unresolved", {})
       olm:subscribe("neighbour", "crowded", { installPlanApproval = "Manual" })
     end, { unresolved = { { package = "unresolved" } }, crowded = { { package = "crowded" } } }, function()
-      await("unresolved", "Pending", "ConstraintsNotSatisfiable: no operators found in package withdrawn")
+      await("unresolved", "Pending", "not satisfiable: no operators found in package withdrawn")
       await("crowded", "Pending", "waits for approval: it would also install neighbour.v2.0.0")
       assert.same({}, api.list("ClusterServiceVersion", "crowded"))
     end)
@@ -234,6 +235,32 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     assert.equal(1, #api.list("OperatorGroup", "shared"))
   end)
 
+  case("waits for a dependency, and installs none that would replace another's CRDs", function()
+    offering({ name = "base", has_crd = true }, { name = "greedy", needs = "base" })()
+    offering("library", { name = "needy", needs = "library" })()
+    olm.stuck["library.v2.0.0"] = { phase = "Installing" }
+    olm:subscribe("base", "base", { installPlanApproval = "Manual", startingCSV = "base.v1.0.0" })
+  end, { greedy = { { package = "greedy" } }, needy = { { package = "needy" } } }, function()
+    await("greedy", "Failed", "base.v2.0.0 a second time: namespace base has base.v1.0.0")
+    assert.same({}, api.list("ClusterServiceVersion", "greedy"))
+    await("needy", "Pending", "needy.v2.0.0 needs library.v2.0.0")
+    olm.stuck["library.v2.0.0"] = nil
+    await("needy", "Succeeded")
+  end)
+
+  case("approves the plan of an Automatic Subscription that comes later", offering("early", "late"), {
+    early = { { package = "early" } },
+  }, function()
+    await("early", "Succeeded")
+    olm:subscribe("late", "early", {})
+    olm:step()
+    api.patch("Deployment", "early", { metadata = { annotations = { poll = "now" } } }, site.namespace)
+    eventually("the later operator to be installed", function()
+      olm:step()
+      return api.get("ClusterServiceVersion", "late.v2.0.0", "early")
+    end, 30)
+  end)
+
   case("names the permission that an account lacks", offering("denied"), {
     denied = { { package = "denied" }, spec = { serviceAccountName = "pipeline" } },
   }, function()
@@ -281,6 +308,25 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     assert.is_table(api.get("Namespace", "modern"))
   end)
 
+  case("waits under OLM v1 for the pods, and upgrades by two steps", function()
+    olm:offer({ name = "stepping", catalog = "images" })
+    olm.crashing["stepping.v1.0.0"] = true
+  end, {
+    stepping = {
+      { package = "stepping", catalog = "images", catalogImage = IMAGE, version = "1.0.0" },
+      spec = { rerunOnChange = true },
+    },
+  }, function()
+    await("stepping", "Pending", "deployment.apps stepping/stepping is not ready: 0 of 1 pods are")
+    olm.crashing = {}
+    await("stepping", "Succeeded", "stepping.v1.0.0")
+    site:edit(
+      "stepping",
+      { operators = { { package = "stepping", catalog = "images", catalogImage = IMAGE, version = "1.2.0" } } }
+    )
+    await("stepping", "Succeeded", "stepping.v1.2.0")
+  end)
+
   it("installs with an OLM v1 that needs a service account and keeps config", function()
     local spec = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/"
     local patch = json.encode({
@@ -317,7 +363,7 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     local started = site:get("sick").status.operators[1].startedAt
     olm.stuck["climbing.v1.1.0"] = { phase = "Installing" }
     site:edit("climbing", { operators = { { package = "climbing", version = "1.2.x", channel = "fast" } } })
-    await("climbing", "Pending", "On the way to climbing.v1.2.0")
+    await("climbing", "Pending", "on the way to climbing.v1.2.0")
     site.operator:kill()
     olm.stuck["climbing.v1.1.0"] = nil
     site:start_operator()
