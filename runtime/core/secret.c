@@ -138,6 +138,18 @@ static bool ends_stretch(unsigned char byte)
     return byte < ' ' || byte > '~' || strchr("\"'\\", byte);
 }
 
+/* The keys and brackets of a JSON secret are ordinary text, such as a registry's name in a pull secret. */
+static bool is_structure(struct view whole, size_t start, size_t end)
+{
+    size_t after = end + 1;
+
+    while (after < whole.size && isspace(whole.bytes[after]))
+        after++;
+    while (start < end && !isalnum(whole.bytes[start]))
+        start++;
+    return start == end || (after < whole.size && whole.bytes[end] == '"' && whole.bytes[after] == ':');
+}
+
 /* The whole value, each of its lines, and each stretch between quotes, which may be printed alone. */
 static void add_value(struct secret_set *set, const char *value, size_t size, size_t shortest_part)
 {
@@ -156,7 +168,7 @@ static void add_value(struct secret_set *set, const char *value, size_t size, si
     for (size_t start = 0, end = 0; start < whole.size; start = ++end) {
         while (end < whole.size && !ends_stretch(whole.bytes[end]))
             end++;
-        if (end - start >= shortest_part && end - start < whole.size)
+        if (end - start >= shortest_part && end - start < whole.size && !is_structure(whole, start, end))
             add_part(set, trimmed(whole.bytes + start, end - start), DISTINCTIVE);
     }
 }

@@ -83,6 +83,14 @@ for who, scrub in pairs(SCRUBBERS) do
       assert.equal(text, scrub(text, { "admin", "https://api.apps.example.test/", "abc" }))
     end)
 
+    it("hides the values of a pull secret, and leaves its keys", function()
+      local pull = '{"auths": {"quay.io": {"password": "hunter2", "extra": {"a": 1}}}}'
+      local text = "the password for quay.io/shop/web is %s }}}}\n"
+      for _, secret in ipairs({ pull, (pull:gsub("([{,]) ?", "%1\n  ")) }) do
+        assert.equal(text:format("<redacted>"), scrub(text:format("hunter2"), { secret }))
+      end
+    end)
+
     it("is not held up by many secrets, nor by text that nearly matches them", function()
       local lines = {}
       for index = 1, 4000 do

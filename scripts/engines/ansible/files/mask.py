@@ -40,7 +40,7 @@ ADDED_BY_QUOTING = re.compile(rb"""[\0- "'\\$+,]+""")
 NOT_BASE64 = re.compile(rb"(?:[^0-9A-Za-z+/_-]|-(?= ))+")
 NOT_HEX = re.compile(rb"[^0-9a-fA-F]+")
 DUMP_LINE = re.compile(rb"\b[0-9a-fA-F]{7,8}:?(?=(?P<rest>.{0,70}))(?P<hex>(?:  ?(?:[0-9a-fA-F]{2}){1,2}\b){1,16})")
-STRETCH = re.compile(rb"[ !#-&(-\[\]-~]+")
+STRETCH = re.compile(rb'([ !#-&(-\[\]-~]+)("\s*:)?')  # with what makes it a key of JSON
 WORD = re.compile(rb"[0-9A-Za-z+/_-]+=*")
 
 
@@ -141,7 +141,8 @@ class Mask:
     def __init__(self, secrets: "list[bytes]") -> None:
         wholes = [secret.strip() for secret in secrets]
         parts = wholes + [line.strip() for whole in wholes for line in whole.split(b"\n")]
-        stretches = [stretch.strip() for whole in wholes for stretch in STRETCH.findall(whole)]
+        found = [pair for whole in wholes for pair in STRETCH.findall(whole)]
+        stretches = [stretch.strip() for stretch, key in found if not key and re.search(rb"[0-9A-Za-z]", stretch)]
         squeezed = [squeeze(part) for part in parts if len(part) >= DISTINCTIVE or not part.isalnum()]
         squeezed += [stretch for stretch in map(squeeze, stretches) if len(stretch) >= DISTINCTIVE]
         self.verbatim, self.squeezed = Pieces(parts + stretches), Pieces(squeezed)
