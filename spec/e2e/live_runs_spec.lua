@@ -56,7 +56,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
     deploy("deleted", "endless.yml", {})
     deploy("results", "results.yml", {
       valuesFrom = { { name = "key", secretKeyRef = { name = "keys", key = "key" } } },
-      postDeployment = { repoName = "app", release = "v1" },
+      postDeployment = { repoName = "app", release = "v1", values = { url = "its own" } },
     })
   end)
   lazy_teardown(function()
@@ -137,7 +137,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
     assert.equal("2/2", status.progress)
     assert.same({
       { name = "nodes", value = "3" },
-      { name = "url", value = status.results.url },
+      { name = "url", value = "its own" },
       { name = "zones", value = { "a", "b" } },
     }, site:run("results-post-deploy").spec.params)
   end)

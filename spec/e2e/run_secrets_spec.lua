@@ -36,6 +36,19 @@ local WRITES_ITS_OWN_END = [[
     - shell: echo "ended with $GIT_PAT" > /dev/termination-log
 ]]
 
+local HANDS_ON = [[
+- hosts: localhost
+  gather_facts: false
+  tasks:
+    - set_stats: {data: {login: "me:{{ odd }}", long: "{{ 'é' * 7500 }}", count: 3}}
+]]
+local TAKES_OVER = [[
+- hosts: localhost
+  gather_facts: false
+  tasks:
+    - assert: {that: ["login == 'me:' + odd", "long == 'é' * 7500", "count == '3'"]}
+]]
+
 local function entry(key, name)
   return { name = key, secretKeyRef = { name = name or "keys", key = key } }
 end
@@ -113,7 +126,10 @@ needs.describe({ "cluster", "node" }, "a user who may only view", function()
     own_app:tag("v1")
     local stored = { token = "\239\187\191" .. TOKEN .. "\r\n", ["ca.crt"] = files.read(own_git.ca_file) }
     api.create("Secret", "git", { stringData = stored }, tenant.namespace)
-    site:release("leaky", { ["leaky.yml"] = LEAKY, ["end.yml"] = WRITES_ITS_OWN_END })
+    site:release(
+      "leaky",
+      { ["leaky.yml"] = LEAKY, ["end.yml"] = WRITES_ITS_OWN_END, ["parent.yml"] = HANDS_ON, ["child.yml"] = TAKES_OVER }
+    )
 
     local valuesFrom = { entry("lines"), entry("odd"), entry("words") }
     local function ansible(name, value)
@@ -127,6 +143,16 @@ needs.describe({ "cluster", "node" }, "a user who may only view", function()
     local own = { repoName = false, repoURL = own_app.url, gitSecret = "git" }
     tenant:deploy("yaml", tables.merge(own, { valuesFrom = valuesFrom, ansible = in_yaml }))
     tenant:deploy("clone", own)
+    api.create("ServiceAccount", "editor", {}, site.namespace)
+    local account = ("--serviceaccount=%s:editor"):format(site.namespace)
+    kubectl.run({ "create", "rolebinding", "edit", "-n", site.namespace, "--clusterrole=edit", account })
+    local function stage(playbook, as)
+      local spec = { repoName = "leaky", release = "v1", serviceAccountName = as, valuesFrom = { entry("odd") } }
+      return tables.merge(spec, { ansible = { ansiblePlaybook = playbook } })
+    end
+    for _, name in ipairs({ "editor", "pipeline" }) do
+      site:deploy("as-" .. name, tables.merge(stage("parent.yml", name), { postDeployment = stage("child.yml") }))
+    end
     site:deploy("end", { repoName = "leaky", ansible = { ansiblePlaybook = "end.yml" } })
   end)
   lazy_teardown(function()
@@ -156,6 +182,20 @@ needs.describe({ "cluster", "node" }, "a user who may only view", function()
       end
     end)
 
+    it("finds no secret in the results that its child gets exactly, which may take 16 KiB", function()
+      assert.equal("me:<redacted>", site:wait("as-editor", "Succeeded", nil, 240).results.login)
+      site:wait("as-editor-post-deploy", "Succeeded", nil, 240)
+      assert_no_secret(log_of(site, "job/as-editor-ansible-runner", "ansible-runner"))
+      assert_no_secret_in_objects(site, "jobs")
+    end)
+
+    it("finds no child where the account may not create a Secret for its results", function()
+      site:wait("as-pipeline", "Succeeded", nil, 240)
+      site:wait_for_reason("as-pipeline", "PostDeployment", "NotCreated")
+      assert.is_nil(site:get("as-pipeline-post-deploy"))
+      assert.matches("HTTP 403", log_of(site, "job/as-pipeline-ansible-runner", "ansible-runner"))
+    end)
+
     it("finds no token in a termination message that a task wrote", function()
       site:wait("end", "Succeeded", nil, 240)
       local ended = Site.pods(site:owned("end", "Job")[1])[1].status.containerStatuses[1].state.terminated
@@ -163,8 +203,9 @@ needs.describe({ "cluster", "node" }, "a user who may only view", function()
     end)
 
     it("finds no token that the Git host sends back, even if the clone's image has no Python", function()
-      site:wait("json", "Succeeded", nil, 240)
-      site:wait("end", "Succeeded", nil, 240)
+      for _, name in ipairs({ "json", "end", "as-pipeline", "as-editor-post-deploy" }) do -- they need the host
+        site:wait(name, "Succeeded", nil, 240)
+      end
       local pod = site:owned("end", "Job")[1].spec.template.spec
       local hide_python =
         "mkdir /scratch/bin; ln -s /usr/bin/* /scratch/bin; rm /scratch/bin/python*; PATH=/scratch/bin"

@@ -143,14 +143,10 @@ describe("results", function()
     local results = {
       { name = "url", value = "https://hunter2@app" },
       { name = "zone", value = { "a", "b" } },
-      { name = "zz", value = ("x"):rep(20000) },
     }
     world:patch(world:run_of(deployment), { status = { results = results } })
     assert.same({ url = "https://<redacted>@app", zone = { "a", "b" } }, world:finish(deployment).status.results)
-    assert.same(
-      { url = "https://<redacted>@app", zone = "mine" },
-      world:get("Deployment", "app-post-deploy").spec.values
-    )
+    assert.same({ zone = "mine" }, world:get("Deployment", "app-post-deploy").spec.values)
   end)
 
   local function pod_ended(deployment, name, phase, message)

@@ -131,13 +131,11 @@ describe("a Tekton run", function()
       local results =
         { { name = "said", value = VALUE .. " of-a-workspace" }, { name = "plain", value = "another-value" } }
       world:patch(run, { status = { results = results } })
-      return world:finish(deployment).status.results, tables.find(world:events(deployment), "reason", "ResultsRedacted")
+      return world:finish(deployment).status.results
     end
 
-    it("has their values removed from its results, and says which those are", function()
-      local results, warning = results_of("pipeline")
-      assert.same({ said = "<redacted> <redacted>", plain = "another-value" }, results)
-      assert.matches(": said$", warning.message)
+    it("has their values removed from its results", function()
+      assert.same({ said = "<redacted> <redacted>", plain = "another-value" }, results_of("pipeline"))
     end)
 
     it("keeps its results if its account cannot read them", function()

@@ -3,6 +3,7 @@
 local Output = require("engines.common.output")
 local git_url = require("lib.git_url")
 local names = require("lib.names")
+local results = require("engines.common.results")
 local run_access = require("services.run_access")
 local tables = require("lib.tables")
 
@@ -35,6 +36,7 @@ local function files(rt, attempt, plan)
     ["values.json"] = rt.json.encode(plan.variables.values),
     ["resource.json"] = rt.json.encode(plan.variables.resource),
     ["secret-names.json"] = rt.json.encode(secret_names),
+    ["results-secret.json"] = rt.json.encode(results.empty_secret(rt, attempt.deployment, attempt.number)),
     ["ca.pem"] = plan.release.remote.ca,
     ["tidy.sh"] = asset("engines/common/files/tidy.sh"),
   }

@@ -69,9 +69,12 @@ function artifacts.as_results(rt, attempt, found)
   local output, failure = jobs.output(rt, attempt)
   if output and found.is_partial then
     local message = "Some results are left out: their jobs are too many, too large, or cannot be read."
-    rt.kube.event(attempt.deployment, { reason = "ResultsIncomplete", message = message, warning = true })
+    attempt:warn("ResultsIncomplete", message)
   end
-  return output and next(found.values) and results.presentable(rt, attempt, output, found.values), failure
+  if not (output and next(found.values)) then
+    return nil, failure
+  end
+  return results.presentable(rt, attempt, output, found.values)
 end
 
 return artifacts

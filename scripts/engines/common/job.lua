@@ -163,7 +163,13 @@ function job.engine(engine)
   return held_run.engine({
     apiVersion = "batch/v1",
     kind = "Job",
-    keep = { "status.conditions", "status.active", "status.terminating", "spec.template.spec.serviceAccountName" },
+    keep = {
+      "status.conditions",
+      "status.active",
+      "status.terminating",
+      "status.succeeded",
+      "spec.template.spec.serviceAccountName",
+    },
     watches = { pods.watch },
     hold = { field = "suspend", value = true },
     stop = { activeDeadlineSeconds = 1 }, -- unlike suspending it, this is final

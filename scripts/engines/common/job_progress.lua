@@ -62,7 +62,27 @@ function job_progress.observe(rt, attempt, run)
   })
 end
 
----A container hands results back in its termination message: the word `results`, a space, and a JSON map.
+---A container hands results back in its termination message: the word `results`, a space, and a JSON map. That has room
+---for 4 KiB, so it may say `results in the log` instead, where a line near the end is then `DEPLOYER_RESULTS` and the map.
+---@param rt Runtime
+---@param pod Object
+---@param container table its status
+---@return string? encoded
+---@return Failure? failure
+local function handed_back(rt, pod, container)
+  local encoded = (tables.dig(container, "state", "terminated", "message") or ""):match("^results (.*)$")
+  if encoded ~= "in the log" then
+    return encoded
+  end
+  local metadata = pod.metadata
+  local log, failure =
+    rt.kube.logs({ namespace = metadata.namespace, name = metadata.name, container = container.name, lines = 20 })
+  for line in ("\n" .. (log or "")):gmatch("\nDEPLOYER_RESULTS ([^\n]*)") do
+    encoded = line
+  end
+  return encoded, failure and failure.retryable and failure or nil
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param run Object
@@ -71,20 +91,31 @@ end
 function job_progress.results(rt, attempt, run)
   local found, failure = job_progress.list_pods(rt, run)
   local pod, values = find_pod(found, SUCCEEDED), {}
+  local had_success = (tables.dig(run, "status", "succeeded") or 0) > 0
+  if found and not pod and had_success and tables.dig(run, "metadata", "annotations", Output.MASKED) then
+    attempt:warn("ResultsIncomplete", "The pod was deleted before its results, if it had any, could be read.")
+  end
   for _, container in ipairs(pod and pods.containers(pod) or {}) do
-    local encoded = (tables.dig(container, "state", "terminated", "message") or ""):match("^results (.*)$")
+    local encoded, unread = handed_back(rt, assert(pod), container)
     local decoded = encoded and rt.json.decode(encoded)
-    if tables.is_map(rt, decoded) then
+    if unread then
+      return nil, unread
+    elseif tables.is_map(rt, decoded) then
       values = tables.merge(values, decoded)
+    elseif encoded == "in the log" then
+      attempt:warn("ResultsIncomplete", "The results are left out: the pod's log, which had them, is gone.")
     elseif encoded then
-      attempt:warn("ResultsTooLarge", "The results are left out: they must be a JSON map of at most 4,000 bytes.")
+      attempt:warn("ResultsTooLarge", "The results are left out: they must be a JSON map of at most 16 KiB.")
     end
   end
   if not next(values) then
     return nil, failure
   end
   local output, output_failure = Output.of(rt, run, tables.dig(pod, "spec", "serviceAccountName") or "default")
-  return output and results.presentable(rt, attempt, output, values), output_failure
+  if not output then
+    return nil, output_failure
+  end
+  return results.presentable(rt, attempt, output, values)
 end
 
 return job_progress

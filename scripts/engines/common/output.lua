@@ -1,6 +1,7 @@
 -- What a run printed, made fit for status: free of secrets, plain and short.
 local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
+local logs = require("engines.common.logs")
 local run_access = require("services.run_access")
 local secrets = require("services.secrets")
 local snapshots = require("services.snapshots")
@@ -8,6 +9,7 @@ local tables = require("lib.tables")
 local text = require("lib.text")
 
 ---@class Output
+---@field account string the run's
 ---@field private rt Runtime
 ---@field private namespace string
 ---@field private scrubber fun(text: string): string
@@ -18,7 +20,6 @@ Output.__index = Output
 ---The annotation of a run whose pods mask their own output. Nothing of it need be withheld.
 Output.MASKED = "techzone.ibm.com/masked"
 
-local LINES = 50
 local LONGEST_TAIL = 8192
 local MOST_SCRUBBED, MARGIN = 8 * LONGEST_TAIL, 1024
 local MOST_SECRET_BYTES = 2 * 1024 * 1024 -- more would take a reconcile past its processor time
@@ -68,7 +69,7 @@ function Output.knowing(rt, namespace, account, sources)
   if not originals or (list_failure and list_failure.retryable) then
     return nil, failure or list_failure
   end
-  local output, hidden = setmetatable({ rt = rt, namespace = namespace }, Output), {}
+  local output, hidden = setmetatable({ rt = rt, namespace = namespace, account = account }, Output), {}
   output.unreadable = list_failure and "the operator cannot list the snapshots of its Secrets"
   for _, source in ipairs(sources) do
     local name = tostring(source.name)
@@ -139,10 +140,7 @@ end
 ---@param container string?
 ---@return string?
 function Output:log_tail(pod, container)
-  local log = pod
-    and container
-    and self.rt.kube.logs({ namespace = self.namespace, name = pod, container = container, lines = LINES })
-  return self:tail(log)
+  return self:tail(logs.read(self.rt, self.namespace, pod, container))
 end
 
 ---@param log string?

@@ -1,8 +1,13 @@
--- What a run hands back, made fit for status and for a child's values.
+-- What a run hands back, made fit for status. A child gets a result from there, unless a secret was removed from it.
+-- Such a result is kept whole in a Secret, which the run's account creates, so that a Deployment gains no right.
+local names = require("lib.names")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local results = {}
+
+---The reasons of the warnings that some results are missing.
+results.INCOMPLETE = tables.set("ResultsIncomplete ResultsTooLarge ResultsWithheld")
 
 local LARGEST = 16384 -- bytes of JSON
 local MOST = LARGEST / 4 -- more results than could ever fit
@@ -31,12 +36,64 @@ local function flattened(rt, output, value)
   return shown
 end
 
+---Whether a secret was removed from a result, or from its name.
+---@param rt Runtime
+---@param name string
+---@param value any
+---@return boolean
+function results.is_redacted(rt, name, value)
+  return (name .. rt.json.encode(value)):find("<redacted>", 1, true) ~= nil
+end
+
+---The Secret for an attempt's exact results, with no data yet.
+---@param rt Runtime
+---@param deployment Deployment
+---@param number integer the attempt's
+---@return Object
+function results.empty_secret(rt, deployment, number)
+  local owner = deployment.metadata
+  local suffix = ("-results-%s-%d"):format(names.digest(rt, owner.uid), number)
+  local metadata = {
+    namespace = owner.namespace,
+    name = names.fit(rt, owner.name, suffix, 253),
+    labels = { [names.DEPLOYMENT_LABEL] = names.label_value(rt, owner.name) },
+    -- Without blockOwnerDeletion, for which OpenShift would ask one more right of the account.
+    ownerReferences = {
+      { apiVersion = deployment.apiVersion, kind = deployment.kind, name = owner.name, uid = owner.uid },
+    },
+  }
+  return { apiVersion = "v1", kind = "Secret", metadata = metadata, immutable = true }
+end
+
+---What a playbook's pod has masked is not here to be kept: the pod has made the Secret itself.
+---@param rt Runtime
+---@param attempt Attempt
+---@param account string
+---@param values table<string, any> as the run gave them
+---@param redacted string[] the names of those that status shows in part
+---@return Failure? a transient one; after any other, the child says what it lacks
+local function keep_exact(rt, attempt, account, values, redacted)
+  local data = {}
+  for _, name in ipairs(redacted) do
+    local value = values[name]
+    if value and type(value) ~= "table" and name:find("^[%w_.-]+$") and not results.is_redacted(rt, name, value) then
+      data[name] = rt.hash.base64(type(value) == "string" and value or rt.json.encode(value))
+    end
+  end
+  if next(data) then
+    local secret = tables.merge(results.empty_secret(rt, attempt.deployment, attempt.number), { data = data })
+    local _, failure = rt.kube.as(attempt.namespace, account).create(secret)
+    return failure and failure.retryable and failure.kind ~= "AlreadyExists" and failure or nil
+  end
+end
+
 ---Each becomes text, or a list or map of text, which is all that a Tekton param can hold. Secrets are removed.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param output Output
 ---@param values table<string, any>
----@return table<string, any>?
+---@return table<string, any>? results
+---@return Failure? failure
 function results.presentable(rt, attempt, output, values)
   if output.unreadable then -- words in their place would reach a child as values
     local message = ("The results are left out: %s, so its values cannot be removed."):format(output.unreadable)
@@ -56,24 +113,18 @@ function results.presentable(rt, attempt, output, values)
     end
     if size + cost <= LARGEST then
       kept[name], size = shown, size + cost
-      redacted[#redacted + 1] = rt.json.encode(shown):find("<redacted>", 1, true) and name or nil
+      redacted[#redacted + 1] = results.is_redacted(rt, name, shown) and name or nil
     else
       table.insert(left_out, given_name)
     end
   end
   if left_out[1] then
-    local names = text.head(output:scrub(table.concat(left_out, ", ")), 300)
-    local message = ("Results may take %d bytes in all, so these are left out: %s"):format(LARGEST, names)
+    local listed = text.head(output:scrub(table.concat(left_out, ", ")), 300)
+    local message = ("Results may take %d bytes in all, so these are left out: %s"):format(LARGEST, listed)
     attempt:warn("ResultsTooLarge", message)
   end
-  if redacted[1] then
-    local names = text.head(table.concat(redacted, ", "), 300)
-    attempt:warn(
-      "ResultsRedacted",
-      "A secret was removed from these results, so they are of no use as values: " .. names
-    )
-  end
-  return next(kept) and kept
+  local failure = keep_exact(rt, attempt, output.account, values, redacted)
+  return not failure and next(kept) and kept or nil, failure
 end
 
 return results

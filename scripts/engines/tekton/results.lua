@@ -18,5 +18,8 @@ return function(rt, attempt, run)
     return nil
   end
   local output, failure = Output.of(rt, run, progress.account(run))
-  return output and results.presentable(rt, attempt, output, values), failure
+  if not output then
+    return nil, failure
+  end
+  return results.presentable(rt, attempt, output, values)
 end

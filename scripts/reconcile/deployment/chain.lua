@@ -3,6 +3,7 @@ local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local git_url = require("lib.git_url")
 local hooks = require("services.hooks")
+local inheritance = require("engines.common.inheritance")
 local intent = require("reconcile.deployment.intent")
 local names = require("lib.names")
 local owners = require("lib.owners")
@@ -52,16 +53,6 @@ function chain.is_empty(rt, deployment)
   return hooks.chains_by_default(rt) and not post_deployment(deployment)
 end
 
----A child gets its parent's results as values, below its own, and its upgradePolicy unless it has one.
----@param deployment Deployment
----@param spec DeploymentSpec
----@return DeploymentSpec
-local function inherit(deployment, spec)
-  local results = tables.dig(deployment, "status", "results")
-  local values = results and tables.merge(results, spec.values)
-  return tables.merge({ upgradePolicy = deployment.spec.upgradePolicy }, spec, { values = values })
-end
-
 ---The child Deployments that a success brings.
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -82,6 +73,10 @@ function chain.planned(rt, deployment)
   end
   local objects = {}
   for index, child in ipairs(children) do
+    local child_spec, lack = inheritance.spec(rt, deployment, child.spec)
+    if not child_spec then
+      return nil, lack
+    end
     objects[index] = {
       apiVersion = deployment.apiVersion,
       kind = deployment.kind,
@@ -92,7 +87,7 @@ function chain.planned(rt, deployment)
         annotations = { [DEPTH] = tostring(depth + 1), [PARENT_ATTEMPT] = tostring(deployment.status.attempt or 1) },
         ownerReferences = owners.references(deployment),
       },
-      spec = inherit(deployment, child.spec),
+      spec = child_spec,
     }
   end
   return objects

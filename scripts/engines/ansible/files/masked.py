@@ -4,11 +4,13 @@ Everyone who may view the namespace can read both. The secrets are the values in
 extra vars from Secrets, and the service account's token.
 """
 
+import http.client
 import json
 import os
 import re
 import select
 import signal
+import ssl
 import subprocess
 import sys
 import time
@@ -19,9 +21,11 @@ from urllib.parse import unquote_to_bytes
 from mask import Mask
 
 EXTRA_VARS, REPORT = Path("/scratch/secrets.json"), Path("/scratch/report")
-ACCOUNT_TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+RESULTS_SECRET = Path("/deployer/results-secret.json")
 TERMINATION_LOG = Path("/dev/termination-log")
-LONGEST_RESULTS = 4000  # the kubelet keeps 4,096 bytes of a termination message
+LONGEST_MESSAGE = 4000  # the kubelet keeps 4,096 bytes
+LONGEST_RESULTS = 65536  # the operator says which of them do not fit its own limit
 WINDOW, OVERLAP = 65536, 4096
 PAUSE, LONGEST_DELAY = 0.1, 2  # seconds
 
@@ -35,7 +39,7 @@ def take_secrets() -> "list[bytes]":
     secrets = [os.environb.pop(name) for name in list(os.environb) if name.startswith(b"DEPLOYER_MASK_")]
     secrets += [value["__ansible_unsafe"].encode() for value in json.loads(read(EXTRA_VARS) or "{}").values()]
     urls = [re.match(rb"\w+://[^:/@]*:([^/]*)@", secret) for secret in secrets]  # as a proxy's is
-    return secrets + [unquote_to_bytes(url[1]) for url in urls if url] + [read(ACCOUNT_TOKEN)]
+    return secrets + [unquote_to_bytes(url[1]) for url in urls if url] + [read(ACCOUNT / "token")]
 
 
 class Stream:
@@ -105,6 +109,50 @@ def masked_value(mask: Mask, value: Any) -> Any:
     return value if shown == text else shown.decode(errors="replace")
 
 
+def as_json(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def keep_exact(results: dict) -> None:
+    """Puts the results into a Secret for a child Deployment: all that the operator could read of them is masked."""
+    secret = json.loads(read(RESULTS_SECRET))
+    secret["stringData"] = {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in results.items()
+        if not isinstance(value, (dict, list)) and re.fullmatch(r"[\w.-]+", name, re.ASCII)  # noqa: UP038
+    }
+    path = f"/api/v1/namespaces/{secret['metadata']['namespace']}/secrets"
+    headers = {"Authorization": b"Bearer " + read(ACCOUNT / "token"), "Content-Type": "application/json"}
+    for pause in (0, 2, 5):
+        time.sleep(pause)
+        try:
+            context = ssl.create_default_context(cafile=str(ACCOUNT / "ca.crt"))
+            host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
+            server = http.client.HTTPSConnection(host, port, timeout=10, context=context)
+            server.request("POST", path, as_json(secret), headers)
+            status = server.getresponse().status
+        except (OSError, KeyError, http.client.HTTPException):
+            status = http.client.SERVICE_UNAVAILABLE
+        if status < 500 and status != http.client.TOO_MANY_REQUESTS:
+            break
+    if status not in (http.client.CREATED, http.client.CONFLICT):
+        print(f"The results hold a secret, and could not be kept in a Secret for a child (HTTP {status:d}).")
+
+
+def hand_back(mask: Mask, results: dict) -> bytes:
+    """Gives the termination message. Results that are too long for it go to the log."""
+    if len(as_json(results)) > LONGEST_RESULTS:
+        return b"results too long"
+    shown = masked_value(mask, results)
+    if shown != results:
+        keep_exact(results)
+    if len(as_json(shown)) <= LONGEST_MESSAGE:
+        return b"results " + as_json(shown)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(b"\nDEPLOYER_RESULTS " + as_json(shown) + b"\n")
+    return b"results in the log"
+
+
 def termination_message(mask: Mask) -> bytes:
     """What the callback reported, or else what a task wrote there by itself."""
     message = read(REPORT) or read(TERMINATION_LOG)
@@ -112,10 +160,7 @@ def termination_message(mask: Mask) -> bytes:
         results = json.loads(message.partition(b" ")[2]) if message.startswith(b"results ") else None
     except ValueError:
         results = None
-    if results is None:
-        return mask.apply(message)
-    text = json.dumps(masked_value(mask, results), separators=(",", ":")) if len(message) < WINDOW else None
-    return f"results {text if text and len(text) <= LONGEST_RESULTS else 'too long'}".encode()
+    return hand_back(mask, results) if isinstance(results, dict) else mask.apply(message)
 
 
 def main() -> int:
