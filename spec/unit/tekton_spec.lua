@@ -72,6 +72,88 @@ spec:
     }, spec)
   end)
 
+  it("takes what Tekton's own conversion takes, and says what that drops", function()
+    local deployment = deploy({
+      ["pipeline.yaml"] = [[
+{apiVersion: tekton.dev/v1alpha1, kind: StepAction, metadata: {name: say}, spec: {image: a}}
+---
+apiVersion: tekton.dev/v1beta1
+kind: Pipeline
+metadata: {name: install}
+spec:
+  tasks:
+    - name: a
+      taskSpec:
+        stepTemplate: {name: "", stdin: true, workingDir: /w}
+        steps: [{name: s, image: a, tty: true, ports: [{containerPort: 80}]}]
+        sidecars: [{name: db, image: a, ports: [{containerPort: 5432}]}]
+]],
+    })
+    assert.same({
+      stepTemplate = { workingDir = "/w" },
+      steps = { { name = "s", image = "a" } },
+      sidecars = { { name = "db", image = "a", ports = { { containerPort = 5432 } } } },
+    }, world:get("Pipeline", world:run_of(deployment).spec.pipelineRef.name).spec.tasks[1].taskSpec)
+    assert.matches("^say%-", world:list("StepAction")[1].metadata.name)
+    assert.matches("ignores a step's name, ports, stdin, tty", deployment.status.warnings[1].message)
+  end)
+
+  for limits, expected in pairs({
+    [""] = "900s",
+    ["taskRunSpecs: [{pipelineTaskName: own, timeout: 30m}]"] = "1800s",
+    ["timeouts: {finally: 50s}"] = "950s",
+    ["timeouts: {tasks: 40m, finally: 10m}"] = "3000s",
+    ["timeouts: {tasks: '0'}"] = "0s",
+    ["timeouts: {pipeline: 5m}"] = "5m",
+  }) do
+    it(("gives a run of 10m with {%s} the limit %s, which Tekton accepts"):format(limits, expected), function()
+      local run = RUN .. "spec:\n  pipelineRef: {name: install}\n  " .. limits
+      assert.equal(
+        expected,
+        world:run_of(deploy({ ["pipelinerun.yaml"] = run }, { timeout = "10m" })).spec.timeouts.pipeline
+      )
+    end)
+  end
+
+  it("shows the author's names in Tekton's context, and not its own", function()
+    local run = world:run_of(deploy({
+      ["pipeline.yaml"] = [[
+apiVersion: tekton.dev/v1
+kind: Task
+metadata: {name: greet}
+spec: {steps: [{name: say, script: "echo $(context.task.name) $(context.taskRun.name)"}]}
+---
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata: {name: install}
+spec:
+  tasks:
+    - {name: own, taskRef: {name: greet}, params: [{name: p, value: "$(context.pipeline.name)/$(context.task.name)"}]}
+    - {name: shared, taskRef: {name: ibm-pak}, params: [{name: p, value: "$(context.task.name)"}]}
+]],
+    }, { values = { folder = "out/$(context.pipeline.name)" } }))
+    local tasks = world:get("Pipeline", run.spec.pipelineRef.name).spec.tasks
+    assert.same({ "install/greet", "$(context.task.name)" }, { tasks[1].params[1].value, tasks[2].params[1].value })
+    assert.equal("echo greet $(context.taskRun.name)", world:get("Task", tasks[1].taskRef.name).spec.steps[1].script)
+    assert.equal("out/install", run.spec.params[1].value)
+  end)
+
+  it("leads the cluster resolver's references to its own definitions, and leaves the others", function()
+    local function ref(kind, name, namespace)
+      local params = "[{name: kind, value: %s}, {name: name, value: %s}, {name: namespace, value: '%s'}]"
+      return ("{resolver: cluster, params: %s}"):format(params:format(kind, name, namespace))
+    end
+    local run = world:run_of(deploy({
+      ["pipelinerun.yaml"] = RUN .. ("spec: {pipelineRef: %s}"):format(ref("pipeline", "install", "default")),
+      ["pipeline.yaml"] = PIPELINE .. ("    - {name: here, taskRef: %s}\n"):format(
+        ref("task", "greet", "$(context.pipelineRun.namespace)")
+      ) .. ("    - {name: there, taskRef: %s}\n"):format(ref("task", "greet", "openshift-pipelines")),
+    }))
+    local tasks = world:get("Pipeline", run.spec.pipelineRef.name).spec.tasks
+    assert.same({ name = world:list("Task")[1].metadata.name }, tasks[3].taskRef)
+    assert.same({ "cluster", "greet" }, { tasks[4].taskRef.resolver, tasks[4].taskRef.params[2].value })
+  end)
+
   it("merges params in a stable order, as they were typed", function()
     world:allow("default", "pipeline")
     world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, stringData = { key = "hunter2" } })

@@ -4,6 +4,12 @@ local tables = require("lib.tables")
 
 local convert = {}
 
+-- Tekton's own conversion accepts these in a step or a step template, and drops them.
+local DROPPED = tables.set([[
+  lifecycle livenessProbe ports readinessProbe startupProbe stdin stdinOnce terminationMessagePath
+  terminationMessagePolicy tty
+]])
+
 ---Moves a field, unless the new one is set already.
 ---@param from table?
 ---@param old string
@@ -54,11 +60,25 @@ local function convert_run(spec)
   end
 end
 
+---@param spec table a Task's
+---@param dropped table<string, true> the fields that were there are added
+local function drop_old_step_fields(spec, dropped)
+  for _, step in ipairs(tables.concat(spec.steps, { spec.stepTemplate })) do
+    for field in pairs(step) do
+      if DROPPED[field] or (field == "name" and step == spec.stepTemplate) then
+        step[field], dropped[field] = nil, true
+      end
+    end
+  end
+end
+
 ---Converts in place. A file that says v1 gets the same care, since it often keeps an old field.
 ---@param object table
 ---@return string? problem
+---@return string[]? dropped the fields of steps that v1 does not have
 function convert.to_v1(object)
-  if object.kind == "StepAction" then -- it has no v1
+  if object.kind == "StepAction" then -- it has no v1, and v1alpha1 has the same fields
+    object.apiVersion = "tekton.dev/v1beta1"
     return nil
   end
   object.apiVersion = "tekton.dev/v1"
@@ -79,11 +99,14 @@ function convert.to_v1(object)
     convert_bundle(task.taskRef, "task")
     convert_bundle(task.pipelineRef, "pipeline")
   end
+  local dropped = {}
   for _, spec in ipairs(found.tasks) do
+    drop_old_step_fields(spec, dropped)
     for _, container in ipairs(tables.concat(spec.steps, spec.sidecars, { spec.stepTemplate })) do
       move(container, "resources", "computeResources")
     end
   end
+  return nil, next(dropped) and tables.sorted_keys(dropped)
 end
 
 return convert

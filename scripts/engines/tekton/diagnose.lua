@@ -1,52 +1,26 @@
--- What became of a PipelineRun, and why.
+-- What became of a PipelineRun, and why. Its own reason is often only a consequence, so its tasks are asked first.
 local Output = require("engines.common.output")
+local causes = require("engines.tekton.causes")
+local children = require("engines.tekton.children")
 local conditions = require("lib.conditions")
+local last_logs = require("engines.tekton.last_logs")
 local progress = require("engines.tekton.progress")
 local secret_env = require("engines.tekton.secret_env")
 local tables = require("lib.tables")
 
+---@class TektonFinding
+---@field child? TektonChild nil for the run itself
+---@field reason? string
+---@field message? string with its secrets
+---@field step? table
+---@field exit_code? integer
+---@field is_interrupted? boolean the end of the run stopped it
+---@field hint? string
+
 local diagnose = {}
 
 local MOST_DIAGNOSTICS = 5
-
-local ABOUT_PARAMS = tables.set([[
-  ParameterMissing ParameterTypeMismatch ObjectParameterMissKeys ParamArrayIndexingInvalid
-  InvalidMatrixParameterTypes InvalidParamValue
-]])
-local ABOUT_DEFINITIONS = tables.set([[
-  CouldntGetPipeline CouldntGetTask PipelineValidationFailed PipelineInvalidGraph InvalidWorkspaceBindings
-  RequiredWorkspaceMarkedOptional InvalidTaskRunSpecs InvalidTaskResultReference InvalidPipelineResultReference
-  ResourceVerificationFailed InvalidPipelineResourceBindings
-]])
-local CATEGORY_BY_REASON = {
-  Failed = "StepFailed",
-  Cancelled = "Cancelled",
-  PipelineRunCancelled = "Cancelled",
-  PipelineRunTimeout = "Timeout",
-}
-local OUT_OF_MEMORY = "The step ran out of memory: raise its computeResources, or spec.podTemplate.resources."
-local HINT_BY_REASON = {
-  Cancelled = "Someone cancelled the PipelineRun.",
-  PipelineRunTimeout = "Raise spec.timeouts.pipeline in the PipelineRun file. Tekton's default is one hour.",
-  TaskRunTimeout = "Raise the task's timeout. Each task gets one hour by default, whatever the Pipeline gets.",
-  CouldntGetTask = "Add the Task to the pipeline file, or install it in the namespace first.",
-  CouldntGetPipeline = "Add the Pipeline to the release, or install it in the namespace first.",
-  OOMKilled = OUT_OF_MEMORY,
-  StepOOM = OUT_OF_MEMORY,
-  PodEvicted = "The node evicted the pod: give the task requests that match what it uses.",
-  TaskRunImagePullFailed = "Check the image's name, and the service account's pull secrets.",
-  CreateContainerConfigError = "A Secret or ConfigMap that the step uses is missing.",
-  PodCreationFailed = "Check the service account, the quota and the pod security rules of the namespace.",
-}
-
----@param reason string?
----@return string?
-local function hint_for(reason)
-  return HINT_BY_REASON[reason]
-    or (ABOUT_PARAMS[reason] and "Set the param in spec.parameters, spec.values or the PipelineRun file.")
-    or (ABOUT_DEFINITIONS[reason] and "Mend the Pipeline or the PipelineRun, and release it again.")
-    or nil
-end
+local STEP_EXITED = tables.set("Failed FailureIgnored StepFailed StepOOM")
 
 ---The status decides and the reason only explains, because releases add reasons.
 ---@param run Object
@@ -57,22 +31,31 @@ function diagnose.outcome(run)
     local message = ("PipelineRun %s succeeded."):format(run.metadata.name)
     return { phase = "Succeeded", message = message, progress = progress.count(run) }
   elseif condition and condition.status == "False" then
-    local reason = condition.reason
+    local cause = causes.of(condition.reason, condition.message)
     return {
       phase = "Failed",
-      category = CATEGORY_BY_REASON[reason]
-        or ((ABOUT_PARAMS[reason] or ABOUT_DEFINITIONS[reason]) and "ConfigError")
-        or "Unknown",
-      message = ("PipelineRun %s failed (%s)."):format(run.metadata.name, reason or "no reason given"),
+      category = cause and cause.category or (condition.reason == "Failed" and "StepFailed" or "Unknown"),
+      message = ("PipelineRun %s failed (%s)."):format(run.metadata.name, condition.reason or "no reason given"),
+      progress = progress.count(run),
     }
   end
 end
 
----The step that failed, else the one that was at work. Those after a failure exit 1 too, and some may fail.
----@param task_run Object
----@return table
-local function culprit_step(task_run)
-  local steps = tables.dig(task_run, "status", "steps") or {}
+---The step that could not start, else the one that failed, else the one that was at work. Those after a failure exit 1
+---too, and all do when one image cannot be pulled.
+---@param child TektonChild
+---@return table step
+local function culprit_step(child)
+  local steps = tables.dig(child.object, "status", "steps") or {}
+  local role, name = (child.condition.message or ""):match('^the (%a+) "([^"]+)" in TaskRun')
+  if name then
+    return { name = role == "step" and name or role .. "-" .. name }
+  end
+  for _, step in ipairs(steps) do
+    if step.waiting and step.waiting.reason == child.condition.reason then
+      return step
+    end
+  end
   for _, step in ipairs(steps) do
     local excused = step.terminationReason == "Skipped" or step.terminationReason == "Continued"
     if step.running or ((tables.dig(step, "terminated", "exitCode") or 0) ~= 0 and not excused) then
@@ -82,34 +65,111 @@ local function culprit_step(task_run)
   return {}
 end
 
----@param output Output
----@param task string
----@param task_run Object
----@param run_condition Condition
----@return Diagnostic?
-local function diagnose_task(output, task, task_run, run_condition)
-  local condition = conditions.find(task_run, "Succeeded") or {}
-  if condition.status == "True" or condition.reason == "FailureIgnored" then
-    return nil
+---@param child TektonChild one that has failed by itself
+---@return TektonFinding
+local function own_failure(child)
+  local condition, step = child.condition, culprit_step(child)
+  local finding = { child = child, step = step, reason = condition.reason, message = condition.message }
+  if step.waiting then
+    finding.message = step.waiting.message or finding.message
+  elseif step.terminationReason == "TimeoutExceeded" then
+    finding.reason = step.terminationReason
+  elseif STEP_EXITED[condition.reason] and step.terminated then
+    finding.reason, finding.exit_code = step.terminated.reason, step.terminated.exitCode
+    finding.hint = ("Read `kubectl logs %s -c %s`."):format(child.object.status.podName, step.container)
   end
-  local step, pod = culprit_step(task_run), tables.dig(task_run, "status", "podName")
-  -- A run that is cancelled or timed out ends before its tasks do, and is the cause of their ends.
-  local interrupted = condition.status ~= "False" or condition.reason == "TaskRunCancelled"
-  local cause = interrupted and run_condition or condition
-  local own_exit = not interrupted and (cause.reason == "Failed" or cause.reason == "StepFailed")
-  local reason = own_exit and tables.dig(step, "terminated", "reason") or cause.reason
+  return finding
+end
+
+---Tekton cancels a task for any of the run's time-outs, and with `timeouts.finally` only the task says so.
+---@param child TektonChild one that was stopped, or has yet to be
+---@param run Object
+---@param condition Condition why the run ends
+---@return TektonFinding
+local function interruption(child, run, condition)
+  local finding = { child = child, step = culprit_step(child), reason = condition.reason, message = condition.message }
+  local is_only_a_count = (condition.message or ""):find("^Tasks Completed") ~= nil
+  if is_only_a_count and (child.condition.message or ""):find("timed out") then
+    local is_finally = tables.find(tables.dig(run, "status", "pipelineSpec", "finally"), "name", child.task)
+    finding.reason = "PipelineRunTimeout"
+    finding.message = is_finally and "it ran past spec.timeouts.finally" or "the run timed out due to tasks"
+  elseif is_only_a_count then
+    finding.reason, finding.message = child.condition.reason, child.condition.message
+  end
+  finding.is_interrupted = not is_only_a_count
+  return finding
+end
+
+---A task that was allowed to fail is to blame if the run then missed its result.
+---@param child TektonChild
+---@param condition Condition the run's
+---@return boolean
+local function withheld_a_result(child, condition)
+  local needed = (condition.message or ""):match("Could not find result with name %S+ for [%a ]*task ([%w-]+)")
+  return child.condition.reason == "FailureIgnored"
+    and (needed == child.task or condition.reason == "CouldntGetPipelineResult")
+end
+
+---@param all TektonChild[]
+---@param run Object
+---@param condition Condition why the run ends
+---@return TektonFinding[] findings those that failed by themselves come first, the earliest at the top
+local function findings_among(all, run, condition)
+  local own, stopped, unread = {}, {}, {}
+  for _, child in ipairs(all) do
+    if children.has_failed(child) or withheld_a_result(child, condition) then
+      table.insert(own, own_failure(child))
+    elseif child.object and child.condition.status ~= "True" and child.condition.reason ~= "FailureIgnored" then
+      table.insert(stopped, interruption(child, run, condition))
+    elseif not child.object and child.kind == "CustomRun" and condition.reason == "Failed" then
+      table.insert(unread, { child = child, reason = "Failed", message = "its CustomRun cannot be read" })
+    end
+  end
+  table.sort(own, function(a, b)
+    return (a.child.condition.lastTransitionTime or "") .. a.child.name
+      < (b.child.condition.lastTransitionTime or "") .. b.child.name
+  end)
+  return (own[1] or stopped[1]) and tables.concat(own, stopped) or unread
+end
+
+---@param rt Runtime
+---@param output Output
+---@param run Object
+---@param finding TektonFinding
+---@return Diagnostic
+local function present(rt, output, run, finding)
+  local child, step, cause = finding.child, finding.step or {}, causes.of(finding.reason, finding.message)
+  local answer = causes.resolver_answer(finding.message or "")
+  local about = child or { kind = run.kind, name = run.metadata.name }
   return {
     component = "Tekton",
-    taskName = task,
+    taskName = child and child.task,
     stepName = step.name,
-    exitCode = not interrupted and tables.dig(step, "terminated", "exitCode") or nil,
-    reason = reason,
-    message = output:clean(cause.message),
-    logTail = output:log_tail(pod, step.container),
-    remediationHint = hint_for(reason)
-      or (pod and step.container and ("Read `kubectl logs %s -c %s`."):format(pod, step.container))
-      or ("See `kubectl describe taskrun %s`."):format(task_run.metadata.name),
+    exitCode = finding.exit_code,
+    reason = finding.reason,
+    message = output:clean(answer and "A resolver failed: " .. answer or finding.message),
+    logTail = child and child.object and output:tail(last_logs.read(rt, child.object, step.container)),
+    remediationHint = (finding.reason == "ParameterTypeMismatch" and secret_env.hint(run, finding.message or ""))
+      or (cause and cause.hint)
+      or finding.hint
+      or ("See `kubectl describe %s %s`."):format(about.kind:lower(), about.name),
   }
+end
+
+---A retry is of no use while any task fails in the same way each time, or somebody wants the run stopped.
+---@param findings TektonFinding[]
+---@return FailureCategory
+local function category_of(findings)
+  local first
+  for _, finding in ipairs(findings) do
+    local cause = causes.of(finding.reason, finding.message)
+    local category = cause and cause.category or (finding.child and "StepFailed" or "Unknown")
+    if category == "ConfigError" or category == "Cancelled" then
+      return category
+    end
+    first = first or category
+  end
+  return first
 end
 
 ---@param rt Runtime
@@ -120,39 +180,24 @@ end
 function diagnose.run(rt, attempt, run)
   local condition = attempt:cause_of_stop() or assert(conditions.find(run, "Succeeded"))
   local output, failure = Output.of(rt, run, progress.account(run))
-  if not output then
-    return nil, failure
+  local all, child_failure = children.of(run, rt.kube.get)
+  if not output or child_failure then
+    return nil, failure or child_failure
   end
-  local diagnostics = {}
-  for _, child in ipairs(tables.dig(run, "status", "childReferences") or {}) do
-    if child.kind == "TaskRun" and #diagnostics < MOST_DIAGNOSTICS then
-      local task_run
-      task_run, failure =
-        rt.kube.get({ apiVersion = run.apiVersion, kind = "TaskRun", namespace = attempt.namespace, name = child.name })
-      if failure and failure.retryable then
-        return nil, failure
-      end
-      diagnostics[#diagnostics + 1] = task_run and diagnose_task(output, child.pipelineTaskName, task_run, condition)
-    end
+  local findings, diagnostics = findings_among(all, run, condition), {}
+  findings[1] = findings[1] or { reason = condition.reason, message = condition.message }
+  for index = 1, math.min(#findings, MOST_DIAGNOSTICS) do
+    diagnostics[index] = present(rt, output, run, findings[index])
   end
-
   local first = diagnostics[1]
-  if first and condition.reason == "Failed" then
-    local category = first.reason == "TaskRunTimeout" and "Timeout" or nil
-    local message = ("Task %s failed: %s"):format(first.taskName, first.message or first.reason)
-    return { category = category, message = message, diagnostics = diagnostics }
-  end
-  local message = output:clean(condition.message)
-  diagnostics[1] = first
-    or {
-      component = "Tekton",
-      reason = condition.reason,
-      message = message,
-      remediationHint = (condition.reason == "ParameterTypeMismatch" and secret_env.hint(run, condition.message or ""))
-        or hint_for(condition.reason)
-        or ("See `kubectl describe pipelinerun %s`."):format(run.metadata.name),
-    }
-  return { message = message, diagnostics = diagnostics }
+  local is_about_a_task = first.taskName and not findings[1].is_interrupted
+  return {
+    category = category_of(findings),
+    message = is_about_a_task and ("Task %s failed: %s"):format(first.taskName, first.message or first.reason)
+      or first.message,
+    diagnostics = diagnostics,
+    progress = progress.final_count(run, all),
+  }
 end
 
 return diagnose

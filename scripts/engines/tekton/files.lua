@@ -12,6 +12,7 @@ local text = require("lib.text")
 ---@field run_path string
 ---@field definitions Object[] the Pipelines, Tasks and StepActions
 ---@field digest string of the files
+---@field old_names? table<Object, string> what the files call each definition, once it has been renamed
 ---@field missing? Failure the default pipeline file does not exist
 
 local files = {}
@@ -21,6 +22,15 @@ local KINDS = tables.set("Pipeline PipelineRun Task StepAction")
 local VERSIONS = tables.set("tekton.dev/v1 tekton.dev/v1beta1")
 local LARGEST_FILE, MOST_OBJECTS = 1024 * 1024, 200 -- the largest real file has 80 KB
 local APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+---@param document table
+---@return boolean?
+local function is_served(document)
+  return KINDS[document.kind]
+    and (
+      VERSIONS[document.apiVersion] or (document.kind == "StepAction" and document.apiVersion == "tekton.dev/v1alpha1")
+    )
+end
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -35,7 +45,7 @@ local function adopt(rt, attempt, path, document, as_typed)
   local title = ("%s %s"):format(document.kind, metadata.name or metadata.generateName or "")
   if not document.apiVersion then
     problem = "it has no apiVersion"
-  elseif not (KINDS[document.kind] and VERSIONS[document.apiVersion]) then
+  elseif not is_served(document) then
     problem = ("it is %s, but only Pipeline, PipelineRun, Task and StepAction of tekton.dev/v1 or v1beta1 are created"):format(
       document.apiVersion
     )
@@ -46,9 +56,17 @@ local function adopt(rt, attempt, path, document, as_typed)
   elseif document.kind ~= "PipelineRun" and not names.is_valid(metadata.name) then
     problem = "metadata.name " .. names.RULE
   end
-  problem = problem or convert.to_v1(document)
+  local dropped
+  if not problem then
+    problem, dropped = convert.to_v1(document)
+  end
   if problem then
     return nil, ("%s: %s"):format(text.trim(title), problem)
+  elseif dropped then
+    attempt:warn(
+      "FieldsDropped",
+      ("%s: %s: Tekton ignores a step's %s"):format(path, title, table.concat(dropped, ", "))
+    )
   end
   if #mended > 0 then
     attempt:warn("KeyCase", ("%s: %s: read %s"):format(path, title, table.concat(mended, ", ")))

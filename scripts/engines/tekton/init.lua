@@ -1,6 +1,6 @@
 -- Runs a Tekton Pipeline.
-local conditions = require("lib.conditions")
 local diagnose = require("engines.tekton.diagnose")
+local duration = require("lib.duration")
 local failures = require("lib.failures")
 local files = require("engines.tekton.files")
 local git = require("engines.tekton.git")
@@ -47,6 +47,23 @@ local function apply_pod_template(attempt, spec, pipeline)
   end
 end
 
+---Tekton's default of one hour could come before spec.timeout. It refuses a limit on the run that is shorter than
+---one on its parts, and none on a part is the longest of all.
+---@param attempt Attempt
+---@param spec table the run's
+local function apply_backstop(attempt, spec)
+  local seconds, limits = attempt:backstop(), spec.timeouts or {}
+  if not seconds or limits.pipeline then
+    return
+  end
+  local tasks, finally = duration.parse(limits.tasks or ""), duration.parse(limits.finally or "")
+  for _, task in ipairs(spec.taskRunSpecs or {}) do
+    seconds = math.max(seconds, duration.parse(task.timeout or "") or 0)
+  end
+  seconds = (tasks == 0 or finally == 0) and 0 or math.max(seconds, tasks or 0) + (finally or 0)
+  spec.timeouts = tables.merge(limits, { pipeline = ("%ds"):format(math.ceil(seconds)) })
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Object[]? objects
@@ -77,9 +94,8 @@ local function objects(rt, attempt)
   end
   params.review(attempt, spec, pipeline)
   apply_pod_template(attempt, spec, pipeline)
-  if attempt:backstop() and not spec.timeouts then -- or Tekton's default of one hour could come first
-    spec.timeouts = { pipeline = attempt:backstop() .. "s" }
-  end
+  apply_backstop(attempt, spec)
+  link.hide_new_names(content)
   return tables.concat(content.definitions, { git.configure(rt, attempt, release, spec) }, { content.run })
 end
 
@@ -92,13 +108,13 @@ return tables.merge(
       "status.conditions",
       "status.childReferences",
       "status.results",
+      "status.startTime",
+      "status.finallyStartTime",
       "spec.taskRunTemplate.serviceAccountName",
+      "spec.timeouts",
     },
     watches = tables.concat(progress.watches, task_gate.watches),
     stop = { status = "Cancelled" },
-    is_active = function(run)
-      return tables.dig(conditions.find(run, "Succeeded"), "status") == "Unknown"
-    end,
     observe = progress.observe,
     results = results,
     hold = { field = "status", value = "PipelineRunPending" },
@@ -116,6 +132,7 @@ return tables.merge(
   }),
   {
     fallback = true,
+    is_active = progress.is_active,
     ---@param spec DeploymentSpec
     ---@return boolean
     applies = function(spec)

@@ -2,6 +2,7 @@
 local failures = require("lib.failures")
 local parts = require("engines.tekton.parts")
 local tables = require("lib.tables")
+local task_gate = require("reconcile.bootstrap.task_gate")
 local text = require("lib.text")
 
 local link = {}
@@ -39,6 +40,10 @@ local function choose_pipeline(rt, attempt, content)
       return shared and shared.spec,
         failure and failures.explain(failure, "cannot read Pipeline " .. ref.name, "ConfigError")
     end
+    failure = task_gate.await_pipeline(rt, attempt, name)
+    if failure then
+      return nil, failure
+    end
   end
 
   local problem = name
@@ -57,35 +62,99 @@ local function choose_pipeline(rt, attempt, content)
   return own[1].spec
 end
 
----@param attempt Attempt
+---Calls `visit` for each reference in the files.
 ---@param content TektonContent
-local function rename(attempt, content)
-  local renamed = { Pipeline = {}, Task = {}, StepAction = {} }
-  for _, object in ipairs(content.definitions) do
-    local name = object.metadata.name
-    object.metadata.name = attempt:unique_name(name, content.digest)
-    renamed[object.kind][name] = object.metadata.name
+---@param visit fun(ref: table, kind: string)
+local function each_reference(content, visit)
+  local function offer(ref, kind)
+    return ref and visit(ref, kind)
   end
-
-  ---@param ref table?
-  ---@param kind string
-  local function follow(ref, kind)
-    local name = parts.local_name(ref, kind)
-    if ref and name then
-      ref.name = renamed[kind][name] or name
-    end
-  end
-  follow(content.run.spec.pipelineRef, "Pipeline")
+  offer(content.run.spec.pipelineRef, "Pipeline")
   for _, object in ipairs(tables.concat(content.definitions, { content.run })) do
     local found = parts.of(object)
     for _, task in ipairs(found.pipeline_tasks) do
-      follow(task.taskRef, "Task")
-      follow(task.pipelineRef, "Pipeline")
+      offer(task.taskRef, "Task")
+      offer(task.pipelineRef, "Pipeline")
     end
     for _, step in ipairs(found.steps) do
-      follow(step.ref, "StepAction")
+      offer(step.ref, "StepAction")
     end
   end
+end
+
+---@param content TektonContent
+---@return table<string, table<string, Object>> definitions by kind, and then by the name that they have now
+local function by_name(content)
+  local index = { Pipeline = {}, Task = {}, StepAction = {} }
+  for _, object in ipairs(content.definitions) do
+    index[object.kind][object.metadata.name] = object
+  end
+  return index
+end
+
+---The cluster resolver would look for the old name. Where it asks this namespace for what the files define, a plain
+---reference means the same.
+---@param attempt Attempt
+---@param content TektonContent
+local function bypass_cluster_resolver(attempt, content)
+  local defined = by_name(content)
+  local here = tables.set(attempt.namespace .. " $(context.pipelineRun.namespace) $(context.taskRun.namespace)")
+  each_reference(content, function(ref, kind)
+    local function param(name)
+      return text.given(tables.dig(tables.find(ref.params, "name", name), "value"))
+    end
+    local is_here = here[param("namespace") or attempt.namespace]
+    if ref.resolver == "cluster" and is_here and defined[kind][param("name")] then
+      ref.name, ref.resolver, ref.params = param("name"), nil, nil
+    end
+  end)
+end
+
+---@param attempt Attempt
+---@param content TektonContent
+local function rename(attempt, content)
+  local defined = by_name(content)
+  content.old_names = {}
+  for _, object in ipairs(content.definitions) do
+    content.old_names[object] = object.metadata.name
+    object.metadata.name = attempt:unique_name(object.metadata.name, content.digest)
+  end
+  each_reference(content, function(ref, kind)
+    local object = defined[kind][parts.local_name(ref, kind)]
+    ref.name = object and object.metadata.name or ref.name
+  end)
+end
+
+---@param node table? edited in place
+---@param pattern string
+---@param name string
+local function fill(node, pattern, name)
+  for key, value in pairs(node or {}) do
+    if type(value) == "table" then
+      fill(value, pattern, name)
+    elseif type(value) == "string" and value:find("$(", 1, true) then
+      assert(node)[key] = value:gsub(pattern, name)
+    end
+  end
+end
+
+---Tekton would fill `$(context.pipeline.name)` and `$(context.task.name)` with the new names, so they get the author's
+---now. That goes for the params that are passed in too, since Tekton fills those first.
+---@param content TektonContent edited in place, once the run has its params
+function link.hide_new_names(content)
+  local defined, old_names = by_name(content), assert(content.old_names)
+  local function fill_in(node, object)
+    if object then
+      fill(node, ("%%$%%(context%%.%s%%.name%%)"):format(object.kind:lower()), old_names[object])
+    end
+  end
+  for _, object in ipairs(tables.concat(content.definitions, { content.run })) do
+    fill_in(object.spec, old_names[object] and object)
+    for _, task in ipairs(parts.of(object).pipeline_tasks) do
+      fill_in(task.params, defined.Task[parts.local_name(task.taskRef, "Task")])
+    end
+  end
+  fill_in(content.run.spec.params, defined.Pipeline[parts.local_name(content.run.spec.pipelineRef, "Pipeline")])
 end
 
 ---@param rt Runtime
@@ -94,6 +163,7 @@ end
 ---@return table? spec of the Pipeline that will run; nothing if a resolver supplies it
 ---@return Failure? failure
 function link.resolve(rt, attempt, content)
+  bypass_cluster_resolver(attempt, content)
   local pipeline, failure = choose_pipeline(rt, attempt, content)
   rename(attempt, content)
   return pipeline, failure

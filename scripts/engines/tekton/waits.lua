@@ -1,0 +1,129 @@
+-- What a PipelineRun waits for, where that is not a step at work.
+local conditions = require("lib.conditions")
+local duration = require("lib.duration")
+local pods = require("engines.common.pods")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local waits = {}
+
+local PATIENCE = 20 -- seconds in which a controller or a provisioner may simply be slow
+local IS_TEKTON_RUNNING = "Is Tekton's controller running?"
+-- A TaskRun's reasons for having no pod, or one that will not start.
+local NO_POD = tables.set("CreateContainerConfigError ExceededNodeResources ExceededResourceQuota PullImageFailed")
+
+---@param rt Runtime
+---@param since string
+---@param cause string
+---@return string? cause once it has lasted
+---@return number? after
+local function if_it_lasts(rt, since, cause)
+  local left = PATIENCE - duration.since(rt, since)
+  return left <= 0 and cause or nil, left > 0 and left or nil
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param run Object one that has been let go
+---@return string? cause
+---@return number? after
+function waits.of_run(rt, attempt, run)
+  local condition = conditions.find(run, "Succeeded")
+  local message = condition and condition.message or ""
+  if not condition or message:find(" is pending$") then
+    return if_it_lasts(rt, attempt.deployment.status.startedAt, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING)
+  elseif condition.reason == "PipelineRunPending" or (condition.reason or ""):find("^PipelineRunCouldnt") then
+    return message -- such as a claim that is over quota
+  elseif (condition.reason or ""):find("^Resolving") then
+    return if_it_lasts(rt, attempt.deployment.status.startedAt, "a resolver has yet to answer: " .. message)
+  end
+end
+
+---A provisioner tells only the claim's Events.
+---@param rt Runtime
+---@param namespace string
+---@param claim string
+---@return Object? event the latest
+local function news_of_claim(rt, namespace, claim)
+  local selector = "involvedObject.kind=PersistentVolumeClaim,involvedObject.name=" .. claim
+  local query = { apiVersion = "v1", kind = "Event", namespace = namespace, fieldSelector = selector }
+  local latest
+  for _, event in ipairs(rt.kube.list(query) or {}) do
+    local is_later = not latest
+      or (tables.dig(event, "lastTimestamp") or "") >= (tables.dig(latest, "lastTimestamp") or "")
+    latest = is_later and event or latest
+  end
+  return latest
+end
+
+---While the scheduler waits for a volume it gives the pod no condition at all.
+---@param rt Runtime
+---@param pod Object as cached
+---@return string? cause
+---@return number? after
+local function unbound_claim(rt, pod)
+  local scheduled = conditions.find(pod, "PodScheduled")
+  local left = PATIENCE - duration.since(rt, pod.metadata.creationTimestamp)
+  if scheduled and scheduled.status == "True" then
+    return nil
+  elseif left > 0 then
+    return nil, left
+  end
+  for _, volume in ipairs(tables.dig(rt.kube.get(pod), "spec", "volumes") or {}) do
+    local claim = tables.dig(volume, "persistentVolumeClaim", "claimName")
+    local event = claim and news_of_claim(rt, pod.metadata.namespace, claim)
+    if
+      event
+      and event.reason ~= "ProvisioningSucceeded"
+      and not (scheduled and event.reason == "WaitForFirstConsumer")
+    then
+      return ("its pod waits for the claim %s: %s"):format(claim, event.message)
+    elseif claim and not (event or scheduled) then
+      return ("its pod waits for the claim %s"):format(claim)
+    end
+  end
+end
+
+---The watch has only pods that are at work, so one that it lacks may have ended.
+---@param rt Runtime
+---@param ref ObjectRef
+---@return string? cause
+---@return number? after
+local function unrecorded_end(rt, ref)
+  local pod, ended_at = rt.kube.get(ref), nil
+  local phase = tables.dig(pod, "status", "phase")
+  for _, container in ipairs(pod and (phase == "Succeeded" or phase == "Failed") and pods.containers(pod) or {}) do
+    local finished_at = tables.dig(container, "state", "terminated", "finishedAt")
+    ended_at = finished_at and finished_at > (ended_at or "") and finished_at or ended_at
+  end
+  if ended_at then
+    return if_it_lasts(rt, ended_at, "its pod has ended, and Tekton has not noticed. " .. IS_TEKTON_RUNNING)
+  end
+end
+
+---@param rt Runtime
+---@param child TektonChild one that can be read, and has not ended
+---@return string? cause
+---@return number? after
+function waits.of_child(rt, child)
+  local object, condition = assert(child.object), child.condition
+  local name = text.given(tables.dig(object, "status", "podName"))
+  if not (condition.status or name) then
+    local kind = tables.dig(object, "spec", "customRef", "kind") or tables.dig(object, "spec", "customSpec", "kind")
+    local question = kind and ("Is the controller of %s installed?"):format(kind) or IS_TEKTON_RUNNING
+    local cause = ("nothing has taken up %s %s. %s"):format(child.kind, child.name, question)
+    return if_it_lasts(rt, object.metadata.creationTimestamp, cause)
+  end
+  local ref = name and { apiVersion = "v1", kind = "Pod", namespace = object.metadata.namespace, name = name }
+  local pod = ref and rt.kube.cached(ref)
+  if pod then
+    local claim, claim_after = unbound_claim(rt, pod)
+    local cause, after = pods.why_stuck(rt, pod)
+    return claim or cause, claim_after and math.min(claim_after, after or claim_after) or after
+  elseif ref and condition.reason == "Running" then
+    return unrecorded_end(rt, ref)
+  end
+  return NO_POD[condition.reason] and (condition.message or condition.reason) or nil
+end
+
+return waits
