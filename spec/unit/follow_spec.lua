@@ -59,6 +59,18 @@ describe("follow", function()
     assert.same({ "Careful", "Running", "Careful", "Careful", "Succeeded" }, helpers.reasons(world, deployment))
   end)
 
+  it("shows a warning about the success, however many came before", function()
+    local engine = [[return { advance = function(_, attempt)
+      for number = 1, attempt.run and 0 or 12 do attempt:warn("Careful", "number " .. number) end
+      if attempt.run then attempt:warn("Careful", "at the end") end
+      return { phase = attempt.run and "Succeeded" or "Running" }
+    end }]]
+    world:load({ policy = { ["engines.wary.lua"] = engine } })
+    assert.equal(10, #world:deploy({ engine = "wary" }).status.warnings)
+    look()
+    assert.matches("Warning: at the end", table.concat(printed))
+  end)
+
   it("shows why an attempt failed before it follows the retry", function()
     local deployment = world:deploy({ retries = 1 })
     look()

@@ -200,13 +200,18 @@ function Transition:move(progress)
   end
 end
 
+---Those of a success push out the oldest, since one about its results holds back its children.
 ---@param warnings { reason: string, message: string }[]
 function Transition:add_warnings(warnings)
   local kept = self.new.warnings or {}
   for _, warning in ipairs(warnings) do
-    kept[#kept + 1] = #kept < MOST_WARNINGS and not tables.find(kept, "message", warning.message) and warning or nil
+    if
+      not tables.find(kept, "message", warning.message) and (#kept < MOST_WARNINGS or self.new.phase == "Succeeded")
+    then
+      table.insert(kept, warning)
+    end
   end
-  self.new.warnings = kept[1] and kept
+  self.new.warnings = kept[1] and table.move(kept, math.max(#kept - MOST_WARNINGS + 1, 1), #kept, 1, {})
 end
 
 ---Nobody looks at the operators while a gate is closed. Afterwards they are checked anew, with all of their time.
