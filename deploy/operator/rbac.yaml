@@ -48,6 +48,10 @@ rules:
   - apiGroups: [tekton.dev]
     resources: [taskruns]
     verbs: [get, list, watch]
+  # Why a custom task waits or failed.
+  - apiGroups: [tekton.dev]
+    resources: [customruns]
+    verbs: [get]
   # valuesFrom, manifests and prerequisite operators are handled as the Deployment's account.
   - apiGroups: [""]
     resources: [serviceaccounts]
