@@ -119,7 +119,7 @@ def keep_exact(results: dict) -> None:
     secret["stringData"] = {
         name: value if isinstance(value, str) else json.dumps(value)
         for name, value in results.items()
-        if not isinstance(value, (dict, list)) and re.fullmatch(r"[\w.-]+", name, re.ASCII)  # noqa: UP038
+        if not isinstance(value, (dict, list)) and re.fullmatch(r"[\w.-]+", name, re.ASCII)
     }
     path = f"/api/v1/namespaces/{secret['metadata']['namespace']}/secrets"
     headers = {"Authorization": b"Bearer " + read(ACCOUNT / "token"), "Content-Type": "application/json"}
