@@ -120,8 +120,11 @@ static bool check_reply(struct stream *stream)
     stream->checked = true;
     curl_easy_getinfo(stream->handle, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(stream->handle, CURLINFO_CONTENT_TYPE, &type);
-    if (status != 200)
-        return transfer_fail_status(failure, stream->handle);
+    if (status != 200) {
+        transfer_fail_status(failure, stream->handle);
+        failure->retryable |= status == 403 && failure->after > 0; /* how GitHub signals a rate limit */
+        return false;
+    }
     if (!type || !text_starts_with(type, "application/x-git-upload-pack-"))
         return fail_retryable(failure, "BadReply", "the server's reply is not Git's, perhaps a web page");
     note_redirect(stream);

@@ -9,7 +9,7 @@ local text = require("lib.text")
 ---@param api_key Secret
 ---@param ca? string
 ---@param fresh? boolean
----@return Secret? token
+---@return Credential? credential
 ---@return Failure? failure
 local function read_git_token(rt, current, api_key, ca, fresh)
   local url, id, policy = current.secretsManagerURL, current.secretsManagerSecretID, { limit = current.retryPeriod }
@@ -38,10 +38,10 @@ return {
     if not (roots and api_key) then
       return nil, roots_failure or key_failure
     end
-    local token, failure = read_git_token(rt, current, api_key, text.given(roots))
+    local credential, failure = read_git_token(rt, current, api_key, text.given(roots))
     if failure and failure.status == 401 then -- the IAM token was revoked, or expired early
-      token, failure = read_git_token(rt, current, api_key, text.given(roots), true)
+      credential, failure = read_git_token(rt, current, api_key, text.given(roots), true)
     end
-    return token and { token = token }, failure
+    return credential, failure
   end,
 }

@@ -57,7 +57,11 @@ local function url_of_name(rt, current, name)
   elseif not current.gitBaseURL then
     return nil, settings.fault(rt, "gitBaseURL is not set")
   end
-  return ("%s/%s.git"):format(current.gitBaseURL, (name:gsub("%.git$", "")))
+  local url = ("%s/%s"):format(current.gitBaseURL, name)
+  if url:find("/_git/[^/]+$") then -- Azure Repos takes .git for a part of the name
+    return url
+  end
+  return url:gsub("%.git$", "") .. ".git"
 end
 
 ---@param rt Runtime

@@ -61,13 +61,13 @@ function ibm.log_in(rt, url, api_key, ca)
   return { token = rt.secret.wrap(reply.access_token) }, (tonumber(reply.expires_in) or 0) * REFRESH_AT
 end
 
----The value of an arbitrary secret, or the password of a username_password one.
+---The value of an arbitrary secret, or the password and user name of a username_password one.
 ---@param rt Runtime
 ---@param url string of the instance, with or without /api
 ---@param id string
 ---@param token Secret
 ---@param ca? string
----@return Secret? value
+---@return Credential? credential
 ---@return Failure? failure
 function ibm.read_secret(rt, url, id, token, ca)
   local reply, failure = call(rt, "IBM Secrets Manager", {
@@ -86,7 +86,7 @@ function ibm.read_secret(rt, url, id, token, ca)
   if problem then
     return nil, bad_reply(("IBM Secrets Manager: secret %s %s"):format(id, problem), false)
   end
-  return value
+  return { token = value, username = text.given(reply.username) }
 end
 
 return ibm

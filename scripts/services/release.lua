@@ -27,7 +27,7 @@ local ABOUT_THE_FILE = tables.set("NoSuchFile NotAFile NotAFolder BadPath TooLar
 ---@param failure Failure?
 ---@return boolean
 local function is_refusal(failure)
-  return failure ~= nil and (failure.status == 401 or failure.status == 403)
+  return failure ~= nil and not failure.retryable and (failure.status == 401 or failure.status == 403)
 end
 
 ---@private
@@ -44,6 +44,9 @@ function Release:explain(failure)
     hint = advice or hint
   elseif failure.kind == "TooLarge" then
     hint = "A fetch takes the release's whole history: deploy from a smaller repository, or from a branch with less."
+  elseif failure.kind == "Unsupported" then
+    hint =
+      "Deploy from a repository that has SHA-1 ids and its whole history: `git fetch --unshallow` completes a mirror."
   elseif failure.kind == "Certificate" then
     hint = "Put the Git host's certificate authority into the setting caBundle, or into ca.crt of spec.gitSecret."
   end

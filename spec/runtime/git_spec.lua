@@ -177,6 +177,17 @@ describe("rt.git", function()
     assert.equal(first, ok(git.resolve(remote_with({ url = remote.url .. "/" }), "main")).commit)
   end)
 
+  it("fails at once, by name, for a SHA-256 repository and for a shallow one", function()
+    repository:commit({})
+    repository:git("clone", "--bare", "--depth=1", "file://" .. repository.dir, server.root .. "/shallow")
+    repository:git("init", "--object-format=sha256", "--initial-branch=main", server.root .. "/sha256")
+    repository:git("-C", server.root .. "/sha256", "commit", "--allow-empty", "--message=First")
+    for _, name in ipairs({ "shallow", "sha256" }) do
+      local failure = fails("Unsupported", git.resolve(remote_with({ url = server.url .. "/" .. name }), "main"))
+      assert.matches("SHA-256 or is a shallow clone", failure.message, 1, true)
+    end
+  end)
+
   it("fetches again when its copy is damaged or gone", function()
     resolve("main")
     local pack = cached_packs()[1]
@@ -234,6 +245,7 @@ describe("rt.git", function()
         end
         fails("Forbidden", under({ status = 403 }))
         assert.equal(7, fails_for_now("TooManyRequests", under({ status = 429, retry_after = 7 })).after)
+        assert.equal(7, fails_for_now("Forbidden", under({ status = 403, retry_after = 7 })).after)
         fails_for_now("Unavailable", under({ status = 502 }))
         fails_for_now("BadReply", under({ html = true }))
         fails_for_now("Unavailable", under({ cut = "body" }))

@@ -173,6 +173,23 @@ describe("the proxy's password", function()
   end)
 end)
 
+describe("a Git host", function()
+  it("that is Azure Repos is asked for a repoName with no .git", function()
+    start({ gitBaseURL = HOST .. "/org/project/_git" })
+    world:repository(HOST .. "/org/project/_git/app", FILES, SITE_TOKEN)
+    assert.equal("Running", deploy("default", { repoName = "app" }).phase)
+  end)
+
+  it("that limits the rate with a 403 is asked again later, and not at once with a new token", function()
+    start()
+    local failure = { kind = "Forbidden", status = 403, retryable = true, after = 30, message = "HTTP 403" }
+    world:fail({ kind = "Git", times = 1, failure = failure })
+    assert.equal("Pending", deploy("default", { repoName = "private" }).phase)
+    world:advance(60)
+    assert.equal("Running", helpers.status(world).phase)
+  end)
+end)
+
 describe("gitHosts", function()
   local function is_allowed(url)
     local status = deploy("default", { repoURL = url }, "app-" .. #world:list("Deployment"))
@@ -294,7 +311,8 @@ describe("a token", function()
       start({ secretsManagerURL = "https://sm.example.test", secretsManagerSecretID = "id" })
       store("kube-system", "ibm-secret", { apiKey = "api-key" })
       world:route("https://iam.", { json = { access_token = "login-t0ken", expires_in = 3600 } })
-      world:route("https://sm.", { json = { secret_type = "arbitrary", payload = credential.token } })
+      local secret = { secret_type = "username_password", username = credential.username, password = credential.token }
+      world:route("https://sm.", { json = secret })
       return deploy("default", { repoName = "private" })
     end,
   }
@@ -312,16 +330,14 @@ describe("a token", function()
       for _, character in ipairs({ "\n", "\r", "\0", "\t", "\27", "\127", "\u{85}" }) do
         assert_refused("token", deploy_with({ token = "first-half" .. character .. "second-half" }))
       end
-      if not name:find("IBM") then -- it gives no user name
-        assert_refused("user name", deploy_with({ token = SITE_TOKEN, username = "first-half\nsecond-half" }))
-      end
+      assert_refused("user name", deploy_with({ token = SITE_TOKEN, username = "first-half\nsecond-half" }))
     end)
 
     it("from " .. name .. " may have a line end and a byte order mark", function()
       for _, form in ipairs({ "%s\n", "%s\r\n", BOM .. "%s\r\n", " %s \n\n" }) do
-        local status = deploy_with({ token = form:format(SITE_TOKEN), username = form:format("x-oauth-basic") })
+        local status = deploy_with({ token = form:format(SITE_TOKEN), username = form:format("bea") })
         assert.equal("Running", status.phase)
-        assert.same({ "x-oauth-basic", SITE_TOKEN }, { sent[1].username, sent[1].password })
+        assert.same({ "bea", SITE_TOKEN }, { sent[1].username, sent[1].password })
       end
     end)
   end
