@@ -267,7 +267,7 @@ spec:
                     repository with. It is read as serviceAccountName, else as pipeline.
                   type: string
                   maxLength: 253
-                  x-kubernetes-validations:
+                  x-kubernetes-validations: &secretName
                     - rule: self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                       message: must be the name of a Secret in the same namespace
                 release: &release
@@ -356,6 +356,13 @@ spec:
                       maxLength: 1024
                       x-kubernetes-validations: *insideRepository
                     image: {description: Another runner image than the setting ansibleRunnerImage., type: string, maxLength: 512}
+                    sshSecret:
+                      description: >-
+                        A Secret in the same namespace with ssh-privatekey and known_hosts, for the playbook's SSH. It is
+                        read as the run's service account.
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations: *secretName
                     env:
                       description: Environment variables, as in a container.
                       type: array

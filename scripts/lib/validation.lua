@@ -125,8 +125,14 @@ local function check_repository(spec, path, problems)
   if spec.repoURL and text.given(spec.repoName) then
     table.insert(problems, path .. " may have only one of repoName and repoURL")
   end
-  if text.given(spec.gitSecret) and not names.is_valid(spec.gitSecret) then
-    table.insert(problems, path .. ".gitSecret must be the name of a Secret in the same namespace")
+end
+
+---@param name string?
+---@param path string
+---@param problems string[]
+local function check_secret_name(name, path, problems)
+  if text.given(name) and not names.is_valid(name) then
+    table.insert(problems, path .. " must be the name of a Secret in the same namespace")
   end
 end
 
@@ -141,6 +147,8 @@ local function check_run(spec, path, problems)
     end
   end
   check_repository(spec, path, problems)
+  check_secret_name(spec.gitSecret, path .. ".gitSecret", problems)
+  check_secret_name(tables.dig(spec, "ansible", "sshSecret"), path .. ".ansible.sshSecret", problems)
   if not text.given(spec.engine) and count_engines(spec) > 1 then
     local choice = "tekton, ansible.ansiblePlaybook, manifests and awx"
     table.insert(problems, ("%s selects more than one engine; set engine, or only one of %s"):format(path, choice))

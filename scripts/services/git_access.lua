@@ -32,14 +32,19 @@ local git_access = {}
 
 git_access.NAME_A_SECRET = "name a Secret with a token in spec.gitSecret"
 
+---@param current Settings
+---@return string[] globs the setting gitHosts, or its default
+function git_access.allowed_hosts(current)
+  local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
+  return current.gitHosts or { base and ("%s:%d"):format(base.host, base.port) or nil }
+end
+
 ---Why `gitHosts` bars a server, if it does.
 ---@param current Settings
 ---@param url GitURL
 ---@return Failure?
 function git_access.host_barred(current, url)
-  local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
-  local allowed = current.gitHosts or { base and ("%s:%d"):format(base.host, base.port) or nil }
-  if not hosts.allow(allowed, url.host, url.port) then
+  if not hosts.allow(git_access.allowed_hosts(current), url.host, url.port) then
     local hint = ("Ask the cluster's administrator to add %s to gitHosts."):format(url.server:match("//(.*)"))
     return failures.config(("%s is not among the hosts in the setting gitHosts"):format(url.server), hint)
   end

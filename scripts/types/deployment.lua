@@ -20,7 +20,7 @@
 ---@field engine? string
 ---@field serviceAccountName? string
 ---@field tekton? { pipeline: string?, pipelineRun: string? }
----@field ansible? { ansiblePlaybook: string?, requirements: string?, inventory: string?, directory: string?, image: string?, env: table[]?, envFrom: table[]? }
+---@field ansible? { ansiblePlaybook: string?, requirements: string?, inventory: string?, directory: string?, image: string?, sshSecret: string?, env: table[]?, envFrom: table[]? }
 ---@field manifests? { path: string, collisionProtection: "Prevent"|"IfNoController"|"None"|nil }
 ---@field awx? { secret: string, jobTemplate: string?, workflowTemplate: string?, organization: string?, inventory: string?, limit: string? }
 ---@field podTemplate? { resources: table?, nodeSelector: table?, tolerations: table[]?, affinity: table? }

@@ -54,6 +54,7 @@ local SECRETS = {
 }
 local FIELDS = {
   { "gitSecret", SECRETS },
+  { "ansible.sshSecret", SECRETS },
   { "timeout", DURATIONS },
   { "repoName", REPOSITORIES },
   { "release", REFS },

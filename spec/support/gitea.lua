@@ -25,6 +25,7 @@ ROOT_URL = https://${host}:${port}/
 CERT_FILE = ${home}/cert.pem
 KEY_FILE = ${home}/key.pem
 DISABLE_SSH = true
+LFS_START_SERVER = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
