@@ -8,6 +8,7 @@
 #include "deployer/log.h"
 #include "deployer/loop.h"
 #include "deployer/metrics.h"
+#include "deployer/proxy.h"
 #include "deployer/text.h"
 
 #define DEFAULT_TIMEOUT 30.0
@@ -205,7 +206,7 @@ static void transmit(struct kube_call *call)
         .body = request->body,
         .body_size = request->body ? strlen(request->body) : 0,
         .route = {kube->config.ca, true, kube->config.insecure, credentials->certificate, credentials->key,
-                  kube->config.proxy},
+                  kube->config.proxy ? kube->config.proxy : proxy_for(kube->config.server)},
         .connect_to = kube->connect_to,
         .timeout = request->timeout > 0 ? request->timeout : DEFAULT_TIMEOUT,
         .size_limit = LARGEST_REPLY,

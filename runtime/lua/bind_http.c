@@ -6,6 +6,7 @@
 #include "binding.h"
 #include "deployer/http.h"
 #include "deployer/loop.h"
+#include "deployer/proxy.h"
 #include "deployer/secret.h"
 #include "deployer/text.h"
 
@@ -178,9 +179,9 @@ static int proxy_variables(lua_State *L)
 
     lua_newtable(L);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = getenv(names[i][0]) ? getenv(names[i][0]) : getenv(names[i][1]);
+        const char *value = proxy_variable(names[i][1], names[i][0]);
 
-        if (!value || !*value)
+        if (!value)
             continue;
         if (strchr(value, '@'))
             push_secret(L, value, strlen(value));

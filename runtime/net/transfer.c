@@ -4,6 +4,9 @@
 #include <openssl/ssl.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
+
+#include "deployer/proxy.h"
 
 #define CONNECT_TIMEOUT 10.0
 #define HOST_SIZE 300
@@ -25,6 +28,28 @@ static CURLcode release_idle_buffers(CURL *handle, void *context, void *unused)
     return CURLE_OK;
 }
 
+/* A redirect that libcurl follows may lead to a host with another proxy, or none. */
+static size_t choose_next_proxy(char *line, size_t one, size_t size, void *handle)
+{
+    static const char name[] = "Location:";
+
+    (void)one;
+    if (size < sizeof name || strncasecmp(line, name, strlen(name)) != 0)
+        return size;
+    char *value = mem_copy(line + strlen(name), size - strlen(name)), *rest, *current = NULL, *next = NULL;
+    const char *location = strtok_r(value, " \t\r\n", &rest);
+    CURLU *parts = curl_url();
+    curl_easy_getinfo(handle, CURLINFO_EFFECTIVE_URL, &current);
+    if (location && curl_url_set(parts, CURLUPART_URL, current, 0) == CURLUE_OK &&
+        curl_url_set(parts, CURLUPART_URL, location, 0) == CURLUE_OK &&
+        curl_url_get(parts, CURLUPART_URL, &next, 0) == CURLUE_OK)
+        curl_easy_setopt(handle, CURLOPT_PROXY, proxy_for(next));
+    curl_free(next);
+    curl_url_cleanup(parts);
+    free(value);
+    return size;
+}
+
 CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char detail[CURL_ERROR_SIZE])
 {
     CURL *handle = curl_easy_init();
@@ -43,7 +68,12 @@ CURL *transfer_new(const char *url, const struct transfer_route *route, double t
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, 15L);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, 5L);
-    curl_easy_setopt(handle, CURLOPT_PROXY, route->proxy);
+    curl_easy_setopt(handle, CURLOPT_PROXY, route->proxy ? route->proxy : proxy_for(url));
+    curl_easy_setopt(handle, CURLOPT_NOPROXY, "");
+    if (!route->proxy) {
+        curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, choose_next_proxy);
+        curl_easy_setopt(handle, CURLOPT_HEADERDATA, handle);
+    }
     curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, route->insecure ? 0L : 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, route->insecure ? 0L : 2L);

@@ -22,4 +22,5 @@ spec:
         - {port: 5353, protocol: UDP}
         - {port: 5353, protocol: TCP}
     # The API server, Git and IBM Cloud. A proxy or another port needs a rule of its own.
-    - ports: [{port: 443}, {port: 6443}]
+    # A rule sees the port behind the Service `kubernetes`, which on IBM Cloud is 2040.
+    - ports: [{port: 443}, {port: 6443}, {port: 2040}]
