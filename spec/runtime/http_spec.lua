@@ -113,7 +113,8 @@ describe("rt.http", function()
     host.setenv("HTTPS_PROXY", url)
     assert.is_true(rt.secret.is(rt.http.proxies().https_proxy))
     host.setenv("HTTPS_PROXY", proxy.url)
-    assert.matches("407", fails_for_now("Unavailable", request("/")).message)
+    local named = { url = "https://a.localhost:1" } -- 127.0.0.1 itself is never proxied
+    assert.matches("407", fails_for_now("Unavailable", send(named)).message)
     ok(request("/", { proxy = "" }))
   end)
 

@@ -8,6 +8,11 @@ local support = require("spec.runtime.support")
 
 local rt = support.rt
 local http, git, kube = support.waiting(rt.http), support.waiting(rt.git), support.waiting(rt.kube)
+local KUBECONFIG = [[
+current-context: a
+contexts: [{name: a, context: {cluster: a}}]
+clusters: [{name: a, cluster: {server: %q}}]
+]]
 
 describe("the proxy variables", function()
   local server, proxy, restore
@@ -62,7 +67,7 @@ describe("the proxy variables", function()
     it(("with NO_PROXY=%s reach %s %s"):format(list, name, proxied and "by proxy" or "directly"), function()
       local url = url_of(name)
       host.setenv("NO_PROXY", (list:gsub("PORT", server.port)))
-      host.connect(files.temp_file(("clusters: [{cluster: {server: %q}}]"):format(url)))
+      assert(host.connect(files.temp_file(KUBECONFIG:format(url))))
       assert.same({ http = proxied, git = proxied, kube = proxied }, {
         http = is_proxied(http.request, { url = url }),
         git = is_proxied(git.resolve, { url = url .. "/" .. math.random(1e9) }, "main"),
