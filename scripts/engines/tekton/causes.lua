@@ -31,6 +31,7 @@ local ROWS = {
   { "CustomRunTimedOut", "Timeout", "Raise the task's timeout, or see why its controller did not finish it." },
   { "TimeoutExceeded", "Timeout", "Raise the step's timeout." },
 
+  { "Failed", "StepFailed" },
   { "OOMKilled StepOOM", "StepFailed", OUT_OF_MEMORY },
   { "PodEvicted", "StepFailed", "The node evicted the pod: give the task requests that match what it uses." },
   { "TaskRunImagePullFailed", "StepFailed", "Check the image's name, and the service account's pull secrets." },

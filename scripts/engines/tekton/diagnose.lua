@@ -34,7 +34,7 @@ function diagnose.outcome(run)
     local cause = causes.of(condition.reason, condition.message)
     return {
       phase = "Failed",
-      category = cause and cause.category or (condition.reason == "Failed" and "StepFailed" or "Unknown"),
+      category = cause and cause.category or "Unknown",
       message = ("PipelineRun %s failed (%s)."):format(run.metadata.name, condition.reason or "no reason given"),
       progress = progress.count(run),
     }
