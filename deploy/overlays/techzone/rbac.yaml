@@ -12,6 +12,11 @@ rules:
     resources: [clusterroles]
     resourceNames: [cluster-admin]
     verbs: [bind]
+  # Lets Argo CD's controller write the shared Tasks in its destination.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    resourceNames: [itz-deployer-argocd-tasks]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -171,7 +171,8 @@ local function keep_application(rt, current, tally)
     end
     return existing
   end
-  rights.grant(rt, tally, task_sync.destination(current)) -- first, since Argo CD gives up on a commit that keeps failing
+  -- The rights come first, since Argo CD gives up on a commit that keeps failing.
+  rights.grant(rt, tally, task_sync.destination(current))
   local application = objects.keep(rt, tally, wanted, { is_inherited = is_inherited })
   if application and objects.is_ours(tally.part, application) then
     remove_additions(rt, tally, application, wanted)

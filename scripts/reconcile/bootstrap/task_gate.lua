@@ -1,5 +1,5 @@
--- Holds a Deployment back until the shared Pipeline, Tasks and StepActions that its run needs have arrived: Tekton would
--- fail the run for good.
+-- Holds a Deployment back until the shared Pipeline, Tasks and StepActions that its run needs have arrived:
+-- Tekton would fail the run for good.
 local catalog = require("reconcile.bootstrap.catalog")
 local failures = require("lib.failures")
 local objects = require("reconcile.bootstrap.objects")
