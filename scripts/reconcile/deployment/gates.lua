@@ -30,6 +30,10 @@ local function check_timing(rt, attempt)
   local stopping = history.still_stopping(rt, attempt)
   if stopping and rt.time.now() < rt.time.parse(stopping.completedAt) + LONGEST_WIND_DOWN then
     return failures.waiting(("Waiting for the run of attempt %d to stop."):format(stopping.attempt), 2, "StillStopping")
+  elseif stopping then
+    local message = "Nothing has confirmed that the run of attempt %d has stopped. If its node is cut off and not down, "
+      .. "it may still be at work beside this one."
+    attempt:warn("EarlierRunUnconfirmed", message:format(stopping.attempt))
   end
 end
 
