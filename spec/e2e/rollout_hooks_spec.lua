@@ -6,7 +6,9 @@ local needs = require("spec.support.needs")
 
 local doc = require("spec.support.manifests").document
 
-local POD = "restartPolicy: Never, nodeSelector: {spec.example.test/node: none}, containers: [{name: a, image: %s}]"
+local POD = [[restartPolicy: Never, nodeSelector: {spec.example.test/node: none},
+  securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
+  containers: [{name: a, image: %s, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}] ]]
 local CRD = [[
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -99,6 +101,7 @@ needs.describe("cluster", "Jobs and hooks of a rollout", function()
     repository:commit({ ["k8s/all.yaml"] = release("b") })
     repository:tag("v2")
     site:edit("chart", { release = "v2" })
+    site:wait_for_attempt("chart", 2, "Running")
     site:wait("chart", "Running", "migrate: it has not completed")
     finish("migrate", "Succeeded")
     site:wait_for_attempt("chart", 2, "Succeeded")
