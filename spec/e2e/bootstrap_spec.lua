@@ -348,7 +348,7 @@ needs.describe("cluster", "the bootstrap", function()
       eventually("the right to create Tasks", function()
         return may("create", "tasks.tekton.dev", site.namespace), site.operator:log():sub(-2000)
       end, 20)
-      assert.is_true(may("delete", "stepactions.tekton.dev", site.namespace))
+      assert.is_true(may("delete", "pipelines.tekton.dev", site.namespace))
       assert.is_false(
         may("create", "pipelineruns.tekton.dev", site.namespace) or may("create", "tasks.tekton.dev", "default")
       )
