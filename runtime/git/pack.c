@@ -13,6 +13,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "doubts.h"
 #include "pack_format.h"
 
 #define FIRST_PRIORITY 100
@@ -53,10 +54,11 @@ struct pack {
     uint64_t unpacked;
     size_t largest_delta, memory_share, disk_share;
     bool has_omissions;
+    struct doubts doubts;
 
     struct pack_entry entry;
     size_t entry_at;
-    bool keeping;
+    bool keeping, setting_aside;
     z_stream inflater;
     struct buffer held; /* compressed content, until it is known whether the entry stays */
     unsigned char preamble[PACK_DELTA_PREAMBLE];
@@ -85,7 +87,7 @@ static size_t entries_seen(const struct pack *pack)
 
 static bool claim_shares(struct pack *pack)
 {
-    size_t memory = entries_seen(pack) * MEMORY_PER_OBJECT + 3 * pack->largest_delta;
+    size_t memory = entries_seen(pack) * MEMORY_PER_OBJECT + 3 * pack->largest_delta + pack->doubts.deltas.size;
 
     return claim(pack, &memory_in_use, &pack->memory_share, memory, repo_limits.fetching_memory) &&
            claim(pack, &disk_in_use, &pack->disk_share, pack->written, repo_limits.fetching_bytes);
@@ -158,12 +160,12 @@ static bool count_unpacked(struct pack *pack, uint64_t size)
     return true;
 }
 
-/* Keeps the entry or leaves it out. `largest` is the most that the indexer would hold in one piece. */
-static bool decide(struct pack *pack, uint64_t largest)
+/* Keeps the entry or leaves it out. */
+static bool decide(struct pack *pack, bool may_stay)
 {
     struct pack_entry entry = pack->entry;
 
-    pack->keeping = largest <= REPO_LARGEST_FILE;
+    pack->keeping = may_stay;
     if (entry.type == GIT_OBJECT_OFS_DELTA) {
         const struct place *base = place_of_base(pack);
 
@@ -187,17 +189,26 @@ static bool decide(struct pack *pack, uint64_t largest)
 
 static bool decide_on_delta(struct pack *pack)
 {
-    uint64_t base, result, largest = pack->entry.size;
+    uint64_t base, result, largest = pack->entry.size; /* that the indexer would hold in one piece */
 
     if (!pack_read_delta_sizes(&base, &result, pack->preamble, pack->inflater.total_out))
         return malformed(pack);
     largest = base > largest ? base : largest;
     largest = result > largest ? result : largest;
-    if (!decide(pack, largest))
+    bool fits = largest <= REPO_LARGEST_FILE;
+    bool in_doubt = pack->entry.type == GIT_OBJECT_REF_DELTA && doubts_may_be_missing(&pack->doubts, base);
+
+    if (!decide(pack, fits && !in_doubt))
         return false;
-    if (pack->keeping && largest > pack->largest_delta)
+    if (!pack->keeping) {
+        doubts_note_missing(&pack->doubts, result);
+        if ((pack->setting_aside = fits && in_doubt && doubts_set_aside(&pack->doubts, &pack->entry)))
+            buffer_add(&pack->doubts.deltas, pack->preamble, pack->inflater.total_out);
+        return true;
+    }
+    if (largest > pack->largest_delta)
         pack->largest_delta = largest;
-    return !pack->keeping || count_unpacked(pack, result);
+    return count_unpacked(pack, result);
 }
 
 /* Each stage returns false if it has failed, or needs more input. */
@@ -227,6 +238,7 @@ static bool read_entry(struct pack *pack)
     take(pack, size);
     inflateReset(&pack->inflater);
     pack->stage = PREAMBLE;
+    pack->setting_aside = false;
     if (!count_unpacked(pack, entry->size))
         return false;
     if (entry->type == GIT_OBJECT_OFS_DELTA || entry->type == GIT_OBJECT_REF_DELTA)
@@ -234,20 +246,20 @@ static bool read_entry(struct pack *pack)
     if (entry->type != GIT_OBJECT_BLOB && entry->size > REPO_LARGEST_FILE)
         return fail(&pack->intake->failure, "TooLarge", "the repository has a %s larger than %zu MiB",
                     git_object_type2string(entry->type), REPO_LARGEST_FILE / MIB);
-    return decide(pack, entry->size);
+    return decide(pack, entry->size <= REPO_LARGEST_FILE);
 }
 
 /* Only inflating finds where an entry ends. */
 static bool read_content(struct pack *pack)
 {
     z_stream *inflater = &pack->inflater;
-    unsigned char ignored[32 * KIB];
+    unsigned char inflated[32 * KIB];
     bool undecided = pack->stage == PREAMBLE;
 
     inflater->next_in = (Bytef *)unread(pack);
     inflater->avail_in = (uInt)unread_size(pack);
-    inflater->next_out = undecided ? pack->preamble + inflater->total_out : ignored;
-    inflater->avail_out = (uInt)(undecided ? sizeof pack->preamble - inflater->total_out : sizeof ignored);
+    inflater->next_out = undecided ? pack->preamble + inflater->total_out : inflated;
+    inflater->avail_out = (uInt)(undecided ? sizeof pack->preamble - inflater->total_out : sizeof inflated);
     int code = inflate(inflater, Z_NO_FLUSH);
     size_t used = unread_size(pack) - inflater->avail_in;
     bool ended = code == Z_STREAM_END, filled = !inflater->avail_out;
@@ -259,6 +271,8 @@ static bool read_content(struct pack *pack)
         buffer_add(&pack->held, unread(pack), used);
     else if (pack->keeping)
         put(pack, unread(pack), used);
+    else if (pack->setting_aside)
+        buffer_add(&pack->doubts.deltas, inflated, sizeof inflated - inflater->avail_out);
     take(pack, used);
     if (pack->held.overflowed || inflater->total_out > pack->entry.size ||
         (ended ? inflater->total_out < pack->entry.size : code != Z_OK))
@@ -350,6 +364,7 @@ static int mark_omissions(git_repository *repository)
 static int pack_commit(git_odb_writepack *parent, git_indexer_progress *progress)
 {
     struct pack *pack = (struct pack *)parent;
+    git_repository *repository = ((struct guard *)parent->backend)->repository;
     unsigned char checksum[GIT_OID_RAWSZ];
 
     if (pack->stage != TRAILER || unread_size(pack) != sizeof checksum) {
@@ -360,12 +375,13 @@ static int pack_commit(git_odb_writepack *parent, git_indexer_progress *progress
     buffer_add(&pack->output, checksum, sizeof checksum);
     int code = flush(pack, progress);
     if (code == 0 && pack->has_omissions)
-        code = mark_omissions(((struct guard *)parent->backend)->repository);
+        code = mark_omissions(repository);
     if (code == 0)
         code = git_indexer_commit(pack->indexer, progress);
-    if (code == 0)
-        pack->intake->stored += pack->written + (size_t)pack->objects * INDEX_BYTES_PER_OBJECT;
-    return code;
+    if (code < 0)
+        return code;
+    pack->intake->stored += pack->written + (size_t)pack->objects * INDEX_BYTES_PER_OBJECT;
+    return doubts_settle(&pack->doubts, repository, &pack->intake->stored, &pack->intake->failure);
 }
 
 static void pack_free(git_odb_writepack *parent)
@@ -381,6 +397,7 @@ static void pack_free(git_odb_writepack *parent)
     buffer_clear(&pack->output);
     buffer_clear(&pack->places);
     buffer_clear(&pack->held);
+    doubts_clear(&pack->doubts);
     free(pack);
 }
 

@@ -5,6 +5,8 @@
 #define MORE 0x80U /* in each byte of a number but the last */
 #define DIGIT 0x7FU
 #define MOST_DIGITS 8
+#define COPY 0x80U             /* in a delta's instruction; any other is the length of the text that follows */
+#define UNSTATED_COPY 0x10000U /* the length that a copy of 0 bytes stands for */
 
 struct cursor {
     const unsigned char *at, *end;
@@ -91,4 +93,46 @@ bool pack_read_delta_sizes(uint64_t *base, uint64_t *result, const unsigned char
     struct cursor cursor = {bytes, bytes + size};
 
     return read_size(base, &cursor) && read_size(result, &cursor);
+}
+
+/* The low bits of a copy instruction say which bytes follow: four of the offset, and then three of the length. */
+static bool apply_copy(struct buffer *out, const char *base, size_t base_size, unsigned instruction,
+                       struct cursor *cursor)
+{
+    uint64_t both = 0;
+
+    for (int byte = 0; byte < 7; byte++) {
+        if (!(instruction >> byte & 1))
+            continue;
+        if (cursor->at == cursor->end)
+            return false;
+        both |= (uint64_t)*cursor->at++ << 8 * byte;
+    }
+    uint64_t offset = both & UINT32_MAX, length = both >> 32 ? both >> 32 : UNSTATED_COPY;
+    return offset + length <= base_size && buffer_add(out, base + offset, length);
+}
+
+static bool apply_text(struct buffer *out, size_t length, struct cursor *cursor)
+{
+    if (!length || length > (size_t)(cursor->end - cursor->at))
+        return false;
+    cursor->at += length;
+    return buffer_add(out, cursor->at - length, length);
+}
+
+bool pack_apply_delta(struct buffer *out, const void *base, size_t base_size, const unsigned char *delta, size_t size)
+{
+    struct cursor cursor = {delta, delta + size};
+    uint64_t stated_base, stated_result;
+
+    if (!read_size(&stated_base, &cursor) || !read_size(&stated_result, &cursor) || stated_base != base_size)
+        return false;
+    while (cursor.at < cursor.end) {
+        unsigned instruction = *cursor.at++;
+
+        if (!(instruction & COPY ? apply_copy(out, base, base_size, instruction, &cursor)
+                                 : apply_text(out, instruction, &cursor)))
+            return false;
+    }
+    return out->size == stated_result;
 }
