@@ -41,6 +41,10 @@ struct repo_answer {
     char *ref;             /* the full name that the revision matched; NULL for a commit id */
     struct buffer content; /* of a file that was read */
     struct map entries;    /* of a folder: name -> "file", "folder", "link" or "submodule" */
+    struct repo_submodule {
+        struct buffer path, rest; /* where it is, with no link on the way; and the path that is left inside it */
+        char commit[COMMIT_ID_SIZE];
+    } submodule; /* with the failure InSubmodule */
 };
 
 struct repo_query;

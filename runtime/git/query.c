@@ -206,6 +206,8 @@ void repo_query_free(struct repo_query *query)
     repo_release(query->repo);
     remote_clear(&query->remote);
     buffer_clear(&query->answer.content);
+    buffer_clear(&query->answer.submodule.path);
+    buffer_clear(&query->answer.submodule.rest);
     map_clear(&query->answer.entries, NULL);
     free(query->answer.ref);
     free(query->revision);

@@ -18,6 +18,7 @@ struct walk {
     git_filemode_t mode;
     int links;
     struct failure *failure;
+    struct repo_submodule *submodule;
 };
 
 static bool damaged(struct walk *walk)
@@ -60,8 +61,11 @@ static bool look_up(struct walk *walk)
     walk->id = *(entry ? git_tree_entry_id(entry) : git_tree_id(walk->root));
     walk->mode = entry ? git_tree_entry_filemode(entry) : GIT_FILEMODE_TREE;
     git_tree_entry_free(entry);
-    return walk->mode != GIT_FILEMODE_COMMIT ||
-           fail(walk->failure, "NoSuchFile", "%s is in a submodule, and those are not fetched", walk->path);
+    if (walk->mode != GIT_FILEMODE_COMMIT)
+        return true;
+    buffer_add_string(&walk->submodule->path, walk->found.data);
+    git_oid_tostr(walk->submodule->commit, sizeof walk->submodule->commit, &walk->id);
+    return fail(walk->failure, "InSubmodule", "%s is in a submodule", walk->path);
 }
 
 static bool leaves_repository(struct walk *walk)
@@ -106,8 +110,11 @@ static bool follow(struct walk *walk, const char *path)
         size = strcspn(path, "/");
         if (size == 1 && *path == '.')
             continue;
-        if (!(size == 2 && text_starts_with(path, "..") ? go_up(walk) : go_down(walk, path, size)))
-            return false;
+        if (size == 2 && text_starts_with(path, "..") ? go_up(walk) : go_down(walk, path, size))
+            continue;
+        if (walk->submodule->path.size) /* what is left of a link comes first, and then of the path that led to it */
+            buffer_add_string(&walk->submodule->rest, path + size);
+        return false;
     }
     return true;
 }
@@ -143,7 +150,7 @@ static bool read_file(struct buffer *content, struct walk *walk)
 
 bool store_read(struct repo_answer *answer, const char *folder, const char *path, enum repo_verb verb)
 {
-    struct walk walk = {.path = path, .failure = &answer->failure};
+    struct walk walk = {.path = path, .failure = &answer->failure, .submodule = &answer->submodule};
     git_commit *commit = NULL;
     git_oid id;
 

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "binding.h"
 #include "deployer/repo.h"
@@ -18,14 +19,30 @@ static void push_entries(lua_State *L, const struct map *entries)
         set_text(L, entry->key, entry->value);
 }
 
+/* To the failure on top of the stack. */
+static void add_submodule(lua_State *L, const struct repo_submodule *submodule)
+{
+    const char *rest = buffer_text(&submodule->rest);
+
+    lua_createtable(L, 0, 3);
+    set_text(L, "path", buffer_text(&submodule->path));
+    set_text(L, "commit", submodule->commit);
+    set_text(L, "rest", rest + strspn(rest, "/"));
+    lua_setfield(L, -2, "submodule");
+}
+
 static int answered(lua_State *L, int status, lua_KContext context)
 {
     const struct repo_answer *answer = repo_answer(task_held());
     enum repo_verb verb = (enum repo_verb)lua_tointeger(L, lua_upvalueindex(1));
 
     (void)status, (void)context;
-    if (failed(&answer->failure))
-        return task_let_go(push_failure(L, &answer->failure));
+    if (failed(&answer->failure)) {
+        push_failure(L, &answer->failure);
+        if (answer->submodule.path.size)
+            add_submodule(L, &answer->submodule);
+        return task_let_go(2);
+    }
     if (verb == REPO_READ) {
         lua_pushlstring(L, buffer_text(&answer->content), answer->content.size);
     } else if (verb == REPO_LIST) {

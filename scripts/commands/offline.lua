@@ -1,4 +1,5 @@
 -- An rt for `render`: the repository is a folder, and the cluster is the other objects in the file.
+local offline_git = require("commands.offline_git")
 local run_access = require("services.run_access")
 local selectors = require("lib.selectors")
 local tables = require("lib.tables")
@@ -7,7 +8,6 @@ local offline = {}
 
 offline.SITE_TOKEN = "stand-in-for-the-git-token"
 
-local COMMIT = ("0"):rep(40)
 local CLUSTER_SCOPED = tables.set([[
   APIService ClusterCatalog ClusterExtension ClusterIssuer ClusterRole ClusterRoleBinding ConsoleCLIDownload ConsoleLink
   ConsoleNotification ConsolePlugin ConsoleQuickStart ConsoleYAMLSample CSIDriver CustomResourceDefinition IngressClass
@@ -132,26 +132,10 @@ end
 ---@param note fun(message: string)
 ---@return Runtime
 function offline.runtime(rt, console, objects, note)
-  ---@param look fun(path: string, inside?: string): any, Failure?
-  ---@return function
-  local function in_folder(look)
-    return function(_, _, path)
-      return look(path, console.repo)
-    end
-  end
   return tables.merge(rt, {
     kube = cluster(rt, objects, note),
     http = { request = unavailable("send HTTP requests"), proxies = tables.merge },
-    git = {
-      resolve = function()
-        if not console.repo then
-          return nil, { kind = "Offline", retryable = false, message = "name its checkout with --repo" }
-        end
-        return { commit = COMMIT }
-      end,
-      read = in_folder(console.read),
-      list = in_folder(console.list),
-    },
+    git = offline_git.new(rt, console),
   })
 end
 

@@ -22,6 +22,7 @@ local text = require("lib.text")
 
 ---@class GitAccess
 ---@field url string
+---@field namespace? string whose share of the site's token applies
 ---@field site_token? boolean the site's token is sent
 ---@field credential? Credential the Deployment's own
 ---@field roots? string the Deployment's own, in PEM
@@ -190,6 +191,7 @@ local function site_access(rt, current, namespace, url)
   end
   local gets_copy = has_token and run_access.gets_token(current, namespace)
   return {
+    namespace = namespace,
     site_token = has_token,
     pod_credential = base and base.server == url.server and namespace_credential(rt, namespace, url, gets_copy) or nil,
     advice = barred
@@ -218,6 +220,27 @@ function git_access.of(rt, current, deployment)
     access.url = url
   end
   return access, failure
+end
+
+---For a URL that a file in the release names: a submodule or an LFS server. The site's token goes only where it would if
+---the Deployment had named that URL itself. Any other token stays on the server of the release.
+---@param rt Runtime
+---@param current Settings
+---@param release GitAccess
+---@param url string from `git_url.resolve`
+---@return GitAccess? access
+---@return Failure? failure
+function git_access.named_in(rt, current, release, url)
+  local parsed, home = assert(git_url.split(url)), assert(git_url.split(release.url))
+  local access, failure = release, nil ---@type table?, Failure?
+  if release.namespace then
+    access, failure = site_access(rt, current, release.namespace, parsed)
+  elseif parsed.server ~= home.server then
+    local advice =
+      "No token was sent, since the release's is only for %s. Move the repository there, or make it public."
+    access = { roots = release.roots, advice = advice:format(home.server) }
+  end
+  return access and tables.merge(access, { url = url }), failure
 end
 
 return git_access

@@ -1,10 +1,12 @@
--- A Deployment's repository at the one commit that its release stands for.
-local credentials = require("credentials")
+-- A Deployment's repository at the one commit that its release stands for. Its files are those of a full checkout:
+-- submodules and files in LFS are fetched when they are read.
+local Repository = require("services.git_repository")
+local Submodules = require("services.git_submodules")
 local failures = require("lib.failures")
 local git_access = require("services.git_access")
+local git_lfs = require("services.git_lfs")
 local git_url = require("lib.git_url")
 local paths = require("lib.paths")
-local settings = require("services.settings")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -15,122 +17,34 @@ local text = require("lib.text")
 ---@field pod_credential? PodCredential nil if a run's pod gets none
 ---@field own_roots? string the ca.crt of spec.gitSecret, which `remote.ca` includes
 ---@field private rt Runtime
----@field private settings Settings
----@field private access GitAccess
----@field private title string
----@field private reader_digest? string
+---@field private repository Repository
+---@field private submodules Submodules
 local Release = {}
 Release.__index = Release
 
-local ABOUT_THE_FILE = tables.set("NoSuchFile NotAFile NotAFolder BadPath TooLarge")
-
----@param failure Failure?
----@return boolean
-local function is_refusal(failure)
-  return failure ~= nil and not failure.retryable and (failure.status == 401 or failure.status == 403)
-end
-
----@private
----@param failure Failure
----@return Failure
-function Release:explain(failure)
-  local advice = self.access.advice
-  failure = tables.merge(failure, { message = self.rt.secret.scrub(failure.message, { self.remote.password }) })
-  local hint = "Check that the repository and the release exist, and that the Git token may read them."
-  if is_refusal(failure) then
-    hint = "Check that the Git token is valid and may read the repository, and that the repository exists."
-    return failures.explain(failure, "Git refused access to " .. self.title, "CredentialError", advice or hint)
-  elseif failure.status == 404 then -- some hosts deny that a private repository exists
-    hint = advice or hint
-  elseif failure.kind == "TooLarge" then
-    hint = "A fetch takes the release's whole history: deploy from a smaller repository, or from a branch with less."
-  elseif failure.kind == "Unsupported" then
-    hint =
-      "Deploy from a repository that has SHA-1 ids and its whole history: `git fetch --unshallow` completes a mirror."
-  elseif failure.kind == "Certificate" then
-    hint = "Put the Git host's certificate authority into the setting caBundle, or into ca.crt of spec.gitSecret."
-  end
-  return failures.explain(failure, "cannot fetch " .. self.title, "CloneError", hint)
-end
-
----@private
----@param fresh? boolean
----@return Failure?
-function Release:take_token(fresh)
-  local credential, failure = credentials.get(self.rt, self.settings, fresh)
-  if credential then
-    self.credential, self.remote.username, self.remote.password = credential, credential.username, credential.token
-  end
-  return failure
-end
-
----The runtime scrubs a secret that it sends from every tenant's status and results. A tenant's own password may be a
----common word, so it is passed as text, and `explain` scrubs it from this tenant's messages.
----@private
----@return GitRemote
-function Release:remote_to_ask()
-  local own = self.access.credential
-  return own and own.token and tables.merge(self.remote, { password = self.rt.secret.reveal(own.token) }) or self.remote
-end
-
----Any call can reach the Git host, and a token that it refuses may have been rotated.
----@private
----@param verb "resolve"|"read"|"list"
----@param revision string
----@param detail table|string the options, or the path
----@param field? string the field of the Deployment that the path is from
----@return any
----@return Failure?
-function Release:call(verb, revision, detail, field)
-  local answer, failure = self.rt.git[verb](self:remote_to_ask(), revision, detail)
-  if is_refusal(failure) and self.access.site_token then
-    local token_failure = self:take_token(true)
-    if token_failure then
-      return nil, token_failure
-    end
-    answer, failure = self.rt.git[verb](self.remote, revision, detail)
-  end
-  if failure and field and ABOUT_THE_FILE[failure.kind] then
-    local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
-    return nil, failures.explain(failure, "in " .. self.title, "ConfigError", hint)
-  end
-  return answer, failure and self:explain(failure)
-end
-
----@private
 ---@param rt Runtime
 ---@param current Settings
 ---@param access GitAccess
 ---@param wanted { revision: string, title: string, anew: boolean? }
 ---@return Release? release
 ---@return Failure? failure
-function Release.resolve(rt, current, access, wanted)
-  local roots, failure = settings.roots(rt, current)
-  if not roots then
+local function open(rt, current, access, wanted)
+  local repository, failure = Repository.new(rt, current, access, wanted.title)
+  failure = failure or assert(repository):resolve(wanted.revision, wanted.anew)
+  if failure or not repository then
     return nil, failure
   end
-  local own = access.credential or {}
-  local ca = access.roots and roots .. "\n" .. access.roots or text.given(roots)
-  local release = setmetatable({
+  return setmetatable({
     rt = rt,
-    settings = current,
-    remote = { url = access.url, ca = ca, username = own.username, password = own.token },
-    access = access,
+    repository = repository,
+    submodules = Submodules.new(repository),
+    remote = repository.remote,
+    commit = repository.commit,
+    credential = repository.credential,
     pod_credential = access.pod_credential,
     own_roots = access.roots,
-    title = wanted.title,
-  }, Release)
-  failure = access.site_token and release:take_token() or nil
-  if failure then
-    return nil, failure
-  end
-  local found
-  found, failure = release:call("resolve", wanted.revision, { fresh = wanted.anew })
-  if not found then
-    return nil, failure
-  end
-  release.commit = found.commit
-  return release, nil
+  }, Release),
+    nil
 end
 
 ---A repository that the site names.
@@ -140,12 +54,7 @@ end
 ---@return Release? release
 ---@return Failure? failure
 function Release.at(rt, current, source)
-  return Release.resolve(
-    rt,
-    current,
-    { url = source.url, site_token = not source.anonymous, advice = source.advice },
-    source
-  )
+  return open(rt, current, { url = source.url, site_token = not source.anonymous, advice = source.advice }, source)
 end
 
 ---The repository that a Deployment names, read with what that Deployment may use.
@@ -168,12 +77,7 @@ function Release.of(rt, current, deployment, options)
   end
   options = options or {}
   local title = ("%s at %s"):format(repository, revision)
-  return Release.resolve(
-    rt,
-    current,
-    access,
-    { revision = options.commit or revision, title = title, anew = options.anew }
-  )
+  return open(rt, current, access, { revision = options.commit or revision, title = title, anew = options.anew })
 end
 
 ---For an engine whose pod clones the repository: why it could not. The operator may have read with a token that the
@@ -187,46 +91,59 @@ function Release:check_clone()
   local _, failure = self.rt.git.resolve({ url = self.remote.url, ca = self.remote.ca }, "")
   if not failure or failure.kind == "NoSuchRef" then
     return nil
-  elseif is_refusal(failure) or failure.status == 404 then
+  elseif Repository.is_refusal(failure) or failure.status == 404 then
     local message = "the pod cannot clone %s: it is private, and the site's token is copied only to pipelineNamespaces"
     local hint = ("Either %s, or ask the cluster's administrator to add this namespace to pipelineNamespaces."):format(
       git_access.NAME_A_SECRET
     )
-    return tables.merge(failures.config(message:format(self.title), hint), { category = "CredentialError" })
+    return tables.merge(failures.config(message:format(self.repository.title), hint), { category = "CredentialError" })
   end
-  return self:explain(failure)
+  return self.repository:explain(failure)
 end
 
+---@class Checkout
+---@field path string from the top of the release, which is ""
+---@field url string
+---@field commit string
+---@field lfs_url? string
+---@field lfs_refusal? string why there is no `lfs_url`
+
+---For an engine whose pod clones the repository: what to check out, with each submodule after its parent. All of them
+---are fetched for this, except those that are marked `update = none`.
+---@return Checkout[]? checkouts
+---@return Failure? failure
+function Release:checkouts()
+  local parts, failure = self.submodules:all()
+  local checkouts = {}
+  for index, part in ipairs(parts or {}) do
+    local lfs, refusal = git_lfs.access(part.repository, self.repository.access)
+    if refusal and refusal.category ~= "ConfigError" then
+      return nil, refusal
+    end
+    checkouts[index] = {
+      path = part.path,
+      url = part.repository.remote.url,
+      commit = part.repository.commit,
+      lfs_url = lfs and lfs.url,
+      lfs_refusal = refusal and refusal.message,
+    }
+  end
+  return parts and checkouts, failure
+end
+
+---Asks whichever repository has the path.
 ---@private
----@param verb "read"|"list"
 ---@param path string
 ---@param field string
+---@param ask fun(repository: Repository, path: string): any, Failure?
 ---@return any
 ---@return Failure?
-function Release:ask(verb, path, field)
+function Release:ask(path, field, ask)
   local clean, failure = paths.clean(path, field)
   if not clean then
     return nil, failure
   end
-  return self:call(verb, self.commit, clean, field)
-end
-
--- A burst reads the same few files again and again, and a file at a commit never changes.
-local remembered, remembered_size = {}, 0
-local MOST_REMEMBERED = 512 * 1024
-
----As in the runtime's cache, what one credential has read is not given to another.
----@private
----@return string
-function Release:reader()
-  if not self.reader_digest then
-    local remote, digests = self.remote, {}
-    for index, field in ipairs({ "url", "username", "password", "ca" }) do
-      digests[index] = self.rt.hash.sha256(remote[field] or "")
-    end
-    self.reader_digest = self.rt.hash.sha256(table.concat(digests))
-  end
-  return self.reader_digest
+  return self.submodules:follow(clean, ask)
 end
 
 ---@param path string
@@ -234,27 +151,28 @@ end
 ---@return string? content
 ---@return Failure? failure
 function Release:read(path, field)
-  local key = ("%s %s %s"):format(self:reader(), self.commit, path)
-  if remembered[key] then
-    return remembered[key]
-  end
-  local content, failure = self:ask("read", path, field)
-  local size = content and #key + #content
-  if size and size <= MOST_REMEMBERED then
-    if remembered_size + size > MOST_REMEMBERED then
-      remembered, remembered_size = {}, 0
+  return self:ask(path, field, function(repository, inner_path)
+    local content, failure = repository:read(inner_path, field)
+    if content and git_lfs.is_pointer(content) then
+      return git_lfs.fetch(repository, self.repository.access, inner_path, content)
     end
-    remembered[key], remembered_size = content, remembered_size + size
-  end
-  return content, failure
+    return content, failure
+  end)
 end
 
+---A submodule is listed as a folder.
 ---@param path string
 ---@param field string
 ---@return table<string, GitEntryType>? entries
 ---@return Failure? failure
 function Release:list(path, field)
-  return self:ask("list", path, field)
+  local entries, failure = self:ask(path, field, function(repository, inner_path)
+    return repository:list(inner_path, field)
+  end)
+  for name, entry_type in pairs(entries or {}) do
+    entries[name] = entry_type == "submodule" and "folder" or entry_type
+  end
+  return entries, failure
 end
 
 ---The one document of a YAML or JSON file, with every scalar as it was typed. An empty file gives an empty map.

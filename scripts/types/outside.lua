@@ -57,7 +57,14 @@ local git = {}
 ---@return Failure? failure
 function git.resolve(remote, revision, options) end
 
----A file of up to 16 MiB. Links are followed inside the repository. Failures: NoSuchFile, NotAFile, BadPath, TooLarge.
+---The field `submodule` of the failure InSubmodule.
+---@class GitSubmodule
+---@field path string where it is, with no link on the way
+---@field commit string that the parent pins
+---@field rest string what is left of the path, inside the submodule
+
+---A file of up to 16 MiB. Links are followed inside the repository. Failures: NoSuchFile, NotAFile, BadPath, TooLarge,
+---InSubmodule. A file in LFS reads as its pointer: `release:read` fetches those, and submodules too.
 ---@param remote GitRemote
 ---@param commit string
 ---@param path string

@@ -86,6 +86,7 @@ describe("rt.git", function()
     shell.run({ "mkdir", repository.dir .. "/module" })
     local commit = repository:commit({
       ["dir/up"] = { symlink = "../a.txt" },
+      ["dir/inside"] = { symlink = "../module/a" },
       folder = { symlink = "dir" },
       loop = { symlink = "loop" },
       out = { symlink = "../a.txt" },
@@ -97,12 +98,14 @@ describe("rt.git", function()
     for _, path in ipairs({ "../a.txt", "out", "absolute", "loop", ("a/"):rep(3000) }) do
       fails("BadPath", git.read(remote, commit, path))
     end
-    for _, path in ipairs({ "none", "a.txt/b", "module/a.txt" }) do
+    for _, path in ipairs({ "none", "a.txt/b" }) do
       fails("NoSuchFile", git.read(remote, commit, path))
     end
+    local inside = fails("InSubmodule", git.read(remote, commit, "dir/inside/b/c")).submodule
+    assert.same({ path = "module", commit = first, rest = "a/b/c" }, inside)
     fails("NotAFile", git.read(remote, commit, "dir"))
     fails("NotAFolder", git.list(remote, commit, "a.txt"))
-    assert.same({ ["b.txt"] = "file", up = "link" }, git.list(remote, commit, "folder"))
+    assert.same({ ["b.txt"] = "file", inside = "link", up = "link" }, git.list(remote, commit, "folder"))
     local root = git.list(remote, commit, "")
     assert.same({ "folder", "submodule" }, { root.dir, root.module })
   end)

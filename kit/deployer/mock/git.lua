@@ -1,11 +1,11 @@
--- rt.git over repositories that are tables of files. It has no links or submodules, and is never slow.
+-- rt.git over repositories that are tables of files. It has no links, and is never slow.
 local rt = require("deployer.native").rt
 local waiting = require("deployer.mock.waiting")
 
 local git = {}
 
 ---@param repository table?
----@param refs table<string, table<string, string>>
+---@param refs table<string, table<string, string|{ commit: string }>>
 ---@param token? string
 ---@return table
 function git.update(repository, refs, token)
@@ -14,7 +14,7 @@ function git.update(repository, refs, token)
   for name, files in pairs(refs) do
     local digests = {}
     for path, content in pairs(files) do
-      digests[path] = rt.hash.sha256(content)
+      digests[path] = type(content) == "table" and content or rt.hash.sha256(content)
     end
     local commit = rt.hash.sha256(rt.json.encode(digests)):sub(1, 40)
     repository.refs[name:find("^refs/") and name or "refs/tags/" .. name] = commit
@@ -50,25 +50,31 @@ local function resolve(repository, revision)
   return refuse("NoSuchRef", ('there is no tag, branch or commit "%s"'):format(revision))
 end
 
----@param files table<string, string>
+---@param files table<string, string|{ commit: string }>
 ---@param path string
 ---@param folder_wanted boolean
 ---@return any
 ---@return Failure?
 local function look(files, path, folder_wanted)
   local steps, entries = {}, {}
-  for step in path:gmatch("[^/]+") do
+  for step, after in path:gmatch("([^/]+)/*()") do
     if step == ".." and not table.remove(steps) then
       return refuse("BadPath", path .. " leads out of the repository")
     end
     steps[#steps + 1] = step ~= "." and step ~= ".." and step or nil
+    local so_far = table.concat(steps, "/")
+    if type(files[so_far]) == "table" then
+      local _, failure = refuse("InSubmodule", path .. " is in a submodule")
+      failure.submodule = { path = so_far, commit = files[so_far].commit, rest = path:sub(after) }
+      return nil, failure
+    end
   end
   local clean = table.concat(steps, "/")
   local prefix = clean == "" and "" or clean .. "/"
-  for name in pairs(files) do
+  for name, content in pairs(files) do
     local entry, slash = name:sub(#prefix + 1):match("^([^/]+)(/?)")
     if entry and name:sub(1, #prefix) == prefix then
-      entries[entry] = slash == "" and "file" or "folder"
+      entries[entry] = slash ~= "" and "folder" or type(content) == "table" and "submodule" or "file"
     end
   end
   if not files[clean] and not next(entries) and clean ~= "" then

@@ -257,11 +257,13 @@ end
 
 ---Adds tags or branches to a repository under `gitBaseURL`, or moves them.
 ---@param name string or a whole URL
----@param refs table<string, table<string, string>> for each tag, or full ref such as refs/heads/main, its files by path
+---@param refs table<string, table<string, string|{ commit: string }>> for each tag, or full ref such as refs/heads/main, its files by path; a table is a submodule
 ---@param token? string the password that it asks for from now on
+---@return table<string, string> commits by full ref
 function World:repository(name, refs, token)
   local url = name:find("://") and name or ("%s/%s.git"):format(GIT_BASE, name)
   self.repositories[url] = git.update(self.repositories[url], refs, token)
+  return tables.merge(self.repositories[url].refs)
 end
 
 ---Answers the HTTP requests whose URL starts with `prefix`. The newest route wins; with none, the host is unreachable.
