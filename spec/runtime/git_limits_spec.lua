@@ -153,6 +153,38 @@ describe("rt.git", function()
     end
   end)
 
+  describe("from a server without ofs-delta", function()
+    ---Real Git, with that capability taken out of its listing. It then names each delta's base by id.
+    local function without_ofs_delta(remote)
+      local listing = shell.run({ "git", "upload-pack", "--stateless-rpc", "--advertise-refs", remote.dir })
+      local offered, count = listing:gsub(" ofs%-delta ", " xxx-xxxxx ")
+      assert.equal(1, count)
+      server:fault({
+        method = "GET",
+        body = "001e# service=git-upload-pack\n0000" .. offered,
+        content_type = "application/x-git-upload-pack-advertisement",
+      })
+    end
+
+    it("fetches a file that grew past the limit, and reads another whose versions have the same sizes", function()
+      local remote, versions = repository(), {}
+      remote:git("config", "core.compression", "0")
+      local grown, twin = noise(MIB), noise(MIB)
+      -- Each version has most in common with the next, so Git sends it as a delta on that.
+      for _, added in ipairs({ 64 * KIB, 64 * KIB, 64 * KIB, 16 * MIB }) do
+        grown = grown:sub(32 * KIB) .. noise(added)
+        twin = added < MIB and twin:sub(32 * KIB) .. noise(added) or twin
+        versions[remote:commit({ grown = grown, twin = twin })] = twin
+      end
+      without_ofs_delta(remote)
+      assert.is_true(fetches(remote))
+      for commit, content in pairs(versions) do
+        assert.is_true(content == ok(git.read(remote, commit, "twin")))
+      end
+      fails("TooLarge", git.read(remote, "main", "grown"))
+    end)
+  end)
+
   it("builds deltas with little of the pack in memory, and asks for no thin pack", function()
     local contents = { a = "small" }
     for index = 1, 16 do
