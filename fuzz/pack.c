@@ -4,6 +4,7 @@
 #include <git2/odb_backend.h>
 #include <string.h>
 
+#include "../runtime/git/pack_format.h"
 #include "support/harness.h"
 
 static struct buffer *indexed;
@@ -63,6 +64,20 @@ static void require_passes_as(const struct buffer *expected, const void *bytes, 
     buffer_clear(&out);
 }
 
+/* The same bytes serve as a delta, on a base of the size that it asks for. */
+static void apply_as_delta(const uint8_t *bytes, size_t size)
+{
+    struct buffer result = {.limit = MIB};
+    uint64_t base_size, result_size;
+
+    if (!pack_read_delta_sizes(&base_size, &result_size, bytes, size) || base_size > MIB)
+        return;
+    void *base = mem_zeroed(base_size + !base_size);
+    REQUIRE(!pack_apply_delta(&result, base, base_size, bytes, size) || result.size == result_size);
+    buffer_clear(&result);
+    free(base);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static int opened;
@@ -74,5 +89,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (passed)
         require_passes_as(&whole, whole.data, whole.size, whole.size);
     buffer_clear(&whole);
+    apply_as_delta(bytes, size);
     return 0;
 }

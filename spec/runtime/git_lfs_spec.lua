@@ -21,16 +21,8 @@ needs.describe("gitea", "files that git-lfs has pushed to Gitea", function()
       prepare(repository)
     end
     repository:commit(contents)
-    repository:git("remote", "add", "origin", (repository.url:gsub("//", "//bea:" .. reader.token .. "@")))
-    repository:git(
-      "-c",
-      "http.sslCAInfo=" .. gitea.ca_file,
-      "-c",
-      "lfs.allowIncompletePush=true",
-      "push",
-      "origin",
-      "main"
-    )
+    repository:git("config", "lfs.allowIncompletePush", "true")
+    gitea:push(repository)
     return repository
   end
   local function read(path)

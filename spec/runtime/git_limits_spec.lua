@@ -182,6 +182,8 @@ describe("rt.git", function()
         assert.is_true(content == ok(git.read(remote, commit, "twin")))
       end
       fails("TooLarge", git.read(remote, "main", "grown"))
+      local loose = shell.run({ "find", cache, "-type", "f", "-path", "*/objects/??/*" })
+      assert.not_equal("", loose, "no delta was set aside and built")
     end)
   end)
 

@@ -82,15 +82,23 @@ end
 ---@return spec.Repository
 function Gitea:repository(name, contents, options)
   local repository = Repository.create(files.temp_dir(), ("%s/%s.git"):format(self.url, name))
-  local owner = name:match("^[^/]+")
   repository:commit(contents)
   repository:tag("v1.0.0")
+  self:push(repository, options)
+  return repository
+end
+
+---Pushes `main` and the tags, as the repository's owner.
+---@param repository spec.Repository
+---@param options? { public: boolean }
+function Gitea:push(repository, options)
+  local owner = repository.url:match("([^/]+)/[^/]+$")
   local target = repository.url:gsub("//", ("//%s:%s@"):format(owner, self.tokens[owner]))
   local visibility = "--push-option=repo.private=" .. tostring(not (options and options.public))
   shell.run({ "git", "--git-dir", repository.dir .. "/.git", "push", "--tags", visibility, target, "main" }, {
+    cwd = repository.dir,
     env = { GIT_CONFIG_GLOBAL = "/dev/null", GIT_SSL_CAINFO = self.ca_file, no_proxy = "*" },
   })
-  return repository
 end
 
 function Gitea:stop()

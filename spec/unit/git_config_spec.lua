@@ -1,8 +1,8 @@
-require("deployer.mock") -- the policy's modules find each other through it
 local files = require("spec.support.files")
-local git_config = require("scripts.lib.git_config")
-local git_url = require("scripts.lib.git_url")
 local shell = require("spec.support.shell")
+
+local world = require("deployer.mock").new()
+local git_config, git_url = world.require("lib.git_config"), world.require("lib.git_url")
 
 describe("git_config.parse", function()
   local function as_listed(content)

@@ -76,6 +76,27 @@ describe("a submodule", function()
     assert.equal("inner", world:run_of(deployment).spec.pipelineSpec.tasks[1].name)
   end)
 
+  it("may hold shared Tasks, which come as soon as its host is allowed", function()
+    local task = "{apiVersion: tekton.dev/v1, kind: Task, metadata: {name: %s}, spec: {steps: [{name: s, image: i}]}}"
+    start()
+    local files =
+      { [".gitmodules"] = declare("tasks/more", OTHER .. "/more.git"), ["tasks/a.yaml"] = task:format("own") }
+    files["tasks/more"] = publish(OTHER .. "/more.git", { ["b.yaml"] = task:format("vendored") })
+    world:repository("org/tasks", { ["refs/heads/main"] = files })
+    local settings = world:get("ConfigMap", "itz-deployer-config", world.namespace)
+    world:patch(settings, { data = { argoCDRepoURL = HOST .. "/org/tasks.git" } })
+    assert.is_table(world:get("Task", "own", "default"))
+    assert.is_nil(world:get("Task", "vendored", "default"))
+    assert.matches(
+      "submodule tasks/more of .* not among the hosts",
+      world.rt.json.encode(world:events(world:get("Namespace", "default")))
+    )
+
+    world:patch(settings, { data = { gitHosts = "other.example.test" } })
+    assert.is_table(world:get("Task", "vendored", "default"))
+    assert.is_false(sent[OTHER .. "/more.git"])
+  end)
+
   it("is not fetched if nothing reads it", function()
     start()
     local docs = publish("org/docs", LIBRARY)

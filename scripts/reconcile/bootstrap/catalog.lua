@@ -10,6 +10,7 @@ local task_sync = require("reconcile.bootstrap.task_sync")
 ---@field url string
 ---@field commit string
 ---@field by_title table<string, Object> such as "Task ibm-pak"
+---@field is_settled boolean every file was fetched; otherwise the next look reads this commit again
 ---@field unread? string the first path that could not be read, which may define any object
 ---@field problems Failure[]
 
@@ -48,9 +49,7 @@ end
 ---@return GitEntryType? type
 ---@return Failure? failure
 local function follow(release, path, entry_type)
-  if entry_type == "submodule" then
-    return nil, failures.config(path .. " is a submodule, which is not read")
-  elseif entry_type ~= "link" then
+  if entry_type ~= "link" then
     return entry_type
   end
   local entries, failure = release:list(path, "argoCDRepoURL")
@@ -70,6 +69,9 @@ local function find_files(release, folder, found, depth)
     return past_limit(("is more than %d folders deep"):format(DEEPEST))
   end
   local entries, failure = release:list(folder, "argoCDRepoURL")
+  if failure and depth > 0 then -- as with a submodule that cannot be fetched
+    return table.insert(found.files, { path = folder, failure = failure })
+  end
   for _, name in ipairs(tables.sorted_keys(entries or {})) do
     local path = folder .. "/" .. name
     found.seen = found.seen + 1
@@ -102,7 +104,7 @@ local function read_files(release)
       file.content, file.failure = release:read(file.path, "argoCDRepoURL")
     end
     size = size + #(file.content or "")
-    if file.failure and file.failure.category ~= "ConfigError" then -- Git's fault, not the file's
+    if file.failure and file.failure.retryable then
       return nil, file.failure
     elseif size > MOST_MIB * 1024 * 1024 then
       return nil, past_limit(("has more than %d MiB of YAML and JSON, counted up to %s"):format(MOST_MIB, file.path))
@@ -152,13 +154,14 @@ end
 ---@return Catalog? catalog
 ---@return Failure? failure
 local function read_commit(rt, release)
-  local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {} }
+  local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
   local sources, failure = read_files(release)
   if not sources then
     return nil, failure
   end
   for _, source in ipairs(sources) do
     local path, found, file_failure = source.path, nil, source.failure
+    read.is_settled = read.is_settled and not source.failure
     if source.content then
       found, file_failure = parse(rt, path, source.content)
     end
@@ -186,7 +189,7 @@ local function refresh(rt, current)
   if failure and is_anonymous and MAY_BE_PRIVATE[failure.status] then
     failure.message = failure.message .. " (no token was sent, since argoCDRepoURL is not on the server of gitBaseURL)"
   end
-  if release and not (latest and latest.url == url and latest.commit == release.commit) then
+  if release and not (latest and latest.url == url and latest.commit == release.commit and latest.is_settled) then
     local read
     read, failure = read_commit(rt, release)
     if read and number > latest_look then
