@@ -143,15 +143,70 @@ describe("objects that move to another Deployment", function()
     end
   end)
 
-  it("wait for a renamed Deployment that is held, however long", function()
-    local heir = deploy_b({ release = "a1", suspend = true })
+  it("stay for an heir that is held, however long, and hold up no giver", function()
+    for _, give in ipairs({
+      manifests.delete,
+      function()
+        manifests.upgrade(world, "a2", "a")
+      end,
+    }) do
+      start()
+      local heir = deploy_b({ release = "b2", suspend = true, manifests = { path = "k8s/" } })
+      give(world, "a")
+      assert.equal("default/b", find(world, "ConfigMap", "shared").metadata.annotations["techzone.ibm.com/heir"])
+      world:advance(400)
+      world:patch(heir, { spec = { suspend = false } })
+      assert_handed_over()
+    end
+  end)
+
+  it("stay for an heir whose upgrade waits for its last attempt", function()
+    local slow = doc("Job", "migrate")
+    start(nil, { a1 = RELEASES.a1, a2 = A, b1 = B .. slow, b2 = RELEASES.b2 })
+    deploy_b({ release = "b1" })
+    upgrade_together({ a = "a2", b = "b2" })
+    world:advance(20)
+    world:patch(find(world, "Job", "migrate"), { status = { conditions = { { type = "Complete", status = "True" } } } })
+    assert_handed_over()
+  end)
+
+  it("are not kept for a held Deployment that has no use for them", function()
+    deploy_b({ release = "b1", dependsOn = { { name = "absent" } } })
     manifests.delete(world, "a")
-    world:advance(3600)
+    assert.same({}, { world:get("Deployment", "a"), find(world, "ConfigMap", "shared") })
+  end)
+
+  it("go with the rename of two Deployments of which one depends on the other", function()
+    local secret = { { name = "password", secretKeyRef = { name = "made-by-b", key = "password" } } }
+    local function web(name, database, values_from)
+      local spec = { release = "b1", dependsOn = { { name = database } }, valuesFrom = values_from }
+      return manifests.deploy(world, spec, { name = name })
+    end
+    local made = world:apply({
+      apiVersion = "v1",
+      kind = "Secret",
+      metadata = { name = "made-by-b" },
+      stringData = { password = "hunter2" },
+    })
+    web("web", "a", secret)
+    world:delete(made) -- so that the release of web2 cannot be read ahead
+    deploy_b({ release = "a1" })
+    web("web2", "b", secret)
+    manifests.delete(world, "web")
+    manifests.delete(world, "a")
+    assert_handed_over()
+  end)
+
+  it("wait for a renamed Deployment that cannot read its release, however long", function()
+    local heir = deploy_b({ release = "a1", gitSecret = "not-there-yet" })
+    manifests.delete(world, "a")
+    world:advance(400)
     assert.matches(
       "the Deployment b has yet to start",
       helpers.condition(helpers.status(world, "a"), "Removing").message
     )
-    world:patch(heir, { spec = { suspend = false } })
+    world:patch(heir, { spec = { gitSecret = world.rt.json.null, rerunOnChange = true } })
+    world:advance(30)
     assert_handed_over()
     assert.is_nil(world:get("Deployment", "a"))
   end)
@@ -221,16 +276,16 @@ describe("objects that move to another Deployment", function()
     )
     manifests.delete(world, "a")
     world:advance(60)
-    deploy_b({ release = "b1", dependsOn = { { name = "absent" } } })
+    deploy_b({ release = "no-such-tag", dependsOn = { { name = "absent" } } })
     world:patch(find(world, "PersistentVolumeClaim", "data"), { metadata = { finalizers = world.rt.json.array() } })
     world:advance(15)
     assert.is_nil(world:get("Deployment", "a"))
   end)
 
-  it("are removed in the end if another Deployment never gets to read", function()
+  it("are removed in the end if another Deployment's release never can be read", function()
     for _, dependency in ipairs({ "missing", "a" }) do
       start()
-      deploy_b({ release = "b2", dependsOn = { { name = dependency }, { name = "absent" } } })
+      deploy_b({ release = "no-such-tag", dependsOn = { { name = dependency }, { name = "absent" } } })
       manifests.upgrade(world, "a2", "a")
       assert.truthy(find(world, "ConfigMap", "shared"))
       world:advance(320)

@@ -1,11 +1,13 @@
 -- An object passes from one Deployment's release to another's without being deleted. The heir waits in its check, and
 -- the giver names it on the object, in place of pruning or removing that. Both are in one namespace, because that is
 -- what a tenant is: no other's release can take an object this way, or keep it from being removed.
+local Budget = require("engines.manifests.budget")
 local KIND = require("reconcile.deployment.kind")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
+local forecast = require("engines.manifests.forecast")
 local owners = require("lib.owners")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
@@ -16,6 +18,7 @@ local tables = require("lib.tables")
 ---@field private rt Runtime
 ---@field private attempt Attempt
 ---@field private listings table<string, Listing> by the Deployment's name
+---@field private forecasts table<string, Listing> the same, for the attempt that each has yet to start
 ---@field private givers table<string, Object|false>
 ---@field private heirs? Object[] the Deployments that may want objects
 ---@field private unread? Failure why it cannot be told yet that nobody does
@@ -25,12 +28,14 @@ Handover.__index = Handover
 
 ---@alias Listing { keys: table<string, true>?, account: string? } with no keys, the release is not known
 
-local PATIENCE = 300 -- with a Deployment that has yet to read its release
+local PATIENCE = 300 -- with a Deployment whose release cannot be read yet
 local GRACE = 30 -- one that is edited later is not waited for, or a busy namespace would hold up every removal
 local DECIDES_OBJECTS = tables.set("manifests parameters release repoName repoURL values valuesFrom")
 local SIBLING_FIELDS = {
   "spec.dependsOn",
   "spec.manifests",
+  "spec.release",
+  "spec.rerunOnChange",
   "spec.suspend",
   "status.admission",
   "status.attempt",
@@ -40,6 +45,7 @@ local SIBLING_FIELDS = {
   "status.failureCategory",
   "status.observedGeneration",
   "status.phase",
+  "status.release",
   "status.run",
 }
 
@@ -47,7 +53,7 @@ local SIBLING_FIELDS = {
 ---@param attempt Attempt
 ---@return Handover
 function Handover.new(rt, attempt)
-  return setmetatable({ rt = rt, attempt = attempt, listings = {}, givers = {} }, Handover)
+  return setmetatable({ rt = rt, attempt = attempt, listings = {}, forecasts = {}, givers = {} }, Handover)
 end
 
 ---The objects in the revision of another Deployment's latest attempt.
@@ -85,8 +91,10 @@ function Handover:ask(name, entry, has_let_go)
   local giver = self.givers[name]
   if not giver or has_let_go then
     return giver ~= false
-  elseif conditions.holding(giver, "Removing") then
-    return true
+  elseif
+    conditions.holding(giver, "Removing") or tables.dig(conditions.find(giver, "Removing"), "reason") == "Dependants"
+  then
+    return true -- its dependants may be waiting for this Deployment's
   end
   -- The giver's own removal or prune is not waited for, because that may be waiting for this Deployment.
   local listing, failure = self:listing(giver)
@@ -95,6 +103,19 @@ function Handover:ask(name, entry, has_let_go)
   end
   local message = "it belongs to the Deployment %s/%s, which hands it over once it leaves that release or is deleted"
   return false, failures.waiting(message:format(self.attempt.namespace, name), nil, "HandOver")
+end
+
+---Whether its spec asks for a release that it has not stored as a revision.
+---@param sibling Object
+---@return boolean
+local function is_ahead_of_its_revision(sibling)
+  local status, spec = sibling.status or {}, sibling.spec or {}
+  local is_edited = status.observedGeneration ~= sibling.metadata.generation
+    or status.release ~= spec.release
+    or conditions.holding(sibling, "SpecChanged") ~= nil
+    or (status.phase == "Running" and spec.rerunOnChange == true)
+  return spec.manifests ~= nil
+    and (is_edited or not (status.run or status.phase == "Succeeded" or status.failureCategory == "Cancelled"))
 end
 
 ---Whether a sibling is about to read a release, of which nothing is known yet.
@@ -119,15 +140,16 @@ function Handover:reading_state(sibling, is_pruning, waited)
   return age < PATIENCE and "Unread" or nil
 end
 
----Whether a sibling, or a child that it has yet to make, is about to read the same release with the same values. That
----is what a rename looks like, and it is waited for however long it takes.
+---Whether a sibling whose release cannot be read, or a child that it has yet to make, has the same release and values.
+---That is what a rename looks like, and it is waited for however long it takes.
 ---@private
 ---@param sibling Object
 ---@return boolean
 function Handover:brings_twin(sibling)
   local status = sibling.status or {}
-  local has_read = (status.phase or "Pending") ~= "Pending"
-  local is_done = status.phase == "Failed" or status.chainedAttempt == (status.attempt or 1)
+  local is_unread = is_ahead_of_its_revision(sibling)
+  local has_read = not is_unread or tables.dig(self.forecasts, sibling.metadata.name, "keys") ~= nil
+  local is_done = (status.phase == "Failed" and not is_unread) or status.chainedAttempt == (status.attempt or 1)
   local needs_us = tables.find(tables.dig(sibling, "spec", "dependsOn"), "name", self.attempt.name) -- it never starts
   local top = not (is_done or needs_us)
     and tables.dig(self.rt.kube.cached(tables.merge(KIND, { metadata = sibling.metadata })), "spec")
@@ -161,7 +183,10 @@ end
 ---@return boolean is_heir its release lists the object, and its account could write it
 ---@return Failure? failure
 function Handover:is_heir(sibling, entry, live)
-  local listing, failure = self:listing(sibling)
+  local listing, failure = self.forecasts[sibling.metadata.name], nil ---@type Listing?, Failure?
+  if not tables.dig(listing, "keys", entries.key(entry)) and may_want_objects(sibling) then
+    listing, failure = self:listing(sibling)
+  end
   if not (listing and tables.dig(listing.keys, entries.key(entry))) then
     return false, failure
   end
@@ -171,6 +196,27 @@ function Handover:is_heir(sibling, entry, live)
     return false, refusal
   end
   return not refusals.lacks_permission(refusal)
+end
+
+---Reads the release that a sibling has yet to, as far as it can.
+---@private
+---@param sibling Object
+---@param budget Budget
+---@param is_pruning boolean
+---@param waited number
+---@return "Unread"|"Behind"|nil state while nothing is known of it
+function Handover:read_ahead(sibling, budget, is_pruning, waited)
+  local whole = is_ahead_of_its_revision(sibling)
+    and self.rt.kube.cached(tables.merge(KIND, { metadata = sibling.metadata }))
+  if not whole then
+    return nil
+  end
+  local listing = forecast.of(self.rt, self.attempt.settings, whole --[[@as Deployment]], budget)
+  self.forecasts[sibling.metadata.name] = listing
+  if not listing then
+    return "Unread"
+  end
+  return not listing.keys and self:reading_state(sibling, is_pruning, waited) or nil
 end
 
 ---@private
@@ -185,18 +231,20 @@ function Handover:survey(is_pruning, waited)
   if is_unchained and tables.dig(attempt.spec, "postDeployment", "manifests") then
     self.unread = failures.waiting("its child has yet to read its release", nil, "Behind")
   end
+  local budget = Budget.new(self.rt)
   self.heirs = siblings and {}
   for _, sibling in ipairs(siblings or {}) do
     local name = sibling.metadata.name
     if name ~= attempt.name and not sibling.metadata.deletionTimestamp then
-      local state = not self.unread and self:reading_state(sibling, is_pruning, waited)
-      if state then
+      local state = self:read_ahead(sibling, budget, is_pruning, waited)
+      if state and not self.unread then
         self.unread = failures.waiting(("the Deployment %s has yet to read its release"):format(name), nil, state)
       end
       if not (is_pruning or self.twin) and self:brings_twin(sibling) then
         self.twin = failures.waiting(("the Deployment %s has yet to start the same release"):format(name))
       end
-      self.heirs[#self.heirs + 1] = may_want_objects(sibling) and sibling or nil
+      self.heirs[#self.heirs + 1] = (may_want_objects(sibling) or tables.dig(self.forecasts, name, "keys")) and sibling
+        or nil
     end
   end
   return failure
