@@ -108,6 +108,14 @@ describe("a Deployment that is restored from a backup", function()
     end)
   end
 
+  it("takes the rerun value in Git for no request, after it was saved in the middle of another", function()
+    local deployment = before:finish(before:deploy({}, { annotations = { ["techzone.ibm.com/rerun"] = "in-git" } }))
+    helpers.annotate(before, deployment, "rerun", "by-hand")
+    restore(backup())
+    helpers.annotate(after, after:get("Deployment", "app"), "rerun", "in-git")
+    assert.same({ "RunLost", 0 }, { helpers.status(after).failureCategory, runs() })
+  end)
+
   it("goes on waiting if it had not started, and then runs", function()
     before:deploy({ suspend = true })
     local status = restore(backup())

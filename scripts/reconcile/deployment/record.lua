@@ -17,8 +17,8 @@ local record = {}
 
 record.ANNOTATION = "techzone.ibm.com/record"
 
-local OF_ANY_ATTEMPT = tables.set("phase attempt chainedAttempt children installedRelease")
-local OF_A_WAIT = tables.merge(OF_ANY_ATTEMPT, tables.set("handled release retries specDigest trigger"))
+local OF_ANY_ATTEMPT = tables.set("phase attempt chainedAttempt children handled installedRelease")
+local OF_A_WAIT = tables.merge(OF_ANY_ATTEMPT, tables.set("release retries specDigest trigger"))
 local OF_AN_END =
   tables.merge(OF_A_WAIT, tables.set("commit completedAt engine failureCategory message results warnings"))
 local FIELDS_BY_PHASE = { Pending = OF_A_WAIT, Running = OF_ANY_ATTEMPT, Succeeded = OF_AN_END, Failed = OF_AN_END }

@@ -62,6 +62,7 @@ local function progress_from(rt, deployment, saved)
     attempt = kept.attempt,
     chainedAttempt = kept.chainedAttempt,
     children = kept.children,
+    handled = kept.handled,
     installedRelease = kept.installedRelease,
   }
   if phase == "Running" or not kept.specDigest then

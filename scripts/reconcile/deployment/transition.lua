@@ -122,11 +122,11 @@ end
 ---@param restored Restored
 function Transition:restore(restored)
   local kept = tables.copy(self.rt, restored.status)
-  if not kept.specDigest then
-    self:set_baseline()
-  end
   for field, value in pairs(kept) do
     self.new[field] = value
+  end
+  if not kept.specDigest then
+    self:set_baseline()
   end
   self:set_condition("Restored", { status = "True", reason = "Restored", message = restored.message })
   local phase = kept.phase and phases.of(kept)
