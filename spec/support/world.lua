@@ -19,6 +19,13 @@ function helpers.submit(world, name, spec)
   return world:apply({ apiVersion = api_version, kind = "Deployment", metadata = { name = name }, spec = spec })
 end
 
+---Does what Tekton does first. Until then the operator takes its controller to be down.
+function helpers.take_up(world, deployment)
+  local running = { type = "Succeeded", status = "Unknown", reason = "Running" }
+  world:patch(world:run_of(deployment), { status = { conditions = { running } } })
+  return deployment
+end
+
 function helpers.status(world, name, namespace)
   return world:get("Deployment", name or "app", namespace).status
 end

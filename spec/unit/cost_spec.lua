@@ -1,4 +1,5 @@
 -- What a Deployment costs, in counts. docs/performance.md has the times.
+local helpers = require("spec.support.world")
 local mock = require("deployer.mock")
 
 describe("the cost of a Deployment", function()
@@ -50,8 +51,9 @@ describe("the cost of a Deployment", function()
   end)
 
   it("is no write while it runs, and resyncs that fall together", function()
+    helpers.take_up(world, world:get("Deployment", "first"))
     world:advance(2)
-    world:deploy()
+    helpers.take_up(world, world:deploy())
     writes()
     reconciles.deployment = 0
     world:advance(27.5)

@@ -1,3 +1,4 @@
+local helpers = require("spec.support.world")
 local mock = require("deployer.mock")
 
 local PLAYBOOK = { ansible = { ansiblePlaybook = "site.yml" } }
@@ -58,7 +59,7 @@ describe("a Deployment", function()
   end
 
   it("writes nothing while nothing changes", function()
-    world:deploy()
+    helpers.take_up(world, world:deploy())
     world:finish(world:deploy({}, { name = "done" }))
     world.writes = {}
     world:advance(3600)

@@ -129,7 +129,7 @@ needs.describe("shared", "what a real Tekton wrote", function()
     local replay = Replay.start("controller-down"):play(function(version)
       return not version.spec.status
     end)
-    replay.world:advance(25)
+    replay.world:advance(30)
     assert.matches("Is Tekton's controller running?", replay:status().message, 1, true)
     replay:play(step_is_running).world:advance(5)
     assert.equal("Started", readiness(replay))

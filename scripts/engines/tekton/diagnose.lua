@@ -178,7 +178,8 @@ end
 ---@return Observation? diagnosis
 ---@return Failure? failure
 function diagnose.run(rt, attempt, run)
-  local condition = attempt:cause_of_stop() or assert(conditions.find(run, "Succeeded"))
+  local own = conditions.find(run, "Succeeded")
+  local condition = assert(own and own.status == "False" and own or attempt:cause_of_stop() or own)
   local output, failure = Output.of(rt, run, progress.account(run))
   local all, child_failure = children.of(run, rt.kube.get)
   if not output or child_failure then

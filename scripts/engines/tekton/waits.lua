@@ -31,7 +31,8 @@ function waits.of_run(rt, attempt, run)
   local condition = conditions.find(run, "Succeeded")
   local message = condition and condition.message or ""
   if not condition or message:find(" is pending$") then
-    return if_it_lasts(rt, attempt.deployment.status.startedAt, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING)
+    -- Every run is like this at first, so it is left to the resync and costs no timer.
+    return (if_it_lasts(rt, attempt.deployment.status.startedAt, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
   elseif condition.reason == "PipelineRunPending" or (condition.reason or ""):find("^PipelineRunCouldnt") then
     return message -- such as a claim that is over quota
   elseif (condition.reason or ""):find("^Resolving") then
