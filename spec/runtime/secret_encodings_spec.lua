@@ -109,6 +109,11 @@ describe("the mask in a playbook's pod", function()
     assert.same({ "<redacted>\n", "<redacted>" }, { result.stdout, result.stderr })
   end)
 
+  it("hides a secret that is folded over coloured lines", function()
+    local text = "\27[0;32m  msg: correct horse\27[0m\n\27[0;32m    battery staple\27[0m\n"
+    assert.equal("\27[0;32m  msg: <redacted>\27[0m\n", masked("cat", { "correct horse battery staple" }, text).stdout)
+  end)
+
   it("hides the password of a URL on its own", function()
     assert.equal("<redacted>\n", masked("echo p@ssword", { "http://me:p%40ssword@proxy.example.test" }).stdout)
   end)

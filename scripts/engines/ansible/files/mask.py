@@ -36,6 +36,7 @@ CODE_BY_GROUP = {
     "latin": lambda found: ord(found["latin"].decode()),
     None: lambda found: ord("\\"),
 }
+COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")  # Ansible puts one at each end of every line
 ADDED_BY_QUOTING = re.compile(rb"""[\0- "'\\$+,]+""")
 NOT_BASE64 = re.compile(rb"(?:[^0-9A-Za-z+/_-]|-(?= ))+")
 NOT_HEX = re.compile(rb"[^0-9a-fA-F]+")
@@ -161,7 +162,7 @@ class Mask:
 
     def apply(self, text: bytes, start: int = 0, end: Any = None) -> bytes:
         """`text[start:end]` without secrets. The rest shows those that reach beyond it."""
-        plain, encoded = self.find(View(text), 0)
+        plain, encoded = self.find(View(text).rewritten(COLOUR), 0)
         hidden = bytearray(len(text))
 
         def hide(spans: "list[tuple[int, int]]") -> None:
