@@ -302,6 +302,19 @@ describe("a tower.ansible.com resource", function()
       end
     end)
 
+    it("sends a notification only the secrets that its type has", function()
+      local fields = { name = "chat", organization = ops, notification_type = "slack" }
+      awx:create("notification_templates", fields)
+      local config = "{name: chat, organization: Ops, notification_configuration: {%s: %s}}"
+      assert.same({}, tower:writes_of("Notification", "n", config:format("password", SOURCE:format(""))))
+      assert.matches("^SecretWouldShow", tower:state("Notification", "n"))
+      tower:ensure("Notification", "n", config:format("token", SOURCE:format("")))
+      assert.same(
+        { token = "$encrypted$" },
+        awx:call("GET", "notification_templates/").results[1].notification_configuration
+      )
+    end)
+
     it("sends extra_data once an enabled survey hides it", function()
       local workflow = [[{name: w, organization: Ops, ask_extra_vars: true, survey_enabled: %s, survey: {name: s,
         description: d, spec: [{type: password, question_name: q, variable: pw, required: false}]}}]]

@@ -3,8 +3,17 @@ local tables = require("lib.tables")
 
 local exposure = {}
 
-local NOTIFICATION_SECRETS =
-  tables.set("password token account_token grafana_key aws_secret_access_key aws_session_token")
+-- By type. AWX stores any other key too, and shows it.
+local NOTIFICATION_SECRETS = {
+  awssns = "aws_secret_access_key aws_session_token",
+  email = "password",
+  grafana = "grafana_key",
+  irc = "password",
+  pagerduty = "token",
+  slack = "token",
+  twilio = "account_token",
+  webhook = "password",
+}
 
 ---@param pass TowerPass
 ---@param key string|integer
@@ -45,8 +54,8 @@ local FIELDS = {
     end,
   },
   notification_configuration = {
-    hides = function(_, key, deeper)
-      return NOTIFICATION_SECRETS[key] and not deeper
+    hides = function(pass, key, deeper)
+      return tables.set(NOTIFICATION_SECRETS[pass.config.notification_type] or "")[key] and not deeper
     end,
   },
   host_config_key = {
@@ -82,11 +91,13 @@ end
 
 ---Call it once the config's references have been found.
 ---@param pass TowerPass
+---@param object? table as AWX has it
 ---@return Failure?
-function exposure.check(pass)
-  local failure
+function exposure.check(pass, object)
+  local config = tables.merge({ notification_type = tables.dig(object, "notification_type") }, pass.config)
+  local typed, failure = tables.merge(pass, { config = config }), nil
   for _, name in ipairs(tables.sorted_keys(FIELDS)) do
-    failure = failure or check(pass, pass.config[name], { name })
+    failure = failure or check(typed, config[name], { name })
   end
   return failure
 end

@@ -5,12 +5,14 @@ from messages import Json
 
 ENCRYPTED = "$encrypted$"
 NOTIFICATION_SECRETS = {
-    "password",
-    "token",
-    "account_token",
-    "grafana_key",
-    "aws_secret_access_key",
-    "aws_session_token",
+    "awssns": {"aws_secret_access_key", "aws_session_token"},
+    "email": {"password"},
+    "grafana": {"grafana_key"},
+    "irc": {"password"},
+    "pagerduty": {"token"},
+    "slack": {"token"},
+    "twilio": {"account_token"},
+    "webhook": {"password"},
 }
 
 
@@ -30,7 +32,7 @@ def secret_keys(store: Store, item: Json) -> tuple[str, set[str]] | None:
             fields = store.follow(item, "credential_type")["inputs"].get("fields", [])
             return "inputs", {field["id"] for field in fields if field.get("secret")}
         case "notification_template":
-            return "notification_configuration", NOTIFICATION_SECRETS
+            return "notification_configuration", NOTIFICATION_SECRETS.get(item["notification_type"], set())
         case "schedule" | "workflow_job_template_node":
             return "extra_data", survey_passwords(store.follow(item, "unified_job_template"))
     return None
