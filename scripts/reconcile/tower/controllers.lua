@@ -1,5 +1,6 @@
 -- A controller for each kind. They share their watches, so each resource is cached once.
 local cascade = require("reconcile.tower.cascade")
+local directory = require("reconcile.tower.directory")
 local interest = require("reconcile.tower.interest")
 local kinds = require("reconcile.tower.kinds")
 local reconcile = require("reconcile.tower.reconcile")
@@ -38,6 +39,9 @@ local controllers = {}
 for index, entry in ipairs(kinds.all) do
   local watches = { settings.watch, settings.defaults_watch }
   local function wake(_, changed)
+    if changed.kind == entry.kind then
+      directory.note(changed)
+    end
     return interest.concerned(entry.kind, changed)
   end
   for _, other in ipairs(kinds.all) do
@@ -50,6 +54,7 @@ for index, entry in ipairs(kinds.all) do
     reconcile = reconcile,
     gone = function(_, ref)
       interest.forget(entry.kind, ref)
+      directory.forget(ref)
     end,
   }
 end

@@ -1,5 +1,6 @@
 -- Which object a config means. All of its identity has to match: its name, what it is in, and whose it is. Leaving a part
 -- out never widens the search to another's object.
+local ownership = require("reconcile.tower.ownership")
 local references = require("reconcile.tower.references")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -36,14 +37,48 @@ local function is_owned_by(credential, owner)
   return is_owned
 end
 
----Whether a credential belongs to another user or team than the config names.
+---Whether a credential is not that of the user or team that the config names. AWX records no owner for a superuser's.
+---@param pass TowerPass
+---@param credential table
+---@param owner table
+---@return boolean
+local function has_other_owner(pass, credential, owner)
+  local is_owned = is_owned_by(credential, owner)
+  if is_owned ~= nil then
+    return not is_owned
+  end
+  local is_private = tables.dig(credential, "organization") == nil
+  local is_likely = owner.is_superuser == true or ownership.has_made(pass.resource, pass.status)
+  return not (is_likely and is_private == (owner.type == "user"))
+end
+
+---Whether the credential that status names is somebody else's than the config means. A new type would erase its inputs,
+---so one that was adopted keeps its type.
 ---@param pass TowerPass
 ---@param object table
 ---@return boolean is_anothers
 ---@return Failure? failure
 function identity.is_anothers(pass, object)
+  if pass.entry.endpoint ~= "credentials" then
+    return false
+  end
   local owner, failure = owner_of(pass)
-  return owner ~= nil and is_owned_by(object, owner) == false, failure
+  local wanted = not ownership.may_move(pass) and references.one(pass, "credential_type")
+  local has_other_type = wanted and wanted.id ~= object.credential_type
+  return has_other_type or (owner ~= nil and has_other_owner(pass, object, owner)), failure
+end
+
+---Whether the config puts the object into another organization, inventory or the like than it is in.
+---@param pass TowerPass
+---@param object table
+---@return boolean
+function identity.has_moved(pass, object)
+  local parent = references.one(pass, pass.entry.parent)
+  local project = not parent and references.one(pass, "project") -- a job template goes where its project is
+  if project then
+    return project.id ~= object.project and references.organization_of(project) ~= references.organization_of(object)
+  end
+  return parent ~= nil and parent.id ~= object[pass.entry.parent]
 end
 
 ---@param pass TowerPass

@@ -157,7 +157,7 @@ end
 
 ---The remembered object, unless the config now means another. One that a twin describes is neither renamed nor moved,
 ---or the two would take turns at it. One that AWX cannot move is deleted, if that is this resource's to do. One that
----was adopted is not taken from its organization.
+---was adopted is not taken from its organization or user.
 ---@param pass TowerPass
 ---@param object table
 ---@return table? object
@@ -168,8 +168,7 @@ local function follow(pass, object)
   if is_anothers or unknown then
     return nil, unknown
   end
-  local endpoint, parent = assert(entry.endpoint), references.one(pass, entry.parent)
-  local has_moved = parent and parent.id ~= object[entry.parent]
+  local endpoint, has_moved = assert(entry.endpoint), identity.has_moved(pass, object)
   if not (has_moved or (name ~= object[entry.name] and name ~= pass.status.name)) then
     return object
   end
@@ -177,8 +176,8 @@ local function follow(pass, object)
   if not others or others[1] or objects.is_left_alone(pass) then
     return nil, failure
   end
-  local is_own = pass.deletes_adopted or ownership.has_made(pass.resource, pass.status)
-  local is_taken_away = entry.parent == "organization" and tables.dig(object, "organization") and not is_own
+  local has_owner = endpoint == "credentials" or tables.dig(object, "organization")
+  local is_taken_away = entry.parent == "organization" and has_owner and not ownership.may_move(pass)
   if not (has_moved and (entry.fields[entry.parent].fixed or is_taken_away)) then
     return object
   elseif ownership.may_delete(pass, pass.status) then
@@ -249,7 +248,7 @@ function objects.ensure(pass, permit)
     return nil, failure
   end
   changes.forget_others(pass, pass.config)
-  failure = exposure.check(pass) or sync.holds_up(pass, wanted, object)
+  failure = exposure.check(pass, object) or sync.holds_up(pass, wanted, object)
   if not (object or failure) then
     object, failure = create(pass, wanted)
   end

@@ -18,6 +18,13 @@ function ownership.may_delete(pass, record)
   return not pass.keeps and (pass.deletes_adopted or ownership.has_made(pass.resource, record))
 end
 
+---Whether it may give its object another organization or type.
+---@param pass TowerPass
+---@return boolean
+function ownership.may_move(pass)
+  return pass.deletes_adopted or ownership.has_made(pass.resource, pass.status)
+end
+
 ---Why something that may not be deleted stays, as a failure for a spec that wants it gone.
 ---@param pass TowerPass
 ---@param title string such as 'the team "blue"'

@@ -2,6 +2,7 @@
 local anchor = require("reconcile.tower.anchor")
 local config = require("reconcile.tower.config")
 local deletion = require("reconcile.tower.deletion")
+local directory = require("reconcile.tower.directory")
 local interest = require("reconcile.tower.interest")
 local metadata = require("reconcile.tower.metadata")
 local passes = require("reconcile.tower.pass")
@@ -67,6 +68,7 @@ end
 ---@return Failure? failure
 return function(rt, resource)
   local pass = passes.new(rt, resource)
+  directory.note(resource) -- the lists that fill it leave out the resource that asks
   interest.forget(resource.kind, resource.metadata)
   if resource.metadata.deletionTimestamp then
     return finalize(pass)

@@ -1,56 +1,15 @@
 -- Resources that describe one object. They know each other by what AWX says of it, and not by the address in their
 -- Secrets. Where they disagree the older has its way, and the younger writes nothing.
 local address = require("services.awx.address")
+local directory = require("reconcile.tower.directory")
 local disputes = require("reconcile.tower.disputes")
 local interest = require("reconcile.tower.interest")
 local neighbours = require("reconcile.tower.neighbours")
 local ownership = require("reconcile.tower.ownership")
-local references = require("reconcile.tower.references")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local twins = {}
-
-local NODES, MEMO_LIFETIME = "workflow_job_template_nodes", 30
-local KEEP = neighbours.status_paths("endpoint id created creator absent installation nodes observedGeneration")
-
----@param status table
----@return string?
-local function key_of(status)
-  return status.id and references.key(status) or status.installation
-end
-
----The keys of what a resource describes at an endpoint.
----@param resource Object
----@param endpoint string
----@return string[]
-local function keys_at(resource, endpoint)
-  local status, keys = resource.status, {}
-  if status.endpoint == endpoint then
-    keys[1] = key_of(status)
-  elseif endpoint == NODES then
-    for _, node in pairs(status.nodes or {}) do
-      keys[#keys + 1] = key_of(node)
-    end
-  end
-  return status.absent and {} or keys
-end
-
----@param pass TowerPass
----@param endpoint string
----@return Object[]? resources
----@return Failure? failure
-local function candidates(pass, endpoint)
-  local found, failure = neighbours.peers(pass, endpoint, KEEP)
-  if found and endpoint == NODES then
-    local workflows
-    workflows, failure = neighbours.peers(pass, "workflow_job_templates", KEEP)
-    for _, workflow in ipairs(workflows or {}) do
-      found[#found + 1] = (workflow.kind ~= "Module" and workflow) or nil -- the first list has every Module
-    end
-  end
-  return not failure and found or nil, failure
-end
 
 ---The other resources that describe an object, oldest first.
 ---@param pass TowerPass
@@ -58,45 +17,8 @@ end
 ---@param object table it, or a status's record of it
 ---@return Object[]? twins
 ---@return Failure? failure
----@return Object? unseen one of the same namespace that may turn out to be a twin, once it has been reconciled
 function twins.of(pass, endpoint, object)
-  local others, failure = candidates(pass, endpoint)
-  local found, unseen, key = {}, nil, key_of(object)
-  for _, other in ipairs(others or {}) do
-    found[#found + 1] = tables.index_of(keys_at(other, endpoint), key) and other or nil
-    local is_near = other.metadata.namespace == pass.resource.metadata.namespace
-    unseen = unseen or (is_near and other.status.observedGeneration ~= other.metadata.generation and other) or nil
-  end
-  table.sort(found, neighbours.is_older)
-  return others and found, failure, unseen
-end
-
----@param pass TowerPass
----@return string
-local function memo_name(pass)
-  return ("tower twins %s %s"):format(pass.entry.endpoint, neighbours.instance(pass.resource))
-end
-
----A resync of n resources must not list them n times, so the keys that several share are remembered for a moment.
----@param pass TowerPass
----@return boolean
-local function may_have_twin(pass)
-  local endpoint, shared = assert(pass.entry.endpoint), pass.rt.secret.kept(memo_name(pass))
-  if not shared then
-    local others, counts, keys = candidates(pass, endpoint), {}, {}
-    if not others then
-      return true
-    end
-    for _, resource in ipairs(tables.concat(others, { { status = pass.status } })) do
-      for _, key in ipairs(keys_at(resource, endpoint)) do
-        counts[key] = (counts[key] or 0) + 1
-        keys[#keys + 1] = counts[key] == 2 and key or nil
-      end
-    end
-    shared = ("<%s>"):format(table.concat(keys, "><"))
-    pass.rt.secret.keep(memo_name(pass), shared, MEMO_LIFETIME)
-  end
-  return tostring(shared):find(("<%s>"):format(key_of(pass.status)), 1, true) ~= nil
+  return directory.naming(pass, endpoint, { directory.key(object) })
 end
 
 ---A resource that takes over from another under a new name may delete what that one could.
@@ -150,14 +72,10 @@ end
 ---@return Failure? failure a Conflict, if another resource has the say
 function twins.settle(pass)
   local endpoint = assert(pass.entry.endpoint)
-  if pass.was_ready and key_of(pass.status) == key_of(pass.resource.status) and not may_have_twin(pass) then
-    return nil
-  end
   local found, failure = twins.of(pass, endpoint, pass.status)
-  if not (found and found[1]) then
+  if not found then
     return failure
   end
-  pass.rt.secret.keep(memo_name(pass), nil, 0)
   for _, twin in ipairs(found) do
     inherit(pass, twin)
     interest.listen(pass.resource, "endpoint", twin.status.endpoint)

@@ -1,4 +1,5 @@
 -- The kinds that describe one object in a list of AWX's, which is most of them.
+local directory = require("reconcile.tower.directory")
 local failures = require("lib.failures")
 local identity = require("reconcile.tower.identity")
 local links = require("reconcile.tower.links")
@@ -104,13 +105,17 @@ function handler.remove(pass)
   if not object or tables.dig(object, "managed") then
     return failure
   end
-  local others, unlisted, unseen = twins.of(pass, endpoint, object)
+  local others, unlisted = twins.of(pass, endpoint, object)
   if not others then
     return unlisted
   elseif others[1] then
     local note = "The %s stays, because %s describes it too"
     table.insert(pass.notes, note:format(references.noun(endpoint), neighbours.title(others[1])))
     return nil
+  end
+  local unseen, unread = directory.unseen(pass, endpoint)
+  if unread then
+    return unread
   elseif unseen and passes.since_deletion(pass) < SUCCESSOR_GRACE then
     return failures.waiting(("Waiting to see whether %s takes over"):format(neighbours.title(unseen)), 1, "Deleting")
   end

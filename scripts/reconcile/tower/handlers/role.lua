@@ -1,8 +1,8 @@
 -- Grants. They are listed in `status.grants`, so that an edit revokes exactly those that have left the Role. Revocations
 -- come first, and none waits for a grant or for another revocation.
+local directory = require("reconcile.tower.directory")
 local grants = require("reconcile.tower.grants")
 local interest = require("reconcile.tower.interest")
-local neighbours = require("reconcile.tower.neighbours")
 local ownership = require("reconcile.tower.ownership")
 local passes = require("reconcile.tower.pass")
 local tables = require("lib.tables")
@@ -16,13 +16,12 @@ local twins = require("reconcile.tower.twins")
 
 local handler = {}
 
-local KEEP = neighbours.status_paths("grants denied")
-
 ---@param pass TowerPass
+---@param about TowerGrant[]
 ---@return TowerOtherRoles? others
 ---@return Failure? failure
-local function other_roles(pass)
-  local roles, failure = neighbours.peers(pass, "roles", KEEP)
+local function other_roles(pass, about)
+  local roles, failure = directory.naming(pass, "roles", tables.sorted_keys(grants.by_key(about)))
   local others = { wanted = {}, made = {}, denied = {} }
   for _, role in ipairs(roles or {}) do
     local is_near = role.metadata.namespace == pass.resource.metadata.namespace
@@ -47,7 +46,7 @@ local function revoke_surplus(pass, stays)
     local failure
     if not stays(grant) then
       if not others then
-        others, failure = other_roles(pass)
+        others, failure = other_roles(pass, pass.status.grants)
         if not others then
           return failure
         end
@@ -70,7 +69,7 @@ local function record(pass, wanted)
   for _, grant in ipairs(wanted) do
     local key, is_held, failure = grants.key(grant), grants.is_held(pass, grant)
     if not (failure or others or (is_held and recorded[key])) then
-      others, failure = other_roles(pass)
+      others, failure = other_roles(pass, wanted)
     end
     if not failure and not is_held and assert(others).denied[key] then
       failure = twins.conflict(assert(others).denied[key], "has state: absent for one of its grants, which is not made")
