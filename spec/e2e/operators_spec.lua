@@ -286,7 +286,7 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
     await("modest", "Succeeded")
   end)
 
-  case("installs with OLM v1 from a catalog image, and says that the standard CRD drops config", function()
+  case("installs with OLM v1 from a catalog image, and fails where the standard CRD drops config", function()
     olm.images[IMAGE] = true
     for _, name in ipairs({ "modern", "legacy" }) do
       olm:offer({ name = name, catalog = "images" })
@@ -303,8 +303,14 @@ needs.describe({ "cluster", "shared" }, "spec.operators", function()
       },
     },
   }, function()
+    await("modern", "Failed", "The cluster dropped config.affinity, ")
+    local entry = site:get("modern").spec.operators[1]
+    entry.config = nil
+    site:edit("modern", { operators = { entry }, rerunOnChange = true })
+    site:wait_until("modern", "its second attempt", function(status)
+      return status.attempt == 2
+    end)
     assert.equal("v1", await("modern", "Succeeded", "modern.v1.2.0").operators[1].olm)
-    assert.matches("The cluster dropped config.affinity, ", site:event("modern", "OperatorWarning").message)
     assert.is_table(api.get("Namespace", "modern"))
   end)
 

@@ -173,9 +173,12 @@ describe("OLM v1", function()
     expect(bench:await("app"), "Succeeded")
   end)
 
-  it("says that config is dropped, and sends it again once the cluster keeps it", function()
-    local status = expect(bench:install("app", db({ config = CONFIG })), "Succeeded")
-    assert.matches("The cluster dropped config.tolerations from the ClusterExtension", status.operators[1].warnings[1])
+  it("fails where config is dropped, and sends it again once the cluster keeps it", function()
+    expect(
+      bench:install("app", db({ config = CONFIG })),
+      "Failed",
+      "The cluster dropped config.tolerations from the ClusterExtension"
+    )
     bench.is_experimental = true
     assert.is_nil(expect(bench:change("app", db({ config = CONFIG })), "Succeeded").operators[1].warnings)
     assert.same({ configType = "Inline", inline = { deploymentConfig = CONFIG } }, extension().spec.config)

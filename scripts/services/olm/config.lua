@@ -1,6 +1,7 @@
 -- An operator's `config`: whether it may and must be written, and whether the cluster has kept it. A digest records
 -- what was asked for, because what is stored may differ from that for good, by `mutate` or by pruning.
 local Install = require("services.olm.install")
+local hindrances = require("services.olm.hindrances")
 local names = require("lib.names")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
@@ -58,6 +59,14 @@ local function dropped(asked, stored, path)
   return paths
 end
 
+---An operator without its config is not the one that was asked for.
+---@param message string
+---@param remedy string
+---@return Hindrance
+function config.refusal(message, remedy)
+  return hindrances.refuse("ConfigNotApplied", message, remedy .. ", or take config out of the entry. Then rerun.")
+end
+
 ---@class ConfigChange
 ---@field annotations table
 ---@field value any for a merge patch
@@ -76,7 +85,8 @@ function config.change(install, object, stored, others)
   if is_in_place and not (missing[1] and not install.before) then -- the cluster may keep it by now
     if missing[1] then
       local cause = object.kind == "ClusterExtension" and not stored and " Only its experimental CRD has config." or ""
-      install:warn(("The cluster dropped %s from the %s.%s"):format(table.concat(missing, ", "), object.kind, cause))
+      local message = ("The cluster dropped %s from the %s.%s"):format(table.concat(missing, ", "), object.kind, cause)
+      return nil, config.refusal(message, "Use an OLM that knows those fields")
     end
     return nil
   end
@@ -91,8 +101,8 @@ function config.change(install, object, stored, others)
   if not asked and not sharing.has_claim(install, object) then
     return nil
   elseif objection and not (written or install.operator.force) then
-    install:warn(("config is not applied, as %s. force: true applies it."):format(objection:format(object.kind)))
-    return nil
+    local message = ("config is not applied, as %s."):format(objection:format(object.kind))
+    return nil, asked and config.refusal(message, "Set force: true to apply it")
   end
   local annotations = tables.merge(sharing.claim(install, others), { [DIGEST] = digest or rt.json.null })
   return { annotations = annotations, value = replacement(rt, stored, asked) }

@@ -53,7 +53,7 @@ local function take_as_it_is(install, found)
     local hint = "Ask for a version that fits the installed one, or uninstall that. Then rerun."
     return hindrances.refuse("Conflict", message:format(bundle.name, found.namespace, operator.pin), hint)
   elseif operator.config then
-    install:warn("config is not applied, as the account sees no Subscription.")
+    return config.refusal("config is not applied, as the account sees no Subscription.", "Let it read the Subscription")
   end
   return health.check(install, found)
 end
