@@ -13,7 +13,7 @@ local tables = require("lib.tables")
 
 local git_config = {}
 
-local MOST_KIB = 256
+local MOST_KIB = 64
 local ESCAPES = { n = "\n", t = "\t", b = "\b", ['"'] = '"', ["\\"] = "\\", ["\n"] = "" }
 
 ---Blanks count only inside quotes and between words.

@@ -11,6 +11,7 @@ local tables = require("lib.tables")
 ---@field repository Repository
 ---@field path string from the top of the release
 ---@field depth integer
+---@field declared? table<string, DeclaredSubmodule> its .gitmodules, once that is read
 
 ---@class Submodules
 ---@field private top ReleasePart
@@ -27,12 +28,13 @@ function Submodules.new(repository)
   return setmetatable({ top = { repository = repository, path = "", depth = 0 }, opened = {}, count = 0 }, Submodules)
 end
 
----@param repository Repository
+---@param part ReleasePart
 ---@return table<string, DeclaredSubmodule>? by_path
 ---@return Failure? failure
-local function declared_in(repository)
-  local entries, failure = repository:config(".gitmodules")
-  return entries and git_config.submodules(entries), failure
+local function declared_in(part)
+  local entries, failure = part.repository:config(".gitmodules")
+  part.declared = part.declared or (entries and git_config.submodules(entries))
+  return part.declared, failure
 end
 
 ---@private
@@ -72,7 +74,7 @@ function Submodules:open(parent, pinned)
   end
   local title = ("submodule %s of %s"):format(path, top.title)
   local url, access, repository
-  local declared, failure = declared_in(parent.repository)
+  local declared, failure = declared_in(parent)
   if declared then
     url, failure = self:url_of(parent, declared[pinned.path])
   end
@@ -84,8 +86,9 @@ function Submodules:open(parent, pinned)
     repository, failure = Repository.new(top.rt, top.settings, access, ("%s (%s)"):format(title, url))
   end
   failure = failure or assert(repository):resolve(pinned.commit)
-  if failure then
-    local hint = failure.kind == "NoSuchRef" and "Push the commit that the release pins to the submodule's repository."
+  if failure or not repository then
+    local hint = assert(failure).kind == "NoSuchRef"
+      and "Push the commit that the release pins to the submodule's repository."
     return nil, tables.merge(failure, { hint = hint or nil })
   end
   self.opened[path], self.count = { repository = repository, path = path, depth = parent.depth + 1 }, self.count + 1
@@ -118,7 +121,7 @@ end
 ---@return Failure?
 function Submodules:add_with_children(parent, parts)
   parts[#parts + 1] = parent
-  local declared, failure = declared_in(parent.repository)
+  local declared, failure = declared_in(parent)
   for _, path in ipairs(tables.sorted_keys(declared or {})) do
     local _, found = parent.repository:list(path, ".gitmodules")
     local pinned = found and found.submodule

@@ -41,7 +41,9 @@ ENABLED = false
 ---@param ... string
 ---@return string[]
 function Gitea:command(...)
-  return { "env", "HOME=" .. self.home, "gitea", "--work-path", self.home, "--config", self.home .. "/app.ini", ... }
+  -- Gitea runs `git config --global`, which would replace whatever file GIT_CONFIG_GLOBAL names.
+  local environment = { "env", "--unset=GIT_CONFIG_GLOBAL", "HOME=" .. self.home }
+  return shell.words(environment, { "gitea", "--work-path", self.home, "--config", self.home .. "/app.ini", ... })
 end
 
 ---@return spec.Gitea

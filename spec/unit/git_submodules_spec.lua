@@ -131,6 +131,18 @@ describe("a submodule", function()
     end)
   end
 
+  it("that is hidden and cannot be read holds up a prune, since the object may be in it", function()
+    start()
+    local web = manifests.document("ConfigMap", "web")
+    publish("org/app", { ["k8s/web.yaml"] = web, ["k8s/db.yaml"] = LIBRARY["db.yaml"] })
+    local moved = { ["k8s/web.yaml"] = web, [".gitmodules"] = declare("k8s/.lib", OTHER .. "/lib.git") }
+    moved["k8s/.lib"] = publish(OTHER .. "/lib.git", LIBRARY)
+    world:repository("org/app", { v2 = moved })
+    deploy()
+    assert.matches("k8s/.lib of app at v2", manifests.upgrade(world, "v2").message, 1, true)
+    assert.same({ true }, manifests.exist(world, "db"))
+  end)
+
   it("is read 8 deep and no deeper", function()
     for depth, outcome in pairs({ [8] = "Rolled out 1 object", [9] = "nested more than 8 deep" }) do
       start()
