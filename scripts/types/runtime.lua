@@ -37,6 +37,7 @@ function rt.guard(call, ...) end
 ---@field after? number seconds to wait before trying again
 ---@field exhausted? boolean `rt.backoff.retry` has given up
 ---@field response? HttpResponse from `rt.http.request`, for a status other than 2xx
+---@field submodule? GitSubmodule from `rt.git`, with the kind InSubmodule
 ---@field category? FailureCategory what a Deployment fails with
 ---@field reason? string of a Deployment's conditions while it waits
 ---@field hint? string what to do about it
