@@ -185,6 +185,14 @@ describe("a tower.ansible.com resource", function()
       assert.equal("Conflict", guess.status.conditions[1].reason)
     end)
 
+    it("gains no right to delete from one that has keep", function()
+      tower:ensure("Team", "a", TEAM:format("first"))
+      tower:annotate("Team", "a", "keep")
+      tower:apply("Team", "b", TEAM:format("second"))
+      tower:delete("Team", "a")
+      assert.same({}, tower:writes_of_deleting("Team", "b"))
+    end)
+
     it("hands its inline nodes on with the workflow", function()
       for _, name in ipairs({ "a", "b" }) do
         tower:ensure("WorkflowJobTemplate", name, "{name: w, organization: Ops, workflow_nodes: [{identifier: a}]}")

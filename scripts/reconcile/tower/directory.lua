@@ -58,7 +58,7 @@ end
 
 ---@param ref ObjectRef
 function directory.forget(ref)
-  local title = neighbours.title({ kind = ref.kind, metadata = ref })
+  local title = neighbours.title(tables.merge(ref, { metadata = ref }))
   for topic in pairs(topics_of[title] or {}) do
     by_topic[topic][title] = nil
     by_topic[topic] = next(by_topic[topic]) and by_topic[topic] or nil

@@ -6,6 +6,7 @@ local disputes = require("reconcile.tower.disputes")
 local interest = require("reconcile.tower.interest")
 local neighbours = require("reconcile.tower.neighbours")
 local ownership = require("reconcile.tower.ownership")
+local passes = require("reconcile.tower.pass")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -26,7 +27,8 @@ end
 ---@param twin Object
 local function inherit(pass, twin)
   local status, metadata = pass.status, pass.resource.metadata
-  if twin.metadata.namespace ~= metadata.namespace or twin.status.endpoint ~= status.endpoint then
+  local is_alike = twin.metadata.namespace == metadata.namespace and twin.status.endpoint == status.endpoint
+  if not is_alike or passes.new(pass.rt, twin).keeps then
     return
   end
   status.creator = ownership.has_made(twin, twin.status) and metadata.uid or status.creator
