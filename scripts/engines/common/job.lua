@@ -3,6 +3,7 @@ local Output = require("engines.common.output")
 local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
+local job_disruption = require("engines.common.job_disruption")
 local job_progress = require("engines.common.job_progress")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
@@ -65,8 +66,18 @@ local function diagnose(engine, rt, attempt, run)
   if not (found and output) then
     return nil, failure or output_failure
   end
-  local failed = attempt:cause_of_stop() or assert(conditions.find(run, "Failed"))
+  local failed = attempt:cause_of_stop() or conditions.find(run, "Failed") or {}
   local pod, container = culprit(found)
+  local disruption = not attempt.stopping and job_disruption.explain(rt, run, pod)
+  if disruption then
+    local is_readable = pod and container and disruption.reason ~= job_disruption.LOST
+    local diagnostic = tables.merge(disruption, {
+      component = engine.component,
+      stepName = container and container.name,
+      logTail = is_readable and output:log_tail(assert(pod).metadata.name, assert(container).name) or nil,
+    })
+    return { message = disruption.message, diagnostics = { diagnostic } }
+  end
   local diagnostic = {
     component = engine.component,
     reason = tables.dig(pod, "status", "reason") or failed.reason,
@@ -123,6 +134,9 @@ local function complete(attempt, object)
     return failures.config("the engine's last object is not a Job with spec.template.spec")
   end
   object.spec.backoffLimit = object.spec.backoffLimit or 0
+  if object.spec.backoffLimit == 0 then
+    object.spec.podFailurePolicy = object.spec.podFailurePolicy or job_disruption.failure_policy()
+  end
   object.spec.activeDeadlineSeconds = object.spec.activeDeadlineSeconds or attempt:backstop() or DEADLINE
   local metadata = object.spec.template.metadata or {}
   object.spec.template.metadata = tables.merge(metadata, {
@@ -154,13 +168,28 @@ local function check_account(rt, run)
   end
 end
 
+---The pods are asked, not the Job: it may have been deleted, and before Kubernetes 1.31 it fails while they still run.
+---@param rt Runtime
+---@param attempt Attempt
+---@return boolean
+local function is_active(rt, attempt)
+  local metadata = { namespace = attempt.namespace, uid = attempt.run.uid }
+  local run =
+    rt.kube.cached({ apiVersion = "batch/v1", kind = "Job", namespace = attempt.namespace, name = attempt.run.name })
+  if run and run.metadata.uid == metadata.uid and not (outcome(run) or tables.dig(run, "spec", "suspend")) then
+    return true
+  end
+  local found = job_progress.list_pods(rt, { metadata = metadata })
+  return not found or job_progress.live_pod(found) ~= nil
+end
+
 ---@param engine JobEngine
 ---@return Engine
 function job.engine(engine)
   if type(engine.suffix) ~= "string" or type(engine.component) ~= "string" or type(engine.objects) ~= "function" then
     error("job.engine needs the texts `suffix` and `component`, and the function `objects`", 2)
   end
-  return held_run.engine({
+  local held = held_run.engine({
     apiVersion = "batch/v1",
     kind = "Job",
     keep = {
@@ -168,15 +197,12 @@ function job.engine(engine)
       "status.active",
       "status.terminating",
       "status.succeeded",
+      "spec.backoffLimit",
       "spec.template.spec.serviceAccountName",
     },
     watches = { pods.watch },
     hold = { field = "suspend", value = true },
     stop = { activeDeadlineSeconds = 1 }, -- unlike suspending it, this is final
-    is_active = function(run)
-      local has_pods = (tables.dig(run, "status", "active") or 0) + (tables.dig(run, "status", "terminating") or 0) > 0
-      return has_pods or not (outcome(run) or tables.dig(run, "spec", "suspend"))
-    end,
     observe = job_progress.observe,
     results = job_progress.results,
     name = function(rt, attempt)
@@ -197,6 +223,7 @@ function job.engine(engine)
       return diagnose(engine, rt, attempt, run)
     end,
   })
+  return tables.merge(held, { is_active = is_active })
 end
 
 return job

@@ -1,5 +1,6 @@
 -- How far a Job has got, and what it has handed back. Its tasks are its pod's containers.
 local Output = require("engines.common.output")
+local job_disruption = require("engines.common.job_disruption")
 local pods = require("engines.common.pods")
 local results = require("engines.common.results")
 local snapshots = require("services.snapshots")
@@ -7,18 +8,19 @@ local tables = require("lib.tables")
 
 local job_progress = {}
 
-local LIVE, SUCCEEDED = tables.set("Pending Running"), tables.set("Succeeded")
+local ENDED = tables.set("Succeeded Failed")
 
----A Job that may try again has several.
+---One that has not ended. If the Job has replaced one that is being deleted, it is the new one.
 ---@param found Object[]?
----@param phases table<string, true>
 ---@return Object?
-local function find_pod(found, phases)
+function job_progress.live_pod(found)
+  local live
   for _, pod in ipairs(found or {}) do
-    if phases[tables.dig(pod, "status", "phase")] then
-      return pod
+    if not ENDED[tables.dig(pod, "status", "phase")] and (not live or live.metadata.deletionTimestamp) then
+      live = pod
     end
   end
+  return live
 end
 
 ---@param rt Runtime
@@ -37,10 +39,13 @@ end
 function job_progress.observe(rt, attempt, run)
   local name, status = attempt.run.pod, attempt.deployment.status
   local pod = name and rt.kube.cached({ apiVersion = "v1", kind = "Pod", namespace = attempt.namespace, name = name })
-  if not pod and (tables.dig(run, "status", "active") or 0) > 0 then
-    pod = find_pod(job_progress.list_pods(rt, run), LIVE)
+  local has_pods = (tables.dig(run, "status", "active") or 0) + (tables.dig(run, "status", "terminating") or 0) > 0
+  if has_pods and (not pod or pod.metadata.deletionTimestamp) then
+    pod = job_progress.live_pod(job_progress.list_pods(rt, run))
   end
-  if name and not pod then -- it has ended, and the Job is about to say so or to make another
+  if pod and pod.metadata.deletionTimestamp then
+    return job_disruption.observe(rt, run, pod)
+  elseif name and not pod then -- it has ended, and the Job is about to say so or to make another
     return { message = status.message, reason = tables.dig(tables.find(status.conditions, "type", "Ready"), "reason") }
   elseif not pod then
     local refusal, after = pods.event_about(rt, run, "FailedCreate")
@@ -90,7 +95,10 @@ end
 ---@return Failure? failure
 function job_progress.results(rt, attempt, run)
   local found, failure = job_progress.list_pods(rt, run)
-  local pod, values = find_pod(found, SUCCEEDED), {}
+  local pod, values = nil, {}
+  for _, each in ipairs(found or {}) do -- a Job that may try again has several
+    pod = pod or (tables.dig(each, "status", "phase") == "Succeeded" and each or nil)
+  end
   local had_success = (tables.dig(run, "status", "succeeded") or 0) > 0
   if found and not pod and had_success and tables.dig(run, "metadata", "annotations", Output.MASKED) then
     attempt:warn("ResultsIncomplete", "The pod was deleted before its results, if it had any, could be read.")
