@@ -304,10 +304,10 @@ merged: {<<: *base, z: 2}
     end
   )
 
-  it("fails a play that matches no host, and shows its log though the account cannot read its Secret", function()
+  it("fails a playbook that matches no host, and shows its log though the account cannot read its Secret", function()
     local status = ending("hostless", "Failed")
     assert.same(
-      { "ConfigError", 'The play "Web servers" matched no host.' },
+      { "ConfigError", 'No play matched a host. The first is "Web servers".' },
       { status.failureCategory, status.message }
     )
     assert.matches("Web servers", status.diagnostics[1].logTail)

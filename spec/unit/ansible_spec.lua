@@ -1,4 +1,5 @@
 local mock = require("deployer.mock")
+local tables = require("scripts.lib.tables")
 
 describe("the Ansible engine", function()
   local world
@@ -74,6 +75,39 @@ describe("the Ansible engine", function()
     world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, data = { store = "/u3+7Q==" } })
     local _, deployment = deploy({ valuesFrom = { { name = "jks", secretKeyRef = { name = "keys", key = "store" } } } })
     assert.matches("jks is not UTF-8 text", deployment.status.message, 1, true)
+  end)
+
+  it("gives the runner a copy of its own image's /etc/passwd, unless it is root", function()
+    local function passwd_mount(pod)
+      return (tables.find(pod.containers[1].volumeMounts, "mountPath", "/etc/passwd"))
+    end
+    local pod = deploy({}, { settings = { gitImage = "example.test/git" } })
+    assert.equal("passwd", passwd_mount(pod).subPath)
+    assert.same({ "copy-passwd", pod.containers[1].image }, { pod.initContainers[2].name, pod.initContainers[2].image })
+    world = nil
+    assert.is_nil(passwd_mount(deploy({}, { settings = { ansiblePrivileged = "true" } })))
+  end)
+
+  describe("refuses an sshSecret", function()
+    local function refusal(data, is_allowed)
+      world = mock.new()
+      if is_allowed then
+        world:allow("default", "pipeline")
+      end
+      world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "ssh" }, stringData = data })
+      local pod, deployment = deploy({ ansible = { sshSecret = "ssh" } })
+      assert.is_nil(pod)
+      return deployment.status.message
+    end
+
+    it("that the run's account may not read", function()
+      assert.matches("spec.ansible.sshSecret ssh: .*cannot get", refusal({ known_hosts = "web ssh-ed25519 AAAA" }))
+    end)
+
+    it("with other keys, or with the public half", function()
+      assert.matches("has neither ssh%-privatekey nor known_hosts", refusal({ id_rsa = "key" }, true))
+      assert.matches("is not a private key", refusal({ ["ssh-privatekey"] = "ssh-ed25519 AAAA" }, true))
+    end)
   end)
 
   it("keeps a proxy's password out of the pod", function()

@@ -1,4 +1,4 @@
--- The files of a release that a playbook run uses. They are checked here, so that a slip costs no pod.
+-- The files of a release that a playbook run uses. They are checked here, so that a typo costs no pod.
 local failures = require("lib.failures")
 local inputs = require("engines.common.inputs")
 local paths = require("lib.paths")
@@ -37,6 +37,19 @@ local CHECKS = {
   end,
 }
 
+---Whether the file is in Git LFS or in a submodule. The pod fetches those, so the check is left to Ansible.
+---@param release Release
+---@param path string
+---@param field string
+---@return boolean
+local function is_fetched_later(release, path, field)
+  local content, failure = release:read(path, field)
+  if content then
+    return content:find("^version https://git%-lfs%.github%.com/spec/") ~= nil
+  end
+  return assert(failure).kind == "NoSuchFile" and assert(failure).message:find(" is in a submodule", 1, true) ~= nil
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
@@ -51,6 +64,9 @@ local function has_parameters(rt, attempt, release)
     return nil, failures.config(path .. " is saved as UTF-16, which Ansible cannot read; save it as UTF-8")
   end
   local parameters, failure = inputs.parameters(rt, attempt, release)
+  if failure and path and is_fetched_later(release, path, "spec.parameters") then
+    return true
+  end
   return parameters and next(parameters) ~= nil, failure
 end
 
@@ -65,10 +81,10 @@ function layout.check(rt, attempt, release)
     local path, field = text.given(tables.dig(attempt.spec, "ansible", key)), "spec.ansible." .. key
     if path then
       local of_use, failure = CHECKS[key](release, path, field)
-      if failure then
+      if failure and not is_fetched_later(release, path, field) then
         return nil, failure
       end
-      found[key] = of_use and paths.clean(path, field) or nil
+      found[key] = (of_use or failure) and paths.clean(path, field) or nil
     end
   end
   if not found.ansiblePlaybook then

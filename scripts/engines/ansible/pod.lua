@@ -1,10 +1,12 @@
 -- The Job, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's text reaches them
 -- only as the value of a variable or the content of a file.
 local Output = require("engines.common.output")
+local git_access = require("services.git_access")
 local git_url = require("lib.git_url")
 local names = require("lib.names")
 local results = require("engines.common.results")
 local run_access = require("services.run_access")
+local ssh = require("engines.ansible.ssh")
 local tables = require("lib.tables")
 
 ---@class AnsiblePlan
@@ -12,13 +14,16 @@ local tables = require("lib.tables")
 ---@field paths AnsiblePaths
 ---@field image string
 ---@field variables AnsibleVariables
+---@field ssh? SSHSecret
 ---@field openshift boolean
 
 local pod = {}
 
 pod.CLONER = "git-cloner"
 
-local SCRIPTS = { "setup.sh", "clone.sh", "run.sh", "mask.py", "masked.py", "secret_vars.py", "deployer_report.py" }
+local SCRIPTS = tables.set([[
+  setup.sh clone.sh checkout.sh run.sh ssh.sh mask.py masked.py secret_vars.py deployer_fields.py deployer_report.py
+]])
 local WORKSPACE, FILES = "/workspace", "/deployer"
 local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns one, and rejects any other
 
@@ -40,7 +45,7 @@ local function files(rt, attempt, plan)
     ["ca.pem"] = plan.release.remote.ca,
     ["tidy.sh"] = asset("engines/common/files/tidy.sh"),
   }
-  for _, script in ipairs(SCRIPTS) do
+  for script in pairs(SCRIPTS) do
     data[script] = asset("engines/ansible/files/" .. script)
   end
   local name = attempt:unique_name(attempt.name .. "-ansible", rt.json.encode(data))
@@ -90,6 +95,7 @@ local function connection(rt, attempt, plan)
   end
   values.DEPLOYER_GIT_SERVER = (credential or assert(git_url.split(plan.release.remote.url))).server
   values.DEPLOYER_GIT_URL = plan.release.remote.url
+  values.DEPLOYER_GIT_HOSTS = table.concat(git_access.allowed_hosts(attempt.settings), " ")
   values.DEPLOYER_COMMIT = plan.release.commit
   return values
 end
@@ -116,7 +122,7 @@ end
 ---@param name string
 ---@param image string
 ---@param script string
----@param env table[]
+---@param env? table[]
 ---@param privileged? boolean
 ---@return table
 local function container(name, image, script, env, privileged)
@@ -145,11 +151,31 @@ local function volumes(plan, config_map)
     local items = { { key = item.secret.key, path = "secrets/" .. index } }
     sources[#sources + 1] = { secret = { name = item.secret.name, items = items } }
   end
+  if plan.ssh and plan.ssh.has_known_hosts then
+    local items = { { key = ssh.KNOWN_HOSTS, path = "known_hosts" } }
+    sources[#sources + 1] = { secret = { name = plan.ssh.name, items = items } }
+  end
   return {
     { name = "workspace", emptyDir = {} },
     { name = "scratch", emptyDir = {} },
     { name = "files", projected = { sources = sources } },
   }
+end
+
+---No image can have an entry for every user id, so the runner gets a copy of its /etc/passwd that ssh.sh can add to.
+---The cloner makes the copy, unless it has another image.
+---@param cloner table
+---@param runner table edited in place
+---@return table? copier a further init container
+local function give_own_passwd(cloner, runner)
+  table.insert(
+    runner.volumeMounts,
+    { name = "scratch", mountPath = "/etc/passwd", subPath = "passwd", readOnly = true }
+  )
+  if cloner.image ~= runner.image then
+    local command = { "/bin/sh", "-c", "cat /etc/passwd >/scratch/passwd || true" }
+    return tables.merge(container("copy-passwd", runner.image, ""), { command = command })
+  end
 end
 
 ---@param rt Runtime
@@ -158,16 +184,19 @@ end
 ---@return Object[]
 function pod.objects(rt, attempt, plan)
   local wanted, privileged = attempt.spec.ansible or {}, attempt.settings.ansiblePrivileged
-  local outside, paths = connection(rt, attempt, plan), {}
+  local outside = connection(rt, attempt, plan)
+  ---@type table<string, any>
+  local own = { DEPLOYER_SSH_KEY = plan.ssh and plan.ssh.has_key and from_secret(plan.ssh.name, ssh.KEY) or nil }
   for key, path in pairs(plan.paths) do
-    paths["DEPLOYER_" .. key:upper()] = WORKSPACE .. "/" .. path
+    own["DEPLOYER_" .. key:upper()] = WORKSPACE .. "/" .. path
   end
   local cloner = container(pod.CLONER, attempt.settings.gitImage or plan.image, "clone.sh", environment(outside))
-  local env = tables.concat(environment(outside, wanted.env), wanted.env, environment(paths))
+  local env = tables.concat(environment(outside, wanted.env), wanted.env, environment(own))
   local runner = container("ansible-runner", plan.image, "run.sh", env, privileged)
   runner.envFrom = wanted.envFrom
   add_copies_to_mask(cloner)
   add_copies_to_mask(runner)
+  local copier = not privileged and give_own_passwd(cloner, runner) or nil -- root has an entry, and may edit the file
 
   local config_map = files(rt, attempt, plan)
   local labels = { app = "ansible-runner", deployment = names.label_value(rt, attempt.name) }
@@ -178,7 +207,7 @@ function pod.objects(rt, attempt, plan)
       runAsGroup = not plan.openshift and 0 or nil,
       seccompProfile = not privileged and { type = "RuntimeDefault" } or nil,
     },
-    initContainers = { cloner },
+    initContainers = { cloner, copier },
     containers = { runner },
     volumes = volumes(plan, config_map.metadata.name),
   }

@@ -1,9 +1,9 @@
 -- The extra vars that come from the resource, named as the Operator SDK names them.
 local tables = require("lib.tables")
 
----Ansible gets `fields`, then the parameters file, then `values`, `secrets` and `resource`; later ones win.
+---Ansible gets the parameters file, then `values`, `secrets` and `resource`; later ones win.
 ---@class AnsibleVariables
----@field fields table<string, any> the spec's own fields; a repository's parameter of the same name wins over them
+---@field fields table<string, any> the spec's own fields, as deployer_fields.py takes them; every other variable wins
 ---@field values table<string, any>
 ---@field secrets ReferencedValue[] the pod reads these from their Secrets
 ---@field resource table<string, any>
@@ -63,7 +63,7 @@ function variables.collect(rt, attempt, referenced)
   resource.status, resource.metadata.resourceVersion = nil, nil
   local prefix = ("_%s_%s"):format(deployment.apiVersion:match("^[^/]*"), deployment.kind):gsub("[.-]", "_"):lower()
   return {
-    fields = unsafe(rt, attempt.spec, variables.snake_case),
+    fields = { _deployer_fields = unsafe(rt, attempt.spec, variables.snake_case) },
     values = unsafe(rt, values),
     secrets = listed,
     resource = unsafe(rt, {

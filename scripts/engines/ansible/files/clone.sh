@@ -20,17 +20,10 @@ if [ "${1:-}" != masked ]; then
   trap show_safe_lines EXIT
 fi
 
-export GIT_HTTP_LOW_SPEED_LIMIT=1 GIT_HTTP_LOW_SPEED_TIME=60
+# shellcheck source=scripts/engines/ansible/files/checkout.sh
+. /deployer/checkout.sh
 
-fetch() {
-  # Not every server sends a commit by its id.
-  run git fetch --quiet --depth 1 origin "$DEPLOYER_COMMIT" ||
-    run git fetch --quiet --tags origin
-}
-
-git -c init.defaultBranch=main init --quiet /workspace
-git remote add origin "$DEPLOYER_GIT_URL"
-# Nothing has run yet, so a passing fault is worth a few more tries.
-fetch || { sleep 2 && fetch; } || { sleep 5 && fetch; }
-git -c advice.detachedHead=false checkout --quiet "$DEPLOYER_COMMIT"
+# The runner has this copy as its /etc/passwd, so that it can add the user that it runs as.
+cat /etc/passwd >/scratch/passwd || true
+run check_out /workspace "$DEPLOYER_GIT_URL" "$DEPLOYER_COMMIT"
 echo "Checked out $DEPLOYER_COMMIT"

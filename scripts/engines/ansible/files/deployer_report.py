@@ -1,4 +1,4 @@
-"""Tells the operator the results or the task that failed, and fails a play that matches no host."""
+"""Tells the operator the results or the task that failed, and fails a playbook in which no play matches a host."""
 
 import json
 import sys
@@ -27,13 +27,14 @@ class CallbackModule(CallbackBase):
     def __init__(self) -> None:
         super().__init__()
         self.last_failed_task: dict[str, Any] = {}
+        self.plays: list[Any] = []
+        self.hostless_plays: list[Any] = []
 
     def v2_playbook_on_play_start(self, play: Any) -> None:
-        self.current_play = play
+        self.plays.append(play)
 
     def v2_playbook_on_no_hosts_matched(self) -> None:
-        report("no-hosts", self.current_play, str(self.current_play._ds.get("hosts")))
-        sys.exit(NO_HOSTS_EXIT_CODE)
+        self.hostless_plays.append(self.plays[-1])
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         if not ignore_errors:
@@ -43,6 +44,9 @@ class CallbackModule(CallbackBase):
         self.v2_runner_on_failed(result, bool(result._task.ignore_unreachable))
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
+        if self.plays and len(self.hostless_plays) == len(self.plays):
+            report("no-hosts", self.plays[0], str(self.plays[0]._ds.get("hosts")))
+            sys.exit(NO_HOSTS_EXIT_CODE)
         # Only now is it known which failures were rescued.
         for host, task in self.last_failed_task.items():
             if stats.failures.get(host) or stats.dark.get(host):

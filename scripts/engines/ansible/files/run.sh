@@ -8,15 +8,17 @@ if [ "${1:-}" != masked ]; then
 fi
 # shellcheck source=scripts/engines/ansible/files/setup.sh
 . /deployer/setup.sh
+# shellcheck source=scripts/engines/ansible/files/ssh.sh
+. /deployer/ssh.sh
 
 cd "${DEPLOYER_DIRECTORY:-/workspace}"
 # Ansible ignores a file that it finds by itself in a folder that anyone may write, as a volume is.
 for config in "$PWD/ansible.cfg" /workspace/ansible.cfg; do
   if [ -z "${ANSIBLE_CONFIG:-}" ] && [ -f "$config" ]; then export ANSIBLE_CONFIG="$config"; fi
 done
-# The default is in the home that /etc/passwd names, and this user may have no entry there.
-if ! id -un >/dev/null 2>&1 || [ "$HOME" = /scratch/home ]; then
-  export ANSIBLE_REMOTE_TMP="${ANSIBLE_REMOTE_TMP:-/tmp/.ansible-$USER}"
+# Or Ansible would only warn, and the plays for the inventory's hosts would be skipped.
+if [ -f "${DEPLOYER_INVENTORY:-}" ]; then
+  export ANSIBLE_INVENTORY_UNPARSED_FAILED="${ANSIBLE_INVENTORY_UNPARSED_FAILED:-true}"
 fi
 
 if [ -n "${DEPLOYER_REQUIREMENTS:-}" ]; then
@@ -29,10 +31,11 @@ if [ -n "${DEPLOYER_REQUIREMENTS:-}" ]; then
 fi
 
 # A plugin beside the playbook is loaded whatever ansible.cfg says.
-plugins=$(dirname "$DEPLOYER_PLAYBOOK")/callback_plugins
-mkdir -p "$plugins"
-cp /deployer/deployer_report.py "$plugins/"
-echo 'deployer_report*' >>/workspace/.git/info/exclude || true
+beside=$(dirname "$DEPLOYER_PLAYBOOK")
+mkdir -p "$beside/callback_plugins" "$beside/vars_plugins"
+cp /deployer/deployer_report.py "$beside/callback_plugins/"
+cp /deployer/deployer_fields.py "$beside/vars_plugins/"
+printf '%s\n' 'deployer_report*' 'deployer_fields*' >>/workspace/.git/info/exclude || true
 
 set -- -e @/deployer/fields.json
 if [ -n "${DEPLOYER_PARAMETERS:-}" ]; then set -- "$@" -e "@$DEPLOYER_PARAMETERS"; fi

@@ -13,7 +13,7 @@ if [ "${HOME:-/}" = / ] || [ ! -w "$HOME" ]; then
   export HOME=/scratch/home
   mkdir -p "$HOME"
   # What the image keeps in its own home, such as collections, stays in reach.
-  for folder in .ansible .local; do
+  for folder in .ansible .local .ssh; do
     if [ -d "$image_home/$folder" ]; then cp -R "$image_home/$folder" "$HOME/" 2>/dev/null || true; fi
   done
 fi
