@@ -173,13 +173,13 @@ end
 ---@param attempt Attempt
 ---@return boolean
 local function is_active(rt, attempt)
-  local metadata = { namespace = attempt.namespace, uid = attempt.run.uid }
-  local run =
-    rt.kube.cached({ apiVersion = "batch/v1", kind = "Job", namespace = attempt.namespace, name = attempt.run.name })
-  if run and run.metadata.uid == metadata.uid and not (outcome(run) or tables.dig(run, "spec", "suspend")) then
+  local namespace, uid = attempt.namespace, attempt.run.uid
+  local ref = { apiVersion = "batch/v1", kind = "Job", namespace = namespace, name = attempt.run.name }
+  local run = rt.kube.cached(ref)
+  if run and run.metadata.uid == uid and not (outcome(run) or tables.dig(run, "spec", "suspend")) then
     return true
   end
-  local found = job_progress.list_pods(rt, { metadata = metadata })
+  local found = job_progress.list_pods(rt, tables.merge(ref, { metadata = { namespace = namespace, uid = uid } }))
   return not found or job_progress.live_pod(found) ~= nil
 end
 
