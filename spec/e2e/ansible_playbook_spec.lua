@@ -18,7 +18,7 @@ end
 ---Commits `child` as a submodule, and moves the tag v1 there.
 local function add_submodule(parent, path, child, url, update)
   shell.run({ "mkdir", "-p", parent.dir .. "/" .. path })
-  for key, value in pairs({ path = path, url = url, update = update }) do
+  for key, value in pairs({ path = url and path, url = url, update = update }) do
     parent:git("config", "--file", ".gitmodules", ("submodule.%s.%s"):format(path, key), value)
   end
   parent:git("update-index", "--add", "--cacheinfo", "160000", child:head(), path)
@@ -86,6 +86,8 @@ needs.describe({ "cluster", "node" }, "a playbook, in a `restricted` namespace,"
     local private = public:repository("private", role("private", "ran"))
     add_submodule(site:release("tokenless", contents), "roles/web", private, private.url)
     deploy(site, "tokenless", {})
+    add_submodule(site:release("undeclared", contents), "roles/web", private, nil)
+    deploy(site, "undeclared", {})
   end
 
   local function deploy_plays()
@@ -158,8 +160,12 @@ needs.describe({ "cluster", "node" }, "a playbook, in a `restricted` namespace,"
       local status = ending("barred", "Failed")
       assert.equal("ConfigError", status.failureCategory)
       assert.matches("submodule roles/web", status.message)
-      assert.matches(barred.port .. " is not among the hosts", status.diagnostics[1].logTail)
+      assert.matches(barred.port .. " is not among the hosts", status.message)
       assert.same({}, barred:requests())
+    end)
+
+    it("fails by name for one that .gitmodules lacks", function()
+      assert.equal("The submodule roles/web has no URL in .gitmodules.", ending("undeclared", "Failed").message)
     end)
 
     it("gives the token to no other server", function()
@@ -205,7 +211,8 @@ needs.describe({ "cluster", "node", "gitea" }, "a playbook with files in Git LFS
       elsewhere = { ["big.yml"] = stored, [".lfsconfig"] = ("[lfs]\nurl = %s/lfs\n"):format(site.git.url) },
     }) do
       contents[".gitattributes"] = "big* filter=lfs -text\n"
-      contents["site.yml"] = LOCAL_PLAY .. "  tasks: [set_stats: {data: {motto: '{{ motto }}'}}]\n"
+      contents["site.yml"] = LOCAL_PLAY
+        .. "  vars_files: [big.yml]\n  tasks: [set_stats: {data: {motto: '{{ motto }}'}}]\n"
       local url = gitea:repository("ada/" .. name, contents).url
       shell.run(
         shell.words(
@@ -218,7 +225,6 @@ needs.describe({ "cluster", "node", "gitea" }, "a playbook with files in Git LFS
         repoURL = url,
         release = "v1.0.0",
         gitSecret = "git",
-        parameters = "big.yml",
       })
     end
   end)

@@ -8,8 +8,6 @@ local text = require("lib.text")
 ---@field category? FailureCategory
 ---@field reason? string
 
-local FIX_THE_URL = "Correct its URL in %s, or ask the cluster's administrator to add its host to gitHosts."
-
 ---@type AnsibleStage
 local CHECKOUT = {
   message = "The pod could not check out the commit.",
@@ -25,8 +23,8 @@ local STAGES = {
     category = "CloneError",
   },
   ["submodule-url"] = {
-    message = "The submodule %s has no URL that may be fetched.",
-    hint = FIX_THE_URL:format(".gitmodules"),
+    message = "The submodule %s has no URL in .gitmodules.",
+    hint = "Add it with `git submodule add`, or remove it with `git rm --cached`.",
     category = "ConfigError",
   },
   lfs = {
@@ -36,7 +34,7 @@ local STAGES = {
   },
   ["lfs-url"] = {
     message = "%s is on a Git LFS server that may not be used.",
-    hint = FIX_THE_URL:format(".lfsconfig"),
+    hint = "Correct the URL in .lfsconfig, or ask the cluster's administrator to add its host to gitHosts.",
     category = "ConfigError",
   },
   ["no-git-lfs"] = {

@@ -40,7 +40,9 @@ local function objects(rt, attempt)
   if not image then
     return nil, settings.fault(rt, "ansibleRunnerImage is not set, and neither is spec.ansible.image")
   end
-  failure = release:check_clone()
+  local checkouts
+  checkouts, failure = release:checkouts()
+  failure = failure or release:check_clone()
   if failure then
     return nil, failure
   end
@@ -58,6 +60,7 @@ local function objects(rt, attempt)
   end
   return pod.objects(rt, attempt, {
     release = release,
+    checkouts = assert(checkouts),
     paths = paths,
     image = image,
     variables = variables.collect(rt, attempt, referenced),

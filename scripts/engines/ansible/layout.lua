@@ -37,17 +37,11 @@ local CHECKS = {
   end,
 }
 
----Whether the file is in Git LFS or in a submodule. The pod fetches those, so the check is left to Ansible.
----@param release Release
----@param path string
----@param field string
+---Whether the file is in Git LFS and out of the operator's reach. The pod fetches it, and Ansible checks it.
+---@param failure Failure?
 ---@return boolean
-local function is_fetched_later(release, path, field)
-  local content, failure = release:read(path, field)
-  if content then
-    return content:find("^version https://git%-lfs%.github%.com/spec/") ~= nil
-  end
-  return assert(failure).kind == "NoSuchFile" and assert(failure).message:find(" is in a submodule", 1, true) ~= nil
+local function is_left_to_pod(failure)
+  return failure ~= nil and failure.kind == "InLFS"
 end
 
 ---@param rt Runtime
@@ -64,7 +58,7 @@ local function has_parameters(rt, attempt, release)
     return nil, failures.config(path .. " is saved as UTF-16, which Ansible cannot read; save it as UTF-8")
   end
   local parameters, failure = inputs.parameters(rt, attempt, release)
-  if failure and path and is_fetched_later(release, path, "spec.parameters") then
+  if is_left_to_pod(failure) then
     return true
   end
   return parameters and next(parameters) ~= nil, failure
@@ -81,7 +75,7 @@ function layout.check(rt, attempt, release)
     local path, field = text.given(tables.dig(attempt.spec, "ansible", key)), "spec.ansible." .. key
     if path then
       local of_use, failure = CHECKS[key](release, path, field)
-      if failure and not is_fetched_later(release, path, field) then
+      if failure and not is_left_to_pod(failure) then
         return nil, failure
       end
       found[key] = (of_use or failure) and paths.clean(path, field) or nil

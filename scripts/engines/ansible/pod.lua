@@ -1,7 +1,6 @@
 -- The Job, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's text reaches them
 -- only as the value of a variable or the content of a file.
 local Output = require("engines.common.output")
-local git_access = require("services.git_access")
 local git_url = require("lib.git_url")
 local names = require("lib.names")
 local results = require("engines.common.results")
@@ -11,6 +10,7 @@ local tables = require("lib.tables")
 
 ---@class AnsiblePlan
 ---@field release Release
+---@field checkouts Checkout[] the repository's own, then its submodules'
 ---@field paths AnsiblePaths
 ---@field image string
 ---@field variables AnsibleVariables
@@ -27,6 +27,28 @@ local SCRIPTS = tables.set([[
 local WORKSPACE, FILES = "/workspace", "/deployer"
 local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns one, and rejects any other
 
+---@param checkout Checkout
+---@return string url or why it may not be used, which matters only if a file is in LFS
+local function lfs_server(checkout)
+  return checkout.lfs_url or assert(checkout.lfs_refusal)
+end
+
+---A line for each, as checkout.sh reads it. A path with a control character matches no folder, and so fails by name.
+---@param checkouts Checkout[]
+---@return string
+local function submodule_table(checkouts)
+  local lines = {}
+  for index = 2, #checkouts do
+    local checkout = checkouts[index]
+    local columns = { checkout.url, checkout.commit, lfs_server(checkout), WORKSPACE .. "/" .. checkout.path }
+    for at, column in ipairs(columns) do
+      columns[at] = column:gsub("%c", "//")
+    end
+    lines[#lines + 1] = table.concat(columns, "\t") .. "\n"
+  end
+  return table.concat(lines)
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param plan AnsiblePlan
@@ -42,6 +64,7 @@ local function files(rt, attempt, plan)
     ["resource.json"] = rt.json.encode(plan.variables.resource),
     ["secret-names.json"] = rt.json.encode(secret_names),
     ["results-secret.json"] = rt.json.encode(results.empty_secret(rt, attempt.deployment, attempt.number)),
+    submodules = submodule_table(plan.checkouts),
     ["ca.pem"] = plan.release.remote.ca,
     ["tidy.sh"] = asset("engines/common/files/tidy.sh"),
   }
@@ -95,7 +118,7 @@ local function connection(rt, attempt, plan)
   end
   values.DEPLOYER_GIT_SERVER = (credential or assert(git_url.split(plan.release.remote.url))).server
   values.DEPLOYER_GIT_URL = plan.release.remote.url
-  values.DEPLOYER_GIT_HOSTS = table.concat(git_access.allowed_hosts(attempt.settings), " ")
+  values.DEPLOYER_LFS_SERVER = lfs_server(plan.checkouts[1])
   values.DEPLOYER_COMMIT = plan.release.commit
   return values
 end

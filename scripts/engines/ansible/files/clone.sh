@@ -25,5 +25,5 @@ fi
 
 # The runner has this copy as its /etc/passwd, so that it can add the user that it runs as.
 cat /etc/passwd >/scratch/passwd || true
-run check_out /workspace "$DEPLOYER_GIT_URL" "$DEPLOYER_COMMIT"
+run check_out /workspace "$DEPLOYER_GIT_URL" "$DEPLOYER_COMMIT" "$DEPLOYER_LFS_SERVER"
 echo "Checked out $DEPLOYER_COMMIT"
