@@ -41,6 +41,24 @@ describe("a Role", function()
     assert.same({ ANN, BOB }, awx:dump().grants)
   end)
 
+  it("revokes what another namespace's Role only lists, which makes it again if its token may", function()
+    tower:ensure("Role", "ours", ADMIN:format("ann, bob"))
+    local secret = world:list("Secret", "default")[1]
+    world:apply({
+      apiVersion = "v1",
+      kind = "Secret",
+      metadata = { namespace = "other", name = secret.metadata.name },
+      data = secret.data,
+    })
+    tower:apply("Role", "theirs", ADMIN:format("ann"), { metadata = { namespace = "other" } })
+    awx:fault({ method = "POST", skip = 1, status = 403 })
+    tower:ensure("Role", "ours", ADMIN:format("bob"))
+    assert.same({ BOB }, awx:dump().grants)
+    awx:clear_faults()
+    world:advance(301)
+    assert.same({ ANN, BOB }, awx:dump().grants)
+  end)
+
   for what, case in pairs({
     ["another user is unknown"] = { ADMIN:format("bob, nobody"), { BOB } },
     ["another target is unknown"] = { "{role: admin, organization: Ops, project: none, user: bob}", { BOB } },

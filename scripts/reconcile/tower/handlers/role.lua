@@ -26,8 +26,10 @@ local function other_roles(pass, about)
   for _, role in ipairs(roles or {}) do
     local is_near = role.metadata.namespace == pass.resource.metadata.namespace
     for _, grant in ipairs(role.status.grants or {}) do
-      local key = grants.key(grant)
-      others.wanted[key], others.made[key] = true, others.made[key] or (is_near and ownership.has_made(role, grant))
+      local key, has_made = grants.key(grant), ownership.has_made(role, grant)
+      -- Any tenant who can see a grant can list it. One who may also make it does so again after the revocation.
+      others.wanted[key] = others.wanted[key] or is_near or has_made or nil
+      others.made[key] = others.made[key] or (is_near and has_made)
     end
     for _, grant in ipairs(role.status.denied or {}) do
       others.denied[grants.key(grant)] = role
