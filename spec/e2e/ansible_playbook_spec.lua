@@ -159,8 +159,7 @@ needs.describe({ "cluster", "node" }, "a playbook, in a `restricted` namespace,"
     it("fails by name for one outside gitHosts, and asks that host nothing", function()
       local status = ending("barred", "Failed")
       assert.equal("ConfigError", status.failureCategory)
-      assert.matches("submodule roles/web", status.message)
-      assert.matches(barred.port .. " is not among the hosts", status.message)
+      assert.matches("^Submodule roles/web .*:" .. barred.port .. " is not among the hosts", status.message)
       assert.same({}, barred:requests())
     end)
 

@@ -27,6 +27,12 @@ function Sshd.start()
   local home, host_key, key = files.temp_dir(), Sshd.new_key(), Sshd.new_key()
   local self = setmetatable({ host = host, port = port, home = home, key = files.read(key) }, Sshd)
   self.known_hosts = ("[%s]:%s %s"):format(host, port, files.read(host_key .. ".pub"))
+  -- As root it would need an account and a folder of its own on this machine, so it gets a user that only it knows.
+  local users = {
+    "LD_PRELOAD=libnss_wrapper.so",
+    "NSS_WRAPPER_PASSWD=" .. files.temp_file(("admin:*:1000:1000::%s:/bin/sh\n"):format(home)),
+    "NSS_WRAPPER_GROUP=" .. files.temp_file("admin:x:1000:\n"),
+  }
   local config = files.temp_file(table.concat({
     ("ListenAddress %s:%s"):format(host, port),
     "HostKey " .. host_key,
@@ -34,17 +40,13 @@ function Sshd.start()
     "AuthenticationMethods publickey",
     "StrictModes no",
     "PidFile none",
+    "SetEnv " .. table.concat(users, " "),
     "Subsystem sftp internal-sftp",
   }, "\n") .. "\n")
   local program = shell.run({ "sh", "-c", 'command -v sshd || echo "$DEPLOYER_CACHE/debian/usr/sbin/sshd"' })
-  -- As root it would need an account and a folder of its own on this machine.
-  self.process = process.start({ "unshare", "--map-user=1000", "--map-group=1000", program, "-De", "-f", config }, {
-    env = {
-      LD_PRELOAD = "libnss_wrapper.so",
-      NSS_WRAPPER_PASSWD = files.temp_file(("admin:*:1000:1000::%s:/bin/sh\n"):format(home)),
-      NSS_WRAPPER_GROUP = files.temp_file("admin:x:1000:\n"),
-    },
-  })
+  self.process = process.start(
+    shell.words({ "unshare", "--map-user=1000", "--map-group=1000", "env" }, users, { program, "-De", "-f", config })
+  )
   self.process:wait_for_log("Server listening")
   return self
 end
