@@ -127,6 +127,44 @@ describe("hooks", function()
     assert.equal("app up key", only("delete", changes))
   end)
 
+  describe("of an install, when objects are handed over", function()
+    local INIT = noted("Job", "init", { [HELM] = "post-install" })
+    local SEED = noted("Job", "seed", { [HELM] = "pre-install", [HELM_POLICY] = "hook-succeeded" })
+
+    local function hand_over(release)
+      local world, changes = deployed({ v1 = APP .. INIT .. SEED, v2 = release })
+      finish(world, "seed")
+      assert.equal("Succeeded", finish(world, "init").phase)
+      local heir = manifests.deploy(world, { release = "v2" }, { name = "heir" })
+      world:delete(world:get("Deployment", "app"))
+      world:advance(60)
+      return world, changes, heir
+    end
+
+    it("do not run again in a rename, nor in its retry", function()
+      local world, changes, heir = hand_over(APP .. INIT .. SEED .. noted("Job", "sync", { [ARGO] = "Sync" }))
+      for attempt, outcome in ipairs({ "Failed", "Complete" }) do
+        world:patch(find(world, "Job", "sync"), { status = { conditions = { { type = outcome, status = "True" } } } })
+        world:advance(11)
+        if attempt == 1 then
+          helpers.annotate(world, heir, "rerun", "1")
+          world:advance(5)
+        end
+      end
+      local status = helpers.status(world, "heir")
+      assert.same({ "Succeeded", "seed app init sync sync" }, { status.phase, only("create", changes) })
+      assert.matches("do not run again: Job default/seed, Job default/init", status.warnings[1].message, 1, true)
+    end)
+
+    it("run for a release that has more, unless they are handed over themselves", function()
+      local world, changes = hand_over(APP .. INIT .. SEED .. doc("ConfigMap", "more"))
+      world:patch(find(world, "Job", "seed"), { status = { conditions = { { type = "Complete", status = "True" } } } })
+      world:advance(11)
+      assert.equal("Succeeded", helpers.status(world, "heir").phase)
+      assert.equal("seed app init seed more", only("create", changes))
+    end)
+  end)
+
   it("may have a generateName", function()
     local hook = "---\n{apiVersion: v1, kind: Secret, metadata: {generateName: once-, annotations: {%s: Sync}}}\n"
     local world, changes = deployed(hook:format(ARGO))

@@ -163,6 +163,18 @@ describe("an object whose file is not read any more", function()
     end)
   end
 
+  it("is not pruned if its file gives no object, unless it is commented out", function()
+    for content, stays in pairs({
+      ["---\n"] = true,
+      ["---\n# Source: db.yaml\n"] = true,
+      ["apiVersion: v1\nkind: ConfigMapList\nitems: []\n"] = true,
+      ["# apiVersion: v1\n# kind: ConfigMap\n# metadata: {name: db}\n"] = false,
+    }) do
+      local world = upgraded_to({ ["k8s/data/db.yaml"] = content })
+      assert.same({ stays, false }, manifests.exist(world, "db", "old"), content)
+    end
+  end)
+
   it("is not pruned if its file is named as the parameters", function()
     local world = upgraded_to({ ["k8s/data/db.yaml"] = DB }, { parameters = "k8s/data/db.yaml" })
     assert.same({ true, false }, manifests.exist(world, "db", "old"))
@@ -181,9 +193,6 @@ describe("an object whose file is not read any more", function()
   end)
 
   for words, content in pairs({
-    ["k8s/data/db.yaml is stored in Git LFS"] = ("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n"):format(
-      ("a"):rep(64)
-    ),
     ["ConfigMapList: it needs a metadata.name"] = "{apiVersion: v1, kind: ConfigMapList, items: {metadata: {name: db}}}",
   }) do
     it("fails the upgrade with: " .. words, function()

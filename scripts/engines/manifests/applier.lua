@@ -13,6 +13,7 @@ local tables = require("lib.tables")
 
 ---@class Applier
 ---@field inherits? boolean it has met an object that another Deployment hands over, or has yet to
+---@field creates? boolean it has met an object that is absent, and is not meant to go by itself
 ---@field private rt Runtime
 ---@field private attempt Attempt
 ---@field private revision Revision
@@ -72,17 +73,30 @@ local function forbids_the_edit(failure)
   return (message:find("immutable", 1, true) or message:find("pod updates may not", 1, true)) ~= nil
 end
 
+---Whether it is an install hook that the Deployment from which the objects came has run.
 ---@private
 ---@param entry InventoryEntry
----@return Object? wanted nothing if this attempt has applied it already
+---@param live? Object one that may be taken
+---@return boolean?
+function Applier:has_run_before(entry, live)
+  local is_inherited = live and self.inherits and not ownership.is_ours(self.attempt, live)
+  return tables.dig(entry.hook, "once") and (tables.dig(self.attempt.run, "continues") or is_inherited)
+end
+
+---@private
+---@param entry InventoryEntry
+---@return Object? wanted nothing if this attempt has applied it already, or leaves it out
 ---@return Failure? failure
 ---@return Object? live
 ---@return boolean? is_replaceable a hook, or a Job of ours, which is made anew if it is spent or cannot be edited
 function Applier:look(entry)
   self.budget:spend(entry.size)
   local live, failure = self.kube.get(entry)
+  self.creates = self.creates or (failures.is_absence(failure) and not (entry.hook or entry.ttl)) or nil
   if (failure and failure.kind ~= "NotFound") or (live and ownership.is_current(self.attempt, live)) then
     return nil, failure
+  elseif not live and self:has_run_before(entry) then
+    return nil
   end
   local wanted, lost = revisions.object(self.rt, self.revision, entry)
   if not wanted then
@@ -177,9 +191,8 @@ end
 ---@return boolean
 function Applier:is_spent(entry, live)
   local ended = entry.ttl and tables.dig(conditions.holding(live, "Complete"), "lastTransitionTime")
-  return is_renewed(entry, live)
-    or conditions.holding(live, "Failed") ~= nil
-    or (ended ~= nil and duration.since(self.rt, ended) >= entry.ttl)
+  local is_due = is_renewed(entry, live) or (ended ~= nil and duration.since(self.rt, ended) >= entry.ttl)
+  return conditions.holding(live, "Failed") ~= nil or (is_due and not self:has_run_before(entry, live))
 end
 
 ---@param entry InventoryEntry
@@ -202,7 +215,7 @@ function Applier:apply(entry)
   end
   failure = failure or self:write(wanted, live)
   if live and is_replaceable and forbids_the_edit(failure) then
-    return self:replace(live)
+    return not self:has_run_before(entry, live) and self:replace(live) or nil
   end
   return failure
 end

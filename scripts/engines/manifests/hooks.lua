@@ -9,6 +9,7 @@ local text = require("lib.text")
 ---@field renew? boolean each attempt deletes the one before, and makes it again
 ---@field succeeded? boolean it is deleted after the attempt, if it has succeeded
 ---@field failed? boolean or if it has failed
+---@field once? boolean it is only for an install
 ---@field alone? boolean nothing else starts until it has ended
 
 local hooks = {}
@@ -144,6 +145,7 @@ function hooks.place(entry, object, event)
   local hook, problem = delete_policy(object)
   if hook then -- anything but a run may hold data, so it is made anew only where its author asks that of each upgrade
     hook.renew, hook.alone = runs or (recurs and hook.renew) or nil, known == HELM and runs or nil
+    hook.once = not recurs or nil
   end
   entry.hook = hook
   return problem

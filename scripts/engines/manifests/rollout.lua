@@ -26,6 +26,8 @@ local waves = require("engines.manifests.waves")
 ---@field unjudgedCount? integer
 ---@field cleanup? boolean it has hooks or Jobs to clean up once the attempt has ended
 ---@field inherits? boolean it takes objects from another Deployment, which then does not remove them
+---@field creates? boolean the check has found an object absent
+---@field continues? boolean the objects were installed by another Deployment, which has run the install hooks
 ---@field stamp? string the spec's when it began to wait for that
 ---@field pruningSince? string
 ---@field deferred? string why the prune is left until after the attempt
@@ -48,8 +50,9 @@ local LOOKED_AHEAD, MOST_NAMED = 10, 10
 
 ---@param step "apply"|"prune"
 function Rollout:begin(step)
+  local continues = self.run.continues
   self.run = { name = self.run.name, step = step, at = 1, inherits = self.run.inherits }
-  self.run.cleanup = cleanup.is_needed(self.list)
+  self.run.cleanup, self.run.continues = cleanup.is_needed(self.list), continues
 end
 
 ---@param field "waitingSince"|"troubledSince"|"quietSince"|"pruningSince" set to now, unless it is set
@@ -131,6 +134,22 @@ function Rollout:going_on(preface, hindrance, doing)
   }
 end
 
+---To a release that is handed over whole, as in a rename, this is no install. That holds for its retries too.
+function Rollout:note_continuation()
+  local continues, left_out = self.run.inherits and not self.run.creates, {}
+  for _, earlier in ipairs(self.attempt.deployment.status.history or {}) do
+    continues = continues or tables.dig(earlier, "run", "continues")
+  end
+  for _, entry in ipairs(continues and self.list or {}) do
+    left_out[#left_out + 1] = tables.dig(entry.hook, "once") and entry
+  end
+  if left_out[1] then
+    self.run.continues = true
+    local message = "The objects were handed over, so these install hooks do not run again: %s."
+    self.attempt:warn("HookNotRun", message:format(text.listing(left_out, MOST_NAMED, entries.title)))
+  end
+end
+
 ---Its end is written to status before anything is applied, so a revision that is at this step has left no object.
 ---@return Observation
 function Rollout:check()
@@ -145,12 +164,14 @@ function Rollout:check()
     end,
   })
   self:note_handover(applier, hindrance)
+  self.run.creates = self.run.creates or applier.creates
   if hindrance and self:endure(list[self.run.at], hindrance) then
     return self:failed(list[self.run.at], hindrance, "Nothing was changed")
   end
   if list[self.run.at] then
     return self:going_on("Before any change", hindrance, "checking the objects")
   end
+  self:note_continuation()
   self:begin("apply")
   return self:going_on(phases.titles(list)(1), nil, "applying")
 end
@@ -165,6 +186,9 @@ function Rollout:probe(entry)
   self.budget:spend(entry.size)
   local hindrance, is_guess =
     health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
+  if self.run.continues and tables.dig(entry.hook, "once") and tables.dig(hindrance, "kind") == "Missing" then
+    return nil
+  end
   local failed_at = tables.dig(hindrance, "at")
   if hindrance and failed_at and failed_at <= self.attempt.deployment.status.startedAt then -- it may yet recover
     hindrance.kind, hindrance.retryable = "Degraded", true

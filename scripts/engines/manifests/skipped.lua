@@ -88,7 +88,8 @@ function Search:look_at(rt, release, item, budget)
     budget:spend(found and #found)
     self:in_text(item.path, found or "")
   end
-  return failure and failure.category ~= "ConfigError" and failure or nil -- what cannot be read is judged by its name
+  -- A file that cannot be read is judged by its name. A folder may hold anything.
+  return failure and (item.type == "folder" or failure.category ~= "ConfigError") and failure or nil
 end
 
 ---@return boolean

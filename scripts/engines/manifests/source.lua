@@ -10,6 +10,7 @@ local tables = require("lib.tables")
 ---@field skipped SkippedPath[] what is under the path and gives no object
 ---@field private position integer the file being read
 ---@field private offset integer the first byte of it that has not been read
+---@field private has_objects? boolean that file has given some
 ---@field private size integer of the files that have been begun
 local Source = {}
 Source.__index = Source
@@ -20,7 +21,6 @@ local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomiz
 local MOST_ENTRIES, DEEPEST = 20000, 20
 local MOST_MIB = 64 -- of all files: comments and links cost time, and add no object
 local PIECE = 128 * 1024
-local LFS_POINTER = "^version https://git%-lfs%.github%.com/spec/"
 
 ---@param path string
 ---@return boolean
@@ -51,9 +51,6 @@ function Source:search(release, folder, search, depth)
       return failures.config(message, ("Commit the rendered output, and point %s at that."):format(FIELD))
     elseif name:find("^%.") or path == search.parameters or (entry_type == "file" and not is_manifest(name)) then
       table.insert(self.skipped, { path = path, type = entry_type })
-    elseif entry_type == "submodule" then
-      local hint = ("Commit its files in its place, or point %s at a folder that has no submodule."):format(FIELD)
-      return failures.config(path .. " is a submodule, and those are not fetched", hint)
     elseif entry_type ~= "folder" and is_manifest(name) then
       table.insert(self.files, path)
     else
@@ -154,10 +151,6 @@ function Source:read(rt, release, take)
   if self.size > MOST_MIB * 1024 * 1024 then
     local message = ("the files under %s take more than %d MiB, counted up to %s"):format(FIELD, MOST_MIB, path)
     return failures.config(message, "Point it at fewer files, or split them over several Deployments.")
-  elseif content and content:find(LFS_POINTER) then
-    return failures.config(path .. " is stored in Git LFS, which is not fetched", "Commit the file itself.")
-  elseif content and not content:find("[^%s\239\187\191]") then -- as a generator leaves it when it fails
-    table.insert(self.skipped, { path = path, type = "file" })
   end
   local wants_more = true ---@type boolean?
   while content and wants_more and not failure and self.offset <= #content do
@@ -166,11 +159,15 @@ function Source:read(rt, release, take)
     objects, failure = parse(rt, path, content, first, last)
     if objects then
       wants_more, failure = take(objects, path, last - first + 1)
-      self.offset = last + 1
+      self.offset, self.has_objects = last + 1, self.has_objects or objects[1] ~= nil
     end
   end
   if content and self.offset > #content then
-    self.position, self.offset = self.position + 1, 1
+    -- A generator that fails leaves a file with no object. One whose objects are commented out is meant so.
+    if not (self.has_objects or content:find("#[ -]*apiVersion")) then
+      table.insert(self.skipped, { path = path, type = "file" })
+    end
+    self.position, self.offset, self.has_objects = self.position + 1, 1, nil
   end
   return failure
 end
