@@ -66,11 +66,16 @@ local function is_renewed(entry, live)
   return entry.hook and entry.hook.renew and hooks.may_delete(entry, live)
 end
 
+---The refusal of a Job's edit quotes its whole template, and is often cut before it says "immutable".
 ---@param failure Failure?
 ---@return boolean
 local function forbids_the_edit(failure)
   local message = failure and failure.message or ""
-  return (message:find("immutable", 1, true) or message:find("pod updates may not", 1, true)) ~= nil
+  return (
+    message:find("immutable")
+    or message:find("spec%.template: Invalid value")
+    or message:find("pod updates may not")
+  ) ~= nil
 end
 
 ---Whether it is an install hook that the Deployment from which the objects came has run.
