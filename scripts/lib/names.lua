@@ -13,6 +13,9 @@ names.MANAGED_BY, names.OPERATOR = "app.kubernetes.io/managed-by", "itz-deployer
 ---is the install's namespace.
 names.INSTALL = "techzone.ibm.com/install"
 
+---The Go operator's name for it, from when only the banner had to go.
+names.FINALIZER = "techzone.ibm.com/console-notification-cleanup"
+
 names.RULE = "must be lower-case letters, digits, - and ., with a letter or digit at each end"
 
 ---Whether most kinds accept it as a name.

@@ -206,6 +206,34 @@ describe("deleting a Deployment", function()
     assert.same({ "app-post-deploy", "app" }, finalized())
   end)
 
+  it("in the foreground holds the child for as long as its parent is held", function()
+    local busy, child = config_map("busy-web"), { engine = "slow", dependsOn = { { name = "app" } } }
+    local parent = world:deploy({ engine = "slow", postDeployment = child })
+    for _, deployment in ipairs({ slow("web", "app"), parent, world:get("Deployment", "app-post-deploy") }) do
+      world:delete(deployment) -- the last as the garbage collector does
+    end
+    world:advance(60)
+    assert.same({ { "web" }, { "False", "Parent" } }, { finalized(), (removing("app-post-deploy")) })
+    world:delete(busy)
+    world:advance(1)
+    assert.same({ "web", "app-post-deploy", "app" }, finalized())
+  end)
+
+  it("with --cascade=orphan leaves a child that its namesake takes up", function()
+    local spec = { engine = "slow", postDeployment = { engine = "slow" } }
+    local parent = world:deploy(spec)
+    local child = world:get("Deployment", "app-post-deploy")
+    world:patch(child, { metadata = { ownerReferences = world.rt.json.null } })
+    world:delete(parent)
+    parent = world:deploy(spec)
+    local again = world:get("Deployment", "app-post-deploy")
+    assert.same(
+      { child.metadata.uid, parent.metadata.uid },
+      { again.metadata.uid, again.metadata.ownerReferences[1].uid }
+    )
+    assert.same({ 2, "Succeeded" }, { again.status.attempt, helpers.condition(parent.status, "PostDeployment").reason })
+  end)
+
   it("removes nothing while it cannot tell whether the CRD is being deleted", function()
     world:install({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", namespaced = false })
     local clear = world:fail({ verb = "get", kind = "CustomResourceDefinition" })

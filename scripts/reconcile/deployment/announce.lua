@@ -4,6 +4,7 @@ local tables = require("lib.tables")
 
 local TROUBLES =
   tables.set("BadSettings Blocked DependencyCycle DependencyFailed EngineMissing PolicyError Retrying Stuck")
+local ORDERLY_WAITS = tables.set("Dependants Parent PolicyWait")
 
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -37,7 +38,7 @@ local function tell_of_conditions(rt, before, after)
   for _, name in ipairs({ "PostDeployment", "Removing" }) do
     local was, is = conditions.find(before, name) or {}, conditions.find(after, name)
     if is and is.reason ~= was.reason then
-      local is_trouble = is.status == "False" and is.reason ~= "PolicyWait" and is.reason ~= "Dependants"
+      local is_trouble = is.status == "False" and not ORDERLY_WAITS[is.reason]
       tell(rt, after, name .. is.reason, is.message, is_trouble)
     end
   end

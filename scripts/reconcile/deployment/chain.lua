@@ -93,6 +93,19 @@ function chain.planned(rt, deployment)
   return objects
 end
 
+---The child of an earlier Deployment of this name, which was deleted with `--cascade=orphan`.
+---@param rt Runtime
+---@param child Object
+---@return Object?
+local function orphan_in_place_of(rt, child)
+  local found = rt.kube.get(child)
+  local metadata = found and found.metadata or {}
+  local is_orphan = tables.dig(metadata, "labels", names.DEPLOYMENT_LABEL)
+      == child.metadata.labels[names.DEPLOYMENT_LABEL]
+    and not (metadata.deletionTimestamp or tables.dig(metadata, "ownerReferences", 1))
+  return is_orphan and found or nil
+end
+
 ---Creates the child, or gives the one of an earlier attempt its new spec and a rerun, in one write that happens once.
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -101,11 +114,19 @@ end
 local function create_or_rerun(rt, deployment, child)
   local existing, failure = owners.create_once(rt, deployment, child)
   local attempt = child.metadata.annotations[PARENT_ATTEMPT]
-  if not existing or (tables.dig(existing, "metadata", "annotations", PARENT_ATTEMPT) or "1") == attempt then
+  if existing and (tables.dig(existing, "metadata", "annotations", PARENT_ATTEMPT) or "1") == attempt then
+    return nil
+  end
+  existing = existing or (not assert(failure).retryable and orphan_in_place_of(rt, child)) or nil
+  if not existing then
     return failure
   end
+  existing.metadata.ownerReferences = tables.dig(existing.metadata, "ownerReferences", 1)
+      and existing.metadata.ownerReferences
+    or child.metadata.ownerReferences
   local is_refused = intent.refusal(child.spec, existing.status or {}) -- a rerun would give the old release the new spec
-  local rerun = not is_refused and { [requests.ANNOTATIONS.rerun] = "parent-attempt-" .. attempt } or {}
+  local request = ("parent-%s-attempt-%s"):format(names.digest(rt, deployment.metadata.uid), attempt)
+  local rerun = not is_refused and { [requests.ANNOTATIONS.rerun] = request } or {}
   existing.metadata.annotations = tables.merge(existing.metadata.annotations, child.metadata.annotations, rerun)
   existing.spec = tables.merge(child.spec, { suspend = existing.spec.suspend })
   failure = select(2, rt.kube.update(existing))

@@ -1,8 +1,10 @@
 -- A Deployment is deleted after those that depend on it, since their objects may need its controller to go.
 local KIND = require("reconcile.deployment.kind")
+local conditions = require("lib.conditions")
 local dependencies = require("reconcile.deployment.dependencies")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
+local names = require("lib.names")
 local owners = require("lib.owners")
 local phases = require("reconcile.deployment.phases")
 local record = require("reconcile.deployment.record")
@@ -70,6 +72,19 @@ local function deleted_with(rt, deployment)
   end
 end
 
+---A deletion in the foreground reaches the children at once, while their parent may still be held.
+---@param rt Runtime
+---@param deployment Object
+---@return Object? parent
+local function held_parent(rt, deployment)
+  local parent = sibling(rt, deployment, record.parent_of(deployment))
+  local is_held = parent
+    and parent.metadata.deletionTimestamp
+    and tables.index_of(parent.metadata.finalizers, names.FINALIZER)
+    and not conditions.holding(parent, "Removing")
+  return is_held and parent or nil
+end
+
 ---Those that depend on it and have run, with the last name first: a tool deletes that one last.
 ---@param rt Runtime
 ---@param deployment Object
@@ -89,7 +104,7 @@ local function each_dependant(rt, deployment)
   end
 end
 
----Whether the deletion of `first` waits, through dependants and children, for that of `target`.
+---Whether the deletion of `first` waits, through dependants, parents and children, for that of `target`.
 ---@param rt Runtime
 ---@param first Object
 ---@param target Object
@@ -104,6 +119,7 @@ local function waits_for(rt, first, target)
       for dependant in each_dependant(rt, waiter) do
         queue[#queue + 1] = deleted_with(rt, dependant)
       end
+      queue[#queue + 1] = held_parent(rt, waiter)
       for _, name in ipairs(tables.dig(waiter, "status", "children") or {}) do
         local child = sibling(rt, waiter, name)
         queue[#queue + 1] = child and owners.owns(waiter, child) and child or nil
@@ -115,7 +131,7 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt of a Deployment that is being deleted
----@return Failure? failure the dependant that it waits for
+---@return Failure? failure the dependant or the parent that it waits for
 function dependants.check(rt, attempt)
   local failure = not indexing.on and build_index(rt)
   if failure then
@@ -133,6 +149,15 @@ function dependants.check(rt, attempt)
         or "%s depends on this Deployment. If it is deleted too within seconds, it is removed first."
       return failures.waiting(message:format(name), grace_left > 0 and grace_left or 30, "Dependants")
     end
+  end
+  local parent = held_parent(rt, deployment)
+  if parent then
+    dependencies.follow(rt, attempt, parent.metadata.name)
+    return failures.waiting(
+      ("The removal of its parent %s has yet to begin."):format(parent.metadata.name),
+      30,
+      "Parent"
+    )
   end
 end
 

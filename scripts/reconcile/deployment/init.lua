@@ -7,6 +7,7 @@ local dependencies = require("reconcile.deployment.dependencies")
 local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
+local names = require("lib.names")
 local operators = require("reconcile.deployment.operators")
 local phases = require("reconcile.deployment.phases")
 local record = require("reconcile.deployment.record")
@@ -16,7 +17,7 @@ local settings = require("services.settings")
 local steps = require("reconcile.deployment.steps")
 local tables = require("lib.tables")
 
-local FINALIZER = "techzone.ibm.com/console-notification-cleanup"
+local FINALIZER = names.FINALIZER
 local RESYNC = 30 -- only a safety net: watches bring every change
 local BEAT = 5 -- resyncs that fall together cost a third of those that each wake the process
 
