@@ -139,6 +139,14 @@ local function parse(rt, path, content, first, last)
   return nil, failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE)
 end
 
+---A plain search first, since a pattern takes too long on megabytes of comments.
+---@param content string of a file that gives no object
+---@return boolean
+local function is_commented_out(content)
+  local at = content:find("apiVersion", 1, true)
+  return at ~= nil and content:sub(math.max(at - 80, 1), at - 1):find("#[ -]*$") ~= nil
+end
+
 ---Reads on, to the end of the current file or until `take` has had enough.
 ---@param rt Runtime
 ---@param release Release
@@ -164,7 +172,7 @@ function Source:read(rt, release, take)
   end
   if content and self.offset > #content then
     -- A generator that fails leaves a file with no object. One whose objects are commented out is meant so.
-    if not (self.has_objects or content:find("#[ -]*apiVersion")) then
+    if not (self.has_objects or is_commented_out(content)) then
       table.insert(self.skipped, { path = path, type = "file" })
     end
     self.position, self.offset, self.has_objects = self.position + 1, 1, nil
