@@ -137,6 +137,18 @@ async def runs_of(prefix: str) -> dict[str, str]:
     return {name: run for name, run in owned.items() if name.startswith(prefix + "-")}
 
 
+async def take_up(prefix: str) -> Result:
+    """Marks runs as running, as Tekton does. The operator reports one that no controller takes up."""
+    runs = list((await runs_of(prefix)).values())
+    running = json.dumps({"status": {"conditions": [{"type": "Succeeded", "status": "Unknown", "reason": "Running"}]}})
+
+    async def mark(api: Connection, number: int) -> None:
+        await api.send("PATCH", f"{RUNS}/{runs[number]}/status", running, MERGE)
+
+    await spread(len(runs), mark)
+    return {"marked": len(runs)}
+
+
 async def finish(prefix: str, count: str, rate: str, delay: float = 0) -> Result:
     """Ends runs at a steady rate as Tekton does, with a copy of the Pipeline in status, and times each result."""
     runs, changes = await runs_of(prefix), await watch(DEPLOYMENTS)
@@ -199,5 +211,5 @@ async def strangers(prefix: str, count: str) -> Result:
 
 
 if __name__ == "__main__":
-    verbs = {verb.__name__: verb for verb in (sample, floor, lists, launch, finish, overlap, strangers)}
+    verbs = {verb.__name__: verb for verb in (sample, floor, lists, launch, take_up, finish, overlap, strangers)}
     print(json.dumps(asyncio.run(verbs[sys.argv[1]](*sys.argv[2:]))))

@@ -18,6 +18,7 @@ return function()
   local figure = { value = both.result_p99 * 1000, floor = both.write_p99 * 1000, target = both.seconds * 1000 / 20 }
   report.row("In mid-burst: a run's end to Succeeded, p99", "%.0f ms", figure)
 
+  rig:drive("take_up", { "d" })
   rig:settle()
   local requests, cpu = rig:metric("rest_client_requests_total"), rig:cpu()
   system.sleep(IDLE_SECONDS)
