@@ -14,6 +14,7 @@ local tables = require("lib.tables")
 ---@class Applier
 ---@field inherits? boolean it has met an object that another Deployment hands over, or has yet to
 ---@field creates? boolean it has met an object that is absent, and is not meant to go by itself
+---@field has_outrun_status? boolean it has changed an object whose status will not show whether it is about that change
 ---@field private rt Runtime
 ---@field private attempt Attempt
 ---@field private revision Revision
@@ -125,6 +126,15 @@ function Applier:look(entry)
   return ownership.mark(self.rt, self.attempt, entry, wanted), nil, live, is_replaceable
 end
 
+---@param live Object
+---@return boolean
+local function has_undated_status(live)
+  local status = tables.dig(live, "status")
+  local generation = tables.dig(status, "observedGeneration")
+    or tables.dig(status, "conditions", 1, "observedGeneration")
+  return status ~= nil and generation == nil and not entries.is_built_in(live)
+end
+
 ---@private
 ---@param wanted Object
 ---@param live Object?
@@ -138,7 +148,10 @@ function Applier:write(wanted, live, dry_run)
   else
     wanted.metadata.resourceVersion = live.metadata.resourceVersion
   end
-  local _, failure = self.kube.apply(wanted, { force = true, strict = true, dry_run = dry_run })
+  local applied, failure = self.kube.apply(wanted, { force = true, strict = true, dry_run = dry_run })
+  if applied and live and applied.metadata.generation ~= live.metadata.generation and has_undated_status(live) then
+    self.has_outrun_status = true
+  end
   if failure and entries.group_kind(wanted) == "Secret" then -- a webhook may quote it
     local hidden = {}
     for _, encoded in pairs(tables.dig(wanted, "data") or {}) do

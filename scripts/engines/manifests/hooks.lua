@@ -45,7 +45,7 @@ local HOLDS_DATA =
 ---Whether it does its work once and ends, as a Job, a PipelineRun or a Workflow does.
 ---@param entry InventoryEntry
 ---@return boolean
-local function is_run(entry)
+function hooks.is_run(entry)
   local kind = entry.kind
   if entries.is_built_in(entry) then
     return kind == "Job" or kind == "Pod"
@@ -95,7 +95,7 @@ end
 ---@return boolean
 function hooks.may_delete(entry, live)
   local is_kept = HOLDS_DATA[entries.group_kind(entry)] or entry.keep or (live and keep.mark(live))
-  return is_run(entry) or not is_kept
+  return hooks.is_run(entry) or not is_kept
 end
 
 ---@param object Object
@@ -122,7 +122,7 @@ end
 ---@return string? problem
 function hooks.place(entry, object, event)
   local names, annotation = hooks_of(object)
-  local known, runs = annotation == annotations.ARGO_HOOK and ARGO or HELM, is_run(entry)
+  local known, runs = annotation == annotations.ARGO_HOOK and ARGO or HELM, hooks.is_run(entry)
   local recurs = false
   local weight = names[1] and annotations.get(object, annotations.HELM_WEIGHT)
   entry.wave = math.tointeger(tonumber(annotations.get(object, annotations.SYNC_WAVE) or weight or ""))

@@ -21,6 +21,7 @@ local waves = require("engines.manifests.waves")
 ---@field waitingSince? string when that object came to be in the way
 ---@field troubledSince? string when it last stopped making progress by itself
 ---@field quietSince? string when the phase first waited for an object with no status
+---@field changedAt? string when it last changed an object whose status names no generation
 ---@field completed? table<string, true> the slots of the phase's Jobs that were seen to end ahead of their turn
 ---@field unjudged? string[] the first objects that passed though their status was not understood
 ---@field unjudgedCount? integer
@@ -46,6 +47,7 @@ Rollout.__index = Rollout
 
 local PATIENCE = 600 -- with an object that is Degraded or cannot be written; a workload's own deadline is as long
 local QUIET_PATIENCE = 10 -- for a controller to write a first status; some kinds never get one
+local NOTICE = 5 -- for a controller to replace a status that may be about the old spec
 local LOOKED_AHEAD, MOST_NAMED = 10, 10
 
 ---@param step "apply"|"prune"
@@ -183,6 +185,9 @@ function Rollout:probe(entry)
   if not health.is_judged(entry) or tables.dig(self.run.completed, tostring(entry.slot)) then
     return nil
   end
+  if self.run.changedAt and not entries.is_built_in(entry) and duration.since(self.rt, self.run.changedAt) < NOTICE then
+    return failures.waiting("its controller may not have seen the change yet")
+  end
   self.budget:spend(entry.size)
   local hindrance, is_guess =
     health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
@@ -254,7 +259,10 @@ function Rollout:apply()
     wave = phases.group,
     act = function(entry)
       run.quietSince, run.completed = nil, nil
-      return applier:apply(entry)
+      local failure = applier:apply(entry)
+      run.changedAt = applier.has_outrun_status and self.rt.time.format(self.rt.time.now()) or run.changedAt
+      applier.has_outrun_status = nil
+      return failure
     end,
     settle = function(entry)
       return self:settle(entry)

@@ -2,6 +2,7 @@
 local entries = require("engines.manifests.entries")
 local failures = require("lib.failures")
 local general = require("engines.manifests.health.general")
+local hooks = require("engines.manifests.hooks")
 local rules = require("engines.manifests.health.rules")
 local scripts = require("engines.manifests.health.scripts")
 local standard = require("engines.manifests.health.standard")
@@ -66,6 +67,19 @@ function health.judge(rt, kube, object, wait)
   return not expects_none and verdict or { status = "Healthy" }
 end
 
+---What is fine for a service is not for a hook that runs: the release must not go on beside it, nor its delete policy
+---take it half way.
+---@param object Object
+---@param verdict Health
+---@return Health
+local function until_it_ends(object, verdict)
+  local state = tables.dig(object, "status", "phase") or tables.dig(object, "status", "state")
+  local is_held = tables.dig(object, "spec", "suspend") == true and not standard.holding(object, "Complete")
+  local has_not_ended = verdict.reason == "NoStatus"
+    or (verdict.status == "Healthy" and (is_held or tostring(state):lower() == "running"))
+  return has_not_ended and { status = "Progressing", message = "it is a hook, and has not run to its end" } or verdict
+end
+
 ---@param rt Runtime
 ---@param kube Kube the service account's
 ---@param entry InventoryEntry
@@ -80,6 +94,9 @@ function health.probe(rt, kube, entry)
     return failure
   end
   local verdict = health.judge(rt, kube, object, entry.wait)
+  if entry.hook and hooks.is_run(entry) and not entry.wait then
+    verdict = until_it_ends(object, verdict)
+  end
   local message = verdict.message or ("it is " .. verdict.status)
   if UNDER_WAY[verdict.status] then
     return failures.waiting(message, nil, verdict.reason)
