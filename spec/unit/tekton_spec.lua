@@ -203,6 +203,19 @@ spec:
     end)
   end
 
+  it("tells a resolver's outage from a name that does not exist", function()
+    for answer, category in pairs({
+      ["dial tcp 10.0.0.1:443: connect: no route to host"] = "CloneError",
+      ["lookup git.example.test on 10.96.0.10:53: server misbehaving"] = "CloneError",
+      ['Get "https://registry.example.test/v2/": EOF'] = "CloneError",
+      ['tasks.tekton.dev "wait-for-timeout" not found'] = "ConfigError",
+    }) do
+      local cause =
+        world.require("engines.tekton.causes").of("CouldntGetTask", "error requesting remote resource: " .. answer)
+      assert.equal(category, cause.category)
+    end
+  end)
+
   it("blames the step that failed, not those that were let off or skipped", function()
     local deployment = deploy({})
     local function step(name, code, reason)

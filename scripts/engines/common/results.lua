@@ -87,6 +87,13 @@ local function keep_exact(rt, attempt, account, values, redacted)
   end
 end
 
+---Whether a Secret of that name is one that holds results.
+---@param name string
+---@return boolean
+function results.is_in(name)
+  return name:find("%-results%-%x+%-%d+$") ~= nil
+end
+
 ---Each becomes text, or a list or map of text, which is all that a Tekton param can hold. Secrets are removed.
 ---@param rt Runtime
 ---@param attempt Attempt

@@ -1,6 +1,7 @@
 -- Gives a Secret's value in `valuesFrom` to the steps as an environment variable, by reference. As a param it would be
 -- in the PipelineRun, its TaskRuns and their pods, for everyone who may view those.
 local failures = require("lib.failures")
+local results = require("engines.common.results")
 local tables = require("lib.tables")
 
 local secret_env = {}
@@ -17,6 +18,9 @@ local STAND_IN = { withheld = "This value is from a Secret, and is in the enviro
 local function shell_name(name)
   return (name:gsub("[.-]", "_"))
 end
+
+local AS_A_RESULT = "It is a result of the parent, and holds a value of one of the parent's Secrets. Either remove the "
+  .. "param and read the variable $%s in the step, or give the parent a value that is no secret from a ConfigMap."
 
 ---@param name string
 ---@return string
@@ -104,7 +108,10 @@ function secret_env.give(rt, spec, pipeline, hidden)
   for _, name in ipairs(tables.sorted_keys(hidden)) do
     if taken[name] then
       local message = "spec.valuesFrom: %s is from a Secret, and the Pipeline takes it as a param. %s"
-      return failures.config(message:format(name, both_ways_out(name)))
+      local is_result = results.is_in(hidden[name].secret.name)
+      return failures.config(
+        message:format(name, is_result and AS_A_RESULT:format(shell_name(name)) or both_ways_out(name))
+      )
     end
     local failure = check_variable(rt, hidden[name])
     if failure then
