@@ -13,6 +13,9 @@ names.MANAGED_BY, names.OPERATOR = "app.kubernetes.io/managed-by", "itz-deployer
 ---is the install's namespace.
 names.INSTALL = "techzone.ibm.com/install"
 
+---The annotation that repeats a Deployment's status for a backup.
+names.RECORD = "techzone.ibm.com/record"
+
 ---The Go operator's name for it, from when only the banner had to go.
 names.FINALIZER = "techzone.ibm.com/console-notification-cleanup"
 

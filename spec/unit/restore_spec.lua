@@ -229,6 +229,13 @@ describe("a Deployment that is restored from a backup", function()
     assert.same({ "Succeeded", 0 }, { restore(backup()).phase, runs() })
   end)
 
+  it("has a record that a playbook does not get, since it changes between two tries", function()
+    before:fail({ verb = "create", kind = "Job", times = 1 })
+    before:deploy({ ansible = helpers.PLAYBOOK })
+    before:advance(5)
+    assert.same({ 1, 1 }, { #before:list("Job"), #before:list("ConfigMap", "default") })
+  end)
+
   it("leaves its runs and their pods out of Velero's backups", function()
     local job = before:run_of(before:deploy({ ansible = helpers.PLAYBOOK }))
     for _, metadata in ipairs({ job.metadata, job.spec.template.metadata }) do

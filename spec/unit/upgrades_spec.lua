@@ -109,6 +109,17 @@ describe("a change of the spec", function()
     assert.same({ "Started", "Succeeded", "SpecChanged" }, helpers.reasons(world, deployment))
   end)
 
+  it("holds a dependant, and does not vouch for the child, while an upgrade is refused", function()
+    local child = { repoName = "app", release = "v1.0.0", ansible = helpers.PLAYBOOK }
+    local deployment = world:finish(deploy({ upgradePolicy = "Semver", postDeployment = child }))
+    world:finish(world:get("Deployment", "app-post-deploy"))
+    assert.equal("Unknown", condition(set_release(deployment, "v2.0.0"), "PostDeployment").status)
+    local web = world:deploy({ dependsOn = { { name = "app" } } }, { name = "web" })
+    assert.equal("DependencyOutdated", condition(web.status, "Ready").reason)
+    assert.equal("True", condition(set_release(deployment, "v1.0.0"), "PostDeployment").status)
+    assert.equal("Running", status(world, "web").phase)
+  end)
+
   it("goes back to the last success after an upgrade that failed", function()
     local deployment = world:finish(deploy({ upgradePolicy = "Semver" }))
     set_release(deployment, "v1.2.0")

@@ -1,4 +1,5 @@
 -- The extra vars that come from the resource, named as the Operator SDK names them.
+local names = require("lib.names")
 local tables = require("lib.tables")
 
 ---Ansible gets the parameters file, then `values`, `secrets` and `resource`; later ones win.
@@ -61,6 +62,8 @@ function variables.collect(rt, attempt, referenced)
   -- Without what changes between two tries at one attempt.
   local resource = tables.merge(deployment, { metadata = tables.merge(deployment.metadata) })
   resource.status, resource.metadata.resourceVersion = nil, nil
+  resource.metadata.annotations = tables.merge(resource.metadata.annotations)
+  resource.metadata.annotations[names.RECORD] = nil
   local prefix = ("_%s_%s"):format(deployment.apiVersion:match("^[^/]*"), deployment.kind):gsub("[.-]", "_"):lower()
   return {
     fields = { _deployer_fields = unsafe(rt, attempt.spec, variables.snake_case) },

@@ -2,8 +2,9 @@
 local conditions = require("lib.conditions")
 local tables = require("lib.tables")
 
-local TROUBLES =
-  tables.set("BadSettings Blocked DependencyCycle DependencyFailed EngineMissing PolicyError Retrying Stuck")
+local TROUBLES = tables.set(
+  "BadSettings Blocked DependencyCycle DependencyFailed DependencyOutdated EngineMissing PolicyError Retrying Stuck"
+)
 local ORDERLY_WAITS = tables.set("Dependants Parent PolicyWait")
 
 ---@param rt Runtime

@@ -1,6 +1,7 @@
 -- spec.dependsOn.
 local KIND = require("reconcile.deployment.kind")
 local again = require("reconcile.deployment.again")
+local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local phases = require("reconcile.deployment.phases")
 local tables = require("lib.tables")
@@ -51,6 +52,7 @@ end
 local function is_met(rt, dependency)
   local status = dependency.status or {}
   return status.phase == "Succeeded"
+    and tables.dig(conditions.find(dependency, "Ready"), "status") ~= "False"
     and status.observedGeneration == dependency.metadata.generation
     and not dependency.metadata.deletionTimestamp
     and not again.asked(rt, dependency --[[@as Deployment]])
@@ -84,6 +86,7 @@ end
 local WORDS_BY_REASON = {
   { "DependencyMissing", "which does not exist" },
   { "DependencyFailed", "which has failed; a rerun that succeeds releases this" },
+  { "DependencyOutdated", "whose spec is not the one that succeeded; its condition Stalled says why" },
   { "DependencyPending", "which has yet to succeed" },
 }
 
@@ -97,8 +100,10 @@ function dependencies.check(rt, attempt)
     if failure and not failures.is_absence(failure) then
       return failure
     elseif not (dependency and is_met(rt, dependency)) then
-      local has_failed = dependency and phases.of(dependency.status) == "Failed"
-      local reason = not dependency and "DependencyMissing" or has_failed and "DependencyFailed" or "DependencyPending"
+      local reason = not dependency and "DependencyMissing"
+        or phases.of(dependency.status) == "Failed" and "DependencyFailed"
+        or conditions.holding(dependency, "Stalled") and "DependencyOutdated"
+        or "DependencyPending"
       unmet[reason] = tables.concat(unmet[reason], { item.name })
     end
   end

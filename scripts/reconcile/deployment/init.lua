@@ -47,7 +47,7 @@ local function take_on(rt, deployment, seen_before)
   local metadata = {
     resourceVersion = deployment.metadata.resourceVersion,
     finalizers = not seen_before and tables.concat(deployment.metadata.finalizers, { FINALIZER }) or nil,
-    annotations = is_new and { [record.ANNOTATION] = record.encode(rt, deployment) } or nil,
+    annotations = is_new and { [names.RECORD] = record.encode(rt, deployment) } or nil,
   }
   local patched, failure = rt.kube.patch(deployment, { metadata = metadata }, { quiet = true })
   ---@cast patched Deployment?

@@ -1,6 +1,7 @@
 -- A backup keeps a Deployment's annotations and drops its status. So one annotation repeats as much of the status as
 -- a restored Deployment needs. It is written before the status, and is therefore never behind it.
 local KIND = require("reconcile.deployment.kind")
+local names = require("lib.names")
 local phases = require("reconcile.deployment.phases")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -15,8 +16,6 @@ local text = require("lib.text")
 
 local record = {}
 
-record.ANNOTATION = "techzone.ibm.com/record"
-
 local OF_ANY_ATTEMPT = tables.set("phase attempt chainedAttempt children handled installedRelease")
 local OF_A_WAIT = tables.merge(OF_ANY_ATTEMPT, tables.set("release retries specDigest trigger"))
 local OF_AN_END =
@@ -26,7 +25,7 @@ local FIELDS_BY_PHASE = { Pending = OF_A_WAIT, Running = OF_ANY_ATTEMPT, Succeed
 ---@param deployment Object
 ---@return string?
 local function stored(deployment)
-  return text.given(tables.dig(deployment, "metadata", "annotations", record.ANNOTATION))
+  return text.given(tables.dig(deployment, "metadata", "annotations", names.RECORD))
 end
 
 ---@param rt Runtime
@@ -94,10 +93,10 @@ function record.keep(rt, deployment, status)
   elseif record.has_no_status(deployment) and tables.dig(record.read(rt, deployment), "uid") ~= metadata.uid then
     return deployment -- until there is a status, a backup's record is the only sign of a restore
   end
-  local patch = { resourceVersion = metadata.resourceVersion, annotations = { [record.ANNOTATION] = json } }
+  local patch = { resourceVersion = metadata.resourceVersion, annotations = { [names.RECORD] = json } }
   local patched, failure = rt.kube.patch(deployment, { metadata = patch }, { quiet = true })
   if failure and (failure.kind == "Invalid" or failure.kind == "Forbidden") then -- the status matters more
-    rt.log.warn("cannot write the annotation " .. record.ANNOTATION, { error = failure.message })
+    rt.log.warn("cannot write the annotation " .. names.RECORD, { error = failure.message })
     return deployment
   end
   ---@cast patched Deployment?

@@ -258,8 +258,16 @@ function Transition:follow_children(progress)
     new.chainedAttempt, new.children = new.attempt or 1, chain.children[1] and chain.children or nil
     new.message = chain.message or new.message
   end
-  if progress.post_deployment or (chain and not new.children) then
-    self:set_condition("PostDeployment", progress.post_deployment)
+  local condition, spec = progress.post_deployment, self.deployment.spec or {}
+  if
+    condition
+    and condition.status == "True"
+    and (spec.release ~= new.release or intent.has_changed(self.rt, spec, new))
+  then
+    condition = { status = "Unknown", reason = "SpecChanged", message = "The children followed an earlier spec." }
+  end
+  if condition or (chain and not new.children) then
+    self:set_condition("PostDeployment", condition)
   end
 end
 
