@@ -1,7 +1,7 @@
----The calls of `kubectl` that specs repeat most, through curl, which starts in a tenth of the time.
+---The calls of `kubectl` that specs repeat most, over one connection and with no program to start.
 local cluster = require("spec.support.cluster")
+local connect = require("spec.support.line_client")
 local json = require("spec.support.json")
-local shell = require("spec.support.shell")
 
 local M = {}
 
@@ -48,19 +48,18 @@ local function path_of(kind, name, namespace)
     .. (name and "/" .. name or "")
 end
 
+local send
+
 ---@return table? reply nil for a GET or DELETE of what is absent
 local function call(method, path, body)
-  local media_type = method == "PATCH" and "application/merge-patch+json" or "application/json"
-  local reply = shell.run(
-    shell.words(
-      { "curl", "--disable", "--silent", "--show-error", "--noproxy", "*", "--cacert", cluster.ca_file() },
-      { "--request", method, "--header", "Authorization: Bearer " .. cluster.admin_token() },
-      body and { "--header", "Content-Type: " .. media_type, "--data-binary", "@-" } or {},
-      { "--user-agent", "kubectl", "--write-out", "%{http_code}", cluster.server() .. path }
-    ),
-    { stdin = body and json.encode(body) }
-  )
-  local text, status = reply:sub(1, -4), tonumber(reply:sub(-3))
+  send = send or connect(cluster.server(), cluster.ca_file())
+  local headers = {
+    Authorization = "Bearer " .. cluster.admin_token(),
+    ["Content-Type"] = method == "PATCH" and "application/merge-patch+json" or "application/json",
+    ["User-Agent"] = "kubectl",
+  }
+  local reply = send({ method = method, path = path, headers = headers, body = body and json.encode(body) })
+  local text, status = reply.body, reply.status
   if status == 404 and (method == "GET" or method == "DELETE") then
     return nil
   elseif status >= 300 then

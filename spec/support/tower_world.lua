@@ -1,10 +1,9 @@
 ---A mock cluster with the tower.ansible.com kinds, whose HTTP requests reach the AWX stand-in.
 local Awx = require("spec.support.standins.awx")
-local files = require("spec.support.files")
 local helpers = require("spec.support.world")
+local connect = require("spec.support.line_client")
 local json = require("spec.support.json")
 local mock = require("deployer.mock")
-local shell = require("spec.support.shell")
 
 local Tower = { API_VERSION = "tower.ansible.com/v1alpha1", HOST = "https://awx.example.test" }
 Tower.OTHER_HOST = "https://other.example.test" -- it reaches the same stand-in
@@ -21,27 +20,11 @@ local DEFAULTS = {
   playbooks = false,
 }
 
-local function connect(port)
-  local path = files.temp_dir() .. "/replies"
-  shell.run({ "mkfifo", path })
-  local command = shell.command_line({ "python3", "spec/support/line_client.py", port })
-  local requests = assert(io.popen(("exec %s >%s"):format(command, shell.quote(path)), "w"))
-  local replies = assert(io.open(path))
-  local function send(request)
-    requests:write(json.encode(request), "\n"):flush()
-    return json.decode(replies:read("l"))
-  end
-  return send, function()
-    requests:close()
-    replies:close()
-  end
-end
-
 local shared -- starting the stand-in takes longer than most specs
 
 local function stand_in()
   local awx = Awx.start({ tls = false })
-  local send, disconnect = connect(awx.port)
+  local send, disconnect = connect("http://127.0.0.1:" .. awx.port)
   function awx.control(_, method, name, arguments)
     local reply = send({ method = method, path = "/_control/" .. name, body = json.encode(arguments or {}) })
     assert(reply.status < 300, reply.body)

@@ -5,6 +5,7 @@ import http.client
 import json
 import queue
 import re
+import select
 import socket
 import ssl
 import threading
@@ -102,6 +103,7 @@ class Relay(StandIn):
         super().__init__()
         self.upstream = urlsplit(upstream).netloc
         self.tls = ssl.create_default_context(cafile=upstream_ca)
+        self.idle: queue.SimpleQueue[http.client.HTTPSConnection] = queue.SimpleQueue()
         self.watches: set[Watch] = set()
         self.actions = {"watches": self.list_watches, "disturb-watches": self.disturb_watches}
 
@@ -120,6 +122,16 @@ class Relay(StandIn):
     def error(self, status: int, message: str) -> Reply:
         return json_reply(status, status_object(status, message))
 
+    def connect(self) -> http.client.HTTPSConnection:
+        """An idle connection if there is one, since a handshake costs more than most requests."""
+        try:
+            connection = self.idle.get_nowait()
+        except queue.Empty:
+            return http.client.HTTPSConnection(self.upstream, context=self.tls)
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:  # the server has closed it
+            connection.close()
+        return connection
+
     def handle(self, request: Request) -> Reply:
         is_watch = request.query.get("watch") in ("1", "true")
         is_stream = is_watch or request.query.get("follow") in ("1", "true")
@@ -127,7 +139,7 @@ class Relay(StandIn):
         headers.pop("host", None)
         if is_stream:
             headers.pop("accept-encoding", None)
-        connection = http.client.HTTPSConnection(self.upstream, context=self.tls)
+        connection = self.connect()
         try:
             connection.request(request.method, request.target, request.body or None, headers)
             upstream = connection.sock
@@ -136,7 +148,7 @@ class Relay(StandIn):
                 body = self.track(Watch(request.target, upstream, response))
             else:
                 body = response.read()
-                connection.close()
+                self.idle.put(connection)
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             raise CutConnection from error  # an error reply would be an answer in the API server's place
