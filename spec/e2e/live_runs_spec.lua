@@ -39,6 +39,8 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
     site = Site.start({ shipped_rights = true })
     site:release("plays", PLAYBOOKS)
     site:release("stalling", PLAYBOOKS)
+    site:release("open", PLAYBOOKS) -- for the namespace that gets no token
+    site.git:set({ public = { "open" } })
     limited = site:within(site:add_namespace("limited"))
     api.create("ServiceAccount", "pipeline", {}, limited.namespace)
     api.create("ResourceQuota", "none", { spec = { hard = { pods = "0" } } }, limited.namespace)
@@ -46,7 +48,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
     api.create("Secret", "keys", { stringData = { key = "entitled-to-all" } }, site.namespace)
     site:allow_reading("pipeline")
 
-    deploy("refused", "endless.yml", {}, limited)
+    deploy("refused", "endless.yml", { repoName = "open" }, limited)
     deploy("no-account", "endless.yml", { serviceAccountName = "absent" })
     local late = { nodeSelector = { [LATE_NODE] = "yes" } }
     deploy("no-node", "endless.yml", { repoName = "stalling", podTemplate = late })

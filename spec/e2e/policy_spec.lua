@@ -285,8 +285,10 @@ needs.describe("cluster", "site policy", function()
       local before = site.operator:memory_kib("VmRSS")
       reloads.repeatedly(site, times)
       assert.is_true(metric('itz_deployer_policy_loads_total{result="loaded"}') > times + 50)
-      local grown = site.operator:memory_kib("VmRSS") - before
-      assert.is_true(grown < 2048, ("it grew by %d KiB from %d"):format(grown, before))
+      eventually("freed memory to go back, as it does every 20 s", function()
+        local grown = site.operator:memory_kib("VmRSS") - before
+        return grown < 2048, ("it grew by %d KiB from %d"):format(grown, before)
+      end)
       site:finish("running")
       site:wait("running", "Succeeded")
     end)
