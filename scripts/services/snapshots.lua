@@ -30,19 +30,24 @@ local function store(rt, secret)
   if rt.secret.kept(name) then
     return nil
   end
-  local _, failure = rt.kube.create({
-    apiVersion = "v1",
-    kind = "Secret",
-    type = "techzone.ibm.com/snapshot",
-    immutable = true,
-    metadata = {
-      namespace = rt.namespace,
-      name = name,
-      labels = { [snapshots.OF] = identity(rt, metadata.namespace, metadata.name) },
-      annotations = { [snapshots.OF] = metadata.namespace .. "/" .. metadata.name },
-    },
-    data = secret.data,
-  })
+  local _, failure = rt.kube.get(secrets.ref(rt.namespace, name)) -- after a restart it is there already
+  failure = failure
+    and select(
+      2,
+      rt.kube.create({
+        apiVersion = "v1",
+        kind = "Secret",
+        type = "techzone.ibm.com/snapshot",
+        immutable = true,
+        metadata = {
+          namespace = rt.namespace,
+          name = name,
+          labels = { [snapshots.OF] = identity(rt, metadata.namespace, metadata.name) },
+          annotations = { [snapshots.OF] = metadata.namespace .. "/" .. metadata.name },
+        },
+        data = secret.data,
+      })
+    )
   if failure and failure.kind ~= "AlreadyExists" then
     local hint = "The operator needs the rights in deploy/operator/rbac.yaml, and room for Secrets in its namespace."
     failure = failures.explain(failure, "cannot keep a snapshot of Secret " .. metadata.name, "Unknown", hint)
