@@ -83,6 +83,9 @@ needs.describe("cluster", "a deletion", function()
     site:clean()
     local settings = api.get("ConfigMap", Site.SETTINGS, site.operator_namespace).data
     api.create("ConfigMap", "itz-deployer-defaults", { data = settings }, site.operator_namespace)
+    finally(function() -- or it would pass for an install
+      api.delete("ConfigMap", "itz-deployer-defaults", site.operator_namespace)
+    end)
     site:deploy("first", { suspend = true })
     site:configure({ maxRunningPerNamspace = "1" })
     eventually("the typo to be reported", function()

@@ -28,7 +28,7 @@ local function start_awx(site)
     playbook = "site.yml",
     ask_variables_on_launch = true,
   })
-  awx_survey.ask_for_password(awx, template.id, "password")
+  awx_survey.ask_for_password(awx, template.id, "password", "url") -- a parent's result has the password too
   site:configure({ awxHosts = awx.url:match("//(.*)") })
   local data = { host = awx.url, token = Awx.TOKEN, ["ca.crt"] = files.read(awx.ca_file) }
   api.create("Secret", "awx", { stringData = data }, site.namespace)

@@ -1,13 +1,16 @@
 local awx_survey = {}
 
----Gives a job template of the stand-in an enabled survey that hides one variable.
+---Gives a job template of the stand-in an enabled survey that hides some variables.
 ---@param awx table
 ---@param template integer
----@param variable string
-function awx_survey.ask_for_password(awx, template, variable)
+---@param ... string
+function awx_survey.ask_for_password(awx, template, ...)
   local path = ("job_templates/%d/"):format(template)
-  local question = { question_name = variable, variable = variable, type = "password", required = false }
-  awx:call("POST", path .. "survey_spec/", { name = "", description = "", spec = { question } })
+  local questions = {}
+  for index, variable in ipairs({ ... }) do
+    questions[index] = { question_name = variable, variable = variable, type = "password", required = false }
+  end
+  awx:call("POST", path .. "survey_spec/", { name = "", description = "", spec = questions })
   awx:call("PATCH", path, { survey_enabled = true })
 end
 
