@@ -72,6 +72,8 @@ describe("taking over from the Go operator", function()
     local old = inherit({ phase = "Running", message = "Running", pipelineRunName = "install-x" })
     local uid = run("PipelineRun", "install-x", old).metadata.uid
     assert.same({ kind = "PipelineRun", name = "install-x", uid = uid }, settled().run)
+    world:advance(30)
+    assert.matches("Tekton has not taken it up", settled().message)
     assert.equal("Succeeded", world:finish(old).status.phase)
     assert.same({ "install-x" }, names("PipelineRun"))
   end)

@@ -30,13 +30,14 @@ end
 function waits.of_run(rt, attempt, run)
   local condition = conditions.find(run, "Succeeded")
   local message = condition and condition.message or ""
+  local started_at = attempt.deployment.status.startedAt or run.metadata.creationTimestamp -- the Go operator kept none
   if not condition or message:find(" is pending$") then
     -- Every run is like this at first, so it is left to the resync and costs no timer.
-    return (if_it_lasts(rt, attempt.deployment.status.startedAt, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
+    return (if_it_lasts(rt, started_at, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
   elseif condition.reason == "PipelineRunPending" or (condition.reason or ""):find("^PipelineRunCouldnt") then
     return message -- such as a claim that is over quota
   elseif (condition.reason or ""):find("^Resolving") then
-    return if_it_lasts(rt, attempt.deployment.status.startedAt, "a resolver has yet to answer: " .. message)
+    return if_it_lasts(rt, started_at, "a resolver has yet to answer: " .. message)
   end
 end
 
