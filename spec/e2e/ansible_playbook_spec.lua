@@ -109,9 +109,11 @@ needs.describe({ "cluster", "node" }, "a playbook, in a `restricted` namespace,"
       ["roles/late/defaults/main.yml"] = "release: included\n",
       ["roles/late/tasks/main.yml"] = role("release", "{{ release }}")["tasks/main.yml"],
       ["broken.ini"] = "[web\n",
+      ["broken/hosts"] = "[web\n",
     })
     deploy(site, "plays", { timeout = "90m", retries = 0, engine = "ansible", upgradePolicy = "Any" })
     deploy(site, "unparsed", { repoName = "plays", ansible = { inventory = "broken.ini" } })
+    deploy(site, "unparsed-folder", { repoName = "plays", ansible = { inventory = "broken" } })
   end
 
   lazy_setup(function()
@@ -183,7 +185,9 @@ needs.describe({ "cluster", "node" }, "a playbook, in a `restricted` namespace,"
   end)
 
   it("fails if its inventory cannot be read, though a play is for localhost", function()
-    assert.matches("No inventory was parsed", ending("unparsed", "Failed").message)
+    for _, name in ipairs({ "unparsed", "unparsed-folder" }) do
+      assert.matches("No inventory was parsed", ending(name, "Failed").message)
+    end
   end)
 end)
 

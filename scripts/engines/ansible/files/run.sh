@@ -16,8 +16,8 @@ cd "${DEPLOYER_DIRECTORY:-/workspace}"
 for config in "$PWD/ansible.cfg" /workspace/ansible.cfg; do
   if [ -z "${ANSIBLE_CONFIG:-}" ] && [ -f "$config" ]; then export ANSIBLE_CONFIG="$config"; fi
 done
-# Or Ansible would only warn, and the plays for the inventory's hosts would be skipped.
-if [ -f "${DEPLOYER_INVENTORY:-}" ]; then
+# Or Ansible would only warn, and the plays for the inventory's hosts would be skipped. A folder may hold only variables.
+if [ -e "${DEPLOYER_INVENTORY:-}" ] && [ -n "$(find -L "$DEPLOYER_INVENTORY" -maxdepth 1 -type f ! -name '.*' ! -name '*.md')" ]; then
   export ANSIBLE_INVENTORY_UNPARSED_FAILED="${ANSIBLE_INVENTORY_UNPARSED_FAILED:-true}"
 fi
 
