@@ -86,7 +86,7 @@
 ---@field stamp? string the `attempt:stamp()` that the run was made with
 ---@field held? boolean from `find`: the run has yet to be let go, so it is admitted like a new one
 ---@field progress? string tasks done of all, such as 7/12
----@field results? table<string, any> of a success: text, or lists or maps of text, free of secrets
+---@field results? table<string, any> of a success: scalars, or lists or maps of them, free of secrets
 ---@field after? number seconds until it wants another look, where no watch would tell of a change
 ---@field category? FailureCategory
 ---@field hint? string what to do about a failure that has no diagnostics

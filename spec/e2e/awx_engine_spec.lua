@@ -125,7 +125,7 @@ needs.describe("cluster", "the AWX engine", function()
     assert.matches(awx.url, failed.diagnostics[1].remediationHint, 1, true)
     assert.is_nil(json.encode(failed):find(PASSWORD, 1, true))
     assert.equal("fatal: in a node", site:wait("flow", "Failed", 'at "only"', WAIT).diagnostics[1].logTail)
-    assert.same({ slice = "2" }, site:wait("sliced", "Succeeded", nil, WAIT).results)
+    assert.same({ slice = 2 }, site:wait("sliced", "Succeeded", nil, WAIT).results)
     site:wait("cancelled", "Failed", "Cancelled", WAIT)
     assert.same(
       { "canceled", "canceled" },

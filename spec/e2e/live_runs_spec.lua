@@ -135,7 +135,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
 
   it("hands a playbook's results, without secrets, to its child", function()
     local status = site:wait("results", "Succeeded", nil, 180)
-    assert.same({ url = "https://<redacted>@app", nodes = "3", zones = { "a", "b" } }, status.results)
+    assert.same({ url = "https://<redacted>@app", nodes = 3, zones = { "a", "b" } }, status.results)
     assert.equal("2/2", status.progress)
     assert.same({
       { name = "nodes", value = "3" },

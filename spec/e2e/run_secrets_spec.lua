@@ -46,7 +46,7 @@ local TAKES_OVER = [[
 - hosts: localhost
   gather_facts: false
   tasks:
-    - assert: {that: ["login == 'me:' + odd", "long == 'é' * 7500", "count == '3'"]}
+    - assert: {that: ["login == 'me:' + odd", "long == 'é' * 7500", "count == 3"]}
 ]]
 
 local function entry(key, name)
@@ -166,7 +166,7 @@ needs.describe({ "cluster", "node" }, "a user who may only view", function()
       local log = log_of(at, "job/" .. status.run.name, "ansible-runner")
       assert_no_secret(log .. log_of(at, "job/" .. status.run.name, "git-cloner"))
       assert_no_secret_in_objects(at, "jobs")
-      assert.same({ login = "me:<redacted>", nested = { list = '["<redacted>\\n"]' }, count = "3" }, status.results)
+      assert.same({ login = "me:<redacted>", nested = { list = '["<redacted>\\n"]' }, count = 3 }, status.results)
       assert.matches("PLAY RECAP", log)
       return log
     end

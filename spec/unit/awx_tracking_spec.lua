@@ -28,7 +28,7 @@ describe("a job in AWX", function()
       local status = awx:finish({ event_processing_finished = true, artifacts = artifacts })
       assert.equal("Succeeded", status.phase)
       assert.same(
-        { url = "https://u:<redacted>@db", port = "5432", hosts = { "a" }, token = "<redacted>" },
+        { url = "https://u:<redacted>@db", port = 5432, hosts = { "a" }, token = "<redacted>" },
         status.results
       )
     end)

@@ -39,6 +39,11 @@ describe("a child", function()
     world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "db" }, stringData = { user = "postgres" } })
   end)
 
+  it("gets a number and a boolean as such, and not as text", function()
+    succeed(deploy(), { wipe = false, nodes = 3, sizes = { 1, 2.5 } })
+    assert.same({ wipe = false, nodes = 3, sizes = { 1, 2.5 } }, child().spec.values)
+  end)
+
   it("gets a result that holds a secret exactly, through a Secret, and that of each attempt", function()
     local function inherited()
       local source = child().spec.valuesFrom[1].secretKeyRef

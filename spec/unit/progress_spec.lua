@@ -195,7 +195,7 @@ describe("results", function()
     local deployment =
       world:deploy({ ansible = helpers.PLAYBOOK, postDeployment = { repoName = "app", release = "v1" } })
     pod_ended(deployment, "p", "Succeeded", 'results {"count":3,"deep":{"list":[1]}}')
-    assert.same({ count = "3", deep = { list = "[1]" } }, world:finish(deployment).status.results)
+    assert.same({ count = 3, deep = { list = "[1]" } }, world:finish(deployment).status.results)
     assert.equal("Running", status(world, "app-post-deploy").phase)
   end)
 end)

@@ -13,25 +13,31 @@ local LARGEST = 16384 -- bytes of JSON
 local MOST = LARGEST / 4 -- more results than could ever fit
 local MOST_SCRUBBED = 32 * LARGEST
 
+---A number or a boolean stays one: to a playbook, the text "false" is true.
 ---@param rt Runtime
 ---@param output Output
 ---@param value any
----@return string
-local function as_text(rt, output, value)
-  return output:scrub(type(value) == "string" and value or rt.json.encode(value))
+---@return string|number|boolean
+local function as_scalar(rt, output, value)
+  local written = type(value) == "string" and value or rt.json.encode(value)
+  local clean = output:scrub(written)
+  if clean == written and (type(value) == "number" or type(value) == "boolean") then
+    return value
+  end
+  return clean
 end
 
 ---@param rt Runtime
 ---@param output Output
 ---@param value any
----@return string|table
+---@return any
 local function flattened(rt, output, value)
   if type(value) ~= "table" then
-    return as_text(rt, output, value)
+    return as_scalar(rt, output, value)
   end
   local shown = rt.json.is_array(value) and rt.json.array() or {}
   for key, member in pairs(value) do
-    shown[type(key) == "string" and output:scrub(key) or key] = as_text(rt, output, member)
+    shown[type(key) == "string" and output:scrub(key) or key] = as_scalar(rt, output, member)
   end
   return shown
 end
@@ -94,7 +100,7 @@ function results.is_in(name)
   return name:find("%-results%-%x+%-%d+$") ~= nil
 end
 
----Each becomes text, or a list or map of text, which is all that a Tekton param can hold. Secrets are removed.
+---Each becomes a scalar, or a list or map of scalars, which is all that a Tekton param can hold. Secrets are removed.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param output Output
