@@ -39,6 +39,12 @@ describe("a child", function()
     world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "db" }, stringData = { user = "postgres" } })
   end)
 
+  it("keeps its own valuesFrom entry in place of a secret result", function()
+    local own = { { name = "host", secretKeyRef = { name = "db", key = "user" } } }
+    succeed(deploy(nil, { valuesFrom = own }), { host = HOST })
+    assert.same(own, child().spec.valuesFrom)
+  end)
+
   it("gets a number and a boolean as such, and not as text", function()
     succeed(deploy(), { wipe = false, nodes = 3, sizes = { 1, 2.5 } })
     assert.same({ wipe = false, nodes = 3, sizes = { 1, 2.5 } }, child().spec.values)

@@ -216,6 +216,23 @@ spec:
     end
   end)
 
+  it("names the task that failed first, and retries nothing while another would fail again", function()
+    local deployment, children = deploy({}, { retries = 1 }), {}
+    for second, reason in ipairs({ "Failed", "TaskRunValidationFailed" }) do
+      local name, at = "task-" .. 9 - second, "2026-01-05T12:00:0" .. second .. "Z"
+      local condition = { type = "Succeeded", status = "False", reason = reason, lastTransitionTime = at }
+      local status = { conditions = { condition } }
+      world:apply({ apiVersion = "tekton.dev/v1", kind = "TaskRun", metadata = { name = name }, status = status })
+      table.insert(children, 1, { kind = "TaskRun", name = name, pipelineTaskName = name })
+    end
+    world:patch(world:run_of(deployment), { status = { childReferences = children } })
+    local status = world:finish(deployment, "Failed").status
+    assert.same(
+      { "Failed", "ConfigError", "task-8" },
+      { status.phase, status.failureCategory, status.diagnostics[1].taskName }
+    )
+  end)
+
   it("blames the step that failed, not those that were let off or skipped", function()
     local deployment = deploy({})
     local function step(name, code, reason)

@@ -233,6 +233,15 @@ describe("a refused step runs nothing", function()
     assert.equal("Running", world:patch(deployment, { spec = { release = "v1.1.0" } }).status.phase)
   end)
 
+  it("when the policy that let it in is taken back before it has started", function()
+    local world, deployment, dependency = installed({ dependsOn = { { name = "db" } } })
+    helpers.annotate(world, dependency, "rerun", "1")
+    world:patch(deployment, { spec = { release = "v2.0.0", upgradePolicy = "Any" } })
+    world:patch(deployment, { spec = { upgradePolicy = "Semver" } })
+    world:finish(dependency)
+    assert.equal("ReleaseRefused", helpers.condition(helpers.status(world), "Ready").reason)
+  end)
+
   it("in a child, and its parent says so", function()
     local world, deployment =
       installed({ postDeployment = { ansible = helpers.PLAYBOOK, repoName = "app", release = "v1.0.0" } })
