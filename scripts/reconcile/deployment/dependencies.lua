@@ -90,6 +90,17 @@ local WORDS_BY_REASON = {
   { "DependencyPending", "which has yet to succeed" },
 }
 
+---@param dependency Object?
+---@return string reason
+local function why_unmet(dependency)
+  if not dependency then
+    return "DependencyMissing"
+  elseif phases.of(dependency.status) == "Failed" then
+    return "DependencyFailed"
+  end
+  return conditions.holding(dependency, "Stalled") and "DependencyOutdated" or "DependencyPending"
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Failure? failure what it waits for
@@ -100,10 +111,7 @@ function dependencies.check(rt, attempt)
     if failure and not failures.is_absence(failure) then
       return failure
     elseif not (dependency and is_met(rt, dependency)) then
-      local reason = not dependency and "DependencyMissing"
-        or phases.of(dependency.status) == "Failed" and "DependencyFailed"
-        or conditions.holding(dependency, "Stalled") and "DependencyOutdated"
-        or "DependencyPending"
+      local reason = why_unmet(dependency)
       unmet[reason] = tables.concat(unmet[reason], { item.name })
     end
   end
