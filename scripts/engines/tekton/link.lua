@@ -66,19 +66,8 @@ end
 ---@param content TektonContent
 ---@param visit fun(ref: table, kind: string)
 local function each_reference(content, visit)
-  local function offer(ref, kind)
-    return ref and visit(ref, kind)
-  end
-  offer(content.run.spec.pipelineRef, "Pipeline")
   for _, object in ipairs(tables.concat(content.definitions, { content.run })) do
-    local found = parts.of(object)
-    for _, task in ipairs(found.pipeline_tasks) do
-      offer(task.taskRef, "Task")
-      offer(task.pipelineRef, "Pipeline")
-    end
-    for _, step in ipairs(found.steps) do
-      offer(step.ref, "StepAction")
-    end
+    parts.each_reference(object, visit)
   end
 end
 

@@ -47,6 +47,26 @@ function parts.of(object)
   return found
 end
 
+---Calls `visit` for each reference inside an object, with the kind that it is meant to name.
+---@param object table
+---@param visit fun(ref: table, kind: string)
+function parts.each_reference(object, visit)
+  ---@param specs table[]
+  ---@param field string
+  ---@param kind string
+  local function visit_all(specs, field, kind)
+    for _, spec in ipairs(specs) do
+      if spec[field] then
+        visit(spec[field], kind)
+      end
+    end
+  end
+  local found = parts.of(object)
+  visit_all(tables.concat(found.runs, found.pipeline_tasks), "pipelineRef", "Pipeline")
+  visit_all(found.pipeline_tasks, "taskRef", "Task")
+  visit_all(found.steps, "ref", "StepAction")
+end
+
 ---@param ref table?
 ---@param kind string
 ---@return string? name if it refers to an object of that kind in the run's namespace

@@ -32,21 +32,11 @@ end
 ---@param object Object
 ---@return { kind: string, name: string }[]
 local function references_in(object)
-  local found, references = tekton_parts.of(object), {}
-  local function add(ref, kind)
+  local references = {}
+  tekton_parts.each_reference(object, function(ref, kind)
     local name = tekton_parts.local_name(ref, kind)
     references[#references + 1] = name and { kind = kind, name = name }
-  end
-  for _, run in ipairs(found.runs) do
-    add(run.pipelineRef, "Pipeline")
-  end
-  for _, task in ipairs(found.pipeline_tasks) do
-    add(task.taskRef, "Task")
-    add(task.pipelineRef, "Pipeline")
-  end
-  for _, step in ipairs(found.steps) do
-    add(step.ref, "StepAction")
-  end
+  end)
   return references
 end
 
