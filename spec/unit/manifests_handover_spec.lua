@@ -7,6 +7,12 @@ local SHARED = doc("ConfigMap", "shared", "namespace: default")
   .. doc("PersistentVolumeClaim", "data", "namespace: default, annotations: {techzone.ibm.com/wait-for: None}")
 local A, B = doc("ConfigMap", "a"), doc("ConfigMap", "b")
 local RELEASES = { a1 = A .. SHARED, a2 = A, b1 = B, b2 = B .. SHARED }
+local WAYS_TO_GIVE = {
+  manifests.delete,
+  function(world, name)
+    manifests.upgrade(world, "a2", name)
+  end,
+}
 
 describe("objects that move to another Deployment", function()
   local world, uids
@@ -68,12 +74,7 @@ describe("objects that move to another Deployment", function()
   end)
 
   it("wait for an heir that is slow to read its release", function()
-    for _, give in ipairs({
-      manifests.delete,
-      function()
-        manifests.upgrade(world, "a2", "a")
-      end,
-    }) do
+    for _, give in ipairs(WAYS_TO_GIVE) do
       start()
       local gate = world:deploy(nil, { name = "gate" })
       deploy_b({ release = "b2", dependsOn = { { name = "gate" } } })
@@ -144,12 +145,7 @@ describe("objects that move to another Deployment", function()
   end)
 
   it("stay for an heir that is held, however long, and hold up no giver", function()
-    for _, give in ipairs({
-      manifests.delete,
-      function()
-        manifests.upgrade(world, "a2", "a")
-      end,
-    }) do
+    for _, give in ipairs(WAYS_TO_GIVE) do
       start()
       local heir = deploy_b({ release = "b2", suspend = true, manifests = { path = "k8s/" } })
       give(world, "a")

@@ -61,11 +61,11 @@ end
 ---@return Failure? failure why it may not start now; its `admission` is for status
 function gates.check(rt, attempt)
   local _, failure = hooks.guard(rt, function()
-    return nil,
-      check_timing(rt, attempt) or dependencies.check(rt, attempt) or check_settings(rt, attempt) or hooks.admit(
-        rt,
-        attempt
-      )
+    local closed = check_timing(rt, attempt)
+      or dependencies.check(rt, attempt)
+      or check_settings(rt, attempt)
+      or hooks.admit(rt, attempt)
+    return nil, closed
   end)
   if failure then
     local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
