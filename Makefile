@@ -1,11 +1,5 @@
 VERSION := 0.1.0
 
-PREFIX ?= /usr/local
-DIST ?= build/dist
-IMG ?= itz-deployer:$(VERSION)
-RUNNER_IMG ?= itz-deployer-runner:$(VERSION)
-OVERLAY ?= deploy/base
-
 # SANITIZE=1 builds everything again under build/sanitized, with ASan and UBSan.
 BUILD := build$(if $(SANITIZE),/sanitized)
 LIBRARIES := libcurl yaml-0.1 libgit2 openssl libevent_core libevent_extra libevent_openssl libevent_pthreads json-c zlib
@@ -21,8 +15,6 @@ LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
 .PHONY: all binaries libraries deps demo test test-unit bench soak fuzz lint-deps lint format run clean
-.PHONY: install uninstall deploy undeploy manifests bundle install-operator install-bin deb dist
-.PHONY: docker-build docker-push runner-build runner-push
 all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(BUILD)/kubectl-deployer
 
 $(BUILD)/objects/%.o: %.c Makefile | libraries
@@ -110,73 +102,7 @@ lint: lint-deps
 format: lint-deps
 	@tools/lint --fix $(PATHS)
 
-# With the programs that `make deps` fetched on the path.
-TOOLS = . tools/env.sh &&
-MANIFESTS = tools/manifests $(OVERLAY) $(IMG) $(RUNNER_IMG) $(COMPONENTS)
-IMAGE_OPTIONS = $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE))
-SHARE = $(DESTDIR)$(PREFIX)/share/itz-deployer
-
-install:
-	$(TOOLS) kubectl apply --server-side --force-conflicts -f deploy/crds
-	$(TOOLS) kubectl wait --for=condition=Established --recursive=false -f deploy/crds
-
-uninstall:
-	@tools/uninstall
-
-manifests:
-	@$(MANIFESTS)
-
-deploy:
-	$(TOOLS) $(MANIFESTS) | tools/check-install | kubectl apply --server-side --force-conflicts -f -
-
-undeploy:
-	@$(MANIFESTS) | tools/check-install | tools/undeploy
-
-docker-build:
-	tools/image build $(IMG) $(IMAGE_OPTIONS) --file deploy/Containerfile .
-
-docker-push:
-	tools/image push $(IMG)
-
-runner-build:
-	rm -rf build/runner && mkdir -p build/runner
-	$(TOOLS) install "$(or $(KUBECTL),$$(command -v kubectl))" build/runner/kubectl
-	$(if $(OC),install "$(OC)" build/runner/oc)
-	tools/image build $(RUNNER_IMG) $(IMAGE_OPTIONS) --file deploy/runner/Containerfile build/runner
-
-runner-push:
-	tools/image push $(RUNNER_IMG)
-
-# A script left from an older version would still be loaded, so the folders are replaced whole.
-install-operator: $(BUILD)/itz-deployer
-	install -D $< "$(DESTDIR)$(PREFIX)/bin/itz-deployer"
-	install -D -m 644 LICENSE "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer/copyright"
-	rm -rf "$(SHARE)/scripts" && mkdir -p "$(SHARE)"
-	cp -RL scripts "$(SHARE)/"
-	chmod -R a+rX "$(SHARE)"
-
-install-bin: install-operator $(BUILD)/lua/deployer/native.so
-	install kit/itz-deployer-test "$(DESTDIR)$(PREFIX)/bin/"
-	ln -sf itz-deployer "$(DESTDIR)$(PREFIX)/bin/kubectl-deployer"
-	install -D -m 644 $(BUILD)/lua/deployer/native.so "$(DESTDIR)$(PREFIX)/lib/itz-deployer/lua/deployer/native.so"
-	rm -rf "$(SHARE)/lua" "$(SHARE)/deploy" "$(SHARE)/examples" && mkdir -p "$(SHARE)/lua/deployer"
-	cp -R kit/deployer/mock "$(SHARE)/lua/deployer/"
-	ln -s ../../scripts "$(SHARE)/lua/deployer/scripts"
-	cp -R deploy examples "$(SHARE)/"
-	cp -R README.md docs "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer/"
-	chmod -R a+rX "$(SHARE)" "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer"
-
-deb: all
-	rm -rf build/package
-	$(MAKE) --no-print-directory -s install-bin DESTDIR=build/package PREFIX=/usr
-	tools/deb build/package $(VERSION) $(DIST)
-
-bundle: all
-	rm -rf $(DIST)/bundle && mkdir -p $(DIST)/bundle/manifests $(DIST)/bundle/metadata
-	$(MANIFESTS) | LUA_CPATH_5_4='$(BUILD)/lua/?.so;;' lua5.4 tools/bundle.lua $(DIST)/bundle $(VERSION)
-
-dist: deb docker-build
-	tools/image save $(IMG) $(DIST)/itz-deployer_$(VERSION)_image.tar
+include deploy/targets.mk
 
 # In a pod the operator would prefer the pod's cluster to the one that `make install` has used.
 run: all

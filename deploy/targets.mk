@@ -1,0 +1,78 @@
+# The targets that install the operator and package it. The Makefile includes this file.
+
+PREFIX ?= /usr/local
+DIST ?= build/dist
+IMG ?= itz-deployer:$(VERSION)
+RUNNER_IMG ?= itz-deployer-runner:$(VERSION)
+OVERLAY ?= deploy/base
+
+.PHONY: install uninstall deploy undeploy manifests bundle install-operator install-bin deb dist
+.PHONY: docker-build docker-push runner-build runner-push
+
+# With the programs that `make deps` fetched on the path.
+TOOLS = . tools/env.sh &&
+MANIFESTS = tools/manifests $(OVERLAY) $(IMG) $(RUNNER_IMG) $(COMPONENTS)
+IMAGE_OPTIONS = $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE))
+SHARE = $(DESTDIR)$(PREFIX)/share/itz-deployer
+
+install:
+	$(TOOLS) kubectl apply --server-side --force-conflicts -f deploy/crds
+	$(TOOLS) kubectl wait --for=condition=Established --recursive=false -f deploy/crds
+
+uninstall:
+	@tools/uninstall
+
+manifests:
+	@$(MANIFESTS)
+
+deploy:
+	$(TOOLS) $(MANIFESTS) | tools/check-install | kubectl apply --server-side --force-conflicts -f -
+
+undeploy:
+	@$(MANIFESTS) | tools/check-install | tools/undeploy
+
+docker-build:
+	tools/image build $(IMG) $(IMAGE_OPTIONS) --file deploy/Containerfile .
+
+docker-push:
+	tools/image push $(IMG)
+
+runner-build:
+	rm -rf build/runner && mkdir -p build/runner
+	$(TOOLS) install "$(or $(KUBECTL),$$(command -v kubectl))" build/runner/kubectl
+	$(if $(OC),install "$(OC)" build/runner/oc)
+	tools/image build $(RUNNER_IMG) $(IMAGE_OPTIONS) --file deploy/runner/Containerfile build/runner
+
+runner-push:
+	tools/image push $(RUNNER_IMG)
+
+# A script left from an older version would still be loaded, so the folders are replaced whole.
+install-operator: $(BUILD)/itz-deployer
+	install -D $< "$(DESTDIR)$(PREFIX)/bin/itz-deployer"
+	install -D -m 644 LICENSE "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer/copyright"
+	rm -rf "$(SHARE)/scripts" && mkdir -p "$(SHARE)"
+	cp -RL scripts "$(SHARE)/"
+	chmod -R a+rX "$(SHARE)"
+
+install-bin: install-operator $(BUILD)/lua/deployer/native.so
+	install kit/itz-deployer-test "$(DESTDIR)$(PREFIX)/bin/"
+	ln -sf itz-deployer "$(DESTDIR)$(PREFIX)/bin/kubectl-deployer"
+	install -D -m 644 $(BUILD)/lua/deployer/native.so "$(DESTDIR)$(PREFIX)/lib/itz-deployer/lua/deployer/native.so"
+	rm -rf "$(SHARE)/lua" "$(SHARE)/deploy" "$(SHARE)/examples" && mkdir -p "$(SHARE)/lua/deployer"
+	cp -R kit/deployer/mock "$(SHARE)/lua/deployer/"
+	ln -s ../../scripts "$(SHARE)/lua/deployer/scripts"
+	cp -R deploy examples "$(SHARE)/"
+	cp -R README.md docs "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer/"
+	chmod -R a+rX "$(SHARE)" "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer"
+
+deb: all
+	rm -rf build/package
+	$(MAKE) --no-print-directory -s install-bin DESTDIR=build/package PREFIX=/usr
+	tools/deb build/package $(VERSION) $(DIST)
+
+bundle: all
+	rm -rf $(DIST)/bundle && mkdir -p $(DIST)/bundle/manifests $(DIST)/bundle/metadata
+	$(MANIFESTS) | LUA_CPATH_5_4='$(BUILD)/lua/?.so;;' lua5.4 tools/bundle.lua $(DIST)/bundle $(VERSION)
+
+dist: deb docker-build
+	tools/image save $(IMG) $(DIST)/itz-deployer_$(VERSION)_image.tar
