@@ -1,6 +1,6 @@
 -- What `rerun` and `cancel` share: each sets its annotation to a new value.
-local KIND = require("reconcile.deployment.kind")
-local phases = require("reconcile.deployment.phases")
+local KIND = require("lib.deployment_kind")
+local phases = require("lib.phases")
 local requests = require("reconcile.deployment.requests")
 local tables = require("lib.tables")
 

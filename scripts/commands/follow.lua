@@ -1,9 +1,9 @@
 -- itz-deployer follow: shows a Deployment until it ends, then its children.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local Screen = require("commands.screen")
 local again = require("reconcile.deployment.again")
 local conditions = require("lib.conditions")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 local POLL = 0.25 -- one object for one person, so asking is simpler than a watch and costs as little

@@ -13,7 +13,7 @@ local settings = require("services.settings")
 local tables = require("lib.tables")
 local validation = require("lib.validation")
 
-local API_VERSION = require("reconcile.deployment.kind").apiVersion
+local API_VERSION = require("lib.deployment_kind").apiVersion
 local STAND_IN_SETTINGS = { gitBaseURL = "https://git.example.com", ansibleRunnerImage = "ansible-runner" }
 local STAND_IN_UID = "00000000-0000-0000-0000-000000000000"
 

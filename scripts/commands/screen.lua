@@ -1,5 +1,5 @@
 -- What `follow` draws: on a terminal, a live line below those that stay; elsewhere, a plain line for each change.
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 ---@class Screen

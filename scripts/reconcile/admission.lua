@@ -1,7 +1,7 @@
 -- Hands out the places under maxRunning and maxRunningPerNamespace. There is one reconcile at a time, and a place is
 -- a field in status, so the limits hold in a burst, over a reload and across a restart.
 local Census = require("reconcile.deployment.census")
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local conditions = require("lib.conditions")
 local failures = require("lib.failures")
 local settings = require("services.settings")

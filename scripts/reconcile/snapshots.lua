@@ -1,5 +1,5 @@
 -- Deletes the snapshot of a Secret once no run that is at work can have been given that version.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local duration = require("lib.duration")
 local snapshots = require("services.snapshots")
 local tables = require("lib.tables")

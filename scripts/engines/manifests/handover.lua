@@ -2,7 +2,7 @@
 -- the giver names it on the object, in place of pruning or removing that. Both are in one namespace, because that is
 -- what a tenant is: no other's release can take an object this way, or keep it from being removed.
 local Budget = require("engines.manifests.budget")
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local entries = require("engines.manifests.entries")

@@ -1,6 +1,6 @@
 -- Whose an object is. Annotations say so, since an owner reference cannot leave its namespace, and the garbage
 -- collector would delete in no order and with rights that are not the tenant's.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local annotations = require("engines.manifests.annotations")
 local failures = require("lib.failures")
 local names = require("lib.names")

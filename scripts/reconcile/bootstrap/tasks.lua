@@ -1,5 +1,5 @@
 -- taskSync: direct. Keeps the shared Tasks in each namespace of pipelineNamespaces as the branch has them.
-local DEPLOYMENT = require("reconcile.deployment.kind")
+local DEPLOYMENT = require("lib.deployment_kind")
 local catalog = require("reconcile.bootstrap.catalog")
 local failures = require("lib.failures")
 local objects = require("reconcile.bootstrap.objects")

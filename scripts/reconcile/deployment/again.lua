@@ -1,6 +1,6 @@
 -- What starts another attempt: a retry, a rerun, an upgrade, or an edit under rerunOnChange. Nothing else does.
 local intent = require("reconcile.deployment.intent")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local requests = require("reconcile.deployment.requests")
 local tables = require("lib.tables")
 

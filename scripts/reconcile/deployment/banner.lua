@@ -1,8 +1,8 @@
 -- A Deployment's banner in the OpenShift console. Every user sees it, so it holds no output of a run.
-local DEPLOYMENT = require("reconcile.deployment.kind")
+local DEPLOYMENT = require("lib.deployment_kind")
 local failures = require("lib.failures")
 local names = require("lib.names")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 local banner = {}

@@ -1,6 +1,6 @@
 -- A few facts about every Deployment, kept current at the cost of those that change.
 -- Listing ten thousand of them for each change would take the whole thread.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local failures = require("lib.failures")
 local singleton = require("lib.singleton")
 local tables = require("lib.tables")

@@ -2,7 +2,7 @@
 -- dependants have gone. Then its run stops, its children go, and its engines remove what they made. What it owns is
 -- left to garbage collection.
 local Attempt = require("reconcile.deployment.attempt")
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local banner = require("reconcile.deployment.banner")
 local conditions = require("lib.conditions")
 local crds = require("services.crds")
@@ -11,7 +11,7 @@ local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
 local owners = require("lib.owners")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local status = require("reconcile.deployment.status")
 local steps = require("reconcile.deployment.steps")
 local stop = require("reconcile.deployment.stop")

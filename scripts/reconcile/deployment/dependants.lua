@@ -1,12 +1,12 @@
 -- A Deployment is deleted after those that depend on it, since their objects may need its controller to go.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local conditions = require("lib.conditions")
 local dependencies = require("reconcile.deployment.dependencies")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local owners = require("lib.owners")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local record = require("reconcile.deployment.record")
 local tables = require("lib.tables")
 

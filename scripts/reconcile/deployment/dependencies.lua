@@ -1,9 +1,9 @@
 -- spec.dependsOn.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local again = require("reconcile.deployment.again")
 local conditions = require("lib.conditions")
 local failures = require("lib.failures")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 local dependencies = {}

@@ -1,7 +1,7 @@
 -- The Go operator's metrics of Deployments. Tenants choose the repository and the release, so both are bounded.
 local duration = require("lib.duration")
 local git_url = require("lib.git_url")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local text = require("lib.text")
 
 local metrics = {}

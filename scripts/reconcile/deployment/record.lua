@@ -1,8 +1,8 @@
 -- A backup keeps a Deployment's annotations and drops its status. So one annotation repeats as much of the status as
 -- a restored Deployment needs. It is written before the status, and is therefore never behind it.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local names = require("lib.names")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local tables = require("lib.tables")
 local text = require("lib.text")
 

@@ -1,14 +1,14 @@
 -- A Deployment that comes back from a backup has a new UID, no status and no owner. It gets its status from its record,
 -- and finds its parent and its children by name. Nothing that had run, or may have, runs again.
 local Attempt = require("reconcile.deployment.attempt")
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local chain = require("reconcile.deployment.chain")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
 local launch = require("reconcile.deployment.launch")
 local names = require("lib.names")
 local owners = require("lib.owners")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local record = require("reconcile.deployment.record")
 local schema = require("lib.schema")
 local status = require("reconcile.deployment.status")

@@ -1,7 +1,7 @@
 -- The one writer of a Deployment's status.
 local announce = require("reconcile.deployment.announce")
 local metrics = require("reconcile.deployment.metrics")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local record = require("reconcile.deployment.record")
 local tables = require("lib.tables")
 local transition = require("reconcile.deployment.transition")

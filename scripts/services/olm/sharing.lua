@@ -1,8 +1,8 @@
 -- Who else relies on an installation. An annotation names them, so only an account that may write to it can hold it
 -- at a version. What they want is read from their specs, so an edit or a deletion lets go of it at once.
-local KIND = require("reconcile.deployment.kind")
+local KIND = require("lib.deployment_kind")
 local hindrances = require("services.olm.hindrances")
-local phases = require("reconcile.deployment.phases")
+local phases = require("lib.phases")
 local refusals = require("lib.refusals")
 local tables = require("lib.tables")
 local wanted = require("services.olm.wanted")
