@@ -5,7 +5,7 @@ local PAGE = "docs/reference.md"
 local INTRODUCTION = [[
 # Policy reference
 
-Every primitive, hook and type that policy meets. [The policy guide](policy.md) shows how they are used.
+Every primitive, hook and type that policy meets. [The policy guide](guides/policy.md) shows how they are used.
 
 This page is made by `tools/reference.lua` from the definitions that the editor reads. Change those, and run it again.
 ]]

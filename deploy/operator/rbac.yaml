@@ -1,4 +1,4 @@
-# docs/security.md says what each right is for.
+# docs/guides/security.md says what each right is for.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,4 +1,4 @@
-# One more operator beside a first, for the namespaces east-*. Follow docs/several-installs.md.
+# One more operator beside a first, for the namespaces east-*. Follow docs/guides/several-installs.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

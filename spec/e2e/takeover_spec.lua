@@ -1,4 +1,4 @@
--- One take-over, in the order of docs/takeover.md. Each example looks at what the ones before it have left.
+-- One take-over, in the order of docs/guides/takeover.md. Each example looks at what the ones before it have left.
 local Site = require("spec.support.site")
 local api = require("spec.support.api")
 local crds = require("spec.support.crds")

@@ -154,7 +154,7 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
     assert.equal(0, ended.exitCode, ended.message)
   end)
 
-  it("get from an empty namespace to Succeeded with the commands of docs/tenants.md", function()
+  it("get from an empty namespace to Succeeded with the commands of docs/guides/tenants.md", function()
     local contents = {}
     for _, name in ipairs({ "install.yml", "parameters.yaml" }) do
       contents[name] = files.read("examples/content/hello/" .. name)
@@ -171,7 +171,7 @@ needs.describe({ "cluster", "node", "gitea" }, "tenants, with a real Gitea and t
     }
     local folder, output = files.temp_dir({ token = tokens.bea .. "\n" }), nil
     site:within("team-b")
-    for heading, section in files.read("docs/tenants.md"):gmatch("### ([^\n]+)(.-)\n%f[#]") do
+    for heading, section in files.read("docs/guides/tenants.md"):gmatch("### ([^\n]+)(.-)\n%f[#]") do
       for block in section:gmatch("```sh\n(.-)```") do
         local script = block:gsub("git%.example%.com", host_of(gitea))
         script = script:gsub("%-n itz%-deployer", "-n " .. site.operator_namespace)

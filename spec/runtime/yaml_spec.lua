@@ -23,7 +23,7 @@ describe("rt.yaml", function()
     end
     table.sort(lenient)
     assert.same({}, different)
-    assert.same({ "directive", "escape-slash", "flow-question-mark" }, lenient) -- docs/yaml.md says why
+    assert.same({ "directive", "escape-slash", "flow-question-mark" }, lenient) -- docs/reference/yaml.md says why
   end)
 
   for name, case in pairs({

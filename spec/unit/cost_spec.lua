@@ -1,4 +1,4 @@
--- What a Deployment costs, in counts. docs/performance.md has the times.
+-- What a Deployment costs, in counts. docs/contributing/performance.md has the times.
 local helpers = require("spec.support.world")
 local mock = require("deployer.mock")
 

@@ -1,4 +1,4 @@
--- The steps of docs/several-installs.md. The mock runs one operator, so the first stops where it would be narrowed.
+-- The steps of docs/guides/several-installs.md. The mock runs one operator, so the first stops where it would be narrowed.
 local manifests = require("spec.support.manifests")
 
 local doc, find = manifests.document, manifests.find

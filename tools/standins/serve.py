@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Starts one stand-in on a free port and prints its URL. docs/testing.md describes them."""
+"""Starts one stand-in on a free port and prints its URL. docs/contributing/testing.md describes them."""
 
 import argparse
 import os

@@ -72,7 +72,7 @@ function StandIn:set(settings)
   self:control("PATCH", "settings", settings)
 end
 
----@param fault table see docs/testing.md
+---@param fault table see docs/contributing/testing.md
 function StandIn:fault(fault)
   self:control("POST", "faults", fault)
 end
