@@ -7,8 +7,12 @@ local git_access = require("services.git_access")
 local git_lfs = require("services.git_lfs")
 local git_url = require("lib.git_url")
 local paths = require("lib.paths")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local need, fail = step.need, step.fail
+
+local MOST_ENTRIES, DEEPEST = 20000, 20
 
 ---@class Release
 ---@field remote GitRemote
@@ -173,6 +177,60 @@ function Release:list(path, field)
     entries[name] = entry_type == "submodule" and "folder" or entry_type
   end
   return entries, failure
+end
+
+---@class ReleaseEntry
+---@field path string
+---@field name string
+---@field type GitEntryType as its folder lists it
+---@field skipped? boolean `skip` chose it
+---@field failure? Failure why it cannot be listed, as with a broken link or a submodule that cannot be fetched
+
+---Everything below a folder but the folders that it enters, in order of names. Links to folders are followed. It fails
+---past 20,000 entries or 20 levels, and with NotAFolder if `folder` is a file.
+---@param folder string
+---@param field string
+---@param skip? fun(entry: ReleaseEntry): boolean? whether to leave an entry unopened
+---@return ReleaseEntry[]? entries
+---@return Failure? failure
+function Release:walk(folder, field, skip)
+  local found, seen = {}, 0
+
+  ---@param parent string
+  ---@param types table<string, GitEntryType>
+  ---@param depth integer
+  local function visit(parent, types, depth)
+    if depth > DEEPEST then
+      fail(failures.config(("%s is more than %d folders deep, or a link leads in a circle"):format(parent, DEEPEST)))
+    end
+    for _, name in ipairs(tables.sorted_keys(types)) do
+      seen = seen + 1
+      if seen > MOST_ENTRIES then
+        fail(
+          failures.config(("%s has more than %d files and folders"):format(text.given(folder) or field, MOST_ENTRIES))
+        )
+      end
+      local entry = { path = parent == "" and name or parent .. "/" .. name, name = name, type = types[name] }
+      entry.skipped = skip and skip(entry) or nil
+      local inner, failure
+      if entry.type ~= "file" and not entry.skipped then
+        inner, failure = self:list(entry.path, field)
+      end
+      if inner then
+        visit(entry.path, inner, depth + 1)
+      elseif failure and (failure.retryable or failure.kind == "InProgress") then
+        fail(failure)
+      else
+        entry.failure = failure and failure.kind ~= "NotAFolder" and failure or nil
+        table.insert(found, entry)
+      end
+    end
+  end
+
+  return step.try(function()
+    visit(folder, need(self:list(folder, field)), 0)
+    return found
+  end)
 end
 
 ---The one document of a YAML or JSON file, with every scalar as it was typed. An empty file gives an empty map.
