@@ -1,9 +1,6 @@
 -- The controllers that the operator runs.
 local hooks = require("services.hooks")
-local stray_hooks = require("services.stray_hooks")
 local tables = require("lib.tables")
-
-stray_hooks.reject()
 
 return tables.concat({
   require("reconcile.deployment"),

@@ -6,6 +6,9 @@
 #include "deployer/map.h"
 #include "deployer/text.h"
 
+/* The module that checks a site's files, and returns a list of those that replace bundled ones. */
+#define SITE_FILES_MODULE "bundled.services.site_files"
+
 struct script {
     char *origin; /* the name that its author knows it by */
     struct buffer text;

@@ -8,6 +8,7 @@
 #include "deployer/log.h"
 #include "deployer/loop.h"
 #include "deployer/metrics.h"
+#include "deployer/task.h"
 #include "deployer/text.h"
 #include "deployer/watch.h"
 #include "deployer/worker.h"
@@ -120,11 +121,26 @@ static void tidy(void *argument)
     timer_start(policy->tidy, TIDY_SECONDS);
 }
 
+static int log_replacements(lua_State *L)
+{
+    vm_push_module(L, SITE_FILES_MODULE);
+    for (lua_Integer i = 1; lua_rawgeti(L, 2, i) == LUA_TTABLE; i++, lua_settop(L, 2)) {
+        lua_getfield(L, 3, "file");
+        lua_getfield(L, 3, "internal");
+        bool internal = lua_toboolean(L, 5);
+        LOG(internal ? LOG_WARN : LOG_INFO,
+            internal ? "the policy replaces an internal file" : "the policy replaces a public file", "file",
+            lua_tostring(L, 4));
+    }
+    return 0;
+}
+
 /* Takes over the files if they load. */
 static bool put_in_force(struct policy *policy, struct scripts *files, enum origin origin, struct failure *failure)
 {
     if (!install(policy, vm_new(policy->host, policy->bundled, files, NULL), true, failure))
         return false;
+    task_run(policy->vm, &(struct task_scope){0}, log_replacements, NULL, &(struct failure){0});
     scripts_clear(&policy->in_force);
     policy->in_force = *files;
     policy->origin = origin;

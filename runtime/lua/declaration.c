@@ -40,6 +40,7 @@ static void check_watch_keys(lua_State *L, int table)
 {
     static const char *const keys[] = {"apiVersion",    "kind", "namespace", "own_namespace", "name", "labelSelector",
                                        "fieldSelector", "keep", "renew",     "optional",      "wake", "wake_while"};
+    const char *first = NULL; /* in order, since Lua's differs from run to run */
 
     for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
         const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : luaL_typename(L, -2);
@@ -47,9 +48,11 @@ static void check_watch_keys(lua_State *L, int table)
 
         while (known < COUNT_OF(keys) && !text_equal(key, keys[known]))
             known++;
-        if (known == COUNT_OF(keys))
-            luaL_error(L, "a watch has no key %s", key);
+        if (known == COUNT_OF(keys) && (!first || strcmp(key, first) < 0))
+            first = key;
     }
+    if (first)
+        luaL_error(L, "a watch has no key %s", first);
 }
 
 /* Reads the table on top of the stack, and pops nothing: Lua 5.4.4 can corrupt its stack when a pop closes a value. */
@@ -171,6 +174,8 @@ static int read_list(lua_State *L)
 
 static int read_main(lua_State *L)
 {
+    vm_push_module(L, SITE_FILES_MODULE);
+    lua_pop(L, 1);
     vm_push_module(L, "main");
     vm_load_site_modules(L);
     if (!is_array(L, 2))

@@ -230,6 +230,21 @@ static int list_assets(lua_State *L)
     return 1;
 }
 
+/* The path of each file that is bundled, or of each that is the site's, by its dotted name. */
+static int list_files(lua_State *L)
+{
+    int set = luaL_checkoption(L, 1, NULL, (const char *[]){"bundled", "site", NULL}) ? SITE : BUNDLED;
+
+    lua_settop(L, 0);
+    lua_newtable(L);
+    for (lua_pushnil(L); lua_next(L, lua_upvalueindex(set)); lua_settop(L, 2)) {
+        lua_rawgeti(L, 3, 1);
+        lua_pushstring(L, lua_tostring(L, 4) + strlen("@"));
+        lua_setfield(L, 1, lua_tostring(L, 2));
+    }
+    return 1;
+}
+
 /* The names of the modules directly inside a folder, bundled or the site's, in order. */
 static int list_modules(lua_State *L)
 {
@@ -352,8 +367,8 @@ static void push_cjson(lua_State *L)
 void sandbox_push_require(lua_State *L, const struct scripts *bundled, const struct scripts *site)
 {
     static const luaL_Reg loaders[] = {
-        {"asset", read_asset},       {"assets", list_assets}, {"load", safe_load}, {"modules", list_modules},
-        {"require", require_module}, {"script", read_script}, {NULL, NULL}};
+        {"asset", read_asset},        {"assets", list_assets},     {"load", safe_load},     {"modules", list_modules},
+        {"policy_files", list_files}, {"require", require_module}, {"script", read_script}, {NULL, NULL}};
 
     push_globals(L);
     lua_pushvalue(L, -1);

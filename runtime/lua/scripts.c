@@ -39,18 +39,20 @@ static bool add_path(struct scripts *scripts, const char *path, size_t root_size
 
 static bool add_entries(struct scripts *scripts, const char *path, size_t root_size, int depth, struct failure *failure)
 {
-    DIR *folder = opendir(path);
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, alphasort); /* in order, so that the first fault is always the same */
 
-    if (!folder)
+    if (count < 0)
         return fail(failure, "Unreadable", "cannot open %s: %m", path);
-    for (struct dirent *entry; !failed(failure) && (entry = readdir(folder));) {
-        char *inner = mem_format("%s/%s", path, entry->d_name);
+    for (int i = 0; i < count; i++) {
+        char *inner = mem_format("%s/%s", path, entries[i]->d_name);
 
-        if (entry->d_name[0] != '.')
+        if (!failed(failure) && entries[i]->d_name[0] != '.')
             add_path(scripts, inner, root_size, depth + 1, failure);
         free(inner);
+        free(entries[i]);
     }
-    closedir(folder);
+    free(entries);
     return !failed(failure);
 }
 

@@ -1,6 +1,7 @@
 -- itz-deployer check: by the time this runs the policy has loaded, so it only says what is in it.
 local engines = require("engines")
 local health_scripts = require("engines.manifests.health.scripts")
+local replacements = require("bundled.services.site_files")
 local tables = require("lib.tables")
 
 ---A command's arguments and surroundings. It returns whether it succeeded, or the seconds until it is called again.
@@ -32,6 +33,10 @@ return function(_, console)
   )
   if health_scripts.names[1] then
     console.print(("  health:       %s\n"):format(table.concat(health_scripts.names, ", ")))
+  end
+  for _, replacement in ipairs(replacements) do
+    local kind = replacement.internal and "internal: any release may change what it replaces" or "public"
+    console.print(("  replaces:     %s (%s)\n"):format(replacement.file, kind))
   end
   return true
 end

@@ -213,11 +213,11 @@ end
 ---@param depth integer
 ---@return string?
 local function unreadable(node, path, depth)
-  for key, member in pairs(type(node) == "table" and node or {}) do
+  for _, key in ipairs(type(node) == "table" and tables.sorted_keys(node) or {}) do
     local inner = depth < 2 and ("%s.%s"):format(path, key) or path
     local problem = (depth > DEEPEST and ("%s is nested more than %d deep"):format(path, DEEPEST))
       or (tostring(key):find("\239\191\189", 1, true) and path .. " has a name with a NUL or another broken character")
-      or unreadable(member, inner, depth + 1)
+      or unreadable(node[key], inner, depth + 1)
     if problem then
       return problem
     end
@@ -242,8 +242,8 @@ end
 local function bad_quantity(resources)
   for _, bound in ipairs({ "requests", "limits" }) do
     local amounts = tables.dig(resources, bound)
-    for name, amount in pairs(type(amounts) == "table" and amounts or {}) do
-      if not quantity.parse(amount) then
+    for _, name in ipairs(type(amounts) == "table" and tables.sorted_keys(amounts) or {}) do
+      if not quantity.parse(amounts[name]) then
         return ("spec.podTemplate.resources.%s.%s must be a quantity such as 500m or 2Gi"):format(bound, name)
       end
     end
@@ -253,8 +253,9 @@ end
 ---@param spec table
 ---@return string?
 local function lost_playbook(spec)
-  for field, value in pairs(not (playbook_of(spec) or text.given(spec.engine)) and spec.ansible or {}) do
-    if value ~= "" then -- or the repository's Pipeline would run in its place
+  local ansible = not (playbook_of(spec) or text.given(spec.engine)) and spec.ansible or {}
+  for _, field in ipairs(tables.sorted_keys(ansible)) do
+    if ansible[field] ~= "" then -- or the repository's Pipeline would run in its place
       return ("spec.ansible.%s is set, so spec.ansible.ansiblePlaybook is required"):format(field)
     end
   end

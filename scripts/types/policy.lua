@@ -113,6 +113,11 @@ function script(path) end
 ---@return table<string, "bundled"|"site">
 function assets() end
 
+---The bundled files or the site's: for each name that `assets` gives, the path as its author wrote it.
+---@param whose "bundled"|"site"
+---@return table<string, string>
+function policy_files(whose) end
+
 ---The names of the modules directly inside a folder, bundled or the site's, in order.
 ---@param folder string
 ---@return string[]
