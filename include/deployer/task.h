@@ -9,12 +9,13 @@
 #include "deployer/vm.h"
 #include "deployer/watch.h"
 
+struct wiring;
+
 /* Whom a task works for. It is borrowed until the task is over; any field may be NULL or 0. */
 struct task_scope {
     const char *controller, *key;
-    const struct asker *asker; /* by default, one who asked at the start and waits to the end */
-    const struct subscription *subscriptions;
-    size_t subscription_count;
+    const struct asker *asker;          /* by default, one who asked at the start and waits to the end */
+    struct wiring *wiring;              /* the watches whose caches it may read */
     const char *namespaces;             /* to which its lists are narrowed: see scope.h */
     void (*step_aside)(void *argument); /* the task is in a long wait, and need not keep others waiting */
     void *argument;

@@ -31,6 +31,8 @@ struct watch;
 struct subscription {
     /* The object is borrowed. It must not subscribe or unsubscribe. */
     void (*changed)(void *argument, const char *key, const struct packed *object, enum watch_change change);
+    /* Our own write has changed the cache ahead of the stream, so `changed` is yet to come. */
+    void (*written)(void *argument, const char *key);
     void (*state_changed)(void *argument);
     void *argument;
     struct watch *watch;

@@ -409,6 +409,12 @@ static void note_write(struct watch *watch, const char *key, const struct packed
         cache_trim(&trimmed, object, watch->spec.api_version, watch->spec.kind, watch->spec.keep);
         free(map_put(&watch->objects, key, packed_copy(packed_in(&trimmed, 0))));
         buffer_clear(&trimmed);
+        LIST_EACH (link, &watch->subscriptions) {
+            struct subscription *subscription = link->owner;
+
+            if (subscription->written)
+                subscription->written(subscription->argument, key);
+        }
     }
 }
 

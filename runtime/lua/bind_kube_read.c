@@ -4,6 +4,7 @@
 #include "deployer/scope.h"
 #include "deployer/text.h"
 #include "kube_binding.h"
+#include "reads.h"
 
 #define LARGEST_LIST (64 * MIB)
 
@@ -87,6 +88,8 @@ static int start_listing(lua_State *L, bool one_page, const char *token)
                                         .item = on_item,
                                         .discard = discard_items,
                                         .done = on_listed};
+    if (optional_text(L, 1, "index"))
+        return luaL_error(L, "only cached_list takes an index, and then no selector");
     request.keep = check_paths(L, 1, "keep");
     struct kube *kube = check_cluster(L);
     struct task *task = task_that_can_wait(L);
@@ -118,26 +121,50 @@ int kube_page(lua_State *L)
     return start_listing(L, true, luaL_optstring(L, 2, NULL));
 }
 
-/* A watch that knows about the target, by preference one that has it. Another user's reads never come from there. */
+static bool is_of_kind(const struct watch_spec *spec, const struct kube_target *target)
+{
+    return text_equal(spec->kind, target->kind) && text_equal(spec->api_version, target->api_version);
+}
+
+static bool covers(const struct watch *watch, const struct kube_target *target)
+{
+    const struct watch_spec *spec = watch_spec(watch);
+
+    return (watch_state(watch) == WATCH_SYNCED || watch_state(watch) == WATCH_ABSENT) && is_of_kind(spec, target) &&
+           (!spec->namespace || text_equal(spec->namespace, target->namespace)) &&
+           (!(target->namespace || target->name) ||
+            scope_holds(spec->scope, target->kind, target->namespace, target->name)) &&
+           (!spec->name || text_equal(spec->name, target->name));
+}
+
+/* Another user's reads never come from the operator's caches. */
+static struct wiring *readable_wiring(lua_State *L)
+{
+    return impersonated_user(L) ? NULL : task_scope()->wiring;
+}
+
+/* A watch that knows about the target, by preference one that has it. */
 static const struct watch *covering_watch(lua_State *L, const struct kube_target *target)
 {
-    const struct task_scope *scope = task_scope();
+    const struct wiring *wiring = readable_wiring(L);
     const struct watch *found = NULL;
 
-    for (size_t i = 0; i < scope->subscription_count && !impersonated_user(L); i++) {
-        const struct watch *watch = scope->subscriptions[i].watch;
-        const struct watch_spec *spec = watch_spec(watch);
+    for (size_t i = 0; wiring && i < wiring->declaration->watch_count; i++) {
+        const struct watch *watch = wiring->subscriptions[i].watch;
 
-        if ((watch_state(watch) == WATCH_SYNCED || watch_state(watch) == WATCH_ABSENT) &&
-            text_equal(spec->kind, target->kind) && text_equal(spec->api_version, target->api_version) &&
-            (!spec->namespace || text_equal(spec->namespace, target->namespace)) &&
-            (!(target->namespace || target->name) ||
-             scope_holds(spec->scope, target->kind, target->namespace, target->name)) &&
-            (!spec->name || text_equal(spec->name, target->name)) &&
-            (!found || (target->name && !entry_in(found, target))))
+        if (covers(watch, target) && (!found || (target->name && !entry_in(found, target))))
             found = watch;
     }
     return found;
+}
+
+/* Honours `wake` in the options, which are the second argument. */
+static void note_read(lua_State *L, const struct kube_target *target, const char *term)
+{
+    const struct task_scope *scope = task_scope();
+
+    if (optional_flag(L, 2, "wake") && scope->item && readable_wiring(L))
+        reads_add(scope->wiring, scope->key, target, term);
 }
 
 static int push_absent_kind(lua_State *L, const struct kube_target *target)
@@ -150,10 +177,12 @@ static int push_absent_kind(lua_State *L, const struct kube_target *target)
 
 int kube_cached(lua_State *L)
 {
+    check_optional_table(L, 2);
     struct kube_target target = check_target(L, 1, true);
     const struct watch *watch = covering_watch(L, &target);
     struct failure failure;
 
+    note_read(L, &target, NULL);
     if (!watch)
         return kube_get(L);
     if (watch_state(watch) == WATCH_ABSENT)
@@ -167,31 +196,73 @@ int kube_cached(lua_State *L)
     return 1;
 }
 
+/* Those of the watch's objects that are among the keys and in the target's namespace, in the order of their keys. */
+static int push_cached(lua_State *L, const struct watch *watch, const struct map *keys,
+                       const struct kube_target *target)
+{
+    const char *prefix = target->namespace ? lua_pushfstring(L, "%s/", target->namespace) : "";
+    json_object *keep = check_paths(L, 1, "keep");
+    struct scratch *scratch = push_scratch(L);
+
+    MAP_EACH (entry, keys)
+        if (text_starts_with(entry->key, prefix))
+            map_put(&scratch->map, entry->key, map_get(watch_objects(watch), entry->key));
+    struct map_entry **sorted = scratch->block = map_sorted(&scratch->map);
+    push_array(L, scratch->map.count);
+    for (size_t i = 0; i < scratch->map.count; i++) {
+        scratch->buffer.size = 0;
+        cache_trim(&scratch->buffer, sorted[i]->value, target->api_version, target->kind, keep);
+        push_object(L, packed_in(&scratch->buffer, 0));
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    return 1;
+}
+
+static size_t check_indexed_watch(lua_State *L, const struct kube_target *target)
+{
+    const struct wiring *wiring = readable_wiring(L);
+
+    for (size_t i = 0; wiring && i < wiring->declaration->watch_count; i++)
+        if (wiring->wires[i].watch->index != LUA_REFNIL && is_of_kind(&wiring->wires[i].watch->spec, target))
+            return i;
+    return (size_t)luaL_error(L, "no watch of %s has an index", target->kind);
+}
+
+/* The server knows nothing of terms, so there is no live list to fall back on. */
+static int list_by_index(lua_State *L, const struct kube_target *target, const char *term)
+{
+    size_t position = check_indexed_watch(L, target);
+    struct wiring *wiring = task_scope()->wiring;
+    const struct watch *watch = wiring->subscriptions[position].watch;
+    const struct map *keys = NULL;
+    struct failure failure;
+
+    if (watch_state(watch) == WATCH_SYNCED)
+        keys = reads_look_up(&wiring->wires[position], term, &failure);
+    else if (watch_state(watch) == WATCH_ABSENT)
+        return push_absent_kind(L, target);
+    else if (watch_state(watch) == WATCH_FORBIDDEN)
+        fail(&failure, "Forbidden", "the operator may not watch %s", target->kind);
+    else
+        fail_retryable(&failure, "Unavailable", "the watch of %s has no list yet", target->kind);
+    note_read(L, target, term);
+    return keys ? push_cached(L, watch, keys, target) : push_failure(L, &failure);
+}
+
 int kube_cached_list(lua_State *L)
 {
+    check_optional_table(L, 2);
     struct kube_target target = check_target(L, 1, false);
     bool selective = optional_text(L, 1, "labelSelector") || optional_text(L, 1, "fieldSelector");
+    const char *term = optional_text(L, 1, "index");
     const struct watch *watch = selective ? NULL : covering_watch(L, &target);
 
+    if (term && !selective)
+        return list_by_index(L, &target, term);
+    note_read(L, &target, NULL);
     if (!watch)
         return kube_list(L);
     if (watch_state(watch) == WATCH_ABSENT)
         return push_absent_kind(L, &target);
-    const struct map *objects = watch_objects(watch);
-    const char *prefix = target.namespace ? lua_pushfstring(L, "%s/", target.namespace) : "";
-    json_object *keep = check_paths(L, 1, "keep");
-    struct scratch *scratch = push_scratch(L);
-    struct map_entry **sorted = scratch->block = map_sorted(objects);
-    lua_Integer count = 0;
-
-    push_array(L, 0);
-    for (size_t i = 0; i < objects->count; i++) {
-        if (text_starts_with(sorted[i]->key, prefix)) {
-            scratch->buffer.size = 0;
-            cache_trim(&scratch->buffer, sorted[i]->value, target.api_version, target.kind, keep);
-            push_object(L, packed_in(&scratch->buffer, 0));
-            lua_rawseti(L, -2, ++count);
-        }
-    }
-    return 1;
+    return push_cached(L, watch, watch_objects(watch), &target);
 }

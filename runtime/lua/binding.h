@@ -16,6 +16,7 @@ void bind_http(lua_State *L);
 void bind_json(lua_State *L);
 void bind_kube(lua_State *L);
 void bind_log(lua_State *L);
+void bind_memo(lua_State *L);
 void bind_metrics(lua_State *L);
 void bind_secret(lua_State *L);
 void bind_time(lua_State *L);
@@ -76,6 +77,9 @@ const char *to_bytes(lua_State *L, int index, size_t *size);
 const char *check_bytes(lua_State *L, int index, size_t *size);
 /* Like optional_text, for a field that may be a secret. It is remembered, because a server may echo it. */
 const char *optional_secret(lua_State *L, int table, const char *name);
+
+/* Forgets all that rt.memo holds in this VM. */
+void memos_drop(lua_State *L);
 
 int secret_cached(lua_State *L);
 int secret_keep(lua_State *L);

@@ -138,6 +138,7 @@ static int run_reconcile(lua_State *L)
     const char *key = queue_item_key(reconcile->item);
     const struct packed *entry = map_get(watch_objects(watch), key);
 
+    wiring_forget_reader(reconcile->wiring, key);
     if (!entry && (declaration->gone == LUA_REFNIL || watch_state(watch) != WATCH_SYNCED))
         return 0;
     lua_rawgeti(L, LUA_REGISTRYINDEX, entry ? declaration->reconcile : declaration->gone);
@@ -183,6 +184,8 @@ static void finish_reconcile(void *argument, const char *error, const char *trac
     struct reconcile *reconcile = argument;
     struct controller *controller = reconcile->controller;
 
+    if (reconcile->wiring != controller->wiring)
+        wiring_wake_readers(reconcile->wiring, controller->queue, queue_item_key(reconcile->item));
     METRIC(&RECONCILES, 1, "controller", controller->name, "result", give_back(reconcile, error, traceback));
     METRIC(&DURATION, clock_steady() - reconcile->started_at, "controller", controller->name);
     METRIC(&WORKERS, --controller->running, "controller", controller->name);
@@ -309,6 +312,8 @@ bool controllers_load(struct controllers *controllers, struct vm *vm, bool chang
         struct controller *controller = entry->value;
 
         if (controller->wiring) {
+            if (!changed)
+                wiring_wake_readers(controller->wiring, controller->queue, NULL);
             controller->wiring->queue = NULL;
             map_put(&retired, entry->key, controller->wiring);
             controller->wiring = NULL;

@@ -25,8 +25,6 @@ static void read_wake(lua_State *L, struct declared_watch *watch, int table)
         watch->takes_object = shape.isvararg || shape.nparams > 1;
         watch->wake = WAKE_BY_FUNCTION;
         watch->function = luaL_ref(L, LUA_REGISTRYINDEX);
-        vm_push_primitives(L);
-        watch->primitives = luaL_ref(L, LUA_REGISTRYINDEX);
         return;
     }
     const char *wake = lua_tostring(L, -1);
@@ -38,8 +36,9 @@ static void read_wake(lua_State *L, struct declared_watch *watch, int table)
 /* A misspelt selector would have the controller act on everything. */
 static void check_watch_keys(lua_State *L, int table)
 {
-    static const char *const keys[] = {"apiVersion",    "kind", "namespace", "own_namespace", "name", "labelSelector",
-                                       "fieldSelector", "keep", "renew",     "optional",      "wake", "wake_while"};
+    static const char *const keys[] = {"apiVersion",    "kind",          "namespace", "own_namespace", "name",
+                                       "labelSelector", "fieldSelector", "keep",      "renew",         "optional",
+                                       "wake",          "wake_while",    "index",     "index_keep"};
     const char *first = NULL; /* in order, since Lua's differs from run to run */
 
     for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
@@ -81,6 +80,21 @@ static void read_watch(lua_State *L, struct declared_watch *watch, const char *s
         luaL_error(L, "wake_while must be a table");
     watch->toggle = luaL_ref(L, LUA_REGISTRYINDEX);
     read_wake(L, watch, table);
+    watch->index_keep = json_object_get(check_paths(L, table, "index_keep"));
+    watch->index = function_reference(L, table, "index", watch->index_keep != NULL);
+    if (watch->wake == WAKE_BY_FUNCTION || watch->index != LUA_REFNIL) {
+        vm_push_primitives(L);
+        watch->primitives = luaL_ref(L, LUA_REGISTRYINDEX);
+    }
+}
+
+/* A query names only a kind and a term, so it could not choose between two indexes. */
+static void check_one_index(lua_State *L, const struct declared_watch *watches, const struct declared_watch *last)
+{
+    for (const struct declared_watch *watch = watches; watch < last && last->index != LUA_REFNIL; watch++)
+        if (watch->index != LUA_REFNIL && text_equal(watch->spec.kind, last->spec.kind) &&
+            text_equal(watch->spec.api_version, last->spec.api_version))
+            luaL_error(L, "two watches of %s have an index; one function can give the terms of both", last->spec.kind);
 }
 
 /* (declaration, the controller's table) */
@@ -106,6 +120,7 @@ static int read_controller(lua_State *L)
         else
             lua_rawgeti(L, 3, (lua_Integer)i);
         read_watch(L, &declaration->watches[i], declaration->scope);
+        check_one_index(L, declaration->watches, &declaration->watches[i]);
     }
     declaration->watches[0].wake = WAKE_ITSELF;
     return 0;
@@ -245,6 +260,8 @@ void declaration_free(struct declaration *declaration)
         for (size_t j = 0; j < COUNT_OF(strings); j++)
             free((char *)strings[j]);
         json_object_put(spec->keep);
+        json_object_put(declaration->watches[i].index_keep);
+        forget(declaration, declaration->watches[i].index);
         forget(declaration, declaration->watches[i].toggle);
         forget(declaration, declaration->watches[i].function);
         forget(declaration, declaration->watches[i].primitives);

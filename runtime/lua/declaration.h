@@ -9,7 +9,8 @@ enum wake { WAKE_NONE, WAKE_ITSELF, WAKE_OWNER, WAKE_ALL, WAKE_BY_FUNCTION };
 struct declared_watch {
     struct watch_spec spec; /* it owns its fields */
     enum wake wake;
-    int function, primitives; /* registry references; the function keeps one rt for all its calls */
+    int function, index, primitives; /* registry references; the two functions keep one rt for all their calls */
+    json_object *index_keep;
     bool takes_object;
     int toggle; /* a registry reference to `wake_while`; LUA_REFNIL without one */
 };

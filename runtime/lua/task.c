@@ -83,11 +83,13 @@ static void prepare(struct task *task, struct vm *vm, const struct task_scope *s
     task->patient_asker.asked_at = clock_steady();
     if (!scope->asker)
         task->scope.asker = &task->patient_asker;
+    vm_limit_memory(vm, false); /* another task may be the caller */
     lua_checkstack(L, 3);
     task->thread = lua_newthread(L); /* never reused: after an error in a hook, a thread fires no more hooks */
     task->thread_reference = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pushcfunction(task->thread, body);
     lua_pushlightuserdata(task->thread, argument);
+    vm_limit_memory(vm, running && running->vm == vm);
 }
 
 static void dismantle(struct task *task)
@@ -181,9 +183,7 @@ struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunc
 {
     struct task *task = mem_zeroed(sizeof *task);
 
-    vm_limit_memory(vm, false); /* another task may be the caller */
     prepare(task, vm, scope, body, argument);
-    vm_limit_memory(vm, running && running->vm == vm);
     task->done = done;
     task->wake = timer_new(resume, task);
     task->deadline = timer_new(expire, task);

@@ -49,9 +49,9 @@ static void build_primitives(lua_State *L, const struct host *host)
     static const struct {
         const char *name;
         void (*push)(lua_State *);
-    } bindings[] = {{"backoff", bind_backoff}, {"git", bind_git},   {"hash", bind_hash}, {"http", bind_http},
-                    {"json", bind_json},       {"kube", bind_kube}, {"log", bind_log},   {"metrics", bind_metrics},
-                    {"secret", bind_secret},   {"time", bind_time}, {"yaml", bind_yaml}};
+    } bindings[] = {{"backoff", bind_backoff}, {"git", bind_git},       {"hash", bind_hash}, {"http", bind_http},
+                    {"json", bind_json},       {"kube", bind_kube},     {"log", bind_log},   {"memo", bind_memo},
+                    {"metrics", bind_metrics}, {"secret", bind_secret}, {"time", bind_time}, {"yaml", bind_yaml}};
 
     lua_newtable(L);
     for (size_t i = 0; i < COUNT_OF(bindings); i++) {
@@ -144,6 +144,7 @@ struct vm *vm_retain(struct vm *vm)
 void vm_release(struct vm *vm)
 {
     if (vm && --vm->references == 0) {
+        memos_drop(vm->state);
         lua_close(vm->state);
         free(vm);
     }
@@ -161,8 +162,11 @@ const struct host *vm_host(const struct vm *vm)
 
 void vm_limit_memory(struct vm *vm, bool limited)
 {
-    if (limited && vm->refused) /* Lua's string buffers give up without collecting what the last call left */
+    if (limited && vm->refused) { /* Lua's string buffers give up without collecting what the last call left */
+        vm->ceiling = 0;
+        memos_drop(vm->state);
         lua_gc(vm->state, LUA_GCCOLLECT);
+    }
     vm->refused &= !limited;
     vm->ceiling = !limited ? 0 : vm->used + STRIDE_LIMIT < MEMORY_LIMIT ? vm->used + STRIDE_LIMIT : MEMORY_LIMIT;
 }

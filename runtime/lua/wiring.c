@@ -6,12 +6,7 @@
 #include "deployer/scope.h"
 #include "deployer/text.h"
 #include "kube_binding.h"
-
-struct wire {
-    struct wiring *wiring;
-    const struct declared_watch *watch;
-    bool overran; /* its function would stall the process again for every object, so everyone is woken instead */
-};
+#include "reads.h"
 
 struct change {
     const struct wire *wire;
@@ -20,16 +15,28 @@ struct change {
     unsigned long long version; /* that a write gave the object; 0 if it has gone */
 };
 
-struct task_scope wiring_scope(const struct wiring *wiring, const char *key, const struct asker *asker)
+struct task_scope wiring_scope(struct wiring *wiring, const char *key, const struct asker *asker)
 {
-    const struct declaration *declaration = wiring->declaration;
+    return (struct task_scope){wiring->declaration->name, key, asker, wiring, .namespaces = wiring->declaration->scope};
+}
 
-    return (struct task_scope){declaration->name,
-                               key,
-                               asker,
-                               wiring->subscriptions,
-                               declaration->watch_count,
-                               .namespaces = declaration->scope};
+void wiring_wake_readers(const struct wiring *wiring, struct queue *queue, const char *only)
+{
+    const struct map *readers[] = {&wiring->reads.by_key, &wiring->term_reads.by_key};
+
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        if (only && map_get(readers[i], only))
+            queue_add(queue, only, LANE_BACKLOG);
+        else if (!only)
+            MAP_EACH (reader, readers[i])
+                queue_add(queue, reader->key, LANE_BACKLOG);
+    }
+}
+
+void wiring_forget_reader(struct wiring *wiring, const char *key)
+{
+    relation_remove_key(&wiring->reads, key);
+    relation_remove_key(&wiring->term_reads, key);
 }
 
 void wiring_wake_all(const struct wiring *wiring)
@@ -128,6 +135,7 @@ static void on_change(void *argument, const char *key, const struct packed *obje
     struct change change = {wire, object, is_new_work ? LANE_BACKLOG : LANE_NEWS,
                             what == WATCH_WENT ? 0 : cache_version(object)};
 
+    reads_note_change(wire, key, change.version);
     if (rule == WAKE_ITSELF)
         queue_tell(wiring->queue, key, change.lane, change.version);
     else if (rule == WAKE_OWNER)
@@ -136,6 +144,11 @@ static void on_change(void *argument, const char *key, const struct packed *obje
         wiring_wake_all(wiring);
     else if (rule == WAKE_BY_FUNCTION)
         ask_policy(wire, key, &change);
+}
+
+static void on_write(void *wire, const char *key)
+{
+    reads_note_write(wire, key);
 }
 
 static void on_state_change(void *argument)
@@ -162,13 +175,13 @@ struct wiring *wiring_new(struct declaration *declaration, struct queue *queue, 
                               mem_zeroed(count * sizeof(struct subscription)),
                               mem_zeroed(count * sizeof(struct wire)),
                               queue,
-                              state_changed,
-                              argument,
-                              1};
+                              .state_changed = state_changed,
+                              .argument = argument,
+                              .references = 1};
     for (size_t i = 0; i < count; i++) {
         wiring->wires[i] = (struct wire){.wiring = wiring, .watch = &declaration->watches[i]};
         wiring->subscriptions[i] = (struct subscription){
-            .changed = on_change, .state_changed = on_state_change, .argument = &wiring->wires[i]};
+            .changed = on_change, .written = on_write, .state_changed = on_state_change, .argument = &wiring->wires[i]};
         watch_subscribe(&wiring->subscriptions[i], vm_host(declaration->vm)->kube, &declaration->watches[i].spec);
     }
     return wiring;
@@ -178,8 +191,13 @@ void wiring_release(struct wiring *wiring)
 {
     if (!wiring || --wiring->references > 0)
         return;
-    for (size_t i = 0; i < wiring->declaration->watch_count; i++)
+    for (size_t i = 0; i < wiring->declaration->watch_count; i++) {
         watch_unsubscribe(&wiring->subscriptions[i]);
+        relation_clear(&wiring->wires[i].index);
+        map_clear(&wiring->wires[i].stale, NULL);
+    }
+    relation_clear(&wiring->reads);
+    relation_clear(&wiring->term_reads);
     declaration_free(wiring->declaration);
     free(wiring->subscriptions);
     free(wiring->wires);

@@ -23,6 +23,10 @@
 ---@field labelSelector? string
 ---@field fieldSelector? string
 ---@field keep? string[] only the metadata and these paths, such as "status.phase"
+---@field index? string for `cached_list`: only the objects to which the `index` of the kind's watch gives this term
+
+---@class ReadOptions
+---@field wake? boolean queue this reconcile's object again when what was read changes, appears or goes. It holds until that object's next reconcile, and needs a watch of the kind. In `gone` it does nothing
 
 ---@class WriteOptions
 ---@field dry_run? boolean
@@ -55,9 +59,10 @@ function kube.get(ref) end
 ---From the running controller's watch of that kind, so with its selectors and only the fields that it keeps, and
 ---perhaps a moment old. With no such watch it is `get`.
 ---@param ref ObjectRef|Object
+---@param options? ReadOptions
 ---@return Object? object
 ---@return Failure? failure
-function kube.cached(ref) end
+function kube.cached(ref, options) end
 
 ---All pages, up to 64 MiB.
 ---@param query Query
@@ -74,11 +79,13 @@ function kube.list(query) end
 ---@return string? token unless this page is the last
 function kube.page(query, token) end
 
----Like `cached`; `keep` saves time and memory here too. With a selector it is `list`.
+---Like `cached`; `keep` saves time and memory here too. With a selector it is `list`. With an `index` it costs only
+---what is under that term, and is never `list`: it fails while the watch has no list, or its `index` function raises.
 ---@param query Query
+---@param options? ReadOptions
 ---@return Object[]? objects
 ---@return Failure? failure
-function kube.cached_list(query) end
+function kube.cached_list(query, options) end
 
 ---@param object Object|ObjectRef a reference will do with `body`
 ---@param options? WriteOptions

@@ -8,6 +8,7 @@
 ---@field git Git
 ---@field secret Secrets
 ---@field backoff Backoff
+---@field memo Memo
 ---@field log Log
 ---@field metrics Metrics
 ---@field time Time
@@ -116,6 +117,20 @@ function backoff.retry(name, call, options) end
 ---@param failures integer in a row, from 1
 ---@return number seconds
 function backoff.delay(failures) end
+
+---Saves work between reconciles. A memo can go at any time, so no decision may rest on one: all go at a reload or a
+---restart, and when memory runs out, and past about 50,000 the least recently used goes.
+---@class Memo
+local memo = {}
+
+---@param key string
+---@return any value the very one that was set, not a copy, until it expires
+function memo.get(key) end
+
+---@param key string shared by all controllers, so start it with your module's name
+---@param value any `nil` forgets
+---@param seconds? number how long it lasts; needed with a value
+function memo.set(key, value, seconds) end
 
 ---Lines name the controller and the object. Known secrets are removed.
 ---@class Log

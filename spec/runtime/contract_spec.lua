@@ -385,6 +385,186 @@ function CASES.kube(side, kube)
       gone
     )
   end)
+
+  describe("reads with wake and index", function()
+    local group, answers, reconciles, indexed
+
+    local function member(name, data)
+      return object({ data = data }, { name = group .. "-" .. name, labels = { group = group } })
+    end
+    local function query(fields)
+      return merge({ apiVersion = "v1", kind = "ConfigMap", namespace = side.namespace }, fields)
+    end
+    local function await_answer(reader, expected)
+      side.await(("%s to read %q"):format(reader, expected), function()
+        return answers[reader] == expected
+      end)
+    end
+    local function summary(objects, failure)
+      local words = {}
+      for position, item in ipairs(objects or {}) do
+        words[position] = item.metadata.name:sub(#group + 2) .. "=" .. item.data.x
+      end
+      return objects and table.concat(words, " ") or failure.kind
+    end
+    local function by_term(term, options)
+      return function(rt)
+        return summary(rt.kube.cached_list(query({ index = term }), options))
+      end
+    end
+    local function by_name(name, options)
+      return function(rt)
+        local found, failure = rt.kube.cached(member(name), options)
+        return summary(found and { found }, failure)
+      end
+    end
+
+    ---Each reader is a ServiceAccount, and no watch wakes it for a ConfigMap.
+    local function start(readers)
+      local selector = "group=" .. group
+      for name in pairs(readers) do
+        ok(kube.create(merge(member(name), { kind = "ServiceAccount" })))
+      end
+      local function index(_, item)
+        table.insert(indexed, item)
+        local term = (item.data or {}).term
+        assert(term ~= "bad", "a bug")
+        return { term }
+      end
+      side.control({
+        name = "reads",
+        watch = query({ kind = "ServiceAccount", labelSelector = selector }),
+        watches = { query({ labelSelector = selector, index = index, index_keep = { "data.term" } }) },
+        reconcile = function(rt, account)
+          local name = account.metadata.name:sub(#group + 2)
+          reconciles[name] = (reconciles[name] or 0) + 1
+          answers[name] = readers[name](rt)
+        end,
+      })
+    end
+
+    before_each(function()
+      group, answers, reconciles, indexed = fresh_name(), {}, {}, {}
+    end)
+
+    it("wakes a reader when its object appears, changes or goes, and no other reader", function()
+      start({
+        one = by_name("a", { wake = true }),
+        other = by_name("b", { wake = true }),
+        unasked = by_name("a"),
+        all = function(rt)
+          return summary(rt.kube.cached_list(query(), { wake = true }))
+        end,
+      })
+      for reader, answer in pairs({ one = "NotFound", other = "NotFound", unasked = "NotFound", all = "" }) do
+        await_answer(reader, answer)
+      end
+      local before = merge(reconciles)
+      for _, x in ipairs({ "1", "2" }) do
+        ok(kube.apply(member("a", { x = x })))
+        await_answer("one", "a=" .. x)
+        await_answer("all", "a=" .. x)
+      end
+      ok(kube.delete(member("a")))
+      await_answer("one", "NotFound")
+      await_answer("all", "")
+      assert.same({ before.other, before.unasked, 0 }, { reconciles.other, reconciles.unasked, #indexed })
+    end)
+
+    it("wakes for a change between the read and the reconcile's end, and only until the next reconcile", function()
+      start({
+        witness = by_name("a", { wake = true }),
+        once = function(rt)
+          if answers.once then
+            return "again"
+          end
+          rt.kube.cached(member("a"), { wake = true })
+          ok(rt.kube.create(member("a", { x = "1" })))
+          repeat
+            ok(rt.kube.get(member("a")))
+          until rt.kube.cached(member("a"))
+          return "first"
+        end,
+      })
+      await_answer("once", "again")
+      ok(kube.patch(member("a"), { data = { x = "2" } }))
+      await_answer("witness", "a=2")
+      assert.equal(2, reconciles.once)
+    end)
+
+    it("lists by a term, and wakes its readers when an object enters it, changes in it or leaves it", function()
+      ok(kube.create(member("b", { x = "1", term = "red" })))
+      ok(kube.create(member("c", { x = "1" })))
+      local wake = { wake = true }
+      start({ red = by_term("red", wake), blue = by_term("blue", wake), green = by_term("green", wake) })
+      await_answer("red", "b=1")
+      await_answer("green", "")
+      local before = reconciles.green
+      ok(kube.create(member("a", { x = "1", term = "red" })))
+      await_answer("red", "a=1 b=1")
+      ok(kube.patch(member("a"), { data = { x = "2" } }))
+      await_answer("red", "a=2 b=1")
+      ok(kube.patch(member("b"), { data = { term = "blue" } }))
+      await_answer("red", "a=2")
+      await_answer("blue", "b=1")
+      ok(kube.delete(member("b")))
+      await_answer("blue", "")
+      assert.equal(before, reconciles.green)
+      for _, item in ipairs(indexed) do
+        assert.is_nil((item.data or {}).x)
+      end
+    end)
+
+    it("has a reconcile's own write in the index at once", function()
+      ok(kube.create(member("a", { x = "1", term = "red" })))
+      start({
+        writer = function(rt)
+          local before = by_term("red")(rt)
+          ok(rt.kube.patch(member("a"), { data = { term = "blue" } }))
+          return answers.writer or table.concat({ before, by_term("red")(rt), by_term("blue")(rt) }, "|")
+        end,
+      })
+      await_answer("writer", "a=1||a=1")
+    end)
+
+    it("gives no partial list while the index function fails for an object", function()
+      ok(kube.create(member("a", { x = "1", term = "bad" })))
+      mocked.world.tolerate_errors = true
+      finally(function()
+        mocked.world.tolerate_errors = false
+      end)
+      start({ red = by_term("red") })
+      await_answer("red", "PolicyError")
+      ok(kube.delete(member("a")))
+    end)
+
+    it("refuses an index that no watch has, or that the server would have to know", function()
+      raises("no watch of ConfigMap has an index", kube.cached_list, query({ index = "red" }))
+      raises("only cached_list takes an index", kube.list, query({ index = "red" }))
+      raises("only cached_list takes an index", kube.cached_list, query({ index = "red", labelSelector = "a" }))
+    end)
+  end)
+end
+
+function CASES.memo(side, memo)
+  it("gives the very value back until it expires or is forgotten", function()
+    local key, value = fresh_name(), {}
+    assert.is_nil(memo.get(key))
+    memo.set(key, value, 100)
+    side.skip(50)
+    assert.equal(value, memo.get(key))
+    side.skip(51)
+    assert.is_nil(memo.get(key))
+    memo.set(key, false, 100)
+    assert.is_false(memo.get(key))
+    memo.set(key, nil)
+    assert.is_nil(memo.get(key))
+  end)
+
+  it("wants a lifetime with a value", function()
+    raises("number expected", memo.set, "key", 1)
+    raises("string expected", memo.get, {})
+  end)
 end
 
 function CASES.git(side, git)
@@ -595,7 +775,7 @@ function CASES.backoff(side, backoff)
   end)
 end
 
-for _, name in ipairs({ "kube", "git", "http", "secret", "backoff" }) do
+for _, name in ipairs({ "kube", "git", "http", "secret", "backoff", "memo" }) do
   for title, side in pairs({ mock = mocked, real = real }) do
     needs.describe(side == real and name == "kube" and "cluster" or {}, ("the %s rt.%s"):format(title, name), function()
       local restore_proxies, close

@@ -137,13 +137,13 @@ function Cluster:get(ref)
   return object
 end
 
----@param query table
+---@param query table its `where`, if any, is a function that an object must also pass
 ---@return Object[]? copies
 ---@return Failure? failure
 function Cluster:list(query)
   local keys, found = {}, rt.json.array()
   for key, object in pairs(self.objects) do
-    keys[#keys + 1] = selectors.matches(query, object) and key or nil
+    keys[#keys + 1] = selectors.matches(query, object) and (not query.where or query.where(object)) and key or nil
   end
   table.sort(keys)
   for index, key in ipairs(keys) do

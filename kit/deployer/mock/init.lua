@@ -29,6 +29,7 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field proxies table<string, string|Secret> what `rt.http.proxies` returns
 ---@field cluster MockCluster
 ---@field memory table what the C runtime keeps over a reload
+---@field memos table<string, table>
 ---@field repositories table<string, table>
 ---@field routes table[]
 ---@field recorded table[]
@@ -119,13 +120,14 @@ function World:load(options)
   self.require = function(name)
     return native.call(sandboxed_require, name)
   end
+  self.memos = {}
   self.rt.policy = { version = native.rt.hash.sha256(tostring(self:tick())):sub(1, 12) }
   self.runner:adopt(self.require("main"))
 end
 
 ---Forgets everything that the operator holds in memory, as a restart does.
 function World:restart()
-  self.memory = {}
+  self.memory, self.memos = {}, {}
   self.runner:adopt(self.require("main"))
 end
 
@@ -141,9 +143,10 @@ end
 ---@param ... any
 ---@return any ...
 function World:call(call, ...)
+  local in_policy, asked_at = self.in_policy, self.asked_at
   self.in_policy, self.asked_at = true, self:tick()
   local results = table.pack(pcall(native.call, call, ...))
-  self.in_policy, self.asked_at = false, nil
+  self.in_policy, self.asked_at = in_policy, asked_at
   if not results[1] then
     error(results[2], 0)
   end

@@ -60,6 +60,7 @@ end
 local VERBS = { get = Cluster.get }
 
 VERBS.list = function(cluster, query)
+  assert(not query.index, "only cached_list takes an index, and then no selector")
   return cluster:list(patches.merge(query, { name = rt.json.null }))
 end
 
@@ -256,18 +257,33 @@ local function primitive(world, verb, user)
   end
 end
 
+---The watch that serves a read, by preference one that has the object.
 ---@param watches Watch[]
 ---@param ref table
 ---@param name? string
+---@param object? Object
 ---@return Watch?
-local function covering(watches, ref, name)
-  local namespace = (ref.metadata or ref).namespace
+local function covering(watches, ref, name, object)
+  local namespace, found = (ref.metadata or ref).namespace, nil
   for _, watch in ipairs(watches) do
     local covers = (watch.namespace or namespace) == namespace and (watch.name or name) == name
     if covers and watch.apiVersion == ref.apiVersion and watch.kind == ref.kind then
+      found = found and (not object or selectors.matches(found, object)) and found or watch
+    end
+  end
+  return found
+end
+
+---@param watches Watch[]
+---@param query Query
+---@return Watch
+local function indexed(watches, query)
+  for _, watch in ipairs(watches) do
+    if watch.index and watch.apiVersion == query.apiVersion and watch.kind == query.kind then
       return watch
     end
   end
+  error(("no watch of %s has an index"):format(query.kind), 0)
 end
 
 ---@param world World
@@ -316,29 +332,56 @@ function kube.new(world, watches, user)
   functions.as = function(namespace, account)
     return kube.new(world, {}, namespace .. ":" .. account)
   end
-  functions.cached = function(ref)
+  functions.cached = function(ref, options)
     check_target(ref, true)
-    local watch = covering(watches, ref, (ref.metadata or ref).name)
-    if not watch then
-      return functions.get(ref)
+    local identity = ref.metadata or ref
+    if options and options.wake and watches[1] then
+      world.runner:note_read({
+        apiVersion = ref.apiVersion,
+        kind = ref.kind,
+        namespace = identity.namespace,
+        name = identity.name,
+      })
     end
     local object, failure = world.cluster:get(ref)
-    if object and not selectors.matches(watch, object) then
-      return Cluster.refuse("NotFound", 404, ('%s "%s" not found'):format(ref.kind, object.metadata.name))
+    local watch = covering(watches, ref, identity.name, object)
+    if not watch then
+      return functions.get(ref)
+    elseif object and not selectors.matches(watch, object) then
+      return Cluster.refuse("NotFound", 404, ('%s "%s" not found'):format(ref.kind, identity.name))
     end
     return object and kube.hide(selectors.trim(object, watch.keep)), failure
   end
-  functions.cached_list = function(query)
+  functions.cached_list = function(query, options)
     check_target(query, false)
-    local watch = not (query.labelSelector or query.fieldSelector) and covering(watches, query)
+    if options and options.wake and watches[1] then
+      world.runner:note_read({
+        apiVersion = query.apiVersion,
+        kind = query.kind,
+        namespace = query.namespace,
+        index = query.index,
+      })
+    end
+    local watch = not (query.labelSelector or query.fieldSelector)
+      and (query.index and indexed(watches, query) or covering(watches, query))
     if not watch then
       return functions.list(query)
     end
-    local objects, failure = world.cluster:list(setmetatable({ namespace = query.namespace }, { __index = watch }))
-    for _, object in ipairs(objects or {}) do
-      kube.hide(object)
+    local fault
+    local function where(object)
+      local terms, problem
+      if query.index then
+        terms, problem = world.runner:terms(watch, object)
+      end
+      fault = fault or problem
+      return not terms or terms[query.index] == true
     end
-    return objects, failure
+    local objects, failure =
+      world.cluster:list(setmetatable({ where = where, namespace = query.namespace }, { __index = watch }))
+    for position, object in ipairs(objects or {}) do
+      objects[position] = kube.hide(selectors.trim(object, query.keep))
+    end
+    return not fault and objects or nil, failure or fault
   end
   functions.event = function(object, event)
     check_target(object, true)

@@ -84,6 +84,22 @@ local function secret(world)
   })
 end
 
+---@param world World
+---@return Memo
+local function memo(world)
+  return {
+    get = function(key)
+      real.memo.get(key) -- for its checks
+      local entry = world.memos[key]
+      return (entry and world.now < entry.expires_at and entry or {}).value
+    end,
+    set = function(key, value, seconds)
+      real.memo.set(key, value, seconds and seconds * 0) -- for its checks
+      world.memos[key] = value ~= nil and { value = value, expires_at = world.now + seconds } or nil
+    end,
+  }
+end
+
 ---The middle of the real range, so that specs repeat.
 ---@param failures integer
 ---@return number
@@ -168,6 +184,7 @@ function primitives.new(world)
     http = require("deployer.mock.http").new(world),
     kube = require("deployer.mock.kube").new(world, {}),
     log = log(world),
+    memo = memo(world),
     metrics = metrics(world),
     secret = secret(world),
     time = tables.merge(real.time, {

@@ -50,6 +50,64 @@ function Runner:note_quiet_write(object)
   end
 end
 
+---Has a change to what the reconcile under way has read wake it again.
+---@param read table a Query, which may have a name
+function Runner:note_read(read)
+  local reads = self.at_work and self.at_work.controller.reads[self.at_work]
+  if reads then
+    table.insert(reads, read)
+  end
+end
+
+---The set of terms that a watch's index gives a stored object.
+---@param watch table
+---@param object Object
+---@return table<string, true>? terms
+---@return Failure? failure
+function Runner:terms(watch, object)
+  if not watch.terms[object] then
+    local seen = kube.hide(patches.copy(selectors.trim(selectors.trim(object, watch.keep), watch.index_keep)))
+    local succeeded, terms = self:call(watch.controller, function(rt)
+      local listed, set = watch.index(rt, seen) or {}, {}
+      for position, term in pairs(type(listed) == "table" and listed or { false }) do
+        assert(math.type(position) and type(term) == "string", "index must return a list of strings, or nothing")
+        set[term] = true
+      end
+      return set
+    end, seen)
+    if not succeeded then
+      return nil, { kind = "PolicyError", retryable = true, message = terms }
+    end
+    watch.terms[object] = terms
+  end
+  return watch.terms[object]
+end
+
+---@private
+---@param controller table
+---@param watch table
+---@param object Object? before or after the change
+---@param known_to? table an item that it need not wake
+function Runner:wake_readers(controller, watch, object, known_to)
+  local woken = {}
+  for item, reads in pairs(object and controller.reads or {}) do
+    for _, read in ipairs(reads) do
+      if
+        selectors.matches(read, object)
+        and (not read.index or (watch.index and (self:terms(watch, object) or {})[read.index]))
+      then
+        table.insert(woken, item)
+      end
+    end
+  end
+  table.sort(woken, function(a, b)
+    return a.order < b.order
+  end)
+  for _, item in ipairs(woken) do
+    self:add(controller, item, 0, known_to)
+  end
+end
+
 ---@param only? table one controller
 function Runner:wake_all(only)
   for _, controller in ipairs(only and { only } or self.controllers) do
@@ -73,13 +131,16 @@ function Runner:declare(declared, group)
     local watches = {}
     for position, watch in ipairs({ declaration.watch, table.unpack(declaration.watches or {}) }) do
       watches[position] = setmetatable(
-        { namespace = watch.own_namespace and self.world.namespace or nil },
+        { namespace = watch.own_namespace and self.world.namespace or nil, terms = {} },
         { __index = watch }
       )
     end
     local controller =
       { name = declaration.name, declaration = declaration, watches = watches, kube = kube.new(self.world, watches) }
-    controller.group = group
+    for _, watch in ipairs(watches) do
+      watch.controller = controller
+    end
+    controller.group, controller.reads = group, {}
     table.insert(self.controllers, controller)
     self:wake_all(controller)
   end
@@ -165,10 +226,13 @@ function Runner:deliver_changes()
   for _, change in ipairs(changes) do
     for _, controller in ipairs(self.controllers) do
       for _, watch in ipairs(controller.watches) do
-        local object = (change.new and selectors.matches(watch, change.new) and change.new)
-          or (change.old and selectors.matches(watch, change.old) and change.old)
-        if object then
-          self:wake(controller, watch, object, change.known_to)
+        local new = change.new and selectors.matches(watch, change.new) and change.new or nil
+        local old = change.old and selectors.matches(watch, change.old) and change.old or nil
+        if new or old then
+          local known_to = new and change.known_to
+          self:wake_readers(controller, watch, old, known_to)
+          self:wake_readers(controller, watch, new, known_to)
+          self:wake(controller, watch, new or old, change.known_to)
         end
       end
     end
@@ -186,6 +250,7 @@ function Runner:reconcile(item)
   local ref = { apiVersion = own.apiVersion, kind = own.kind, namespace = item.namespace, name = item.name }
   local object = world.cluster:find(ref)
   object = object and selectors.matches(own, object) and kube.hide(selectors.trim(object, own.keep))
+  controller.reads[item] = object and {} or nil
   local call = object and controller.declaration.reconcile or controller.declaration.gone
   if not call then
     return
