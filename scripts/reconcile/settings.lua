@@ -1,19 +1,16 @@
--- Reports what is wrong with the settings where their editor looks, whether or not a Deployment is waiting.
+-- Reports each bad setting as an Event on the ConfigMap, whether or not a Deployment is waiting for it.
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 ---@param rt Runtime
 ---@param config_map Object
----@return Requeue? requeue
----@return Failure? failure
 local function reconcile(rt, config_map)
-  local current, failure = settings.read(rt)
-  local problems = current and current.problems or {}
+  local problems = step.need(settings.read(rt)).problems
   for _, key in ipairs(tables.sorted_keys(problems)) do
     rt.log.warn("bad settings", { error = problems[key] })
     rt.kube.event(config_map, { reason = "BadSettings", message = problems[key], warning = true })
   end
-  return nil, failure
 end
 
 ---@type Controller
@@ -21,5 +18,5 @@ return {
   name = "settings",
   watch = { apiVersion = "v1", kind = "ConfigMap", own_namespace = true, name = settings.watch.name },
   watches = { settings.defaults_watch },
-  reconcile = reconcile,
+  reconcile = step.public(reconcile),
 }

@@ -1,7 +1,8 @@
--- Deletes the snapshot of a Secret once no run that is at work can have been given that version.
+-- Deletes the snapshot of a Secret once no Running Deployment can have been given that version.
 local KIND = require("lib.deployment_kind")
 local duration = require("lib.duration")
 local snapshots = require("services.snapshots")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local PERIOD = 300 -- seconds; also the slack for a run that is about to start, and for clocks that differ
@@ -9,20 +10,18 @@ local MOST_DELETIONS = 200 -- in one reconcile
 local SECRETS = { apiVersion = "v1", kind = "Secret", keep = {} }
 
 ---@param rt Runtime
----@return table<string, number>? by_namespace when its oldest Running Deployment started
----@return Failure? failure
+---@return table<string, number> by_namespace when its oldest Running Deployment started
 local function earliest_starts(rt)
-  local deployments, failure =
-    rt.kube.cached_list(tables.merge(KIND, { keep = { "status.phase", "status.startedAt" } }))
+  local query = tables.merge(KIND, { keep = { "status.phase", "status.startedAt" } })
   local earliest = {}
-  for _, deployment in ipairs(deployments or {}) do
+  for _, deployment in ipairs(step.need(rt.kube.cached_list(query))) do
     local namespace, status = deployment.metadata.namespace, deployment.status or {}
     if status.phase == "Running" then
       local started = status.startedAt and rt.time.parse(status.startedAt) or 0
       earliest[namespace] = math.min(earliest[namespace] or math.huge, started)
     end
   end
-  return deployments and earliest, failure
+  return earliest
 end
 
 ---A run that started after the next version was seen never had this one.
@@ -32,7 +31,7 @@ end
 ---@return Object[]
 local function unneeded(rt, stored, earliest)
   table.sort(stored, function(a, b)
-    return a.metadata.creationTimestamp > b.metadata.creationTimestamp
+    return a.metadata.creationTimestamp .. a.metadata.name > b.metadata.creationTimestamp .. b.metadata.name
   end)
   local found, next_seen = {}, {}
   for _, snapshot in ipairs(stored) do
@@ -47,28 +46,18 @@ local function unneeded(rt, stored, earliest)
 end
 
 ---@param rt Runtime
----@return Requeue?
----@return Failure?
+---@return Requeue
 local function sweep(rt)
-  local secrets, failure = rt.kube.cached_list(tables.merge(SECRETS, { namespace = rt.namespace }))
-  local stored, earliest = {}, nil
-  for _, secret in ipairs(secrets or {}) do -- without its watch, the list would have all the operator's Secrets
+  local stored = {}
+  for _, secret in ipairs(step.need(rt.kube.cached_list(tables.merge(SECRETS, { namespace = rt.namespace })))) do
+    -- Until the watch has started, the list has all of the operator's Secrets.
     stored[#stored + 1] = tables.dig(secret.metadata, "labels", snapshots.OF) and secret or nil
   end
-  if stored[1] then
-    earliest, failure = earliest_starts(rt)
-  end
-  if not earliest then
-    return not failure and { after = PERIOD } or nil, failure
-  end
-  for index, snapshot in ipairs(unneeded(rt, stored, earliest)) do
+  for index, snapshot in ipairs(stored[1] and unneeded(rt, stored, earliest_starts(rt)) or {}) do
     if index > MOST_DELETIONS then
       return { after = 1 }
     end
-    failure = snapshots.delete(rt, snapshot)
-    if failure then
-      return nil, failure
-    end
+    snapshots.delete(rt, snapshot)
   end
   return { after = PERIOD }
 end
@@ -78,5 +67,5 @@ return {
   name = "snapshots",
   watch = require("lib.singleton"),
   watches = { tables.merge(SECRETS, { own_namespace = true, labelSelector = snapshots.OF }), KIND },
-  reconcile = sweep,
+  reconcile = step.public(sweep),
 }

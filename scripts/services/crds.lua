@@ -1,28 +1,18 @@
--- Deleting a CRD deletes every resource of its kind, though nobody asked for what those stand for to be removed.
-local failures = require("lib.failures")
+-- Deleting a CRD deletes every resource of its kind. That is an uninstall, and must not tear down what they describe.
+local step = require("lib.step")
 
 local crds = {}
 
 ---The operator needs the right to `get` that CRD.
----@param rt Runtime
----@param object Object a custom resource
----@return boolean? is_being_deleted
----@return Failure? failure
-function crds.is_being_deleted(rt, object)
-  local resource, failure = rt.kube.resource(object)
-  if not resource then
-    return nil, failure
-  end
-  local name = resource.plural .. "." .. object.apiVersion:match("^[^/]*")
-  local crd
-  crd, failure = rt.kube.get({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", name = name })
-  if failures.unless_absent(failure) then
-    return nil, failure
-  elseif crd then
+---@type fun(rt: Runtime, object: Object): boolean?, Failure?
+crds.is_being_deleted = step.public(function(rt, object)
+  local name = step.need(rt.kube.resource(object)).plural .. "." .. object.apiVersion:match("^[^/]*")
+  local crd =
+    step.optional(rt.kube.get({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", name = name }))
+  if crd then
     return crd.metadata.deletionTimestamp ~= nil
   end
-  failure = select(2, rt.kube.get(object)) -- if the CRD has just gone, so has the object
-  return failures.is_absence(failure), failures.unless_absent(failure)
-end
+  return step.optional(rt.kube.get(object)) == nil -- if the CRD has just gone, so has the object
+end)
 
 return crds

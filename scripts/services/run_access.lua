@@ -4,8 +4,11 @@ local failures = require("lib.failures")
 local git_secret = require("services.git_secret")
 local names = require("lib.names")
 local secrets = require("services.secrets")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local need, optional = step.need, step.optional
 
 local run_access = {}
 
@@ -15,7 +18,7 @@ run_access.PROXY_SECRET = "itz-deployer-proxy"
 
 local GIT_SERVER = "tekton.dev/git-0"
 
----By name, so that the operator never lists anyone's Secrets.
+---They select by name, so that the operator never lists anyone's Secrets.
 ---@param wake? fun(rt: Runtime, object: Object): ObjectKey[]?
 ---@return Watch[]
 function run_access.watches(wake)
@@ -95,12 +98,11 @@ end
 ---@param secret_type string
 ---@param values table<string, string|Secret>
 ---@param annotations? table<string, string>
----@return Failure?
 local function keep_secret(rt, ref, secret_type, values, annotations)
   local existing, data = rt.kube.cached(ref), {}
   if existing and existing.type ~= secret_type then
     local message = "Secret %s is of type %s, which cannot be changed to %s: delete it, and it is made anew"
-    return failures.config(message:format(ref.name, existing.type, secret_type))
+    step.fail(failures.config(message:format(ref.name, existing.type, secret_type)))
   end
   -- Without its labels it would never be revoked, or removed with the operator.
   local current = is_ours(existing) and tables.dig(existing, "metadata", "labels", names.INSTALL) == rt.namespace
@@ -113,9 +115,9 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     current = current and tables.dig(existing, "metadata", "annotations", key) == value
   end
   if current then
-    return nil
+    return
   end
-  local _, failure = rt.kube.apply({
+  need(rt.kube.apply({
     apiVersion = "v1",
     kind = "Secret",
     metadata = {
@@ -126,14 +128,12 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     },
     type = secret_type,
     data = data,
-  }, { force = true })
-  return failure
+  }, { force = true }))
 end
 
 ---@param rt Runtime
 ---@param namespace string
 ---@param listed table[]? the Secrets that it must list
----@return Failure?
 local function keep_account(rt, namespace, listed)
   local ref = { apiVersion = "v1", kind = "ServiceAccount", namespace = namespace, name = run_access.ACCOUNT }
   local account, failure = rt.kube.cached(ref)
@@ -144,26 +144,23 @@ local function keep_account(rt, namespace, listed)
       account, failure = rt.kube.get(ref)
     end
   end
-  if account and listed and not tables.find(account.secrets, "name", listed[1].name) then
-    failure = select(2, rt.kube.patch(ref, { secrets = listed }, { strategic = true })) -- it keeps the others
+  account = need(account, failure)
+  if listed and not tables.find(account.secrets, "name", listed[1].name) then
+    need(rt.kube.patch(ref, { secrets = listed }, { strategic = true })) -- a strategic patch keeps the others
   end
-  return failure
 end
 
 ---@param rt Runtime
 ---@param ref ObjectRef
----@return Failure?
 local function delete_if_ours(rt, ref)
   local secret = rt.kube.cached(ref)
   if secret and is_ours(secret) then
-    local _, failure = rt.kube.delete(secret)
-    return failures.unless_absent(failure)
+    optional(rt.kube.delete(secret))
   end
 end
 
 ---@param rt Runtime
 ---@param namespace string
----@return Failure?
 local function keep_proxy_passwords(rt, namespace)
   local hidden = {}
   for name, url in pairs(rt.http.proxies()) do
@@ -173,19 +170,18 @@ local function keep_proxy_passwords(rt, namespace)
   if not next(hidden) then
     return delete_if_ours(rt, ref)
   end
-  return keep_secret(rt, ref, "Opaque", hidden)
+  keep_secret(rt, ref, "Opaque", hidden)
 end
 
----The Secret that the token comes from is its owner's: writing the cached token to it would undo a rotation.
+---The Secret that the token is read from only gets Tekton's annotation: writing the cached token would undo a rotation.
 ---@param rt Runtime
 ---@param ref ObjectRef
 ---@param server string
----@return Failure?
 local function annotate_source(rt, ref, server)
   local secret = rt.kube.cached(ref)
   if secret and (is_ours(secret) or tables.dig(secret, "metadata", "annotations", GIT_SERVER) ~= server) then
     local labels = is_ours(secret) and { [names.MANAGED_BY] = rt.json.null, [names.INSTALL] = rt.json.null } or nil
-    return (select(2, rt.kube.patch(ref, { metadata = { labels = labels, annotations = { [GIT_SERVER] = server } } })))
+    need(rt.kube.patch(ref, { metadata = { labels = labels, annotations = { [GIT_SERVER] = server } } }))
   end
 end
 
@@ -193,62 +189,54 @@ end
 ---@param settings Settings
 ---@param ref ObjectRef
 ---@param credential Credential
----@return Failure?
 local function keep_token(rt, settings, ref, credential)
   local server = run_access.git_server(settings)
   local source = settings.credentialProvider == "secret" and settings.gitSecret
   local is_due = settings.credentialProvider ~= "none" and run_access.may_use_token(settings, assert(ref.namespace))
   if not (server and is_due) then
-    return delete_if_ours(rt, ref)
-  elseif not credential.token then
-    return nil
-  elseif source and tables.equal(secrets.named_by(rt, source), ref) then
-    return annotate_source(rt, ref, server)
-  elseif run_access.own_token(rt, assert(ref.namespace), true) then
-    return nil
+    delete_if_ours(rt, ref)
+  elseif credential.token and source and tables.equal(secrets.named_by(rt, source), ref) then
+    annotate_source(rt, ref, server)
+  elseif credential.token and not run_access.own_token(rt, assert(ref.namespace), true) then
+    local values = { username = credential.username, password = credential.token }
+    keep_secret(rt, ref, "kubernetes.io/basic-auth", values, { [GIT_SERVER] = server })
   end
-  local values = { username = credential.username, password = credential.token }
-  return keep_secret(rt, ref, "kubernetes.io/basic-auth", values, { [GIT_SERVER] = server })
 end
 
----Writes only what differs.
+---Puts the account and the Secrets in a namespace. It writes only what differs.
 ---@param rt Runtime
 ---@param settings Settings
 ---@param namespace string one that the settings cover
 ---@param credential Credential
----@return Failure?
 function run_access.grant(rt, settings, namespace, credential)
   local has_token = run_access.git_server(settings) and credential.token and run_access.gets_token(settings, namespace)
   local ref = secrets.ref(namespace, run_access.GIT_SECRET)
-  local failure = keep_token(rt, settings, ref, credential)
-    or keep_proxy_passwords(rt, namespace)
-    or keep_account(rt, namespace, has_token and { { name = ref.name } } or nil)
-  return failure and failures.explain(failure, "cannot prepare namespace " .. namespace, "CredentialError")
+  local failure = step.failure_of(function()
+    keep_token(rt, settings, ref, credential)
+    keep_proxy_passwords(rt, namespace)
+    keep_account(rt, namespace, has_token and { { name = ref.name } } or nil)
+  end)
+  step.check(failure and failures.explain(failure, "cannot prepare namespace " .. namespace, "CredentialError"))
 end
 
----Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
+---Grants just before a run, so that the run does not depend on how soon the bootstrap gets to its namespace.
 ---@param rt Runtime
 ---@param settings Settings
 ---@param deployment Deployment
----@return Failure?
 function run_access.prepare(rt, settings, deployment)
   local namespace = deployment.metadata.namespace
-  if not run_access.covers(settings, namespace) then
-    return nil
-  elseif not run_access.may_use_token(settings, namespace) or text.given(deployment.spec.gitSecret) then
-    return run_access.grant(rt, settings, namespace, {})
+  if run_access.covers(settings, namespace) then
+    local needs_token = run_access.may_use_token(settings, namespace) and not text.given(deployment.spec.gitSecret)
+    run_access.grant(rt, settings, namespace, needs_token and need(credentials.get(rt, settings)) or {})
   end
-  local credential, failure = credentials.get(rt, settings)
-  return failure or run_access.grant(rt, settings, namespace, assert(credential))
 end
 
 ---Deletes the Secrets that `grant` made. The account may be in use, and stays.
 ---@param rt Runtime
 ---@param namespace string
----@return Failure?
 function run_access.revoke(rt, namespace)
-  return delete_if_ours(rt, secrets.ref(namespace, run_access.GIT_SECRET))
-    or delete_if_ours(rt, secrets.ref(namespace, run_access.PROXY_SECRET))
+  delete_if_ours(rt, secrets.ref(namespace, run_access.GIT_SECRET))
+  delete_if_ours(rt, secrets.ref(namespace, run_access.PROXY_SECRET))
 end
 
 return run_access

@@ -4,6 +4,7 @@
 local failures = require("lib.failures")
 local run_access = require("services.run_access")
 local secrets = require("services.secrets")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local snapshots = {}
@@ -11,7 +12,7 @@ local snapshots = {}
 ---The label whose value stands for the original Secret, and the annotation that names it as namespace/name.
 snapshots.OF = "techzone.ibm.com/snapshot-of"
 
-local MEMORY = 3600 -- seconds for which a step that was taken is not repeated
+local MEMORY = 3600 -- seconds for which a stored snapshot is not checked again
 
 ---@param rt Runtime
 ---@param namespace string
@@ -23,35 +24,31 @@ end
 
 ---@param rt Runtime
 ---@param secret Object
----@return Failure?
 local function store(rt, secret)
   local metadata = secret.metadata
   local name = "itz-deployer-snapshot-" .. rt.hash.sha256(metadata.uid .. " " .. metadata.resourceVersion):sub(1, 20)
   if rt.secret.kept(name) then
-    return nil
+    return
+  elseif rt.kube.get(secrets.ref(rt.namespace, name)) then -- it was stored before a restart
+    return rt.secret.keep(name, "stored", MEMORY)
   end
-  local _, failure = rt.kube.get(secrets.ref(rt.namespace, name)) -- after a restart it is there already
-  failure = failure
-    and select(
-      2,
-      rt.kube.create({
-        apiVersion = "v1",
-        kind = "Secret",
-        type = "techzone.ibm.com/snapshot",
-        immutable = true,
-        metadata = {
-          namespace = rt.namespace,
-          name = name,
-          labels = { [snapshots.OF] = identity(rt, metadata.namespace, metadata.name) },
-          annotations = { [snapshots.OF] = metadata.namespace .. "/" .. metadata.name },
-        },
-        data = secret.data,
-      })
-    )
+  local _, failure = rt.kube.create({
+    apiVersion = "v1",
+    kind = "Secret",
+    type = "techzone.ibm.com/snapshot",
+    immutable = true,
+    metadata = {
+      namespace = rt.namespace,
+      name = name,
+      labels = { [snapshots.OF] = identity(rt, metadata.namespace, metadata.name) },
+      annotations = { [snapshots.OF] = metadata.namespace .. "/" .. metadata.name },
+    },
+    data = secret.data,
+  })
   if failure and failure.kind ~= "AlreadyExists" then
     local hint = "The operator needs the rights in deploy/operator/rbac.yaml, and room for Secrets in its namespace."
     failure = failures.explain(failure, "cannot keep a snapshot of Secret " .. metadata.name, "Unknown", hint)
-    return tables.merge(failure, { retryable = true })
+    step.fail(tables.merge(failure, { retryable = true }))
   end
   rt.secret.keep(name, "stored", MEMORY)
 end
@@ -83,20 +80,17 @@ end
 ---@param namespace string
 ---@param account string the run's
 ---@param sources SecretSource[]
----@return Failure?
 function snapshots.take(rt, namespace, account, sources)
-  local originals, failure = snapshots.read_originals(rt, namespace, account, sources)
-  if not originals then
-    return failure
-  end
+  local originals = step.need(snapshots.read_originals(rt, namespace, account, sources))
   originals[run_access.GIT_SECRET] = { secret = rt.kube.cached(secrets.ref(namespace, run_access.GIT_SECRET)) }
   for _, name in ipairs(tables.sorted_keys(originals)) do
-    failure = failure or (originals[name].secret and store(rt, originals[name].secret))
+    if originals[name].secret then
+      store(rt, originals[name].secret)
+    end
   end
-  return failure
 end
 
----The same while a run is at work, since each of its pods reads the Secrets as it starts. A failure holds nothing up,
+---Takes snapshots again during a run, since each of its pods reads the Secrets as it starts. A failure is ignored,
 ---and the next call tries again.
 ---@param rt Runtime
 ---@param run Object
@@ -105,7 +99,8 @@ end
 ---@param stage string it changes when a pod or a container starts
 function snapshots.retake(rt, run, account, sources, stage)
   local key = "snapshots of " .. run.metadata.uid
-  if rt.secret.kept(key) ~= stage and not snapshots.take(rt, run.metadata.namespace, account, sources) then
+  local namespace = run.metadata.namespace
+  if rt.secret.kept(key) ~= stage and not step.failure_of(snapshots.take, rt, namespace, account, sources) then
     rt.secret.keep(key, sources[1] and stage, MEMORY) -- the token alone takes no request to check
   end
 end
@@ -132,11 +127,10 @@ end
 
 ---@param rt Runtime
 ---@param snapshot Object
----@return Failure?
 function snapshots.delete(rt, snapshot)
   local _, failure = rt.kube.delete(snapshot)
-  rt.secret.keep(snapshot.metadata.name, nil, 0)
-  return failures.unless_absent(failure)
+  rt.secret.keep(snapshot.metadata.name, nil, 0) -- even after a failure, since it may be gone all the same
+  step.check(failures.unless_absent(failure))
 end
 
 return snapshots

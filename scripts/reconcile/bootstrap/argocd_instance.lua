@@ -1,7 +1,25 @@
--- The spec of the Argo CD instance.
+-- The Argo CD instance that syncs the shared Tasks.
+local failures = require("lib.failures")
+local labels = require("services.bootstrap_labels")
+local objects = require("reconcile.bootstrap.objects")
+local shared_tasks = require("services.shared_tasks")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local instance = {}
+
+instance.POLL = 15 -- no watch tells when its namespace appears
+
+---@type Watch
+instance.WATCH = {
+  apiVersion = "argoproj.io/v1beta1",
+  kind = "ArgoCD",
+  optional = true,
+  namespace = shared_tasks.ARGO_NAMESPACE,
+  name = "openshift-gitops",
+  keep = { "spec", "status.phase" },
+  wake = "all",
+}
 
 -- Setting resourceExclusions drops Argo CD's own list, so the busiest kinds of that list come first.
 local EXCLUSIONS = [[
@@ -14,7 +32,7 @@ local EXCLUSIONS = [[
 - {apiGroups: [view.open-cluster-management.io], kinds: [ManagedClusterView], clusters: ["*"]}
 ]]
 
--- Each has a request and a limit. An optional one is sized only where it is: naming it would turn it on, or be invalid.
+-- Requests and limits. An optional component is sized only if the spec has it, since naming it would turn it on.
 local COMPONENTS = {
   { path = { "controller" }, cpu = { "250m", "2" }, memory = { "1Gi", "2Gi" } },
   { path = { "repo" }, cpu = { "250m", "1" }, memory = { "256Mi", "1Gi" } },
@@ -29,7 +47,7 @@ local COMPONENTS = {
 ---our limit could be below their request, and a limit that stands alone is the request too.
 ---@param spec table? the instance's
 ---@return table patch empty if all are set
-function instance.unset_resources(spec)
+local function unset_resources(spec)
   local patch = {}
   for _, component in ipairs(COMPONENTS) do
     local present = tables.dig(spec, table.unpack(component.path))
@@ -47,8 +65,8 @@ end
 ---What an instance starts with if the operator creates it.
 ---@param on_openshift boolean elsewhere, OpenShift's login would keep it from ever being Available
 ---@return table
-function instance.spec(on_openshift)
-  local spec = instance.unset_resources({ applicationSet = {}, ha = {}, sso = on_openshift and { dex = {} } or nil })
+local function initial_spec(on_openshift)
+  local spec = unset_resources({ applicationSet = {}, ha = {}, sso = on_openshift and { dex = {} } or nil })
   spec.ha.enabled = false
   spec.rbac = { defaultPolicy = "", policy = "g, system:cluster-admins, role:admin", scopes = "[groups]" }
   spec.resourceExclusions = EXCLUSIONS
@@ -58,6 +76,43 @@ function instance.spec(on_openshift)
       { enabled = true, tls = { termination = "reencrypt", insecureEdgeTerminationPolicy = "Redirect" } }
   end
   return spec
+end
+
+---@param sync Sync
+---@return Object
+local function create(sync)
+  local rt = sync.rt
+  local routes = step.optional(rt.kube.resource({ apiVersion = "route.openshift.io/v1", kind = "Route" }))
+  local wanted = objects.named_by(instance.WATCH, { spec = initial_spec(routes ~= nil) })
+  -- An apply would take over an instance that OpenShift has just created.
+  local created, failure = rt.kube.create(labels.add(rt, sync.component, wanted))
+  if failure and failure.kind == "NotFound" then
+    step.wait("waiting for the namespace " .. shared_tasks.ARGO_NAMESPACE, instance.POLL)
+  elseif failure and failure.kind == "AlreadyExists" then
+    step.fail(tables.merge(failure, { kind = "Conflict", retryable = true }))
+  end
+  return objects.record(sync, wanted, created, failure)
+end
+
+---Creates the instance, or fills in its unset resources. The rest is its administrators' to tune, whoever created it.
+---@param sync Sync
+---@return Object
+function instance.ensure(sync)
+  local existing, failure = sync.rt.kube.cached(instance.WATCH --[[@as ObjectRef]])
+  if failure and failure.kind == "NoSuchKind" then
+    step.wait("waiting for OpenShift GitOps or the Argo CD operator to be installed", instance.POLL)
+  elseif failure and failure.kind ~= "NotFound" then
+    step.fail(failures.explain(failure, "cannot read the Argo CD instance", "ConfigError"))
+  end
+  if not existing then
+    return create(sync)
+  end
+  local unset = unset_resources(existing.spec)
+  if next(unset) then
+    local patch = { metadata = { resourceVersion = existing.metadata.resourceVersion }, spec = unset }
+    sync:try(objects.record, existing, sync.rt.kube.patch(existing, patch))
+  end
+  return existing
 end
 
 return instance

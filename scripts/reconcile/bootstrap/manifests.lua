@@ -1,17 +1,19 @@
--- Keeps the objects that ship with the operator or the site's policy.
+-- Keeps the objects that ship with the operator or the site's policy. A namespaced one that names no namespace goes
+-- into each of pipelineNamespaces. Cluster-scoped ones are reconciled with the operator's own namespace.
+local Sync = require("reconcile.bootstrap.sync")
+local labels = require("services.bootstrap_labels")
 local objects = require("reconcile.bootstrap.objects")
-local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
 local shipped = require("reconcile.bootstrap.shipped")
 local tables = require("lib.tables")
 
-local PART = "manifests"
+local COMPONENT = "manifests"
 
 ---@param object Object
 ---@param namespace string?
 ---@return Object
-local function placed(object, namespace)
+local function in_namespace(object, namespace)
   local metadata = tables.merge(object.metadata)
   metadata.namespace = namespace
   return tables.merge(object, { metadata = metadata })
@@ -22,78 +24,79 @@ end
 ---@field is_wanted boolean
 ---@field is_named? boolean the file means this very object, and not one in each namespace
 
----What a shipped object means for one namespace. The operator's own also stands for the cluster.
----@param rt Runtime
----@param current Settings
----@param object Object
+---@param sync Sync
+---@param object Object as it was shipped
 ---@param namespace string
----@return Placement? placement nothing if it is no concern of this namespace, or its kind is not installed
----@return Failure? failure
-local function place(rt, current, object, namespace)
-  local named = object.metadata.namespace
+---@return Placement? placement nil if the object does not concern this namespace, or its kind is not installed
+local function placement_of(sync, object, namespace)
+  local rt, named = sync.rt, object.metadata.namespace
   local is_here, is_home = (named or namespace) == namespace, namespace == rt.namespace
   if not (is_here or is_home) then
     return nil
   end
-  local here = placed(object, named or namespace)
+  local here = in_namespace(object, named or namespace)
   local _, failure = rt.kube.cached(here) -- the watch knows of an absent kind without a request
-  if failure and failure.kind == "NoSuchKind" then
-    return nil
-  end
-  local resource, discovery_failure = rt.kube.resource({ apiVersion = object.apiVersion, kind = object.kind })
+  local resource = not (failure and failure.kind == "NoSuchKind")
+    and objects.if_visible(rt.kube.resource({ apiVersion = object.apiVersion, kind = object.kind }))
   if not resource then
-    return nil, objects.unless_unused(discovery_failure)
+    return nil
   elseif not resource.namespaced then
-    return is_home and { object = placed(object, nil), is_wanted = true, is_named = true } or nil
+    return is_home and { object = in_namespace(object, nil), is_wanted = true, is_named = true } or nil
   elseif named then
     return is_here and { object = here, is_wanted = true, is_named = true } or nil
-  elseif parts.typo_in(rt, current, "pipelineNamespaces") then
-    return nil
+  elseif not sync.settings.problems.pipelineNamespaces then
+    return { object = here, is_wanted = run_access.covers(sync.settings, namespace) }
   end
-  return { object = here, is_wanted = run_access.covers(current, namespace) }
 end
 
----@param rt Runtime
----@param current Settings
----@param tally Tally
+---@param sync Sync
+---@param placement Placement
+local function sync_object(sync, placement)
+  if placement.is_wanted then
+    return objects.apply(sync, placement.object, { adopt = placement.is_named })
+  end
+  local leftover = objects.leftover(sync, placement.object)
+  if leftover and objects.is_prunable(sync, leftover) then
+    objects.revoke(sync, leftover)
+  end
+end
+
+---@param sync Sync
 ---@param namespace string
-local function keep(rt, current, tally, namespace)
-  if rt.policy.fault then -- the site's files are not loaded, and the bundled ones must not take their place
+local function sync_namespace(sync, namespace)
+  if sync.rt.policy.fault then -- the site's files are not loaded, and the bundled ones must not take their place
     return
+  elseif namespace == sync.rt.namespace then
+    sync:try(Sync.check_settings, sync.settings.problems.pipelineNamespaces)
   end
-  tally:fail(namespace == rt.namespace and parts.typo_in(rt, current, "pipelineNamespaces") or nil)
-  local by_identity = {}
+  local placements = {}
   for _, object in ipairs(shipped) do
-    local placement, failure = place(rt, current, object, namespace)
-    tally:fail(failure)
-    if placement then
-      local identity = ("%s %s"):format(objects.title(object), object.apiVersion:match("^(.*)/") or "")
-      by_identity[identity] = placement.is_wanted and placement or by_identity[identity] or placement
+    local placement = sync:try(placement_of, object, namespace)
+    local key = ("%s %s"):format(labels.title(object), object.apiVersion:match("^(.*)/") or "")
+    if placement and (placement.is_wanted or not placements[key]) then
+      placements[key] = placement
     end
   end
-  for _, identity in ipairs(tables.sorted_keys(by_identity)) do
-    local placement = by_identity[identity]
-    if placement.is_wanted then
-      objects.keep(rt, tally, placement.object, { adopt = placement.is_named })
-    else
-      objects.remove(rt, tally, objects.leftover(rt, tally, placement.object))
-    end
+  for _, key in ipairs(tables.sorted_keys(placements)) do
+    sync:try(sync_object, placements[key])
   end
 end
 
----One for each kind and named namespace, so that a Role is right enough for an object that names its namespace.
----@return Watch[]
-local function watches()
-  local list, seen = { settings.watch }, {}
-  for _, object in ipairs(shipped) do
-    local watch = { apiVersion = object.apiVersion, kind = object.kind, namespace = object.metadata.namespace }
-    local key = ("%s %s %s"):format(watch.apiVersion, watch.kind, watch.namespace or "")
-    if not seen[key] then
-      seen[key] = true
-      list[#list + 1] = tables.merge(watch, { labelSelector = objects.selector(PART), wake = parts.its_namespace })
-    end
+-- One watch for each kind and named namespace, so that an object that names its namespace needs only a Role.
+local watches, seen = { settings.watch }, {}
+for _, object in ipairs(shipped) do
+  local watch = { apiVersion = object.apiVersion, kind = object.kind, namespace = object.metadata.namespace }
+  local key = ("%s %s %s"):format(watch.apiVersion, watch.kind, watch.namespace or "")
+  if not seen[key] then
+    seen[key], watch.labelSelector, watch.wake = true, labels.selector(COMPONENT), Sync.wake_namespace
+    table.insert(watches, watch)
   end
-  return list
 end
 
-return parts.controller({ name = PART, cluster_wide = true, watch = parts.NAMESPACES, watches = watches(), keep = keep })
+return Sync.controller({
+  name = COMPONENT,
+  cluster_wide = true,
+  watch = Sync.NAMESPACES,
+  watches = watches,
+  sync = sync_namespace,
+})

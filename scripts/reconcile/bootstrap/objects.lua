@@ -1,48 +1,14 @@
--- Writes and deletes the bootstrap's objects, and tells them from somebody else's of the same name.
+-- Applies and deletes the bootstrap's objects, and leaves alone those of the same name that somebody else created.
 local failures = require("lib.failures")
 local keep = require("lib.keep")
+local labels = require("services.bootstrap_labels")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local objects = {}
 
-local PART = "techzone.ibm.com/bootstrap"
-local DIGEST = "techzone.ibm.com/digest"
--- The namespace and name that an object was made under. A copy that somebody makes has the label too, but another name.
-objects.CREATED_AS = "techzone.ibm.com/created-as"
-local ADOPTED = "(adopted)"
-
----@param part string
----@return string
-function objects.selector(part)
-  return PART .. "=" .. part
-end
-
----@param object Object
----@return string
-function objects.full_name(object)
-  local metadata = object.metadata
-  return metadata.namespace and metadata.namespace .. "/" .. metadata.name or metadata.name
-end
-
----Whether the part made it. What was stored without CREATED_AS is known by its label alone.
----@param part string
----@param object Object
----@return boolean
-function objects.is_ours(part, object)
-  local label = tables.dig(object, "metadata", "labels", PART)
-  local created_as = tables.dig(object, "metadata", "annotations", objects.CREATED_AS)
-  if created_as then
-    return created_as == objects.full_name(object) and (label or part) == part
-  end
-  return label == part
-end
-
----@param object Object
----@return string
-function objects.title(object)
-  return ("%s %s"):format(object.kind, object.metadata.name)
-end
+local ADOPTED = "(adopted)" -- as CREATED_AS, it matches no name, so the object is never deleted
 
 ---@param watch Watch of one object
 ---@param fields table
@@ -75,159 +41,142 @@ function objects.contains(rt, actual, wanted)
   return true
 end
 
----A copy with the part's label, and a digest that tells when a field is no longer wanted. A Secret gets no digest.
----@param rt Runtime
----@param part string
+---Like `need`, with "cannot VERB Kind name" in front of the failure's message.
+---@generic T
+---@param verb string
 ---@param object Object
----@return Object
-function objects.mark(rt, part, object)
-  local metadata = tables.merge(object.metadata)
-  metadata.labels = tables.merge(metadata.labels, { [PART] = part })
-  if object.kind ~= "Secret" then
-    local digest = rt.hash.sha256(rt.json.encode(object)):sub(1, 16)
-    metadata.annotations = tables.merge(metadata.annotations, { [DIGEST] = digest })
-  end
-  return tables.merge(object, { metadata = metadata })
+---@param result T?
+---@param failure Failure?
+---@param ... any further results, which are dropped
+---@return T
+function objects.need(verb, object, result, failure, ...) -- luacheck: no unused args
+  step.check(failure and failures.explain(failure, ("cannot %s %s"):format(verb, labels.title(object)), "ConfigError"))
+  return result
 end
 
----Enters a write in the tally.
----@param tally Tally
----@param object Object
----@param written Object?
+---Like `optional`, for what a site that does not use a component need not let the operator read.
+---@generic T
+---@param result T?
 ---@param failure Failure?
----@return Object? written
-function objects.count(tally, object, written, failure)
-  if written then
-    table.insert(tally.applied, objects.title(object))
-  else
-    tally:fail(failures.explain(failure, "cannot write " .. objects.title(object), "ConfigError"))
-  end
+---@return T?
+function objects.if_visible(result, failure)
+  return step.optional(result, failure and failure.kind ~= "Forbidden" and failure or nil)
+end
+
+---Takes the results of a write, and records it.
+---@param sync Sync
+---@param object Object
+---@param ... any what the write returned
+---@return Object written
+function objects.record(sync, object, ...)
+  local written = objects.need("write", object, ...)
+  table.insert(sync.applied, labels.title(object))
   return written
 end
 
----Reports that somebody else's object is in the way.
----@param tally Tally
----@param object Object
-function objects.give_way(tally, object)
-  local message = "%s is left as it is, since the operator did not make it: delete it to get the operator's"
-  tally:fail(failures.config(message:format(objects.title(object))))
+---Reads from the API server, since the cache may be behind and may hold only what has our label.
+---@param sync Sync
+---@param wanted Object
+---@return Object?
+function objects.read_live(sync, wanted)
+  local existing, failure = sync.rt.kube.get(wanted)
+  return objects.need("write", wanted, existing, failures.unless_absent(failure))
 end
 
----@param rt Runtime
----@param part string
+---@param object Object that somebody else created
+---@return Failure
+function objects.in_the_way(object)
+  local message = "%s is left as it is, since the operator did not make it: delete it to get the operator's"
+  return failures.config(message:format(labels.title(object)))
+end
+
+---@param sync Sync
 ---@param object Object
 ---@param is_adopted boolean?
 ---@return Object
-local function with_origin(rt, part, object, is_adopted)
-  local marked = objects.mark(rt, part, object)
-  local metadata, created_as = marked.metadata, is_adopted and ADOPTED or objects.full_name(object)
-  metadata.annotations = tables.merge(metadata.annotations, { [objects.CREATED_AS] = created_as })
-  metadata.labels[names.INSTALL] = not is_adopted and rt.namespace or nil
-  return marked
+local function labelled(sync, object, is_adopted)
+  local copy = labels.add(sync.rt, sync.component, object)
+  local metadata, created_as = copy.metadata, is_adopted and ADOPTED or labels.full_name(object)
+  metadata.annotations = tables.merge(metadata.annotations, { [labels.CREATED_AS] = created_as })
+  metadata.labels[names.INSTALL] = not is_adopted and sync.rt.namespace or nil
+  return copy
 end
 
----What to do about an object that the part did not make. By default it is left as it is.
----@class Namesake
----@field is_inherited? fun(existing: Object): boolean the Go operator made it, so it becomes the part's own
+---What to do about an existing object that the component did not create. By default it is left as it is.
+---@class Takeover
+---@field is_inherited? fun(existing: Object): boolean the Go operator created it, so it becomes the component's own
 ---@field adopt? boolean it gets the wanted fields, and is never deleted
 
----Where the part adopts, the label alone does not show who made the object.
----@param part string
+---@param sync Sync
 ---@param existing Object
----@param namesake Namesake
+---@param takeover Takeover
 ---@return boolean
-local function may_claim(part, existing, namesake)
-  if namesake.adopt and not tables.dig(existing, "metadata", "annotations", objects.CREATED_AS) then
-    return false
+function objects.may_own(sync, existing, takeover)
+  if takeover.adopt and not tables.dig(existing, "metadata", "annotations", labels.CREATED_AS) then
+    return false -- an adopted object has the label too
   end
-  return objects.is_ours(part, existing) or (namesake.is_inherited ~= nil and namesake.is_inherited(existing))
+  return labels.is_ours(sync.component, existing) or (takeover.is_inherited ~= nil and takeover.is_inherited(existing))
 end
 
 ---Applies an object, unless the cluster has all of it.
----@param rt Runtime
----@param tally Tally
+---@param sync Sync
 ---@param object Object
----@param namesake Namesake
----@return Object? object as it is in the cluster
-function objects.keep(rt, tally, object, namesake)
-  local wanted, adopted =
-    with_origin(rt, tally.part, object), namesake.adopt and with_origin(rt, tally.part, object, true)
+---@param takeover Takeover
+---@return Object object as it is in the cluster
+function objects.apply(sync, object, takeover)
+  local rt, wanted, adopted = sync.rt, labelled(sync, object), takeover.adopt and labelled(sync, object, true)
   local cached = rt.kube.cached(wanted)
-  if objects.contains(rt, cached, wanted) or (adopted and objects.contains(rt, cached, adopted)) then
+  if cached and (objects.contains(rt, cached, wanted) or (adopted and objects.contains(rt, cached, adopted))) then
     return cached
   end
-  local existing, failure = rt.kube.get(wanted) -- the cache may be behind, or see only what has the label
-  if failures.unless_absent(failure) then
-    return objects.count(tally, wanted, nil, failure)
-  end
-  local is_foreign = existing and not may_claim(tally.part, existing, namesake)
+  local existing = objects.read_live(sync, wanted)
+  local is_foreign = existing and not objects.may_own(sync, existing, takeover)
   if is_foreign then
     wanted = adopted or object
   end
-  if objects.contains(rt, existing, wanted) then
+  if existing and objects.contains(rt, existing, wanted) then
     return existing
   elseif is_foreign and not adopted then
-    return objects.give_way(tally, wanted)
+    step.fail(objects.in_the_way(wanted))
   end
-  local applied, refusal = rt.kube.apply(wanted, { force = true })
-  if applied and existing and applied.metadata.resourceVersion == existing.metadata.resourceVersion then
-    return applied -- the server spells a value in its own way
+  local applied = objects.need("write", wanted, rt.kube.apply(wanted, { force = true }))
+  if existing and applied.metadata.resourceVersion == existing.metadata.resourceVersion then
+    return applied -- nothing changed: the server only spells some value in its own way
   end
-  return objects.count(tally, wanted, applied, refusal)
+  return objects.record(sync, wanted, applied)
 end
 
----Deletes an object if it is the part's own. No mark keeps a right or a token that the settings have taken back.
----@param rt Runtime
----@param tally Tally
+---Deletes a right or a token that the settings have taken back, even if it is annotated to be kept.
+---@param sync Sync
 ---@param object Object?
-function objects.revoke(rt, tally, object)
-  if not (object and objects.is_ours(tally.part, object)) or object.metadata.deletionTimestamp then
+function objects.revoke(sync, object)
+  local rt = sync.rt
+  if not (object and labels.is_ours(sync.component, object)) or object.metadata.deletionTimestamp then
     return
   elseif (tables.dig(object, "metadata", "labels", names.INSTALL) or rt.namespace) ~= rt.namespace then
-    return -- another install wants it, by settings of its own
+    return -- it belongs to another install, which has its own settings
   end
-  -- The cache may not show yet that somebody has just marked it or taken it over.
+  -- The precondition catches an annotation or a takeover that the cache does not show yet.
   local deleted, failure = rt.kube.delete(object, { resource_version = object.metadata.resourceVersion })
-  if deleted then
-    table.insert(tally.deleted, objects.title(object))
-  elseif not failures.is_absence(failure) then
-    tally:fail(failures.explain(failure, "cannot delete " .. objects.title(object), "ConfigError"))
+  if objects.need("delete", object, deleted, failures.unless_absent(failure)) then
+    table.insert(sync.deleted, labels.title(object))
   end
 end
 
----@param part string
----@param object Object?
+---Whether the component created the object, and nobody has asked to keep it.
+---@param sync Sync
+---@param object Object
 ---@return boolean
-function objects.is_removable(part, object)
-  return object ~= nil and objects.is_ours(part, object) and not keep.mark(object)
+function objects.is_prunable(sync, object)
+  return labels.is_ours(sync.component, object) and not keep.mark(object)
 end
 
----Deletes an object if it is the part's own, and not marked to be kept.
----@param rt Runtime
----@param tally Tally
----@param object Object?
-function objects.remove(rt, tally, object)
-  if objects.is_removable(tally.part, object) then
-    objects.revoke(rt, tally, object)
-  end
-end
-
----Leaves out what an install that does not use a part meets: no such object, or no right to see it.
----@param failure Failure?
----@return Failure?
-function objects.unless_unused(failure)
-  return failure and failure.kind ~= "Forbidden" and failures.unless_absent(failure) or nil
-end
-
----The object of that name, for a part that wants none.
----@param rt Runtime
----@param tally Tally
+---The cached object of that name, for a component that wants none.
+---@param sync Sync
 ---@param ref ObjectRef|Object|Watch
 ---@return Object?
-function objects.leftover(rt, tally, ref)
-  local object, failure = rt.kube.cached(ref --[[@as ObjectRef]])
-  tally:fail(objects.unless_unused(failure))
-  return object
+function objects.leftover(sync, ref)
+  return objects.if_visible(sync.rt.kube.cached(ref --[[@as ObjectRef]]))
 end
 
 return objects

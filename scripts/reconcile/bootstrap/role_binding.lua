@@ -1,7 +1,7 @@
--- Binds pipelineClusterRole to the `pipeline` account of the namespaces that are named outright.
+-- Binds pipelineClusterRole to the `pipeline` account of each namespace that pipelineNamespaces names in full.
+local Sync = require("reconcile.bootstrap.sync")
 local failures = require("lib.failures")
 local objects = require("reconcile.bootstrap.objects")
-local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
 local tables = require("lib.tables")
@@ -15,12 +15,12 @@ local BINDING = {
   wake = "all",
 }
 
----Never by a glob: whoever may create a namespace could pick a name that fits.
----@param current Settings
+---A glob gets no binding, because whoever may create a namespace could pick a name that matches.
+---@param namespaces string[]
 ---@return table[]
-local function subjects_of(current)
+local function subjects_of(namespaces)
   local subjects = {}
-  for _, namespace in ipairs(current.pipelineNamespaces) do
+  for _, namespace in ipairs(namespaces) do
     if not namespace:find("[*?]") and not tables.find(subjects, "namespace", namespace) then
       subjects[#subjects + 1] = { kind = "ServiceAccount", name = run_access.ACCOUNT, namespace = namespace }
     end
@@ -28,65 +28,49 @@ local function subjects_of(current)
   return subjects
 end
 
----The Go operator's has this one subject. In one with any other, somebody's grant would be lost.
----@param binding Object
----@return boolean
-local function is_inherited(binding)
-  return tables.equal(
-    binding.subjects,
-    { { kind = "ServiceAccount", name = run_access.ACCOUNT, namespace = "default" } }
-  )
-end
+-- The Go operator's binding has this one subject. Taking over a binding with any other would lose somebody's grant.
+local TAKEOVER = {
+  is_inherited = function(binding)
+    return tables.equal(binding.subjects, subjects_of({ "default" }))
+  end,
+}
 
----A binding's role cannot be edited, so one with another role has to go.
----@param rt Runtime
----@param part string
+---A binding's role is immutable, so one with another role is deleted first.
+---@param sync Sync
 ---@param wanted Object
----@return Failure?
-local function make_way(rt, part, wanted)
-  local existing = rt.kube.cached(wanted)
-  local may_replace = existing and (objects.is_ours(part, existing) or is_inherited(existing))
-  if not (existing and may_replace) or tables.equal(existing.roleRef, wanted.roleRef) then
-    return nil
+local function delete_outdated(sync, wanted)
+  local kube = sync.rt.kube
+  local existing = kube.cached(wanted)
+  if not (existing and objects.may_own(sync, existing, TAKEOVER)) or tables.equal(existing.roleRef, wanted.roleRef) then
+    return
   end
-  -- The server checks the right to bind before it objects to the change, so a refused role costs nobody the old one.
-  local _, failure = rt.kube.apply(wanted, { force = true, dry_run = true })
+  -- The server checks the right to bind before immutability. So Invalid means that the new binding would be allowed.
+  local _, failure = kube.apply(wanted, { force = true, dry_run = true })
   if not failure or failure.kind == "Invalid" then
-    _, failure = rt.kube.delete(existing, { resource_version = existing.metadata.resourceVersion })
+    _, failure = kube.delete(existing, { resource_version = existing.metadata.resourceVersion })
   end
-  if failure and not failures.is_absence(failure) then
-    return failures.explain(failure, "cannot replace " .. objects.title(wanted), "ConfigError")
-  end
+  objects.need("replace", wanted, nil, failures.unless_absent(failure))
 end
 
----@param rt Runtime
----@param current Settings
----@param tally Tally
-local function keep(rt, current, tally)
-  local role, subjects = current.pipelineClusterRole, subjects_of(current)
-  local typo = parts.typo_in(rt, current, "pipelineClusterRole")
-    or (role and parts.typo_in(rt, current, "pipelineNamespaces"))
-  if typo then
-    return tally:fail(typo)
-  elseif role and not subjects[1] then
-    tally:fail(parts.bad_settings(rt, "pipelineClusterRole is set, but pipelineNamespaces names no namespace outright"))
-  end
+---@param sync Sync
+local function sync_binding(sync)
+  local current = sync.settings
+  local role, subjects = current.pipelineClusterRole, subjects_of(current.pipelineNamespaces)
+  sync:check_settings(current.problems.pipelineClusterRole or (role and current.problems.pipelineNamespaces))
   if not (role and subjects[1]) then
-    return objects.revoke(rt, tally, objects.leftover(rt, tally, BINDING))
+    sync:try(objects.revoke, sync:try(objects.leftover, BINDING))
+    return sync:check_settings(role and "pipelineClusterRole is set, but pipelineNamespaces names no namespace outright")
   end
   local wanted =
     objects.named_by(BINDING, { roleRef = { apiGroup = RBAC, kind = "ClusterRole", name = role }, subjects = subjects })
-  local failure = make_way(rt, tally.part, wanted)
-  if failure then
-    return tally:fail(failure)
-  end
-  objects.keep(rt, tally, wanted, { is_inherited = is_inherited })
+  delete_outdated(sync, wanted)
+  objects.apply(sync, wanted, TAKEOVER)
 end
 
-return parts.controller({
+return Sync.controller({
   name = "role-binding",
   cluster_wide = true,
   watch = settings.watch,
   watches = { BINDING },
-  keep = keep,
+  sync = sync_binding,
 })

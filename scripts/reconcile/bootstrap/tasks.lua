@@ -1,101 +1,200 @@
--- taskSync: direct. Keeps the shared Tasks in each namespace of pipelineNamespaces as the branch has them.
+-- taskSync: direct. Keeps a copy of each shared Task, Pipeline and StepAction in each namespace of pipelineNamespaces.
 local DEPLOYMENT = require("lib.deployment_kind")
-local catalog = require("reconcile.bootstrap.catalog")
+local Sync = require("reconcile.bootstrap.sync")
+local catalog = require("services.shared_tasks.catalog")
 local failures = require("lib.failures")
+local labels = require("services.bootstrap_labels")
 local objects = require("reconcile.bootstrap.objects")
-local parts = require("reconcile.bootstrap.parts")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
+local shared_tasks = require("services.shared_tasks")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local task_copy = require("reconcile.bootstrap.task_copy")
-local task_sync = require("reconcile.bootstrap.task_sync")
 local text = require("lib.text")
 
----What was not read may define any object, such as one that has moved there. So nothing goes until all has been read.
+-- The generation that our write produced. Any edit of the spec raises the real one, so no spec has to be cached or
+-- compared, and Tekton's defaults do not count as edits.
+local GENERATION = "techzone.ibm.com/generation"
+-- The keys of the labels and annotations that our write set. Any others are somebody else's, and stay.
+local OWN_KEYS = "techzone.ibm.com/own-keys"
+local GO_FIELD_MANAGER = "itz-deployer-operator"
+
 ---@param rt Runtime
----@param tally Tally
----@param namespace string
----@param wanted? Catalog
-local function prune(rt, tally, namespace, wanted)
-  local held = {}
-  for _, kind in ipairs(task_sync.KINDS) do
-    local present, failure = rt.kube.cached_list(tables.merge(kind, { namespace = namespace, keep = {} }))
-    tally:fail(objects.unless_unused(failure))
-    for _, object in ipairs(present or {}) do
-      local title = objects.title(object)
-      local is_due = objects.is_removable(tally.part, object) and not (wanted and wanted.by_title[title])
-      if is_due and wanted and wanted.unread then
-        held[#held + 1] = title
-      elseif is_due then
-        objects.remove(rt, tally, object)
-      end
-    end
+---@param existing Object?
+---@param wanted Object
+---@return boolean
+local function is_current(rt, existing, wanted)
+  return existing ~= nil
+    and objects.contains(rt, existing.metadata, wanted.metadata)
+    and existing.metadata.annotations[GENERATION] == ("%d"):format(existing.metadata.generation)
+end
+
+---Whether Argo CD applied the object for the Application of the shared Tasks, which has gone since.
+---@param rt Runtime
+---@param object Object
+---@return boolean
+local function is_left_by_argo(rt, object)
+  local tracking_id = tables.dig(object, "metadata", "annotations", "argocd.argoproj.io/tracking-id") or ""
+  local tracked_by = tracking_id:match("^[^:]+")
+    or tables.dig(object, "metadata", "labels", "app.kubernetes.io/instance")
+  return tracked_by == shared_tasks.APPLICATION.name and not step.need(shared_tasks.application(rt))
+end
+
+---The Go operator labelled nothing. But if it owns the whole spec, an empty apply in its name would leave none.
+---@param rt Runtime
+---@param object Object
+---@return boolean
+local function is_left_by_go(rt, object)
+  local metadata = { namespace = object.metadata.namespace, name = object.metadata.name }
+  local empty = { apiVersion = object.apiVersion, kind = object.kind, metadata = metadata }
+  local rest, failure = rt.kube.apply(empty, { manager = GO_FIELD_MANAGER, dry_run = true })
+  if failure and failure.status == 400 and failure.message:find("webhook.pipeline.tekton.dev", 1, true) then
+    return true -- Tekton refuses an object that has no spec left
   end
-  if wanted and held[1] then
-    table.sort(held)
-    tally:fail(failures.config(("not deleted until %s is read: %s"):format(wanted.unread, text.listing(held, 5))))
+  return next(tables.dig(objects.need("write", object, rest, failure), "spec") or {}) == nil
+end
+
+---@param old table the metadata in the cluster
+---@param wanted table
+---@return table
+local function merged_metadata(old, wanted)
+  local metadata = tables.merge(old, wanted)
+  for _, field in ipairs({ "labels", "annotations" }) do
+    local theirs = tables.merge(old[field])
+    for key in (tables.dig(old, "annotations", OWN_KEYS) or ""):gmatch("%S+") do
+      theirs[key] = nil
+    end
+    metadata[field] = tables.merge(theirs, wanted[field])
+  end
+  metadata.annotations[OWN_KEYS] =
+    table.concat(tables.sorted_keys(tables.merge(wanted.labels, wanted.annotations)), " ")
+  return metadata
+end
+
+---Replaces the whole spec, so that fields that others have added go too.
+---@param sync Sync
+---@param existing Object?
+---@param wanted Object
+local function write(sync, existing, wanted)
+  local kube, old = sync.rt.kube, existing and existing.metadata or {}
+  local metadata, generation = merged_metadata(old, wanted.metadata), (old.generation or 0) + 1
+  metadata.annotations[GENERATION] = ("%d"):format(generation)
+  local send = existing and kube.update or kube.create
+  local written = objects.record(sync, wanted, send(tables.merge(wanted, { metadata = metadata })))
+  if written.metadata.generation ~= generation then -- the spec was right already
+    local annotations = { [GENERATION] = ("%d"):format(written.metadata.generation) }
+    local patch = { metadata = { resourceVersion = written.metadata.resourceVersion, annotations = annotations } }
+    objects.need("write", wanted, kube.patch(written, patch))
   end
 end
 
----@param rt Runtime
----@param current Settings
----@param tally Tally
+---@param sync Sync
 ---@param namespace string
-local function sync(rt, current, tally, namespace)
-  local wanted, failure, due_in = catalog.read(rt, current)
-  tally:fail(failure)
-  tally.after = due_in
+---@param object Object as the catalog has it
+local function sync_copy(sync, namespace, object)
+  local rt = sync.rt
+  local wanted = tables.merge(object, { metadata = tables.merge(object.metadata, { namespace = namespace }) })
+  wanted.metadata.annotations =
+    tables.merge(object.metadata.annotations, { [labels.CREATED_AS] = labels.full_name(wanted) })
+  local cached, failure = rt.kube.cached(wanted)
+  if failure and failure.kind == "NoSuchKind" then
+    step.wait(("waiting for Tekton's kind %s to be installed"):format(object.kind), catalog.POLL)
+  elseif is_current(rt, cached, wanted) then
+    return
+  end
+  local existing = objects.read_live(sync, wanted)
+  if is_current(rt, existing, wanted) then
+    return
+  elseif
+    not existing
+    or labels.is_ours(sync.component, existing)
+    or is_left_by_argo(rt, existing)
+    or is_left_by_go(rt, existing)
+  then
+    write(sync, existing, wanted)
+  elseif not objects.contains(rt, existing.spec, wanted.spec) then
+    step.fail(objects.in_the_way(wanted))
+  end
+end
+
+---@param sync Sync
+---@param kind Query
+---@param namespace string
+---@return Object[]?
+local function copies_of(sync, kind, namespace)
+  return objects.if_visible(sync.rt.kube.cached_list(tables.merge(kind, { namespace = namespace, keep = {} })))
+end
+
+---Deletes the copies that the catalog lacks. A file that could not be read may define any of them, so then none goes.
+---@param sync Sync
+---@param namespace string
+---@param wanted { by_title: table<string, Object>, unread: string? }
+local function prune(sync, namespace, wanted)
+  local held = {}
+  for _, kind in ipairs(shared_tasks.KINDS) do
+    for _, object in ipairs(sync:try(copies_of, kind, namespace) or {}) do
+      local is_surplus = objects.is_prunable(sync, object) and not wanted.by_title[labels.title(object)]
+      if is_surplus and wanted.unread then
+        table.insert(held, labels.title(object))
+      elseif is_surplus then
+        sync:try(objects.revoke, object)
+      end
+    end
+  end
+  if held[1] then
+    table.sort(held)
+    step.fail(failures.config(("not deleted until %s is read: %s"):format(wanted.unread, text.listing(held, 5))))
+  end
+end
+
+---@param sync Sync
+---@param namespace string
+local function sync_namespace(sync, namespace)
+  local mode, problem = shared_tasks.mode(sync.rt, sync.settings)
+  if not run_access.covers(sync.settings, namespace) then
+    return mode == "direct" and prune(sync, namespace, { by_title = {} })
+  elseif step.need(mode, problem) ~= "direct" then
+    return
+  end
+  local wanted, failure, next_poll = catalog.read(sync.rt, sync.settings)
+  sync:report(failure)
+  sync.after = next_poll
   if not wanted then
     return
   end
-  tally.failures = tables.concat(tally.failures, wanted.problems)
+  sync.failures = tables.concat(sync.failures, wanted.problems)
   local titles = tables.sorted_keys(wanted.by_title)
-  for _, kind in ipairs(task_sync.KINDS) do
+  for _, kind in ipairs(shared_tasks.KINDS) do
     for _, title in ipairs(titles) do
       if wanted.by_title[title].kind == kind.kind then
-        task_copy.keep(rt, tally, namespace, wanted.by_title[title])
+        sync:try(sync_copy, namespace, wanted.by_title[title])
       end
     end
   end
-  prune(rt, tally, namespace, wanted)
+  prune(sync, namespace, wanted)
 end
 
-local syncing = { on = false }
-
----@param rt Runtime
----@param current Settings
----@param tally Tally
----@param namespace string
-local function keep(rt, current, tally, namespace)
-  local mode, failure = task_sync.mode(rt, current)
-  syncing.on = mode == "direct"
-  if run_access.covers(current, namespace) then
-    tally:fail(failure)
-    if mode == "direct" then
-      sync(rt, current, tally, namespace)
-    end
-  elseif mode == "direct" then
-    prune(rt, tally, namespace)
-  end
-end
-
----A Deployment may have seen a newer commit, and need not wait for the next look.
+---A Deployment that waits for a Task may have seen a newer commit, and should not wait for the next poll.
 ---@param rt Runtime
 ---@param deployment Object
 ---@return ObjectKey[]?
-local function if_waiting(rt, deployment)
-  local is_waiting = tables.find(tables.dig(deployment, "status", "conditions"), "reason", task_sync.WAITING)
-  return is_waiting and parts.its_namespace(rt, deployment) or nil
+local function wake_if_waiting(rt, deployment)
+  local is_waiting = tables.find(tables.dig(deployment, "status", "conditions"), "reason", shared_tasks.WAITING)
+  return is_waiting and Sync.wake_namespace(rt, deployment) or nil
 end
 
 local watches = {
   settings.watch,
-  task_sync.APPLICATION,
-  tables.merge(DEPLOYMENT, { wake = if_waiting, wake_while = syncing }),
+  tables.merge(shared_tasks.APPLICATION, { wake = "all" }),
+  tables.merge(DEPLOYMENT, { wake = wake_if_waiting }),
 }
-for _, kind in ipairs(task_sync.KINDS) do
-  local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = parts.its_namespace }
-  watches[#watches + 1] = tables.merge(kind, ours)
+for _, watch in ipairs(shared_tasks.WATCHES) do
+  table.insert(watches, tables.merge(watch, { wake = Sync.wake_namespace }))
 end
 
-return parts.controller({ name = catalog.PART, watch = parts.NAMESPACES, watches = watches, keep = keep })
+return Sync.controller({
+  name = shared_tasks.COMPONENT,
+  watch = Sync.NAMESPACES,
+  watches = watches,
+  sync = sync_namespace,
+})

@@ -1,4 +1,4 @@
--- What a pod takes and a node offers, as the scheduler counts them.
+-- What a pod requests and a node can allocate, as the scheduler counts them.
 local conditions = require("lib.conditions")
 local quantity = require("lib.quantity")
 local tables = require("lib.tables")
@@ -55,18 +55,18 @@ end
 ---@param resource Resource
 ---@return number
 local function of_containers(pod, resource)
-  local lasting, at_start = 0, 0
+  local running, at_start = 0, 0
   for _, container in ipairs(pod.spec.initContainers or {}) do
     if container.restartPolicy == "Always" then
-      lasting = lasting + held_by(pod, container, "initContainerStatuses", resource)
+      running = running + held_by(pod, container, "initContainerStatuses", resource)
     else
-      at_start = math.max(at_start, lasting + (amount_at(container, "resources", "requests", resource) or 0))
+      at_start = math.max(at_start, running + (amount_at(container, "resources", "requests", resource) or 0))
     end
   end
   for _, container in ipairs(pod.spec.containers or {}) do
-    lasting = lasting + held_by(pod, container, "containerStatuses", resource)
+    running = running + held_by(pod, container, "containerStatuses", resource)
   end
-  return math.max(lasting, at_start)
+  return math.max(running, at_start)
 end
 
 ---A request for the whole pod stands in place of its containers'.
@@ -89,7 +89,7 @@ local function is_control_plane(node)
   return false
 end
 
----Taints for a node's passing conditions, such as not-ready, are left out: a worker with them counts too.
+---Taints for a node's transient conditions, such as not-ready, are left out: a worker with them counts too.
 ---@param node Object
 ---@return boolean
 local function is_schedulable(node)

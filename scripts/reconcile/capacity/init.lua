@@ -1,10 +1,18 @@
--- How much of the cluster is requested. A survey reads the nodes and then the pods, one page in each reconcile, so
--- that no size of cluster meets the limits on a reconcile. Nothing is watched or cached but the sums.
+-- Publishes how much of the cluster's CPU and memory is requested, now and at its peak.
+--
+-- A scan lists the nodes, then the pods, then publishes and sleeps. It reads one page in each reconcile, so that no
+-- cluster is too large for a reconcile's limits. Only the sums are kept, in a memo: if that is lost, the scan restarts.
+--
+--   amounts.lua  what one pod requests and one node can allocate
+--   peak.lua     the stored peak
 local amounts = require("reconcile.capacity.amounts")
 local peak = require("reconcile.capacity.peak")
+local step = require("lib.step")
+local tables = require("lib.tables")
 
+local MEMO = "capacity scan"
 local PERIOD = 300
-local AFTER_FAILURE = 30 -- a survey starts again from its first page, so not in a hurry
+local AFTER_FAILURE = 30 -- a failed scan restarts from its first page, which is costly
 
 local NODES = { apiVersion = "v1", kind = "Node", keep = amounts.NODE_FIELDS }
 local PODS = { apiVersion = "v1", kind = "Pod", fieldSelector = "status.phase=Running", keep = amounts.POD_FIELDS }
@@ -14,90 +22,74 @@ local HELP = {
   peak = "The highest ratio of requested to allocatable %s so far.",
 }
 
----@class Survey
+---@class Scan
 ---@field query Query the list that is being read
 ---@field token? string of its next page
 ---@field allocatable Amounts
 ---@field requested Amounts
 
----The one under way. A reload or a restart loses it, and starts another.
----@type Survey?
-local under_way
-
 ---@param rt Runtime
 ---@param which "current"|"peak"
 ---@param ratios Amounts
 local function publish(rt, which, ratios)
-  for resource, ratio in pairs(ratios) do
+  for _, resource in ipairs(amounts.RESOURCES) do
     local name = ("itz_cluster_%s_requested_%s_ratio"):format(which, resource)
-    rt.metrics.set({ name = name, help = HELP[which]:format(resource) }, ratio)
+    rt.metrics.set({ name = name, help = HELP[which]:format(resource) }, ratios[resource])
   end
 end
 
 ---@param rt Runtime
----@param survey Survey
----@return Failure?
-local function add_page(rt, survey)
-  local objects, failure, token = rt.kube.page(survey.query, survey.token)
-  local sums, amount_of = survey.requested, amounts.requested
-  if survey.query == NODES then
-    sums, amount_of = survey.allocatable, amounts.allocatable
+---@param scan Scan
+local function add_page(rt, scan)
+  local objects, failure, token = rt.kube.page(scan.query, scan.token)
+  local sums, amount_of = scan.requested, amounts.requested
+  if scan.query == NODES then
+    sums, amount_of = scan.allocatable, amounts.allocatable
   end
-  for _, object in ipairs(objects or {}) do
+  for _, object in ipairs(step.need(objects, failure)) do
     for _, resource in ipairs(amounts.RESOURCES) do
       sums[resource] = sums[resource] + amount_of(object, resource)
     end
   end
-  survey.token = token
-  return failure
+  scan.token = token
 end
 
 ---@param rt Runtime
----@param survey Survey
----@return Failure?
-local function conclude(rt, survey)
-  local current = {}
-  for _, resource in ipairs(amounts.RESOURCES) do -- rounded, so that the order of a sum cannot make a new peak
-    current[resource] = math.floor(survey.requested[resource] / survey.allocatable[resource] * 1e6 + 0.5) / 1e6
-  end
-  publish(rt, "current", current)
-  local highest, failure = peak.raise(rt, current)
-  publish(rt, "peak", highest or {})
-  return failure
-end
-
----@param rt Runtime
----@param survey Survey
----@return boolean more
----@return Failure? failure
-local function advance(rt, survey)
-  local failure = add_page(rt, survey)
-  if failure or survey.token then
-    return not failure, failure
-  elseif survey.query == PODS then
-    return false, conclude(rt, survey)
-  elseif survey.allocatable.cpu <= 0 or survey.allocatable.memory <= 0 then
+---@param scan Scan
+---@return boolean has_more
+local function advance(rt, scan)
+  add_page(rt, scan)
+  if scan.token then
+    return true
+  elseif scan.allocatable.cpu <= 0 or scan.allocatable.memory <= 0 then
     rt.log.debug("no node takes workloads, so there is no ratio")
     return false
+  elseif scan.query == NODES then
+    scan.query = PODS
+    return true
   end
-  survey.query = PODS
-  return true
+  local current = {}
+  for _, resource in ipairs(amounts.RESOURCES) do -- rounded, so that the order of a sum cannot make a new peak
+    current[resource] = math.floor(scan.requested[resource] / scan.allocatable[resource] * 1e6 + 0.5) / 1e6
+  end
+  publish(rt, "current", current)
+  publish(rt, "peak", peak.raise(rt, current))
+  return false
 end
 
 ---@param rt Runtime
 ---@return Requeue? requeue
 ---@return Failure? failure
 local function reconcile(rt)
-  local survey = under_way
+  local scan = rt.memo.get(MEMO)
     or { query = NODES, allocatable = { cpu = 0, memory = 0 }, requested = { cpu = 0, memory = 0 } }
-  under_way = nil -- an error must not leave a page half counted
-  local more, failure = advance(rt, survey)
+  rt.memo.set(MEMO, nil, 0) -- an error must not leave a page half counted
+  local has_more, failure = step.try(advance, rt, scan)
   if failure then
-    failure.after = math.max(failure.after or 0, AFTER_FAILURE)
-    return nil, failure
+    return nil, tables.merge(failure, { after = math.max(failure.after or 0, AFTER_FAILURE) })
   end
-  under_way = more and survey or nil
-  return { after = more and 0 or PERIOD }
+  rt.memo.set(MEMO, has_more and scan or nil, PERIOD)
+  return { after = has_more and 0 or PERIOD }
 end
 
 ---@type Controller

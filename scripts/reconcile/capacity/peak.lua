@@ -1,13 +1,14 @@
 -- The highest ratios so far, in the Go operator's ConfigMap and format.
 local amounts = require("reconcile.capacity.amounts")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local peak = {}
 
 local NAME = "itz-cluster-capacity-peak"
 
----What is not a ratio counts as none, and is written over.
+---A stored value that is not a ratio is ignored, and then overwritten.
 ---@param rt Runtime
 ---@param text string?
 ---@return Amounts
@@ -27,35 +28,32 @@ end
 ---@param rt Runtime
 ---@param existing Object?
 ---@param ratios Amounts
----@return Failure?
 local function store(rt, existing, ratios)
   local data = { peak = rt.json.encode({ cpuRatio = ratios.cpu, memoryRatio = ratios.memory }) }
   if existing then
     local patch = { metadata = { resourceVersion = existing.metadata.resourceVersion }, data = data }
-    return (select(2, rt.kube.patch(existing, patch)))
+    return step.need(rt.kube.patch(existing, patch))
   end
   local labels = { [names.MANAGED_BY] = names.OPERATOR }
   local metadata = { namespace = rt.namespace, name = NAME, labels = labels }
-  return (select(2, rt.kube.create({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata, data = data })))
+  step.need(rt.kube.create({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata, data = data }))
 end
 
 ---Writes only when a ratio has risen.
 ---@param rt Runtime
 ---@param current Amounts
----@return Amounts? highest
----@return Failure? failure
+---@return Amounts highest
 function peak.raise(rt, current)
-  local existing, failure =
-    rt.kube.get({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = NAME })
-  if failure and failure.kind ~= "NotFound" then
-    return nil, failure
-  end
+  local existing =
+    step.optional(rt.kube.get({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = NAME }))
   local stored, highest = decode(rt, tables.dig(existing, "data", "peak")), {}
   for _, resource in ipairs(amounts.RESOURCES) do
     highest[resource] = math.max(stored[resource] or 0, current[resource])
   end
-  failure = not tables.equal(highest, stored) and store(rt, existing, highest) or nil
-  return not failure and highest or nil, failure
+  if not tables.equal(highest, stored) then
+    store(rt, existing, highest)
+  end
+  return highest
 end
 
 return peak

@@ -17,7 +17,7 @@ local function is_plain(path)
   return not (path:find("[^%w/._~+%%-]") or path:find("//", 1, true) or (path .. "/"):find("/%.%.?/"))
 end
 
----It takes less than libcurl would, so that both see the same host.
+---It accepts fewer forms than libcurl does, so that the two cannot disagree about the host.
 ---@param host string
 ---@return AwxAddress?
 function address.parse(host)
@@ -57,7 +57,7 @@ function address.is_same(a, b)
   return type(a) == "string" and type(b) == "string" and (a == b or address.canonical(a) == address.canonical(b))
 end
 
----The URL of a path from the top, such as one that AWX has named. Whatever the path is, the host stays.
+---The URL of an absolute path, such as one in a reply from AWX. No path can lead to another host.
 ---@param place AwxAddress
 ---@param path any
 ---@return string?

@@ -1,25 +1,31 @@
--- Keeps an AWX that is down, overloaded or stalled from using up the places of reconciles.
+-- Keeps an AWX that is down, overloaded or stalled from occupying all the reconcile slots.
 local tables = require("lib.tables")
 
 local breaker = {}
 
 local TIMEOUT = 20
-local PATIENCE = 0.5 -- after this long, a request's reconcile gives its place to another
+local PATIENCE = 0.5 -- after this long, a request's reconcile gives its slot to another
 local MOST_OVERDUE = 5
 local OF_THE_HOST = { [429] = true, [502] = true, [503] = true, [504] = true } -- a 500 may concern one object
 
----When each request under way began, by origin.
----@type table<string, table<table, number>>
-local under_way = {}
+---@param rt Runtime
+---@param place AwxAddress
+---@return table<HttpRequest, number> in_flight when each request to that origin began
+local function in_flight(rt, place)
+  local key = "awx requests to " .. place.origin
+  local requests = rt.memo.get(key) or {}
+  rt.memo.set(key, requests, 2 * TIMEOUT)
+  return requests
+end
 
----Whether so many requests are overdue that no new conversation should begin. Those that have begun go on, so an AWX
----that is only slow still gets through its work.
+---A failure if so many requests are overdue that no new reconcile should connect. Those that have connected go on, so
+---an AWX that is only slow still gets through its work.
 ---@param rt Runtime
 ---@param place AwxAddress
 ---@return AwxFailure?
 function breaker.congestion(rt, place)
   local overdue = 0
-  for _, began_at in pairs(under_way[place.origin] or {}) do
+  for _, began_at in pairs(in_flight(rt, place)) do
     local age = rt.time.now() - began_at
     overdue = overdue + (age >= PATIENCE * 0.9 and age <= TIMEOUT and 1 or 0)
   end
@@ -38,11 +44,10 @@ end
 function breaker.send(rt, place, request)
   local sent, response, failure = false, nil, nil
   local _, fault = rt.backoff.retry("awx " .. place.base, function()
-    local requests = under_way[place.origin] or {}
-    under_way[place.origin], requests[request], sent = requests, rt.time.now(), true
+    local requests = in_flight(rt, place)
+    requests[request], sent = rt.time.now(), true
     response, failure = rt.http.request(tables.merge(request, { timeout = TIMEOUT, patience = PATIENCE }))
     requests[request] = nil
-    under_way[place.origin] = next(requests) and requests or nil
     if failure and failure.retryable and (not failure.status or OF_THE_HOST[failure.status]) then
       return nil, tables.merge(failure, { response = false })
     end

@@ -1,5 +1,5 @@
 -- Requests to one AWX. A path is relative to the API's prefix, as in `projects/7/`, or one that AWX gave, such as an
--- object's `url`.
+-- object's `url`. Every method returns its result, or `nil` and an AwxFailure.
 local address = require("services.awx.address")
 local breaker = require("services.awx.breaker")
 local replies = require("services.awx.replies")
@@ -135,20 +135,6 @@ function Client:list(path, query, trim, most)
   return nil, { kind = "TooLarge", retryable = false, message = message }
 end
 
----@param objects table[]
----@param endpoint string
----@param wanted string
----@return table? object
----@return AwxFailure? failure
----@return table[]? namesakes
-local function the_one(objects, endpoint, wanted)
-  if #objects == 1 then
-    return objects[1]
-  end
-  local message = ("AWX has %s %s %s"):format(objects[1] and #objects or "no", endpoint:gsub("_", " "), wanted)
-  return nil, { kind = objects[1] and "Ambiguous" or "NoSuchObject", retryable = false, message = message }, objects
-end
-
 ---The object that a user means by a name, an id or a named URL such as `site++Default`.
 ---Failures: NoSuchObject, Ambiguous.
 ---@param endpoint string
@@ -156,7 +142,7 @@ end
 ---@param scope? AwxQuery more filters, such as `{ organization = 3 }`
 ---@return table? object
 ---@return AwxFailure? failure
----@return table[]? namesakes with the failure Ambiguous
+---@return table[]? matches with the failure Ambiguous
 function Client:lookup(endpoint, name, scope)
   local field, word = NAME_FIELDS[endpoint] or "name", tostring(name)
   if word:find("++", 1, true) then
@@ -177,7 +163,11 @@ function Client:lookup(endpoint, name, scope)
     return nil, failure
   end
   local by_id = tables.find(objects, "id", id)
-  return the_one(by_id and { by_id } or objects, endpoint, ('named "%s"'):format(word))
+  if by_id or #objects == 1 then
+    return by_id or objects[1]
+  end
+  local message = ('AWX has %s %s named "%s"'):format(objects[1] and #objects or "no", endpoint:gsub("_", " "), word)
+  return nil, { kind = objects[1] and "Ambiguous" or "NoSuchObject", retryable = false, message = message }, objects
 end
 
 return Client

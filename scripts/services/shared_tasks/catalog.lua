@@ -2,39 +2,41 @@
 local Release = require("services.release")
 local failures = require("lib.failures")
 local files = require("engines.tekton.files")
-local objects = require("reconcile.bootstrap.objects")
+local labels = require("services.bootstrap_labels")
+local shared_tasks = require("services.shared_tasks")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local task_sync = require("reconcile.bootstrap.task_sync")
 
 ---@class Catalog
 ---@field url string
 ---@field commit string
 ---@field by_title table<string, Object> such as "Task ibm-pak"
----@field is_settled boolean every file was fetched; otherwise the next look reads this commit again
+---@field is_settled boolean every file was fetched; otherwise the next poll reads this commit again
 ---@field unread? string the first path that could not be read, which may define any object
 ---@field problems Failure[]
 
 local catalog = {}
 
-catalog.PART = "tasks"
 catalog.POLL = 60
-catalog.SOURCE = "techzone.ibm.com/source"
 
+local SOURCE = "techzone.ibm.com/source"
 local ENDINGS = tables.set("yaml yml json")
 local LEFT_OUT = tables.set("tests catalog-info.yaml")
 local MAY_BE_PRIVATE = { [401] = true, [403] = true, [404] = true }
 local MOST_ENTRIES, DEEPEST, MOST_MIB = 20000, 20, 16
+local MEMO, MEMO_SECONDS = "shared tasks", 3600
 
----@type Catalog?
-local latest
----@type { at: number, settings: string?, failure: Failure? }?
-local last_look
-local looks_begun, latest_look = 0, 0 -- so that a slow look does not put an older commit back
+---What the namespaces and Deployments that ask for the catalog share.
+---@class CatalogMemo
+---@field latest? Catalog
+---@field poll? { at: number, settings: string?, failure: Failure? } the last one
+---@field polls integer how many have begun
+---@field read_by integer the number of the poll that read `latest`
 
 ---@param problem string
 ---@return Failure
 local function past_limit(problem)
-  return failures.config(("the shared Tasks are not read: %s/ %s"):format(task_sync.FOLDER, problem))
+  return failures.config(("the shared Tasks are not read: %s/ %s"):format(shared_tasks.FOLDER, problem))
 end
 
 ---@class TaskFile
@@ -95,7 +97,7 @@ end
 ---@return Failure? failure
 local function read_files(release)
   local found, size = { files = {}, seen = 0 }, 0
-  local failure = find_files(release, task_sync.FOLDER, found, 0)
+  local failure = find_files(release, shared_tasks.FOLDER, found, 0)
   if failure then
     return nil, failure
   end
@@ -114,17 +116,16 @@ local function read_files(release)
 end
 
 ---@param rt Runtime
----@param path string
----@param content string
----@return Object[]? objects
----@return Failure? failure
-local function parse(rt, path, content)
+---@param file TaskFile
+---@return Object[]
+local function parse(rt, file)
+  step.check(file.failure)
   local no_attempt = { titles = {}, warn = function() end }
-  local survived, found, parse_failure = pcall(files.parse, rt, no_attempt, path, content)
-  if not survived then -- on a shape that nothing expects
-    return nil, failures.config(("%s: %s"):format(path, found))
+  local survived, found, failure = pcall(step.try, files.parse, rt, no_attempt, file.path, file.content)
+  if not survived then -- a file of a shape that the parser does not expect must not hold up the others
+    step.fail(failures.config(("%s: %s"):format(file.path, found)))
   end
-  return found, parse_failure
+  return step.need(found, failure)
 end
 
 ---@param rt Runtime
@@ -135,39 +136,30 @@ local function add(rt, into, path, object)
   if object.kind == "PipelineRun" then
     return table.insert(into.problems, failures.config(path .. ": its PipelineRun is not created"))
   end
-  local title = objects.title(object)
+  local title = labels.title(object)
   local other = into.by_title[title]
-  if other and not tables.equal(other.spec, object.spec) then -- a link shows one file under two paths
-    local message = "%s: %s takes the place of the one in %s"
-    table.insert(
-      into.problems,
-      failures.config(message:format(path, title, other.metadata.annotations[catalog.SOURCE]))
-    )
+  if other and not tables.equal(other.spec, object.spec) then -- equal ones may be one file, reached through a link
+    local message = ("%s: %s takes the place of the one in %s"):format(path, title, other.metadata.annotations[SOURCE])
+    table.insert(into.problems, failures.config(message))
   end
   object.apiVersion = object.kind == "StepAction" and "tekton.dev/v1beta1" or object.apiVersion
-  object.metadata.annotations[catalog.SOURCE] = path
-  into.by_title[title] = objects.mark(rt, catalog.PART, object)
+  object.metadata.annotations[SOURCE] = path
+  into.by_title[title] = labels.add(rt, shared_tasks.COMPONENT, object)
 end
 
 ---@param rt Runtime
 ---@param release Release
----@return Catalog? catalog
----@return Failure? failure
+---@return Catalog
 local function read_commit(rt, release)
   local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
-  local sources, failure = read_files(release)
-  if not sources then
-    return nil, failure
-  end
-  for _, source in ipairs(sources) do
-    local path, found, file_failure = source.path, nil, source.failure
-    read.is_settled = read.is_settled and not source.failure
-    if source.content then
-      found, file_failure = parse(rt, path, source.content)
+  for _, file in ipairs(step.need(read_files(release))) do
+    local objects, failure = step.try(parse, rt, file)
+    if failure then
+      read.is_settled, read.unread = read.is_settled and not file.failure, read.unread or file.path
+      table.insert(read.problems, failure)
     end
-    read.unread, read.problems[#read.problems + 1] = read.unread or (file_failure and path), file_failure
-    for _, object in ipairs(found or {}) do
-      add(rt, read, path, object)
+    for _, object in ipairs(objects or {}) do
+      add(rt, read, file.path, object)
     end
   end
   return read
@@ -175,44 +167,46 @@ end
 
 ---@param rt Runtime
 ---@param current Settings
----@return Failure?
-local function refresh(rt, current)
-  looks_begun = looks_begun + 1
-  local url, number = assert(current.argoCDRepoURL), looks_begun
-  local is_anonymous = not task_sync.may_send_token(current)
+---@param memo CatalogMemo
+local function poll(rt, current, memo)
+  memo.polls = memo.polls + 1
+  local url, number = assert(current.argoCDRepoURL), memo.polls
+  local is_anonymous = not shared_tasks.may_send_token(current)
   local release, failure = Release.at(rt, current, {
     url = url,
-    revision = "refs/heads/" .. task_sync.BRANCH,
-    title = ("the shared Tasks at %s"):format(task_sync.BRANCH),
+    revision = "refs/heads/" .. shared_tasks.BRANCH,
+    title = ("the shared Tasks at %s"):format(shared_tasks.BRANCH),
     anonymous = is_anonymous,
   })
   if failure and is_anonymous and MAY_BE_PRIVATE[failure.status] then
     failure.message = failure.message .. " (no token was sent, since argoCDRepoURL is not on the server of gitBaseURL)"
   end
-  if release and not (latest and latest.url == url and latest.commit == release.commit and latest.is_settled) then
-    local read
-    read, failure = read_commit(rt, release)
-    if read and number > latest_look then
-      latest, latest_look = read, number
+  release = step.need(release, failure)
+  local latest = memo.latest
+  if not (latest and latest.url == url and latest.commit == release.commit and latest.is_settled) then
+    local read = read_commit(rt, release)
+    if number > memo.read_by then -- a slow poll must not put an older commit back
+      memo.latest, memo.read_by = read, number
     end
   end
-  return failure
 end
 
----With a failure, the catalog is the last one that could be read, if any.
 ---@param rt Runtime
 ---@param current Settings
----@param fresh? boolean look at the branch now, not only once the last look is old
----@return Catalog? catalog
----@return Failure? failure
----@return number seconds until the next look is due
+---@param fresh? boolean poll the branch now, even if the last poll is recent
+---@return Catalog? catalog the last one that could be read, even if this poll failed
+---@return Failure? failure of the last poll
+---@return number seconds until the next poll is due
 function catalog.read(rt, current, fresh)
-  local look, now = last_look, rt.time.now()
-  if fresh or not look or look.settings ~= current.version or now >= look.at + catalog.POLL then
-    look = { at = now, settings = current.version, failure = refresh(rt, current) }
-    last_look = not (look.failure and look.failure.retryable) and look or nil
+  local memo = rt.memo.get(MEMO) or { polls = 0, read_by = 0 }
+  rt.memo.set(MEMO, memo, MEMO_SECONDS)
+  local last, now = memo.poll, rt.time.now()
+  if fresh or not last or last.settings ~= current.version or now >= last.at + catalog.POLL then
+    last = { at = now, settings = current.version, failure = step.failure_of(poll, rt, current, memo) }
+    memo.poll = not (last.failure and last.failure.retryable) and last or nil
   end
-  return latest and latest.url == current.argoCDRepoURL and latest or nil, look.failure, look.at + catalog.POLL - now
+  local latest = memo.latest
+  return latest and latest.url == current.argoCDRepoURL and latest or nil, last.failure, last.at + catalog.POLL - now
 end
 
 return catalog
