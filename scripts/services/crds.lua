@@ -7,8 +7,9 @@ local crds = {}
 ---@type fun(rt: Runtime, object: Object): boolean?, Failure?
 crds.is_being_deleted = step.public(function(rt, object)
   local name = step.need(rt.kube.resource(object)).plural .. "." .. object.apiVersion:match("^[^/]*")
-  local crd =
-    step.optional(rt.kube.get({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", name = name }))
+  local crd = step.optional(
+    rt.kube.get({ apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition", name = name })
+  )
   if crd then
     return crd.metadata.deletionTimestamp ~= nil
   end

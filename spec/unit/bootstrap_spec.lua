@@ -655,7 +655,8 @@ describe("shipped objects", function()
     ["bad.yaml:3: the ConfigMap has no metadata.name"] = map("name: a") .. "---\n" .. map(""),
     ["bad.yaml:1: the ConfigMap must have text"] = map("name: a, labels: {a: 1}"),
     ["bad.yaml:1: the Secret cannot be shipped"] = "{apiVersion: v1, kind: Secret, metadata: {name: a}}",
-    ["bad.yaml:1: document 1 is not a Kubernetes object"] = "a: b",
+    ["bad.yaml:1: document 1 is not a Kubernetes object"] = "a: b\n---\n" .. map("name: a"),
+    ["bad.yaml:1: the ConfigMap has no apiVersion"] = "{kind: ConfigMap, metadata: {name: a}}",
   }) do
     it("reject the policy with " .. message, function()
       local loaded, problem = pcall(mock.new, { policy = { ["bad.yaml"] = content } })
@@ -663,4 +664,11 @@ describe("shipped objects", function()
       assert.equal(message, problem:sub(1, #message))
     end)
   end
+
+  it("leave plain data beside site.lua to the site, and refuse it in manifests/", function()
+    local site = 'assert(asset("defaults.yaml") == "kind: small") return {}'
+    mock.new({ policy = { ["site.lua"] = site, ["defaults.yaml"] = "kind: small" } })
+    local _, problem = pcall(mock.new, { policy = { ["manifests.defaults.yaml"] = "a: b" } })
+    assert.matches("document 1 is not a Kubernetes object", problem)
+  end)
 end)

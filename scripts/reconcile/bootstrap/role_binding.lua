@@ -59,7 +59,9 @@ local function sync_binding(sync)
   sync:check_settings(current.problems.pipelineClusterRole or (role and current.problems.pipelineNamespaces))
   if not (role and subjects[1]) then
     sync:try(objects.revoke, sync:try(objects.leftover, BINDING))
-    return sync:check_settings(role and "pipelineClusterRole is set, but pipelineNamespaces names no namespace outright")
+    return sync:check_settings(
+      role and "pipelineClusterRole is set, but pipelineNamespaces names no namespace outright"
+    )
   end
   local wanted =
     objects.named_by(BINDING, { roleRef = { apiGroup = RBAC, kind = "ClusterRole", name = role }, subjects = subjects })

@@ -3,7 +3,7 @@ local tables = require("lib.tables")
 local text = require("lib.text")
 local yaml = require("yaml")
 
--- A YAML file in one of these belongs to a module.
+-- A YAML file in one of these is an asset of a module.
 local MODULE_FOLDERS = tables.set("commands credentials engines lib reconcile services types")
 
 ---@param map any
@@ -89,13 +89,27 @@ local function read(name)
   return found
 end
 
+---Whether a site's file outside manifests/ is meant to be applied, and is not just data for its modules.
+---@param content string
+---@return boolean
+local function holds_objects(content)
+  local documents = yaml.decode(content)
+  for _, document in ipairs(documents or {}) do
+    if tables.dig(document, "apiVersion") or (tables.dig(document, "kind") and tables.dig(document, "metadata")) then
+      return true
+    end
+  end
+  return documents == nil -- `read` reports the syntax error
+end
+
 local origins, by_origin = assets(), { bundled = {}, site = {} }
 for _, name in ipairs(tables.sorted_keys(origins)) do
   local origin, folder = origins[name], name:match("^([^.]+)%..*%.yaml$")
-  if name:find("%.yaml$") and (folder == "manifests" or (origin == "site" and not MODULE_FOLDERS[folder or ""])) then
+  local is_loose = origin == "site" and name:find("%.yaml$") and not MODULE_FOLDERS[folder or ""]
+  if folder == "manifests" or (is_loose and holds_objects(asset(name))) then
     by_origin[origin] = tables.concat(by_origin[origin], read(name))
   end
 end
 
----@type Object[] of two namesakes, the later one wins
+---@type Object[] of two with the same name, the later one wins
 return tables.concat(by_origin.bundled, by_origin.site)

@@ -1,11 +1,10 @@
 -- Holds a Deployment back until the shared Pipeline, Tasks and StepActions that its run needs have arrived:
 -- Tekton would fail the run for good.
-local catalog = require("reconcile.bootstrap.catalog")
+local catalog = require("services.shared_tasks.catalog")
 local failures = require("lib.failures")
-local objects = require("reconcile.bootstrap.objects")
 local run_access = require("services.run_access")
 local tables = require("lib.tables")
-local task_sync = require("reconcile.bootstrap.task_sync")
+local task_sync = require("services.shared_tasks")
 local tekton_parts = require("engines.tekton.parts")
 
 local task_gate = {}
@@ -205,7 +204,7 @@ end
 ---@type Watch[]
 task_gate.watches = { tables.merge(task_sync.APPLICATION, { wake = wake_waiters }) }
 for _, kind in ipairs(task_sync.KINDS) do
-  local ours = { labelSelector = objects.selector(catalog.PART), keep = {}, wake = wake_waiters }
+  local ours = { labelSelector = task_sync.SELECTOR, keep = {}, wake = wake_waiters }
   table.insert(task_gate.watches, tables.merge(kind, ours))
 end
 

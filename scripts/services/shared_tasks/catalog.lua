@@ -23,7 +23,7 @@ local SOURCE = "techzone.ibm.com/source"
 local ENDINGS = tables.set("yaml yml json")
 local LEFT_OUT = tables.set("tests catalog-info.yaml")
 local MAY_BE_PRIVATE = { [401] = true, [403] = true, [404] = true }
-local MOST_ENTRIES, DEEPEST, MOST_MIB = 20000, 20, 16
+local MOST_MIB = 16
 local MEMO, MEMO_SECONDS = "shared tasks", 3600
 
 ---What the namespaces and Deployments that ask for the catalog share.
@@ -33,86 +33,35 @@ local MEMO, MEMO_SECONDS = "shared tasks", 3600
 ---@field polls integer how many have begun
 ---@field read_by integer the number of the poll that read `latest`
 
----@param problem string
----@return Failure
-local function past_limit(problem)
-  return failures.config(("the shared Tasks are not read: %s/ %s"):format(shared_tasks.FOLDER, problem))
-end
-
 ---@class TaskFile
 ---@field path string
 ---@field content? string
----@field failure? Failure why it, or what is below it, was not read
+---@field failure? Failure why it, or what is below it, could not be read
 
----What an entry is to the reader, with a link followed.
+---Every file is read before any is parsed, so that too large a catalog is refused before the processor time is up.
 ---@param release Release
----@param path string
----@param entry_type GitEntryType
----@return GitEntryType? type
----@return Failure? failure
-local function follow(release, path, entry_type)
-  if entry_type ~= "link" then
-    return entry_type
-  end
-  local entries, failure = release:list(path, "argoCDRepoURL")
-  if failure and failure.kind == "NotAFolder" then
-    return "file"
-  end
-  return entries and "folder", failure
-end
-
----@param release Release
----@param folder string
----@param found { files: TaskFile[], seen: integer }
----@param depth integer
----@return Failure?
-local function find_files(release, folder, found, depth)
-  if depth > DEEPEST then
-    return past_limit(("is more than %d folders deep"):format(DEEPEST))
-  end
-  local entries, failure = release:list(folder, "argoCDRepoURL")
-  if failure and depth > 0 then -- as with a submodule that cannot be fetched
-    return table.insert(found.files, { path = folder, failure = failure })
-  end
-  for _, name in ipairs(tables.sorted_keys(entries or {})) do
-    local path = folder .. "/" .. name
-    found.seen = found.seen + 1
-    if found.seen > MOST_ENTRIES then
-      return past_limit(("has more than %d files and folders"):format(MOST_ENTRIES))
-    elseif not (failure or LEFT_OUT[name]) then
-      local entry_type, unread = follow(release, path, assert(entries)[name])
-      if entry_type == "folder" then
-        failure = find_files(release, path, found, depth + 1)
-      elseif unread or ENDINGS[name:match("%.(%a+)$") or ""] then
-        table.insert(found.files, { path = path, failure = unread })
-      end
-    end
-  end
-  return failure
-end
-
----All are read before any is parsed, so that too much is refused before the processor time is up.
----@param release Release
----@return TaskFile[]? files
----@return Failure? failure
+---@return TaskFile[]
 local function read_files(release)
-  local found, size = { files = {}, seen = 0 }, 0
-  local failure = find_files(release, shared_tasks.FOLDER, found, 0)
-  if failure then
-    return nil, failure
-  end
-  for _, file in ipairs(found.files) do
-    if not file.failure then
-      file.content, file.failure = release:read(file.path, "argoCDRepoURL")
+  local found, size = {}, 0
+  local entries = step.need(release:walk(shared_tasks.FOLDER, "argoCDRepoURL", function(entry)
+    return LEFT_OUT[entry.name]
+  end))
+  for _, entry in ipairs(entries) do
+    if not entry.skipped and (entry.failure or ENDINGS[entry.name:match("%.(%a+)$") or ""]) then
+      local file = { path = entry.path, failure = entry.failure }
+      if not file.failure then
+        file.content, file.failure = release:read(file.path, "argoCDRepoURL")
+      end
+      step.check(file.failure and file.failure.retryable and file.failure or nil)
+      size = size + #(file.content or "")
+      if size > MOST_MIB * 1024 * 1024 then
+        local message = "the shared Tasks are not read: %s/ has more than %d MiB of YAML and JSON, counted up to %s"
+        step.fail(failures.config(message:format(shared_tasks.FOLDER, MOST_MIB, file.path)))
+      end
+      table.insert(found, file)
     end
-    size = size + #(file.content or "")
-    if file.failure and file.failure.retryable then
-      return nil, file.failure
-    elseif size > MOST_MIB * 1024 * 1024 then
-      return nil, past_limit(("has more than %d MiB of YAML and JSON, counted up to %s"):format(MOST_MIB, file.path))
-    end
   end
-  return found.files
+  return found
 end
 
 ---@param rt Runtime
@@ -152,7 +101,7 @@ end
 ---@return Catalog
 local function read_commit(rt, release)
   local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
-  for _, file in ipairs(step.need(read_files(release))) do
+  for _, file in ipairs(read_files(release)) do
     local objects, failure = step.try(parse, rt, file)
     if failure then
       read.is_settled, read.unread = read.is_settled and not file.failure, read.unread or file.path

@@ -19,6 +19,8 @@ local shared_tasks = {
   WAITING = "WaitingForTask",
 }
 
+shared_tasks.SELECTOR = labels.selector(shared_tasks.COMPONENT)
+
 -- In the order of writing: each kind may refer to those before it.
 shared_tasks.KINDS = {
   { apiVersion = "tekton.dev/v1beta1", kind = "StepAction" },
@@ -30,8 +32,7 @@ shared_tasks.KINDS = {
 ---@type Watch[]
 shared_tasks.WATCHES = {}
 for index, kind in ipairs(shared_tasks.KINDS) do
-  shared_tasks.WATCHES[index] =
-    tables.merge(kind, { labelSelector = labels.selector(shared_tasks.COMPONENT), keep = {} })
+  shared_tasks.WATCHES[index] = tables.merge(kind, { labelSelector = shared_tasks.SELECTOR, keep = {} })
 end
 
 ---@type Watch
