@@ -133,7 +133,9 @@ spec:
             kind: {description: The kind of this resource., type: string}
             metadata: {type: object}
             spec:
-              description: What to run.
+              description: >-
+                What to run. Paths start at the top of the repository, have at most 1024 characters, and may not contain a .. step or a
+                control character. An edit never changes a run that exists.
               type: object
               default: {} # the Go operator's CRD did not require one
               x-kubernetes-validations:
@@ -250,10 +252,14 @@ spec:
                   message: *pathMessage
               properties:
                 repoName: &repoName
-                  description: The repository <gitBaseURL>/<repoName>.git. It may be owner/name.
+                  description: >-
+                    The repository <gitBaseURL>/<repoName>.git, as name or owner/name, in at most 255 letters, digits, dots, dashes and
+                    underscores. Immutable. A repository and a release are required unless engine or awx is set, or operators stands alone.
                   type: string
                 repoURL: &repoURL
-                  description: The whole HTTP(S) URL of the repository, in place of repoName. Its host must be in the setting gitHosts.
+                  description: >-
+                    The whole HTTP(S) URL of the repository, in place of repoName, with no user, query or .. step. Its host must be in the
+                    setting gitHosts. Immutable.
                   type: string
                   maxLength: 1024
                   x-kubernetes-validations:
@@ -263,25 +269,30 @@ spec:
                       message: must be an https:// or http:// URL with a path, and with no user, query, space or .. step
                 gitSecret: &gitSecret
                   description: >-
-                    A Secret in the same namespace with token or password, and optionally username and ca.crt, to read the
-                    repository with. It is read as serviceAccountName, else as pipeline.
+                    A Secret in the same namespace to read and clone the repository with. Its keys are token or password (which wins), and
+                    optionally username (x-oauth-basic by default) and ca.crt (more roots to trust, and the only key that a public
+                    repository needs). It is read for each attempt as serviceAccountName, or else as pipeline. If it has tekton.dev/git-*
+                    annotations, it is used only for those servers.
                   type: string
                   maxLength: 253
                   x-kubernetes-validations: &secretName
                     - rule: self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                       message: must be the name of a Secret in the same namespace
                 release: &release
-                  description: A tag, branch, full ref or commit id. A tag wins over a branch of the same name.
+                  description: >-
+                    A tag, branch, full ref or commit id, of at most 255 characters. A tag wins over a branch of the same name, and may be
+                    resolved from a listing up to 60 s old. It can be edited only as upgradePolicy allows.
                   type: string
                 parameters: &parameters
                   description: Path of a YAML or JSON map in the repository, which gives Tekton params, Ansible extra vars or the placeholders of manifests.
                   type: string
                 values: &values
-                  description: Params or extra vars that win over the parameters file.
+                  description: Inline values, which win over the parameters file.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 valuesFrom: &valuesFrom
-                  description: Values from Secrets and ConfigMaps, read as the service account. They win over values.
+                  description: >-
+                    Values from Secrets and ConfigMaps, which win over values. The run's service account needs the right to get each object.
                   type: array
                   maxItems: 256
                   items:
@@ -296,7 +307,8 @@ spec:
                         type: string
                         maxLength: 253
                       plainText:
-                        description: Let a Secret's value go where others can read it, as a Tekton param or an AWX extra var that no survey hides.
+                        description: >-
+                          Lets a Secret's value go where others can read it, as a Tekton param or as an AWX extra var that no survey hides.
                         type: boolean
                       secretKeyRef:
                         description: A key of a Secret in the same namespace.
@@ -315,7 +327,10 @@ spec:
                           key: {description: The key in it., type: string, maxLength: 253}
                           optional: {description: Go on without the value if it is missing., type: boolean}
                 engine: &engine
-                  description: Names the engine outright. By default a playbook, manifests or awx selects it, and otherwise tekton runs.
+                  description: >-
+                    The engine to run: tekton, ansible, manifests, awx, operators or a site's own. By default ansible.ansiblePlaybook,
+                    manifests, awx, or operators with no repository selects it, and otherwise it is tekton. Required if the spec selects
+                    more than one.
                   type: string
                   maxLength: 63
                 serviceAccountName: &serviceAccountName
@@ -327,7 +342,7 @@ spec:
                   type: object
                   properties:
                     pipeline:
-                      description: Path of the file with the Pipeline and its Tasks (pipeline.yaml).
+                      description: Path of the file with the Pipeline and its Tasks, which may be absent. The default is pipeline.yaml.
                       type: string
                       maxLength: 1024
                       x-kubernetes-validations: &insideRepository
@@ -335,31 +350,34 @@ spec:
                             !self.matches(r'(^|/)\.\.(/|$)|[[:cntrl:]]')
                           message: *pathMessage
                     pipelineRun:
-                      description: Path of the file with the PipelineRun (pipelinerun.yaml).
+                      description: Path of the file with the PipelineRun. The default is pipelinerun.yaml.
                       type: string
                       maxLength: 1024
                       x-kubernetes-validations: *insideRepository
                 ansible: &ansible
-                  description: The playbook to run. Paths start at the top of the repository.
+                  description: The playbook to run, in a Job.
                   type: object
                   properties:
                     ansiblePlaybook: {description: Path of the playbook. It selects the Ansible engine., type: string}
                     requirements: {description: Path of a Galaxy requirements file with roles and collections., type: string}
                     inventory:
-                      description: Path of an inventory file or folder.
+                      description: Path of an inventory file or folder. The run fails if Ansible cannot parse it.
                       type: string
                       maxLength: 1024
                       x-kubernetes-validations: *insideRepository
                     directory:
-                      description: The folder to run in.
+                      description: >-
+                        The folder to run in, by default the top of the repository. Its ansible.cfg is used, or else the one at the top. The
+                        other paths still start at the top.
                       type: string
                       maxLength: 1024
                       x-kubernetes-validations: *insideRepository
-                    image: {description: Another runner image than the setting ansibleRunnerImage., type: string, maxLength: 512}
+                    image: {description: The runner image. The default is the setting ansibleRunnerImage., type: string, maxLength: 512}
                     sshSecret:
                       description: >-
-                        A Secret in the same namespace with ssh-privatekey and known_hosts, for the playbook's SSH. It is
-                        read as the run's service account.
+                        A Secret in the same namespace for SSH, read as the run's service account. Its key ssh-privatekey, a private key of
+                        any type with no passphrase, becomes ~/.ssh/id_rsa. Its key known_hosts is added to ~/.ssh/known_hosts, and a host
+                        that is not in there is refused. Either may be left out. Requirements with SSH URLs use them too.
                       type: string
                       maxLength: 253
                       x-kubernetes-validations: *secretName
@@ -395,8 +413,9 @@ spec:
                       x-kubernetes-validations: *insideRepository
                     collisionProtection:
                       description: >-
-                        What to do about an object that exists and is not this Deployment's. Prevent (the default) refuses,
-                        IfNoController adopts one that has no owner, and None takes any.
+                        What to do about an object that exists and is not this Deployment's. Prevent (the default) takes only one that is
+                        handed over. IfNoController takes one that belongs to no controller and no other Deployment. None takes any, and
+                        removes its controller's owner reference. An object that is taken is later pruned and deleted like the others.
                       type: string
                       enum: [Prevent, IfNoController, None]
                 awx: &awx
@@ -407,14 +426,42 @@ spec:
                     - rule: has(self.jobTemplate) != has(self.workflowTemplate)
                       message: needs one of jobTemplate and workflowTemplate
                   properties:
-                    secret: {description: "The Secret with host, token and verify_ssl, read as the service account.", type: string, minLength: 1, maxLength: 253}
-                    jobTemplate: {description: The name of a job template., type: string, minLength: 1, maxLength: 512}
-                    workflowTemplate: {description: The name of a workflow job template., type: string, minLength: 1, maxLength: 512}
-                    organization: {description: "The template's organization, where its name is not unique.", type: string, minLength: 1, maxLength: 512}
-                    inventory: {description: The name of an inventory to run against. The template must prompt for one., type: string, minLength: 1, maxLength: 512}
+                    secret:
+                      description: >-
+                        A Secret in the same namespace with AWX's host and credentials. It is read as the service account at each poll, so a
+                        token can be rotated while a job runs.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    jobTemplate:
+                      description: >-
+                        A job template: its name, its id in quotes, or name++organization. Set this or workflowTemplate.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    workflowTemplate:
+                      description: >-
+                        A workflow job template, written like jobTemplate. It passes inventory and limit only to the nodes whose templates
+                        prompt for them.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    organization:
+                      description: The organization of the template and the inventory, where a name is not unique.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    inventory:
+                      description: The name or id of an inventory, in place of the template's. The template must prompt for one.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
                     limit: {description: A pattern of hosts. The template must prompt for one., type: string, minLength: 1, maxLength: 1024}
                 podTemplate: &podTemplate
-                  description: Where the run's pods go and what they may use.
+                  description: >-
+                    Where the run's pods go and what they may use. For Tekton, nodeSelector and tolerations are added to those in the
+                    PipelineRun file, affinity replaces the file's, and resources becomes the computeResources of each pipeline task that
+                    has no stepSpecs.
                   type: object
                   properties:
                     resources:
@@ -435,14 +482,19 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                 timeout: &timeout
-                  description: How long one attempt's run may take, as a Go duration such as 90m or 1h30m.
+                  description: >-
+                    How long one attempt may be Running, as a Go duration such as 90m or 1h30m. Without it, a Job has 24 hours. With it, the
+                    deadline of a Job, or of a PipelineRun whose file sets none, is at least five minutes later. Tekton's limit of one hour
+                    for each task still applies.
                   type: string
                   maxLength: 32
                   x-kubernetes-validations: &duration
                     - rule: self.matches(r'^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h))+$')
                       message: must be a duration such as 90m or 1h30m
                 operators: &operators
-                  description: Operators that OLM must have installed, and that must be healthy, before the engine starts.
+                  description: >-
+                    Operators that OLM installs side by side, and that must be healthy before the engine starts. With no repository and
+                    release, they are the whole Deployment.
                   type: array
                   maxItems: 32
                   items:
@@ -469,8 +521,15 @@ spec:
                         x-kubernetes-validations: &plainName
                           - rule: self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                             message: *nameMessage
-                      mode: {description: "What it watches: all namespaces (the default), or its own.", type: string, enum: [all, self]}
-                      channel: {description: "By default the package's default channel, or with OLM v1 any.", type: string, maxLength: 253}
+                      mode:
+                        description: >-
+                          What the operator watches: all namespaces (all, the default), or only its own (self).
+                        type: string
+                        enum: [all, self]
+                      channel:
+                        description: The channel. By default it is the package's default channel, or any with OLM v1.
+                        type: string
+                        maxLength: 253
                       catalog:
                         description: The CatalogSource or ClusterCatalog. By default the one that has the package.
                         type: string
@@ -481,13 +540,31 @@ spec:
                         type: string
                         maxLength: 63
                         x-kubernetes-validations: *plainName
-                      catalogImage: {description: An image to make a ClusterCatalog of. It selects OLM v1., type: string, maxLength: 1000}
-                      desiredCSV: {description: The exact ClusterServiceVersion., type: string, maxLength: 253}
-                      version: {description: 'A version or a range, such as 1.2.3, 1.2.x, ^1.2 or ">=1.2 <2".', type: string, maxLength: 64}
-                      force: {description: Allow an upgrade that is not a safe semver step., type: boolean}
+                      catalogImage:
+                        description: >-
+                          An image to make a ClusterCatalog of, which is named catalog or else after the package. It selects OLM v1.
+                        type: string
+                        maxLength: 1000
+                      desiredCSV: {description: "One ClusterServiceVersion by name, in place of version.", type: string, maxLength: 253}
+                      version:
+                        description: >-
+                          A version, or a range such as "1.2", 1.2.x, ~1.2.3, ^1.2.3, "!=1.3.0", ">=1.2 <2" or "1.x || 3.x". By default
+                          whatever is installed, or else the newest. Under OLM v0, 2.5.0-0 counts as 2.5.0 unless the range has a suffix
+                          too.
+                        type: string
+                        maxLength: 64
+                      force:
+                        description: >-
+                          Allows an upgrade that is not a safe semver step, a change to an installation or a config that no Deployment made,
+                          and other CRDs than an installation in another namespace has. It also skips the check of install modes for an
+                          older version. With no version, a new Subscription becomes Automatic once it is installed, and follows its channel
+                          with no further checks.
+                        type: boolean
                       olm: {description: Which OLM installs it. By default v0 where that is served., type: string, enum: [v0, v1]}
                       installerServiceAccount:
-                        description: The account in its namespace that OLM v1 installs with, up to v1.10. By default it has the name of the Deployment's.
+                        description: >-
+                          The account that OLM v1 installs with, up to v1.10. It must exist in the operator's namespace, with every right
+                          that the bundle needs. By default it has the name of the Deployment's account.
                         type: string
                         maxLength: 253
                         x-kubernetes-validations: *dottedName
@@ -497,7 +574,9 @@ spec:
                         maxLength: 32
                         x-kubernetes-validations: *duration
                       config:
-                        description: Changes to the operator's pods.
+                        description: >-
+                          Changes to the operator's pods. Under OLM v1 this and mode self need the experimental CRD, with the gates
+                          DeploymentConfig and SingleOwnNamespaceInstallSupport.
                         type: object
                         properties:
                           env: &objects
@@ -514,22 +593,32 @@ spec:
                           nodeSelector: {description: Labels that the node must have., type: object, additionalProperties: {type: string}}
                           annotations: {description: For its Deployments and pods., type: object, additionalProperties: {type: string}}
                 retries: &retries
-                  description: Further attempts after a run that fails. By default it is the setting defaultRetries.
+                  description: >-
+                    The number of further attempts after a run that fails. The default is the setting defaultRetries. The waits between them
+                    start at 5 s and double up to 5 minutes. A rerun or an upgrade starts the count again.
                   type: integer
                   minimum: 0
                   maximum: 100
                 upgradePolicy: &upgradePolicy
-                  description: Whether release may change, which starts a new attempt. Never (the default), Semver for safe steps only, or Any.
+                  description: >-
+                    Whether release may change, which starts a new attempt. Under Never (the default) the API server refuses the edit. Any
+                    allows every change. Semver allows a safe step from status.installedRelease: both are versions such as v1.2.3, and it is
+                    no downgrade, no new major version, no new minor version within 0.y and no new patch within 0.0.z.
                   type: string
                   enum: [Never, Semver, Any]
                 rerunOnChange:
-                  description: An edit to a finished Deployment starts a new attempt. Otherwise it only sets the condition SpecChanged.
+                  description: >-
+                    Makes an edit to a finished Deployment start a new attempt. Otherwise the edit only sets the condition SpecChanged.
+                    Changes to suspend, rerunOnChange and upgradePolicy do not count as edits.
                   type: boolean
                 suspend:
-                  description: Start nothing new. A run that is at work goes on.
+                  description: >-
+                    While it is true, no run and no child starts. A run that is under way goes on, and a rerun or an upgrade waits.
                   type: boolean
                 dependsOn: &dependsOn
-                  description: Deployments in the same namespace that must have Succeeded before an attempt starts.
+                  description: >-
+                    Deployments in the same namespace that must be Ready before an attempt starts. The wait has no deadline. It does not
+                    include their children: name NAME-post-deploy for that.
                   type: array
                   maxItems: 64
                   items:
@@ -538,7 +627,10 @@ spec:
                     properties:
                       name: {description: The Deployment., type: string, minLength: 1, maxLength: 253}
                 postDeployment:
-                  description: What to run after a success, as the child Deployment <name>-post-deploy.
+                  description: >-
+                    What to run after a success, as the child Deployment <name>-post-deploy. The child inherits only upgradePolicy and the
+                    parent's results. It needs a repository and a release, or engine, awx or operators; one that names nothing to run counts
+                    as absent.
                   type: object
                   x-kubernetes-validations: [*oneEngine, *oneRepository]
                   properties:
@@ -567,37 +659,49 @@ spec:
               # A new Deployment reads as Pending, and as not yet seen, before the operator writes anything.
               default: {phase: Pending, observedGeneration: -1}
               properties:
-                phase: {description: "Pending, Running, Succeeded or Failed.", type: string}
+                phase:
+                  description: >-
+                    Pending, then Running, then Succeeded or Failed. Each attempt begins at Pending, and a retry goes back there, so Failed
+                    is final until you ask for more.
+                  type: string
                 message: {description: What is happening or has gone wrong., type: string}
-                observedGeneration: {description: The generation that the operator last saw., type: integer, format: int64}
+                observedGeneration: {description: "The generation that the operator last saw, or -1 before that.", type: integer, format: int64}
                 attempt: {description: "The number of the attempt, from 1.", type: integer}
                 engine: {description: The engine that runs the attempt., type: string}
                 commit: {description: The commit that the release stood for., type: string}
                 run:
-                  description: The engine's handle on the run, such as its kind, name and uid.
+                  description: >-
+                    The kind, name and uid of the Job or PipelineRun, the type and id of an AWX job, or the revision of a rollout.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                pipelineRunName: {description: The name of the PipelineRun or Job., type: string}
+                pipelineRunName: {description: "The name of the run, for any engine.", type: string}
                 startedAt: {description: When the run started., type: string, format: date-time}
                 completedAt: {description: When the attempt ended., type: string, format: date-time}
                 retryingSince: {description: When the fault began that is being retried., type: string, format: date-time}
                 chainedAttempt: {description: The attempt whose children have been created., type: integer}
-                progress: {description: "Tasks done of all, such as 7/12.", type: string}
+                progress:
+                  description: >-
+                    How much is done, such as 7/12. It counts a Pipeline's tasks, a Job's containers, a rollout's healthy objects, an AWX
+                    workflow's nodes, or the prerequisite operators. It is written at most every two seconds or so.
+                  type: string
                 progressedAt: {description: When progress was last written., type: string, format: date-time}
                 results:
-                  description: What the run handed back, without secrets. A child gets these as values.
+                  description: >-
+                    A Pipeline's results, or what a playbook gave to set_stats without per_host, with secrets removed. Each is a scalar, or
+                    a list or map of scalars; null and anything deeper become JSON text. What does not fit in 16 KiB is left out with a
+                    warning.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 trigger: {description: "What began an attempt after the first: Retry, Rerun, Upgrade or SpecChanged.", type: string}
                 release: {description: The release of the attempt., type: string}
                 installedRelease: {description: The last release that succeeded. Upgrades are measured from it., type: string}
-                specDigest: {description: A digest of the spec that the attempt was given., type: string}
+                specDigest: {description: "The hash of the spec that the attempt was given, apart from release.", type: string}
                 retries: {description: How many retries have been used., type: integer}
                 notBefore: {description: When the retry may start., type: string, format: date-time}
                 deadline: {description: When the run times out., type: string, format: date-time}
                 admission: {description: "Queued or Admitted, under a limit on how many run at once.", type: string}
                 operators:
-                  description: How each entry of spec.operators stood when the attempt last looked.
+                  description: The state of each entry of spec.operators at the last poll.
                   type: array
                   items:
                     type: object
@@ -610,7 +714,10 @@ spec:
                       version: {description: The installed version., type: string}
                       reason: {description: "Why it is not ready, in one word.", type: string}
                       message: {description: "Why it is not ready, in a sentence.", type: string}
-                      warnings: {description: What is not as the entry asks., type: array, items: {type: string}}
+                      warnings:
+                        description: What differs from the entry, such as a deprecation or another channel.
+                        type: array
+                        items: {type: string}
                       startedAt: {description: When the wait for it began., type: string, format: date-time}
                       since: {description: When the reason began., type: string, format: date-time}
                       digest: {description: A digest of its entry., type: string}
@@ -621,11 +728,11 @@ spec:
                     category: {description: Cancelled or Timeout., type: string}
                     message: {description: The cause in a sentence., type: string}
                 handled:
-                  description: The values of the rerun and cancel annotations that ask for nothing more.
+                  description: The values of the rerun and cancel annotations that have been handled. They start and stop nothing more.
                   type: object
                   additionalProperties: {type: array, items: {type: string}}
                 history:
-                  description: The last 10 attempts that have ended, oldest first.
+                  description: The last 10 attempts that have ended, oldest first. The run of an older one is deleted.
                   type: array
                   items:
                     type: object
@@ -666,19 +773,21 @@ spec:
                     - RolloutFailed
                     - Unknown
                 diagnostics:
-                  description: What failed and why, kept after the pods have gone.
+                  description: What failed and why, in up to five entries that stay after the pods have gone.
                   type: array
                   items:
                     type: object
                     required: [component]
                     properties:
-                      component: {description: "Tekton, AnsibleJob, Operator, or another engine's name.", type: string}
-                      taskName: {description: The pipeline task or Ansible task., type: string}
-                      stepName: {description: The step or container., type: string}
+                      component:
+                        description: Tekton, AnsibleJob, Manifests, AwxJob, OLM, a site's engine, or Operator for this operator itself.
+                        type: string
+                      taskName: {description: "The pipeline task, the Ansible task, or the phase of a rollout.", type: string}
+                      stepName: {description: "The step, the container, the workflow node, or the object of a rollout.", type: string}
                       exitCode: {description: Its exit code., type: integer, format: int32}
                       reason: {description: The cause in one word., type: string}
                       message: {description: The cause in a sentence., type: string}
-                      logTail: {description: "The last 50 lines of its log, without secrets.", type: string}
+                      logTail: {description: "The last 50 lines of its log, at most 8 KiB, with secrets removed.", type: string}
                       remediationHint: {description: What to do about it., type: string}
                 warnings:
                   description: What the attempt was warned of, up to 10. Each is an Event too.
@@ -689,7 +798,18 @@ spec:
                       reason: {description: The cause in one word., type: string}
                       message: {description: The cause in a sentence., type: string}
                 conditions:
-                  description: Ready, Progressing and Degraded; Stalled once Failed; PostDeployment once there is a child; Deferred, Removing, Restored, SpecChanged and UpgradeRefused while they hold.
+                  description: |-
+                    Ready: the spec as it stands has succeeded, whatever becomes of a child. After an edit that has not run, it is False with the reason SpecChanged or UpgradeRefused.
+                    Progressing: the phase is Pending or Running.
+                    Degraded: the phase is Failed.
+                    PostDeployment: the child has succeeded. It is Unknown until the child ends or while the parent has an edit that has not run, and False if the child failed, was deleted, refused its upgrade or cannot be created.
+                    Removing: the Deployment has been deleted. It is False while the removal is held or forbidden.
+                    The others are present only while they are True.
+                    Stalled: the phase is Failed, or an edit will not run by itself.
+                    Deferred: a rerun waits for the run, or suspend holds back an attempt or a child.
+                    Restored: it came back from a backup, and has had no attempt since.
+                    SpecChanged: the spec is not the one that the finished attempt ran.
+                    UpgradeRefused: release is not a step that upgradePolicy allows.
                   type: array
                   items:
                     type: object

@@ -242,10 +242,10 @@ needs.describe("cluster", "operating", function()
       eventually("the success to be counted", function()
         return sample(operator, 'itz_deployer_phase_transitions_total{phase="Succeeded",repo_name="app"}') == 1
       end)
-      local text, manual = scrape(operator), files.read("docs/guides/operations.md")
+      local text, manual = scrape(operator), files.read("docs/reference/metrics.md")
       for name in NAMES:gmatch("%S+") do
         assert.matches("# TYPE " .. name .. " ", text, 1, true)
-        assert.is_truthy(manual:find("`" .. name .. "`", 1, true), name .. " is not in docs/guides/operations.md")
+        assert.is_truthy(manual:find("`" .. name .. "`", 1, true), name .. " is not in docs/reference/metrics.md")
       end
       local bounds = {}
       for bound in text:gmatch('deployment_duration_seconds_bucket{[^}]*release="v1"[^}]*le="(.-)"}') do

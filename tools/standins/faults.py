@@ -13,21 +13,21 @@ SIGN_IN_PAGE = b"<!DOCTYPE html>\n<html><body><h1>Sign in to continue</h1></body
 
 @dataclass
 class Fault:
-    method: str = ".*"
-    path: str = ""
-    skip: int = 0
-    times: int | None = None
+    method: str = ".*"  # a regular expression for the whole method
+    path: str = ""  # a regular expression for any part of the path and query
+    skip: int = 0  # how many matches pass first
+    times: int | None = None  # how many are then hit; by default all, until it is cleared
 
-    status: int | None = None
+    status: int | None = None  # answered in the service's own error form
     retry_after: int | str | None = None
     body: str | None = None
     body_hex: str | None = None
     content_type: str = "text/plain"
-    html: bool = False
-    redirect: str | None = None
-    delay: float = 0
-    stall: str | None = None
-    cut: str | None = None
+    html: bool = False  # a sign-in page with 200
+    redirect: str | None = None  # to this URL, with `status` or 302
+    delay: float = 0  # seconds to wait first
+    stall: str | None = None  # go silent at this one of STAGES, until it is cleared
+    cut: str | None = None  # close the connection at this one of STAGES
 
     hits: int = field(default=0, init=False)
     cleared: threading.Event = field(default_factory=threading.Event, init=False)

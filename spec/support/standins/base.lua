@@ -72,7 +72,7 @@ function StandIn:set(settings)
   self:control("PATCH", "settings", settings)
 end
 
----@param fault table see docs/contributing/testing.md
+---@param fault table with the fields of Fault in tools/standins/faults.py
 function StandIn:fault(fault)
   self:control("POST", "faults", fault)
 end
