@@ -5,7 +5,7 @@ local tables = require("lib.tables")
 return tables.concat({
   require("reconcile.deployment"),
   require("reconcile.capacity"),
-  require("reconcile.admission"),
+  require("reconcile.deployment.limits"),
   require("reconcile.summary"),
   require("reconcile.settings"),
   require("reconcile.snapshots"),

@@ -17,7 +17,7 @@ local CHAPTERS = {
   { "HTTP and Git", "scripts/types/outside.lua" },
   {
     "For engines",
-    "scripts/reconcile/deployment/attempt.lua",
+    "scripts/services/attempt.lua",
     "scripts/services/release.lua",
     "scripts/engines/common/job.lua",
     "scripts/engines/common/held_run.lua",

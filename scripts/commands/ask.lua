@@ -1,7 +1,7 @@
 -- What `rerun` and `cancel` share: each sets its annotation to a new value.
 local KIND = require("lib.deployment_kind")
+local attempts = require("reconcile.deployment.attempts")
 local phases = require("lib.phases")
-local requests = require("reconcile.deployment.requests")
 local tables = require("lib.tables")
 
 ---@param request Request
@@ -13,7 +13,7 @@ return function(request, words)
     local now = rt.time.now()
     local value = ("%s-%06d"):format(rt.time.format(now), math.floor(now % 1 * 1e6))
     local deployment, failure =
-      rt.kube.patch(ref, { metadata = { annotations = { [requests.ANNOTATIONS[request]] = value } } })
+      rt.kube.patch(ref, { metadata = { annotations = { [attempts.REQUESTS[request]] = value } } })
     if not deployment then
       console.report(assert(failure).message)
     elseif not tables.dig(deployment, "status", "specDigest") then

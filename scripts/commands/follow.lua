@@ -1,7 +1,7 @@
 -- itz-deployer follow: shows a Deployment until it ends, then its children.
 local KIND = require("lib.deployment_kind")
 local Screen = require("commands.screen")
-local again = require("reconcile.deployment.again")
+local attempts = require("reconcile.deployment.attempts")
 local conditions = require("lib.conditions")
 local phases = require("lib.phases")
 local tables = require("lib.tables")
@@ -22,7 +22,7 @@ local function has_ended(rt, deployment)
   local status = deployment.status or {}
   return phases.is_finished(phases.of(status))
     and (status.observedGeneration or math.huge) >= deployment.metadata.generation
-    and not again.after_end(rt, deployment)
+    and not attempts.due(rt, deployment)
 end
 
 ---@param deployment Deployment one that has Succeeded

@@ -1,15 +1,15 @@
 -- itz-deployer render: prints what the Deployments in a file would create, by the code that would create it.
 local Attempt = require("reconcile.deployment.attempt")
-local chain = require("reconcile.deployment.chain")
+local children = require("reconcile.deployment.children")
 local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
-local launch = require("reconcile.deployment.launch")
 local names = require("lib.names")
 local offline = require("commands.offline")
-local operators = require("reconcile.deployment.operators")
+local operators = require("services.olm.operators")
 local schema = require("lib.schema")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local validation = require("lib.validation")
 
@@ -53,32 +53,24 @@ local function validate(rt, deployment)
 end
 
 ---@param rt Runtime
----@param attempt Attempt
----@return Shown[]? objects
----@return Failure? failure
+---@param attempt EngineCaller
+---@return Shown[] objects
 ---@return table<Shown, string>? headings
 local function objects_of(rt, attempt)
-  local held = hooks.admit(rt, attempt)
-  if held and held.kind ~= "Waiting" then
-    return nil, held
-  elseif held then
+  local held = step.failure_of(hooks.admit, rt, attempt)
+  if held and held.kind == "Waiting" then
     attempt:warn("PolicyWait", held.message)
+  else
+    step.check(held)
   end
-  local name, failure = launch.choose_engine(rt, attempt)
-  local engine = engines.by_name[name]
-  local prerequisites, operator_failure = operators.objects(rt, attempt)
-  if not (engine and prerequisites) then
-    return nil, failure or operator_failure
-  elseif not engine.objects then
+  local name = attempt:choose_engine()
+  local engine, prerequisites = engines.by_name[name], operators.objects(rt, attempt)
+  if not engine.objects then
     attempt:warn("NoObjects", ("The engine %s does not say what it would create."):format(name))
     return prerequisites
   end
-  local objects, engine_failure, headings = engine.objects(rt, attempt)
-  if not objects then
-    return nil, engine_failure
-  end
-  local children, chain_failure = chain.planned(rt, attempt.deployment)
-  return children and tables.concat(prerequisites, objects, children), chain_failure, headings
+  local objects, failure, headings = engine.objects(rt, attempt)
+  return tables.concat(prerequisites, step.need(objects, failure), children.planned(rt, attempt.deployment)), headings
 end
 
 ---@param rt Runtime
@@ -100,9 +92,9 @@ local function render_one(rt, console, deployment, current)
     deployment.status = { phase = "Pending" }
     local attempt = Attempt.new(rt, deployment, current)
     objects, failure = hooks.guard(rt, function()
-      local found, problem
-      found, problem, headings = objects_of(rt, attempt)
-      return found, problem
+      local found
+      found, headings = objects_of(rt, attempt)
+      return found
     end)
     if failure and failure.kind == "InProgress" then
       return nil
@@ -170,7 +162,7 @@ end
 
 ---@param real Runtime
 ---@param console Console
----@return (fun(): boolean|number)? step does the next piece of the work
+---@return (fun(): boolean|number)? go_on does the next piece of the work
 local function begin(real, console)
   local objects, failure = read_objects(real, console)
   if not objects then
@@ -206,13 +198,13 @@ local function begin(real, console)
   end
 end
 
-local step
 
 ---A little in each call, because a call's processor time is limited.
 ---@param real Runtime
 ---@param console Console
 ---@return boolean|number result whether all were rendered, or the seconds until the next call
 return function(real, console)
-  step = step or begin(real, console)
-  return step ~= nil and step()
+  local go_on = real.memo.get("render") or begin(real, console)
+  real.memo.set("render", go_on, 3600)
+  return go_on ~= nil and go_on()
 end

@@ -1,15 +1,39 @@
--- Every module in this folder is an engine, named after its file.
+-- Every module in this folder is an engine, named after its file. An engine may be a site's, so it is called under
+-- guard, and what it reports is checked before it reaches status.
 local exports = require("lib.exports")
 local failures = require("lib.failures")
+local hooks = require("services.hooks")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 local engines = {}
 
 local TYPE_BY_KEY = { fallback = "boolean", keeps_state = "boolean", watches = "table" }
-for duty in ("advance applies cancel diagnose discard finalize find is_active objects tidy"):gmatch("%S+") do
-  TYPE_BY_KEY[duty] = "function"
+for method in ("advance applies cancel diagnose discard finalize find is_active objects tidy validate"):gmatch("%S+") do
+  TYPE_BY_KEY[method] = "function"
 end
+
+local HAS_NO_RESULT = tables.set("discard finalize tidy")
+
+local CATEGORIES = tables.set([[
+  CredentialError CloneError ConfigError StepFailed JobFailed PolicyDenied Timeout Cancelled RunLost Unknown
+  OperatorInstallFailed RolloutFailed
+]])
+local OBSERVATION_TYPES = {
+  after = "number",
+  commit = "string",
+  diagnostics = "table",
+  held = "boolean",
+  hint = "string",
+  message = "string",
+  progress = "string",
+  reason = "string",
+  results = "table",
+  run = "table",
+  stamp = "string",
+}
+local OBSERVATION_FIELDS = tables.sorted_keys(OBSERVATION_TYPES)
+local PHASES_AFTER = { Pending = { "Pending", "Running", "Failed" }, Running = { "Running", "Succeeded", "Failed" } }
 
 ---@param name string
 ---@return Engine
@@ -63,6 +87,90 @@ function engines.select(spec)
     return nil, failures.config(("the spec selects more than one engine: %s"):format(table.concat(applying, ", ")))
   end
   return applying[1] or fallback
+end
+
+---@param name? string
+---@param member string
+---@return boolean
+function engines.has(name, member)
+  return tables.dig(engines.by_name, name or "", member) and true or false
+end
+
+---Each engine checks its own part of any spec: a mistake there may be the reason why it is not the one that is selected.
+---@param spec DeploymentSpec
+---@return string? problem
+function engines.validate(spec)
+  for _, name in ipairs(engines.names) do
+    local problem = engines.has(name, "validate") and engines.by_name[name].validate(spec)
+    if problem then
+      return problem
+    end
+  end
+end
+
+---A method may return its failure alone, or after nil. An observation has no `kind`, and an object has an `apiVersion`.
+---@param method string
+---@param result any
+---@return boolean
+local function is_lone_failure(method, result)
+  if type(result) ~= "table" then
+    return HAS_NO_RESULT[method] and type(result) == "string"
+  end
+  return not (result.apiVersion or result.phase) and (result.kind or (HAS_NO_RESULT[method] and result.message)) ~= nil
+end
+
+---Calls a method, if the engine has it. An error in it is the failure PolicyError.
+---@param rt Runtime
+---@param name? string
+---@param method string
+---@param attempt Attempt
+---@return any result
+---@return Failure? failure
+function engines.call(rt, name, method, attempt)
+  if not engines.has(name, method) then
+    return nil
+  end
+  return hooks.guard(rt, function()
+    local result, failure = engines.by_name[name][method](rt, attempt)
+    failure = failure or (is_lone_failure(method, result) and result) or nil
+    return not failure and result or nil, failure
+  end)
+end
+
+---@param category any
+---@return FailureCategory category one that the CRD accepts
+function engines.category(category)
+  return CATEGORIES[category] and category or "Unknown"
+end
+
+---Raises unless it is an observation that may follow the phase.
+---@param rt Runtime
+---@param name string the engine's
+---@param observation any
+---@param phase "Pending"|"Running"
+---@return Outcome
+function engines.outcome(rt, name, observation, phase)
+  if not tables.index_of(PHASES_AFTER[phase], tables.dig(observation, "phase")) then
+    local allowed = table.concat(PHASES_AFTER[phase], " or ")
+    error(("engine %s: for a %s Deployment it must return a table whose phase is %s"):format(name, phase, allowed), 0)
+  end
+  local outcome = { phase = observation.phase, category = engines.category(observation.category), engine = name }
+  for _, field in ipairs(OBSERVATION_FIELDS) do
+    if observation[field] ~= nil and type(observation[field]) ~= OBSERVATION_TYPES[field] then
+      error(("engine %s: %s must be a %s"):format(name, field, OBSERVATION_TYPES[field]), 0)
+    end
+    outcome[field] = tables.copy(rt, observation[field])
+  end
+  for _, diagnostic in ipairs(outcome.diagnostics or {}) do
+    diagnostic.component = diagnostic.component or name
+  end
+  outcome.diagnostics = tables.dig(outcome.diagnostics, 1) and outcome.diagnostics
+  if outcome.phase == "Pending" then
+    outcome.engine, outcome.run, outcome.progress = nil, nil, nil
+  elseif phase == "Pending" then -- the handle is how an engine knows that the attempt has started
+    outcome.run = outcome.phase == "Running" and (outcome.run or {}) or nil
+  end
+  return outcome
 end
 
 return engines

@@ -1,9 +1,11 @@
--- Calls the hooks of site.lua, and checks what they return. A hook that raises or returns nonsense raises here;
--- `hooks.guard` turns that into a failure.
+-- Calls the hooks of site.lua, and checks what they return. A hook's wait, denial or failure ends the step. A hook that
+-- raises or returns nonsense raises here, and `hooks.guard` turns that into a failure.
 local exports = require("lib.exports")
-local failures = require("lib.failures")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local check, fail, need, wait = step.check, step.fail, step.need, step.wait
 
 local hooks = {}
 
@@ -44,14 +46,15 @@ function hooks.policy_error(message)
   return { kind = "PolicyError", retryable = true, after = RETRY_AFTER, message = words }
 end
 
----Calls policy that may be a site's. An error, a loop or a lack of memory becomes the failure PolicyError.
+---Like `step.try`, for policy that may be a site's. An error, a loop or a lack of memory becomes the failure PolicyError.
 ---@generic T
 ---@param rt Runtime
----@param call fun(): T, Failure?
+---@param call fun(...): T, Failure?
+---@param ... any its arguments
 ---@return T? result
 ---@return Failure? failure
-function hooks.guard(rt, call)
-  local succeeded, result, failure = rt.guard(call)
+function hooks.guard(rt, call, ...)
+  local succeeded, result, failure = rt.guard(step.try, call, ...)
   if not succeeded then
     return nil, hooks.policy_error(result)
   elseif failure ~= nil and type(tables.dig(failure, "message")) ~= "string" then
@@ -85,10 +88,10 @@ end
 
 ---Without the site's policy, its denials, its freezes and its children would be skipped.
 ---@param rt Runtime
----@return Failure?
-local function unloaded(rt)
-  local failure = rt.policy.fault and failures.waiting("The site's policy is not loaded: " .. rt.policy.fault, 30)
-  return failure and tables.merge(failure, { reason = "PolicyError" })
+local function wait_until_loaded(rt)
+  if rt.policy.fault then
+    wait("The site's policy is not loaded: " .. rt.policy.fault, 30, "PolicyError")
+  end
 end
 
 ---@param verdict any
@@ -104,23 +107,20 @@ local function is_verdict(verdict, type_by_key)
 end
 
 ---@param verdict Verdict?
----@return Failure?
-local function wait_in(verdict)
-  return verdict
-    and verdict.wait
-    and failures.waiting("Held by policy: " .. verdict.wait, math.max(verdict.after or 30, 0.1), "PolicyWait")
+local function wait_if_asked(verdict)
+  if verdict and verdict.wait then
+    wait("Held by policy: " .. verdict.wait, math.max(verdict.after or 30, 0.1), "PolicyWait")
+  end
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Failure? failure why the attempt may not start
 function hooks.admit(rt, attempt)
+  wait_until_loaded(rt)
   if not site.admit then
-    return unloaded(rt)
+    return
   end
-  local verdict, failure = hooks.guard(rt, function()
-    return call(rt, "admit", attempt.deployment, attempt)
-  end)
+  local verdict, failure = hooks.guard(rt, call, rt, "admit", attempt.deployment, attempt)
   if not is_verdict(verdict, VERDICT_TYPES) then
     reject("admit", 'nothing, { warn = "why" }, { deny = "why" } or { wait = "why", after = seconds }')
   end
@@ -128,45 +128,44 @@ function hooks.admit(rt, attempt)
   -- A release that cannot be read is no error of the hook's, and a slow Git host is no ground for a denial.
   local unread = attempt.release_failure
   if unread and (failure or (verdict.deny and (unread.retryable or unread.kind == "InProgress"))) then
-    return unread
+    fail(unread)
   end
   if verdict.warn then
     attempt:warn("PolicyWarning", verdict.warn)
   end
   if verdict.deny then
-    local hint = "Ask the cluster's administrator about the site's policy."
-    return {
+    fail({
       kind = "PolicyDenied",
       category = "PolicyDenied",
       message = "Denied by policy: " .. verdict.deny,
-      hint = hint,
-    }
+      hint = "Ask the cluster's administrator about the site's policy.",
+    })
   end
-  return wait_in(verdict) or failure
+  wait_if_asked(verdict)
+  check(failure)
 end
 
 ---@param rt Runtime
----@param deployment Deployment one that is being deleted
----@return Failure? failure why nothing of it may be stopped or removed yet
-function hooks.teardown(rt, deployment)
-  local verdict, failure = call(rt, "teardown", deployment)
+---@param attempt Attempt of a Deployment that is being deleted
+function hooks.teardown(rt, attempt)
+  wait_until_loaded(rt)
+  local verdict = need(call(rt, "teardown", attempt.deployment))
   if not is_verdict(verdict, HOLD_TYPES) then
     reject("teardown", 'nothing or { wait = "why", after = seconds }')
   end
-  return wait_in(verdict) or failure or unloaded(rt)
+  wait_if_asked(verdict)
 end
 
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param known string[] the names of the engines
 ---@return string? engine nothing for the default
----@return Failure? failure
 function hooks.route(rt, deployment, known)
-  local name, failure = call(rt, "route", deployment)
+  local name = need(call(rt, "route", deployment))
   if name ~= nil and not tables.index_of(known, name) then
     reject("route", "nothing or one of " .. table.concat(known, ", "))
   end
-  return name, failure
+  return name
 end
 
 ---@param object Object
@@ -211,9 +210,9 @@ end
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@return Child[]? children nothing for the default
----@return Failure? failure
 function hooks.chain(rt, deployment)
-  local children, failure = call(rt, "chain", deployment)
+  wait_until_loaded(rt)
+  local children = need(call(rt, "chain", deployment))
   local seen = { [deployment.metadata.name] = true }
   for key, child in pairs(type(children) == "table" and children or { children }) do
     local name = text.given(tables.dig(child, "name"))
@@ -223,7 +222,7 @@ function hooks.chain(rt, deployment)
     end
     seen[name or ""] = true
   end
-  return children, failure or unloaded(rt)
+  return children
 end
 
 ---A failure is reported, and changes nothing.
@@ -232,9 +231,7 @@ end
 ---@param from Phase
 ---@param to Phase
 function hooks.notify(rt, deployment, from, to)
-  local _, failure = hooks.guard(rt, function()
-    return call(rt, "notify", deployment, from, to)
-  end)
+  local _, failure = hooks.guard(rt, call, rt, "notify", deployment, from, to)
   if failure then
     rt.log.error("the notify hook failed", { error = failure.message })
     rt.kube.event(deployment, { reason = "NotifyFailed", message = failure.message, warning = true })

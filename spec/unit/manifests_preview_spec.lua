@@ -15,7 +15,7 @@ describe("what render is given of a manifests release", function()
       status = { phase = "Pending" },
     }
     local settings = assert(world.require("services.settings").read(rt))
-    local attempt = world.require("reconcile.deployment.attempt").new(rt, deployment, settings)
+    local attempt = world.require("services.attempt").new(rt, deployment, settings)
     collectgarbage()
     local before = collectgarbage("count")
     local objects = assert(world:call(engine.objects, rt, attempt))

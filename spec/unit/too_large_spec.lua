@@ -7,10 +7,10 @@ describe("a Deployment past a limit", function()
       list[index] = "a"
     end
     -- Not through a reconcile, whose second the mock's own copies of the list would use up.
-    local fault_in, intent = world.require("lib.validation").beyond_schema, world.require("reconcile.deployment.intent")
+    local fault_in, intent = world.require("lib.validation").beyond_schema, world.require("lib.intent")
     local large, small = { values = { list = list } }, { values = { list = { "a" } } }
     assert.same({ "spec has more than 100000 values" }, { fault_in(large), fault_in(small) })
-    assert.is_true(intent.has_changed(world.rt, small, { specDigest = intent.digest(world.rt, large) }))
+    assert.is_true(intent.has_changed(world.rt, small, { specDigest = intent.spec_hash(world.rt, large) }))
   end)
 
   it("is refused when its spec has more than 32 levels", function()

@@ -1,209 +1,224 @@
--- One attempt at a Deployment, as an engine sees it.
-local Release = require("services.release")
+-- Every call into an engine, in the order of a run's life. The engine is given the attempt, whose public part is in
+-- services/attempt.lua. A failure that the engine returns ends the step.
+local Attempt = require("services.attempt")
+local attempts = require("reconcile.deployment.attempts")
+local conditions = require("lib.conditions")
 local duration = require("lib.duration")
+local engines = require("engines")
+local failures = require("lib.failures")
 local hooks = require("services.hooks")
-local intent = require("reconcile.deployment.intent")
-local names = require("lib.names")
-local owners = require("lib.owners")
-local run_access = require("services.run_access")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local text = require("lib.text")
+local validation = require("lib.validation")
 
-local LONGEST_WARNING = 1024 -- as for an Event
+local check, fail, need = step.check, step.fail, step.need
 
----@class Attempt
----@field deployment Deployment
----@field spec DeploymentSpec
----@field name string the Deployment's
----@field namespace string
----@field number integer from 1
----@field settings Settings
----@field run? RunHandle what the engine put into status.run; nil until the attempt is Running
----@field inherited boolean the Go operator has handled the Deployment, and may have started a run
----@field stopping? Stopping it is being cancelled or has timed out: `advance` lets no run go, and `diagnose` reads one that is at work
----@field refusal? Condition why `spec.release` is the installed one, and not the one that was asked for
----@field titles table<Object, string> what to call an object in a message, where its name is not the author's
----@field warnings { reason: string, message: string }[]
----@field secret_keys SecretSource[] the Secrets that the run is given
----@field secret_values (Secret|string)[]
----@field held_commit? string that of a run which exists and has yet to be let go
----@field release_failure? Failure why `release` gave nothing
----@field private rt Runtime
----@field private opened? Release
----@field private unmutated table<Object, Object>
-local Attempt = {}
-Attempt.__index = Attempt
+local PACE = 3 -- seconds between two writes of mere progress
 
----@class SecretSource
----@field name string
----@field key? string all keys if nil
----@field optional? boolean
----@field account? string who may read it, if not the run's account
----@field if_readable? boolean nothing is withheld if the account cannot read it
-
----The Go operator writes both of these into every spec that it touches.
----@param spec DeploymentSpec
----@return boolean
-function Attempt.has_go_marks(spec)
-  return spec.ansible ~= nil and spec.postDeployment ~= nil and spec.postDeployment.ansible ~= nil
-end
+---@class EngineCaller: Attempt
+---@field status DeploymentStatus
+---@field engine? string the one that status names
+---@field holder? string the engine whose held run was found
+---@field is_removing? boolean a deletion has passed its gates
+---@field private find_faults table<string, Failure> by engine
+local EngineCaller = setmetatable({}, { __index = Attempt })
+EngineCaller.__index = EngineCaller
 
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param current Settings
----@param seen_before? boolean it had the finalizer already
----@return Attempt
-function Attempt.new(rt, deployment, current, seen_before)
-  local refusal = intent.refusal(deployment.spec or {}, deployment.status or {})
-  deployment = intent.effective(deployment)
-  local spec, status = deployment.spec, deployment.status or {}
-  -- An edit can remove the marks. Then a finalizer with no status of ours is the only sign.
-  local marked = Attempt.has_go_marks(spec) or (seen_before == true and not status.attempt)
-  return setmetatable({
-    rt = rt,
-    deployment = deployment,
-    spec = spec,
-    name = deployment.metadata.name,
-    namespace = deployment.metadata.namespace,
-    number = status.attempt or 1,
-    settings = current,
-    run = status.run,
-    refusal = refusal,
-    unmutated = {},
-    inherited = not status.engine
-      and (status.attempt or 1) == 1
-      and (marked or text.given(status.pipelineRunName) ~= nil),
-    titles = {},
-    warnings = {},
-    secret_keys = {},
-    secret_values = {},
-  }, Attempt)
+---@param inherited? boolean the Go operator may have started a run
+---@return EngineCaller
+function EngineCaller.new(rt, deployment, current, inherited)
+  local self = Attempt.new(rt, deployment, current) --[[@as EngineCaller]]
+  self.status, self.inherited, self.find_faults = deployment.status or {}, inherited == true, {}
+  self.engine = self.status.engine
+  return setmetatable(self, EngineCaller)
 end
 
----The repository at the release's commit. The first call gets credentials and fetches. Later ones give the same
----answer, a failure too, so the engine runs no commit but the one that `admit` saw.
----@return Release? release
----@return Failure? failure
-function Attempt:release()
+---A run that exists though status names none. It is the attempt's run, whatever the spec says by now.
+---@return Outcome?
+function EngineCaller:find_run()
+  local first_fault
+  for _, name in ipairs(engines.names) do
+    local found, fault = engines.call(self.rt, name, "find", self)
+    if found then
+      local run = engines.outcome(self.rt, name, found, "Pending")
+      self.held_commit, self.holder = run.commit, run.held and name or nil
+      return tables.merge(run, { adopted = true })
+    end
+    self.find_faults[name], first_fault = fault, first_fault or fault
+  end
+  -- A run of ours that goes unseen is held and does no work, so a fault counts only if that engine is chosen. One of
+  -- the Go operator's may be at work.
+  if first_fault and self.inherited then
+    fail(tables.merge(first_fault, { kind = "Undecided", retryable = true }))
+  end
+end
+
+---Runs `start`, unless it failed a moment ago. A transient fault is tried again until `retryPeriod` is over.
+---@param start fun(): Outcome
+---@return Outcome
+function EngineCaller:with_backoff(start)
+  local rt, metadata, since = self.rt, self.deployment.metadata, self.status.retryingSince
+  -- An edit to the Deployment, the settings or the policy may be the fix, so it is tried at once.
+  local key = ("launch %s %s %s %s"):format(metadata.uid, metadata.generation, self.settings.version, rt.policy.version)
+  return need(rt.backoff.retry(key, function()
+    local outcome, failure = hooks.guard(rt, start)
+    return outcome, failure and tables.merge(failure, { message = rt.secret.scrub(failure.message, self.secret_values) })
+  end, { limit = self.settings.retryPeriod, elapsed = since and math.max(duration.since(rt, since), 0) }))
+end
+
+---The engine that the site's `route` names, or else the one that the spec selects.
+---@return string
+function EngineCaller:choose_engine()
   if self.settings.problem then
-    self.release_failure = settings.refusal(self.rt, self.settings)
-  elseif not (self.opened or self.release_failure) then
-    local options = { anew = self.number > 1, commit = self.held_commit }
-    self.opened, self.release_failure = Release.of(self.rt, self.settings, self.deployment, options)
+    fail(settings.refusal(self.rt, self.settings))
   end
-  return self.opened, self.release_failure
-end
-
----The commit, once the release has been opened.
----@return string?
-function Attempt:commit()
-  return self.opened and self.opened.commit
-end
-
----What the spec asks for, as a short text. An engine that keeps it with a run and reports it as `stamp` lets a run
----that is adopted after an edit be recorded as what it is.
----@return string
-function Attempt:stamp()
-  return intent.stamp(self.rt, self.spec)
-end
-
----With spec.timeout, a deadline for the run itself. It is a little later, so that the operator collects the logs first.
----@return integer? seconds
-function Attempt:backstop()
-  local timeout = duration.parse(self.spec.timeout or "0") or 0
-  return timeout > 0 and math.ceil(timeout) + 300 or nil
-end
-
----While it is `stopping`, the cause in the form of a run's own condition.
----@return Condition?
-function Attempt:cause_of_stop()
-  return self.stopping and { status = "False", reason = self.stopping.category, message = self.stopping.message }
-end
-
----The service account that does the work.
----@param named_by_content? string
----@return string
-function Attempt:account(named_by_content)
-  return text.given(self.spec.serviceAccountName) or text.given(named_by_content) or run_access.ACCOUNT
-end
-
----@return table<string, string>
-function Attempt:labels()
-  return { [names.DEPLOYMENT_LABEL] = names.label_value(self.rt, self.name) }
-end
-
----A name that no other Deployment, attempt, policy or content gets. If an object has it, it is the one that is wanted.
----@param stem string
----@param content string
----@return string
-function Attempt:unique_name(stem, content)
-  local identity = ("%s %d %s %s"):format(self.deployment.metadata.uid, self.number, self.rt.policy.version, content)
-  return names.fit(self.rt, stem, "-" .. self.rt.hash.sha256(identity):sub(1, 12), 63)
-end
-
----Lets the site's `mutate` edit an object, and makes it the Deployment's own: in its namespace, labelled, and deleted
----with it.
----@param object Object
----@return Failure?
-function Attempt:prepare(object)
-  object.metadata.namespace = self.namespace
-  object.metadata.labels = tables.merge(object.metadata.labels)
-  object.metadata.annotations = tables.merge(object.metadata.annotations)
-  self.unmutated[object] = hooks.can_mutate and tables.copy(self.rt, object) or nil
-  local failure = hooks.mutate(self.rt, self.deployment, object)
-  local metadata = object.metadata
-  metadata.labels = tables.merge(metadata.labels, self:labels())
-  metadata.annotations = next(metadata.annotations or {}) and metadata.annotations
-  metadata.ownerReferences = owners.references(self.deployment)
-  return failure
-end
-
----A value that `mutate` got wrong is the site's to mend, and must not fail a tenant's Deployment for good.
----@param object Object from `prepare`
----@param failure Failure of its creation
----@return Failure
-function Attempt:blame(object, failure)
-  local original = (failure.status == 400 or failure.status == 422) and self.unmutated[object]
-  if not original then
-    return failure
+  local problem = validation.beyond_schema(self.spec) or engines.validate(self.spec)
+  if problem then
+    fail(failures.config(problem))
   end
-  local accepted, problem = self.rt.kube.create(original, { dry_run = true })
-  return accepted and hooks.policy_error("mutate: " .. failure.message)
-    or (problem and problem.retryable and problem)
-    or failure
+  local name = hooks.route(self.rt, self.deployment, engines.names) or need(engines.select(self.spec))
+  check(self.find_faults[name])
+  return name
 end
 
----Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
----@return Failure?
-function Attempt:grant_access()
-  return run_access.prepare(self.rt, self.settings, self.deployment)
+---With no `attempt.run`, an engine's `advance` creates a held run and returns a handle for status.
+---@param engine string
+---@return Outcome
+function EngineCaller:create_run(engine)
+  local outcome = engines.outcome(self.rt, engine, need(engines.call(self.rt, engine, "advance", self)), "Pending")
+  outcome.commit = outcome.commit or self:commit()
+  return outcome
 end
 
----Goes into status.warnings and becomes a Warning Event, once the attempt has started or failed. A repeat adds nothing.
----@param reason string CamelCase
----@param message string
-function Attempt:warn(reason, message)
-  table.insert(self.warnings, { reason = reason, message = message })
-end
-
----The warnings so far, free of secrets.
----@return { reason: string, message: string }[]
-function Attempt:presentable_warnings()
-  local warnings = {}
-  for index, warning in ipairs(self.warnings) do
-    local message = text.head(self.rt.secret.scrub(warning.message, self.secret_values), LONGEST_WARNING)
-    warnings[index] = { reason = text.head(warning.reason, 128), message = message }
+---With the handle in `attempt.run`, it resumes that run and reports on it.
+---@return Outcome
+function EngineCaller:advance()
+  local name = assert(self.engine)
+  if not engines.by_name[name] then
+    local message = "The policy no longer has the engine %s, so this run is not followed until it is back."
+    return { phase = "Running", reason = "EngineMissing", message = message:format(name) }
   end
-  return warnings
+  local outcome = engines.outcome(self.rt, name, need(engines.call(self.rt, name, "advance", self)), "Running")
+  return outcome.phase == "Failed" and self:diagnose(outcome) or self:pace(outcome)
 end
 
----Notes a Secret that the run is given, so that its values are kept out of status.
----@param source SecretSource
----@param value? Secret|string
-function Attempt:use_secret(source, value)
-  table.insert(self.secret_keys, tables.merge(source))
-  self.secret_values[#self.secret_values + 1] = value
+---Holds back mere progress that comes soon after the last. The next poll brings whatever is current then.
+---@private
+---@param outcome Outcome
+---@return Outcome
+function EngineCaller:pace(outcome)
+  local status, reason = self.status, tables.dig(conditions.find(self.deployment, "Ready"), "reason")
+  local early_by = status.progressedAt and self.rt.time.parse(status.progressedAt) + PACE - self.rt.time.now() or 0
+  local is_mere_progress = outcome.phase == "Running"
+    and outcome.reason == reason
+    and tables.equal(outcome.run or status.run, status.run)
+  if is_mere_progress and early_by > 0 then
+    return { phase = "Running", reason = reason, message = status.message, after = early_by }
+  end
+  return outcome
 end
 
-return Attempt
+---@private
+---@param failed Outcome
+---@return Outcome failed with what the engine can add, such as logs
+function EngineCaller:diagnose(failed)
+  local rt, name = self.rt, assert(self.engine)
+  local diagnosed, failure = hooks.guard(rt, function()
+    local diagnosis = need(engines.call(rt, name, "diagnose", self))
+    return diagnosis and engines.outcome(rt, name, tables.merge(failed, diagnosis, { phase = "Failed" }), "Running")
+  end)
+  if failure and failure.retryable and failure.kind ~= "NoSuchKind" and failure.kind ~= "PolicyError" then
+    fail(failure) -- there is one chance to record the cause, so it is tried again
+  elseif failure then
+    rt.log.warn("cannot diagnose the run", { error = failure.message })
+  end
+  return diagnosed or failed
+end
+
+---@param stopped Outcome what the run is about to end with
+---@return Diagnostic[]? diagnostics none if they cannot be read now
+function EngineCaller:last_logs(stopped)
+  local diagnostics = tables.dig(step.try(self.diagnose, self, stopped), "diagnostics")
+  for _, diagnostic in ipairs(diagnostics or {}) do
+    diagnostic.remediationHint = stopped.hint
+  end
+  return diagnostics
+end
+
+---@return boolean
+function EngineCaller:can_cancel()
+  return engines.has(self.engine, "cancel")
+end
+
+---Makes the run stop for good.
+---@return Observation? outcome if it had ended already
+function EngineCaller:cancel()
+  assert(self:can_cancel(), "the policy no longer has the engine that can stop this run")
+  return need(engines.call(self.rt, self.engine, "cancel", self))
+end
+
+---Garbage collection may be slow, and a run may be no object at all. Only a transient fault holds up the deletion.
+function EngineCaller:cancel_for_deletion()
+  if self.status.phase == "Running" then
+    local _, failure = engines.call(self.rt, self.engine, "cancel", self)
+    check(failure and failure.retryable and failures.unless_absent(failure) or nil)
+  end
+end
+
+---Clears up after a finished attempt. One that had no run names no engine, but an earlier one may have left state.
+function EngineCaller:tidy()
+  local selected = not self.engine and engines.select(self.spec) or nil
+  step.optional(engines.call(self.rt, engines.has(selected, "keeps_state") and selected or self.engine, "tidy", self))
+end
+
+---@private
+---@param entry HistoryEntry
+---@param method "is_active"|"discard"
+---@return any result
+---@return Failure? failure
+function EngineCaller:call_for_earlier_run(entry, method)
+  local earlier = Attempt.new(self.rt, self.deployment, self.settings)
+  earlier.number, earlier.run = entry.attempt, entry.run
+  return engines.call(self.rt, entry.engine, method, earlier)
+end
+
+---The last attempt that had a run, if that run is still winding down.
+---@return HistoryEntry?
+function EngineCaller:run_still_at_work()
+  local last
+  for _, entry in ipairs(self.status.history or {}) do
+    last = entry.run and entry or last
+  end
+  return last and need(self:call_for_earlier_run(last, "is_active")) and last or nil
+end
+
+---Deletes the run that this attempt's end pushes out of the history. If that fails, it goes with the Deployment.
+function EngineCaller:discard_oldest_run()
+  local oldest = attempts.next_to_be_forgotten(self.status)
+  local failure = oldest and oldest.run and failures.unless_absent(select(2, self:call_for_earlier_run(oldest, "discard")))
+  if failure then
+    self.rt.log.warn("cannot delete an old run", { error = failure.message })
+  end
+end
+
+---Removes what garbage collection will not: by the latest engine, then by any with state from an earlier attempt.
+function EngineCaller:finalize()
+  local rt, history = self.rt, self.status.history
+  if self.engine and rt.policy.fault and not engines.by_name[self.engine] then
+    fail(hooks.policy_error(("the engine %s is not loaded: %s"):format(self.engine, rt.policy.fault)))
+  end
+  step.optional(engines.call(rt, self.engine, "finalize", self))
+  local has_forgotten_some = (tables.dig(history, 1, "attempt") or self.number) > 1
+  for _, name in ipairs(engines.names) do
+    local may_have_run = has_forgotten_some or tables.find(history, "engine", name) or engines.select(self.spec) == name
+    if name ~= self.engine and engines.has(name, "keeps_state") and may_have_run then
+      step.optional(engines.call(rt, name, "finalize", self))
+    end
+  end
+end
+
+return EngineCaller

@@ -1,9 +1,12 @@
 -- A Deployment's banner in the OpenShift console. Every user sees it, so it holds no output of a run.
 local DEPLOYMENT = require("lib.deployment_kind")
-local failures = require("lib.failures")
 local names = require("lib.names")
 local phases = require("lib.phases")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local takeover = require("reconcile.deployment.takeover")
+
+local need, optional = step.need, step.optional
 
 local banner = {}
 
@@ -13,7 +16,7 @@ local CONSOLE =
   { apiVersion = "route.openshift.io/v1", kind = "Route", namespace = "openshift-console", name = "console" }
 local OWNER = "techzone.ibm.com/banner-of" -- a cluster-scoped object cannot have a namespaced owner
 
-local LOOKS = {
+local STYLE_BY_PHASE = {
   Pending = { colour = "#6929C4", words = "is starting..." },
   Running = { colour = "#0043CE", words = "is running..." },
   Succeeded = { colour = "#198038", words = "is finished!" },
@@ -51,12 +54,11 @@ local function ref(rt, key)
   return tables.merge(KIND, { name = name })
 end
 
----A tenant chooses the name, so it may be that of an administrator's banner. The Go operator's have only their words.
+---A tenant chooses the name, so it may be that of an administrator's banner.
 ---@param existing Object
 ---@return boolean
 local function is_ours(existing)
-  return tables.dig(existing, "metadata", "annotations", OWNER) ~= nil
-    or (tables.dig(existing, "spec", "text") or ""):find("^CR ") ~= nil
+  return tables.dig(existing, "metadata", "annotations", OWNER) ~= nil or takeover.is_its_banner(existing)
 end
 
 ---@param namespace string
@@ -70,7 +72,7 @@ end
 ---@param link? table
 ---@return table
 function banner.spec(phase, words, link)
-  return { text = words, location = "BannerTop", backgroundColor = LOOKS[phase].colour, color = "#FFFFFF", link = link }
+  return { text = words, location = "BannerTop", backgroundColor = STYLE_BY_PHASE[phase].colour, color = "#FFFFFF", link = link }
 end
 
 ---@param rt Runtime
@@ -86,40 +88,32 @@ local function spec_of(rt, deployment)
   local host = tables.dig(rt.kube.cached(CONSOLE), "spec", "host")
   local link = host
     and { href = "https://" .. host .. pods_path(metadata.namespace), text = "See more information in the pods here." }
-  return banner.spec(phase, ("CR '%s' %s%s"):format(title, LOOKS[phase].words, detail), link)
-end
-
----@param rt Runtime
----@param target ObjectRef|Object
----@return Failure?
-function banner.delete(rt, target)
-  local _, failure = rt.kube.delete(target)
-  return failures.unless_absent(failure)
+  return banner.spec(phase, ("CR '%s' %s%s"):format(title, STYLE_BY_PHASE[phase].words, detail), link)
 end
 
 ---The Go operator gave a banner the same name in every namespace. Its link tells whose it is.
 ---@param rt Runtime
 ---@param key ObjectKey
----@return Failure?
 local function delete_inherited(rt, key)
   local old = key.namespace ~= "default" and rt.kube.cached(ref(rt, { namespace = "default", name = key.name }))
   local path = pods_path(key.namespace)
-  local links_here = old and (tables.dig(old, "spec", "link", "href") or ""):sub(-#path) == path
-  return old and links_here and is_ours(old) and banner.delete(rt, old) or nil
+  if old and (tables.dig(old, "spec", "link", "href") or ""):sub(-#path) == path and is_ours(old) then
+    optional(rt.kube.delete(old))
+  end
 end
 
 ---@param rt Runtime
 ---@param key ObjectKey of the Deployment
 ---@param certain? boolean do not trust the cache, which may not show a new banner yet
----@return Failure?
 function banner.remove(rt, key, certain)
   local existing, failure = rt.kube.cached(ref(rt, key))
   if certain and failure and failure.kind ~= "NoSuchKind" then
-    existing, failure = rt.kube.get(ref(rt, key))
+    existing = optional(rt.kube.get(ref(rt, key)))
   end
-  return (certain and failures.unless_absent(failure))
-    or (existing and is_ours(existing) and banner.delete(rt, existing))
-    or delete_inherited(rt, key)
+  if existing and is_ours(existing) then
+    optional(rt.kube.delete(existing))
+  end
+  delete_inherited(rt, key)
 end
 
 ---@param rt Runtime
@@ -136,38 +130,42 @@ end
 ---@param deployment Object
 ---@param settings Settings
 ---@return number? seconds
-function banner.seconds_left(rt, deployment, settings)
+local function seconds_left(rt, deployment, settings)
   local ended = settings.bannerTTL and banner.succeeded_at(rt, deployment)
   return ended and ended + settings.bannerTTL - rt.time.now()
+end
+
+---@param rt Runtime
+---@param deployment Object
+---@param settings Settings
+---@return number? seconds until a banner that is shown has to go
+function banner.expires_in(rt, deployment, settings)
+  local left = settings.banners == "each" and seconds_left(rt, deployment, settings)
+  return left and left > 0 and left or nil
 end
 
 ---Writes the banner if it differs. Without OpenShift's console there is nothing to do.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param settings Settings
----@return Failure?
 function banner.show(rt, deployment, settings)
   local key = { namespace = deployment.metadata.namespace, name = deployment.metadata.name }
-  if settings.banners ~= "each" or (banner.seconds_left(rt, deployment, settings) or 1) <= 0 then
+  if settings.banners ~= "each" or (seconds_left(rt, deployment, settings) or 1) <= 0 then
     return banner.remove(rt, key)
   end
   local target = ref(rt, key)
   local existing, failure = rt.kube.cached(target)
-  if failure and failure.kind ~= "NotFound" then
-    return failure.kind ~= "NoSuchKind" and failure or nil
-  elseif existing and not is_ours(existing) then
-    return nil
+  if tables.dig(failure, "kind") == "NoSuchKind" or (optional(existing, failure) and not is_ours(assert(existing))) then
+    return
   end
   local spec, owner = spec_of(rt, deployment), key.namespace .. "/" .. key.name
   local stored = tables.merge(existing and existing.spec)
   stored.link = spec.link and stored.link -- a link that someone else wrote would not go by applying
-  failure = nil
   if not tables.equal(stored, spec) or tables.dig(existing, "metadata", "annotations", OWNER) ~= owner then
     local metadata = { name = target.name, annotations = { [OWNER] = owner } }
-    local wanted = tables.merge(KIND, { metadata = metadata, spec = spec })
-    failure = select(2, rt.kube.apply(wanted, { force = true, quiet = true }))
+    need(rt.kube.apply(tables.merge(KIND, { metadata = metadata, spec = spec }), { force = true, quiet = true }))
   end
-  return failure or delete_inherited(rt, key)
+  delete_inherited(rt, key)
 end
 
 return banner

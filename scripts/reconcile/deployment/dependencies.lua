@@ -1,61 +1,76 @@
--- spec.dependsOn.
+-- spec.dependsOn, as two gates. A Deployment starts after its dependencies have succeeded. It is removed after its
+-- dependants, since their objects may need its controller to go.
 local KIND = require("lib.deployment_kind")
-local again = require("reconcile.deployment.again")
+local attempts = require("reconcile.deployment.attempts")
+local children = require("reconcile.deployment.children")
 local conditions = require("lib.conditions")
-local failures = require("lib.failures")
+local duration = require("lib.duration")
+local names = require("lib.names")
+local owners = require("lib.owners")
 local phases = require("lib.phases")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local need, optional, wait = step.need, step.optional, step.wait
 
 local dependencies = {}
 
--- For each Deployment, those to wake when it changes. Every reconcile of theirs fills it again, also after a restart.
-local dependants, entries, following = {}, 0, { on = false }
-local MOST_ENTRIES = 50000 -- what is forgotten past this is made up for by the resync
+local GRACE = 10 -- seconds; a tool deletes one Deployment after another, in no useful order
 
+-- In the order in which a message names them.
+local UNMET = {
+  { reason = "DependencyMissing", words = "which does not exist" },
+  { reason = "DependencyFailed", words = "which has failed; a rerun that succeeds releases this" },
+  {
+    reason = "DependencyOutdated",
+    words = "whose spec is not the one that succeeded; its condition Stalled says why",
+  },
+  { reason = "DependencyPending", words = "which has yet to succeed" },
+}
+
+---Indexes each Deployment under those that it depends on.
 ---@type Watch
 dependencies.watch = tables.merge(KIND, {
-  wake_while = following,
   ---@param _ Runtime
-  ---@param object Object
-  ---@return ObjectKey[]
-  wake = function(_, object)
-    local key, woken = object.metadata.namespace .. "/" .. object.metadata.name, {}
-    for name in pairs(dependants[key] or {}) do
-      woken[#woken + 1] = { namespace = object.metadata.namespace, name = name }
+  ---@param deployment Object
+  ---@return string[]
+  index = function(_, deployment)
+    local terms = {}
+    for position, item in ipairs(tables.dig(deployment, "spec", "dependsOn") or {}) do
+      terms[position] = ("depends on %s/%s"):format(deployment.metadata.namespace, item.name)
     end
-    dependants[key], entries = nil, entries - #woken
-    following.on = entries > 0
-    return woken
+    return terms
   end,
 })
 
----Reads another Deployment of the namespace, and has its next change wake this one.
+---Reads another Deployment of the namespace. Its next change wakes this one.
 ---@param rt Runtime
----@param attempt Attempt
----@param name string
----@return Object? dependency
----@return Failure? failure
-function dependencies.follow(rt, attempt, name)
-  if entries > MOST_ENTRIES then
-    dependants, entries = {}, 0
-  end
-  local key = attempt.namespace .. "/" .. name
-  dependants[key], following.on = dependants[key] or {}, true
-  entries, dependants[key][attempt.name] = entries + (dependants[key][attempt.name] and 0 or 1), true
-  return rt.kube.cached(tables.merge(KIND, { namespace = attempt.namespace, name = name }))
+---@param deployment Object
+---@param name? string
+---@return Object?
+local function follow(rt, deployment, name)
+  return name and optional(rt.kube.cached(children.sibling(deployment, name), { wake = true }))
 end
 
----One whose latest edit or rerun has yet to be seen may be about to run again.
 ---@param rt Runtime
----@param dependency Object
----@return boolean
-local function is_met(rt, dependency)
+---@param dependency Object?
+---@return string? reason nothing if it is met
+local function why_unmet(rt, dependency)
+  if not dependency then
+    return "DependencyMissing"
+  end
   local status = dependency.status or {}
-  return status.phase == "Succeeded"
+  local is_met = status.phase == "Succeeded"
     and tables.dig(conditions.find(dependency, "Ready"), "status") ~= "False"
-    and status.observedGeneration == dependency.metadata.generation
+    and status.observedGeneration == dependency.metadata.generation -- an edit or a rerun may be about to run it again
+    and not attempts.asked_for(rt, dependency --[[@as Deployment]])
     and not dependency.metadata.deletionTimestamp
-    and not again.asked(rt, dependency --[[@as Deployment]])
+  if is_met then
+    return nil
+  elseif status.phase == "Failed" then
+    return "DependencyFailed"
+  end
+  return conditions.holding(dependency, "Stalled") and "DependencyOutdated" or "DependencyPending"
 end
 
 ---The names on a path of waiting Deployments that leads back to this one.
@@ -76,57 +91,127 @@ local function find_cycle(rt, attempt)
         return path
       elseif not reached_from[item.name] then
         reached_from[item.name] = waiter.metadata.name
-        local dependency = dependencies.follow(rt, attempt, item.name)
+        local dependency = follow(rt, waiter, item.name)
         queue[#queue + 1] = dependency and phases.of(dependency.status) == "Pending" and dependency or nil
       end
     end
   end
 end
 
-local WORDS_BY_REASON = {
-  { "DependencyMissing", "which does not exist" },
-  { "DependencyFailed", "which has failed; a rerun that succeeds releases this" },
-  { "DependencyOutdated", "whose spec is not the one that succeeded; its condition Stalled says why" },
-  { "DependencyPending", "which has yet to succeed" },
-}
-
----@param dependency Object?
----@return string reason
-local function why_unmet(dependency)
-  if not dependency then
-    return "DependencyMissing"
-  elseif phases.of(dependency.status) == "Failed" then
-    return "DependencyFailed"
-  end
-  return conditions.holding(dependency, "Stalled") and "DependencyOutdated" or "DependencyPending"
-end
-
----@param rt Runtime
----@param attempt Attempt
----@return Failure? failure what it waits for
-function dependencies.check(rt, attempt)
-  local unmet = {}
+---@type Gate
+function dependencies.have_succeeded(rt, attempt)
+  local names_by_reason = {}
   for _, item in ipairs(attempt.spec.dependsOn or {}) do
-    local dependency, failure = dependencies.follow(rt, attempt, item.name)
-    if failure and not failures.is_absence(failure) then
-      return failure
-    elseif not (dependency and is_met(rt, dependency)) then
-      local reason = why_unmet(dependency)
-      unmet[reason] = tables.concat(unmet[reason], { item.name })
+    local reason = why_unmet(rt, follow(rt, attempt.deployment, item.name))
+    if reason then
+      table.insert(tables.ensure(names_by_reason, reason), item.name)
     end
   end
-  local cycle = next(unmet) and find_cycle(rt, attempt)
+  if not next(names_by_reason) then
+    return
+  end
+  local cycle = find_cycle(rt, attempt)
   if cycle then
-    return failures.waiting("dependsOn is a cycle: " .. table.concat(cycle, " -> "), 30, "DependencyCycle")
+    wait("dependsOn is a cycle: " .. table.concat(cycle, " -> "), 30, "DependencyCycle")
   end
   local clauses, first_reason = {}, nil
-  for _, case in ipairs(WORDS_BY_REASON) do
-    for _, name in ipairs(unmet[case[1]] or {}) do
-      clauses[#clauses + 1], first_reason = ("%s, %s"):format(name, case[2]), first_reason or case[1]
+  for _, unmet in ipairs(UNMET) do
+    for _, name in ipairs(names_by_reason[unmet.reason] or {}) do
+      clauses[#clauses + 1], first_reason = ("%s, %s"):format(name, unmet.words), first_reason or unmet.reason
     end
   end
-  return first_reason
-    and failures.waiting(("Waiting for %s."):format(table.concat(clauses, "; and for ")), 30, first_reason)
+  wait(("Waiting for %s."):format(table.concat(clauses, "; and for ")), 30, first_reason)
+end
+
+---The Deployment itself if it is being deleted, or else the ancestor whose deletion will take it.
+---@param rt Runtime
+---@param deployment Object?
+---@return Object?
+local function deleted_with(rt, deployment)
+  for _ = 0, children.DEEPEST do
+    if not deployment or deployment.metadata.deletionTimestamp then
+      return deployment
+    end
+    deployment = follow(rt, deployment, children.parent_of(deployment))
+  end
+end
+
+---A deletion in the foreground reaches the children at once, while their parent may still be held at its gates.
+---@param rt Runtime
+---@param deployment Object
+---@return Object? parent
+local function held_parent(rt, deployment)
+  local parent = follow(rt, deployment, children.parent_of(deployment))
+  local is_held = parent
+    and parent.metadata.deletionTimestamp
+    and tables.index_of(parent.metadata.finalizers, names.FINALIZER)
+    and not conditions.holding(parent, "Removing")
+  return is_held and parent or nil
+end
+
+---Those that depend on it and have run, with the last name first: a tool deletes that one last.
+---@param rt Runtime
+---@param deployment Object
+---@return Object[]
+local function dependants_of(rt, deployment)
+  local term = ("depends on %s/%s"):format(deployment.metadata.namespace, deployment.metadata.name)
+  local keep = { "status.phase", "status.attempt", "status.children" }
+  local found = {}
+  for _, dependant in ipairs(need(rt.kube.cached_list(tables.merge(KIND, { index = term, keep = keep })))) do
+    local has_run = phases.of(dependant.status) ~= "Pending" or (tables.dig(dependant, "status", "attempt") or 1) > 1
+    found[#found + 1] = has_run and dependant or nil
+  end
+  table.sort(found, function(a, b)
+    return a.metadata.name > b.metadata.name
+  end)
+  return found
+end
+
+---Whether the deletion of `first` waits, through dependants, parents and children, for that of `target`.
+---@param rt Runtime
+---@param first Object
+---@param target Object
+---@return boolean
+local function waits_for(rt, first, target)
+  local queue, seen = { first }, {}
+  for _, waiter in ipairs(queue) do
+    if waiter.metadata.uid == target.metadata.uid then
+      return true
+    elseif not seen[waiter.metadata.uid] then
+      seen[waiter.metadata.uid] = true
+      for _, dependant in ipairs(dependants_of(rt, waiter)) do
+        queue[#queue + 1] = deleted_with(rt, dependant)
+      end
+      queue[#queue + 1] = held_parent(rt, waiter)
+      for _, name in ipairs(tables.dig(waiter, "status", "children") or {}) do
+        local child = follow(rt, waiter, name)
+        queue[#queue + 1] = child and owners.owns(waiter, child) and child or nil
+      end
+    end
+  end
+  return false
+end
+
+---A dependant that nobody deletes holds it only for the first seconds.
+---@type Gate
+function dependencies.dependants_have_gone(rt, attempt)
+  local deployment = attempt.deployment
+  local grace_left = GRACE - duration.since(rt, deployment.metadata.deletionTimestamp)
+  for _, dependant in ipairs(dependants_of(rt, deployment)) do
+    local going, name = deleted_with(rt, dependant), dependant.metadata.name
+    local is_descendant = going and going.metadata.uid == deployment.metadata.uid -- the children go next
+    -- Cycles are rare, so they are looked for only once the deletion is slow.
+    if not is_descendant and (grace_left > 0 or (going and not waits_for(rt, going, deployment))) then
+      follow(rt, deployment, name)
+      local message = going and "%s depends on this Deployment, and is removed first."
+        or "%s depends on this Deployment. If it is deleted too within seconds, it is removed first."
+      wait(message:format(name), grace_left > 0 and grace_left or 30, "Dependants")
+    end
+  end
+  local parent = held_parent(rt, deployment)
+  if parent then
+    wait(("The removal of its parent %s has yet to begin."):format(parent.metadata.name), 30, "Parent")
+  end
 end
 
 return dependencies

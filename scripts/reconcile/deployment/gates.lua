@@ -1,77 +1,111 @@
--- What has to hold before an engine is asked to start.
+-- What must hold before a run starts, and before a deletion removes anything. A gate returns, or ends the step with a
+-- wait or a failure. A wait has no deadline, and the gates are tried again from the first.
 local dependencies = require("reconcile.deployment.dependencies")
 local failures = require("lib.failures")
-local history = require("reconcile.deployment.history")
 local hooks = require("services.hooks")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local fail, wait = step.fail, step.wait
 
 local gates = {}
 
-local LONGEST_WIND_DOWN = 300 -- a node or a controller that is gone would never confirm the end
+local LONGEST_WIND_DOWN = 300 -- seconds; a node or a controller that is gone would never confirm the end
 
----@param rt Runtime
----@param attempt Attempt
----@return Failure?
-local function check_timing(rt, attempt)
-  local status = attempt.deployment.status or {}
-  local early_by = status.notBefore and rt.time.parse(status.notBefore) - rt.time.now() or 0
+---@alias Gate fun(rt: Runtime, attempt: EngineCaller)
+
+---@type Gate
+local function not_suspended(_, attempt)
   if attempt.spec.suspend then
-    return failures.waiting("Suspended: nothing starts while spec.suspend is true.", 30, "Suspended")
-  elseif attempt.refusal and (status.trigger == "Upgrade" or status.trigger == "SpecChanged") then
-    return failures.waiting(attempt.refusal.message, 30, "ReleaseRefused") -- nobody asked for the old release again
-  elseif early_by > 0 then
-    return failures.waiting(
-      ("Attempt %d, a retry, starts at %s."):format(attempt.number, status.notBefore),
-      early_by,
-      "Retry"
-    )
+    wait("Suspended: nothing starts while spec.suspend is true.", 30, "Suspended")
   end
-  local stopping = history.still_stopping(rt, attempt)
-  if stopping and rt.time.now() < rt.time.parse(stopping.completedAt) + LONGEST_WIND_DOWN then
-    return failures.waiting(("Waiting for the run of attempt %d to stop."):format(stopping.attempt), 2, "StillStopping")
-  elseif stopping then
+end
+
+---A rerun or a retry keeps to the installed release. An attempt that an edit began must not fall back to that.
+---@type Gate
+local function release_is_allowed(_, attempt)
+  if attempt.refusal and (attempt.status.trigger == "Upgrade" or attempt.status.trigger == "SpecChanged") then
+    wait(attempt.refusal.message, 30, "ReleaseRefused")
+  end
+end
+
+---@type Gate
+local function retry_is_due(rt, attempt)
+  local due = attempt.status.notBefore
+  local early_by = due and rt.time.parse(due) - rt.time.now() or 0
+  if early_by > 0 then
+    wait(("Attempt %d, a retry, starts at %s."):format(attempt.number, due), early_by, "Retry")
+  end
+end
+
+---@type Gate
+local function last_run_has_stopped(rt, attempt)
+  local earlier = attempt:run_still_at_work()
+  if earlier and rt.time.now() < rt.time.parse(earlier.completedAt) + LONGEST_WIND_DOWN then
+    wait(("Waiting for the run of attempt %d to stop."):format(earlier.attempt), 2, "StillStopping")
+  elseif earlier then
     local message = "Nothing has confirmed that the run of attempt %d has stopped. If its node is cut off and not down, "
       .. "it may still be at work beside this one."
-    attempt:warn("EarlierRunUnconfirmed", message:format(stopping.attempt))
+    attempt:warn("EarlierRunUnconfirmed", message:format(earlier.attempt))
   end
 end
 
 ---A limit that cannot be read must not count as no limit.
----@param rt Runtime
----@param attempt Attempt
----@return Failure?
-local function check_settings(rt, attempt)
-  return attempt.settings.only_delays and settings.refusal(rt, attempt.settings) or nil
+---@type Gate
+local function limits_are_readable(rt, attempt)
+  if attempt.settings.only_delays then
+    fail(settings.refusal(rt, attempt.settings))
+  end
 end
 
----@param attempt Attempt
----@return Failure?
-local function check_place(attempt)
+---The controller in limits.lua gives a Queued Deployment its slot. This gate is the last, so a Deployment takes a slot
+---only when no other gate holds it.
+---@type Gate
+local function has_a_slot(_, attempt)
   local is_limited = attempt.settings.maxRunning or attempt.settings.maxRunningPerNamespace
-  if is_limited and tables.dig(attempt.deployment, "status", "admission") ~= "Admitted" then
+  if is_limited and attempt.status.admission ~= "Admitted" then
     local message = "Queued: the settings limit how many Deployments run at once."
-    return tables.merge(failures.waiting(message, 30, "Queued"), { admission = "Queued" })
+    fail(tables.merge(failures.waiting(message, 30, "Queued"), { admission = "Queued" }))
   end
 end
 
----The controller `admission` hands out the places. One that waits for anything else neither holds one nor queues.
+---@type Gate[]
+local TO_START = {
+  not_suspended,
+  release_is_allowed,
+  retry_is_due,
+  last_run_has_stopped,
+  dependencies.have_succeeded,
+  limits_are_readable,
+  hooks.admit, -- the site may deny, which fails the Deployment, or make it wait
+  has_a_slot,
+}
+
+---@type Gate[]
+local TO_REMOVE = {
+  hooks.teardown, -- the site may make it wait
+  dependencies.dependants_have_gone,
+}
+
 ---@param rt Runtime
----@param attempt Attempt
----@return Failure? failure why it may not start now; its `admission` is for status
-function gates.check(rt, attempt)
-  local _, failure = hooks.guard(rt, function()
-    local closed = check_timing(rt, attempt)
-      or dependencies.check(rt, attempt)
-      or check_settings(rt, attempt)
-      or hooks.admit(rt, attempt)
-    return nil, closed
-  end)
-  if failure then
-    local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
-    return tables.merge(failure, { admission = is_held and "None" or nil })
+---@param attempt EngineCaller
+function gates.pass_to_start(rt, attempt)
+  for _, gate in ipairs(TO_START) do
+    local _, failure = hooks.guard(rt, gate, rt, attempt)
+    if failure then -- one that is held gives up its slot, or its turn in the queue
+      local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
+      fail(tables.merge({ admission = is_held and "None" or nil }, failure))
+    end
   end
-  return check_place(attempt)
+end
+
+---@param rt Runtime
+---@param attempt EngineCaller
+function gates.pass_to_remove(rt, attempt)
+  for _, gate in ipairs(TO_REMOVE) do
+    gate(rt, attempt)
+  end
 end
 
 return gates

@@ -1,146 +1,278 @@
--- The Deployment controller.
+-- The Deployment controller. A reconcile names the state, takes that state's step, writes status, and repeats while
+-- the state changes. So what one step has found is in status before the next one acts.
+--
+--   Pending     waits at the gates, then has an engine create a run that is held and does no work yet
+--   Running     status names the run, so the engine resumes it and reports on it
+--   Stopping    status has the cause of a cancel or a timeout, and the last logs, so the engine stops the run
+--   Succeeded   creates the children, and waits for a reason to run again
+--   Failed      waits for a reason to run again
+--   Inherited   the Go operator left it Running, and its run has yet to be found
+--   Deleting    takes the place of any other state once the Deployment is deleted
+--
+-- An attempt starts exactly once: only a run that status names is resumed, and a status write fails if the Deployment
+-- has changed since it was read. Every step can be repeated, so a crash between any two writes does no harm.
+--
+-- Read on in gates.lua, attempt.lua, attempts.lua and status.lua.
+local Attempt = require("reconcile.deployment.attempt")
 local KIND = require("lib.deployment_kind")
+local attempts = require("reconcile.deployment.attempts")
+local backup = require("reconcile.deployment.backup")
 local banner = require("reconcile.deployment.banner")
-local deletion = require("reconcile.deployment.deletion")
-local dependants = require("reconcile.deployment.dependants")
+local children = require("reconcile.deployment.children")
 local dependencies = require("reconcile.deployment.dependencies")
 local engines = require("engines")
 local failures = require("lib.failures")
+local finalizer = require("reconcile.deployment.finalizer")
+local gates = require("reconcile.deployment.gates")
 local hooks = require("services.hooks")
-local names = require("lib.names")
-local operators = require("reconcile.deployment.operators")
+local operators = require("services.olm.operators")
 local phases = require("lib.phases")
-local record = require("reconcile.deployment.record")
-local restore = require("reconcile.deployment.restore")
+local report = require("reconcile.deployment.report")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
-local steps = require("reconcile.deployment.steps")
+local status = require("reconcile.deployment.status")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local takeover = require("reconcile.deployment.takeover")
 
-local FINALIZER = names.FINALIZER
-local RESYNC = 30 -- only a safety net: watches bring every change
-local BEAT = 5 -- resyncs that fall together cost a third of those that each wake the process
+local check, fail, failure_of, need, try = step.check, step.fail, step.failure_of, step.need, step.try
 
----Last of all, so that a slow or broken hook delays no write to this Deployment.
----@param rt Runtime
----@param versions Deployment[]
-local function notify(rt, versions)
-  for index = 2, #versions do
-    local from, to = phases.of(versions[index - 1].status), phases.of(versions[index].status)
-    if from ~= to then
-      hooks.notify(rt, versions[index], from, to)
+local RESYNC = 30 -- seconds; only a safety net, since watches bring every change
+local RESYNC_BATCH = 5 -- resyncs that fall together cost a third of those that each wake the process
+
+---Each step returns an outcome for status, or is ended by a wait or a fault.
+---@type table<State, fun(rt: Runtime, deployment: Deployment, attempt: EngineCaller): Outcome>
+local steps = {}
+
+function steps.Pending(rt, deployment, attempt)
+  local run = attempt:find_run() or takeover.lost_run(deployment) -- a crash may have left one
+  local stopping = attempts.reason_to_stop(rt, deployment)
+  if run and (stopping or not run.held) then
+    return run -- it is adopted, and then followed or stopped
+  elseif stopping then
+    return attempts.stopped(stopping)
+  end
+  return attempt:with_backoff(function()
+    gates.pass_to_start(rt, attempt) -- a held run has done nothing, so it passes them again
+    if run then
+      return run
     end
-  end
+    local engine = attempt:choose_engine()
+    return operators.install(rt, attempt) or attempt:create_run(engine)
+  end)
 end
 
----Gives the Deployment the finalizer, and a new one its first record, in one write.
----@param rt Runtime
----@param deployment Deployment
----@param seen_before boolean it has the finalizer
----@return Deployment? deployment as it is now
----@return Failure? failure
-local function take_on(rt, deployment, seen_before)
-  local is_new = restore.is_new(rt, deployment, seen_before)
-  if seen_before and not is_new then
-    return deployment
+function steps.Inherited(_, deployment, attempt)
+  return attempt:find_run() or assert(takeover.lost_run(deployment))
+end
+
+function steps.Running(rt, deployment, attempt)
+  local stopping = attempts.reason_to_stop(rt, deployment)
+  if not stopping then
+    return attempt:advance()
   end
-  local metadata = {
-    resourceVersion = deployment.metadata.resourceVersion,
-    finalizers = not seen_before and tables.concat(deployment.metadata.finalizers, { FINALIZER }) or nil,
-    annotations = is_new and { [names.RECORD] = record.encode(rt, deployment) } or nil,
+  attempt.stopping = attempt:can_cancel() and stopping or nil -- so that a held run is not resumed
+  local outcome, failure = hooks.guard(rt, attempt.advance, attempt) -- a fault here delays no stop
+  if outcome and outcome.phase ~= "Running" then
+    return outcome -- it has ended by itself
+  elseif not attempt.stopping then
+    local message = ("%s But the engine %s cannot stop a run, so it goes on."):format(stopping.message, attempt.engine)
+    return { phase = "Running", reason = "Blocked", message = message, failure = failure }
+  end
+  -- Stopping a run deletes its pods, so their logs go into status first.
+  local message, logs = "Stopping the run. " .. stopping.message, attempt:last_logs(attempts.stopped(stopping))
+  return { phase = "Running", reason = "Stopping", message = message, stopping = stopping, diagnostics = logs }
+end
+
+function steps.Stopping(_, deployment, attempt)
+  local ended = attempt:cancel() or {}
+  if ended.phase == "Succeeded" or ended.category == "RunLost" then
+    return attempt:advance() -- it was not we who ended it
+  end
+  return attempts.stopped(deployment.status.stopping, deployment.status.diagnostics)
+end
+
+function steps.Failed(rt, deployment, attempt)
+  local untidy = failure_of(attempt.tidy, attempt) -- a fault in it holds up the next attempt, but a wait does not
+  local may_start = not untidy or untidy.kind == "Waiting"
+  return { next_attempt = may_start and attempts.due(rt, deployment) or nil, failure = untidy }
+end
+
+function steps.Succeeded(rt, deployment, attempt)
+  local outcome = steps.Failed(rt, deployment, attempt) -- the next attempt starts in the same way
+  return outcome.next_attempt and outcome or tables.merge(outcome, children.follow(rt, deployment))
+end
+
+function steps.Deleting(rt, deployment, attempt)
+  if not finalizer.orphan_if_uninstalling(rt, deployment) then
+    if not status.is_being_removed(deployment) then -- half of an application is of no use, so this is not held again
+      gates.pass_to_remove(rt, attempt)
+    end
+    attempt.is_removing = true
+    if not finalizer.is_orphaning(deployment) then -- kubectl delete --cascade=orphan
+      attempt:cancel_for_deletion()
+      children.delete(rt, deployment)
+    end
+    attempt:finalize()
+  end
+  banner.remove(rt, deployment.metadata, true)
+  finalizer.remove(rt, deployment) -- garbage collection then takes what the Deployment owns
+  return { is_gone = true }
+end
+
+---@param attempt EngineCaller
+---@param failure Failure what keeps it from starting
+---@return Outcome
+local function not_started(attempt, failure)
+  local message = failure.message:gsub("^%l+ ", function(word) -- a file's name keeps its case
+    return word:sub(1, 1):upper() .. word:sub(2)
+  end)
+  local pending = { phase = "Pending", admission = tables.dig(failure, "admission"), failure = failure }
+  if failure.kind == "Undecided" or (failure.kind == "InProgress" and attempt.status.retryingSince) then
+    return { failure = failure }
+  elseif failure.kind == "InProgress" then
+    local words = "Fetching credentials and the release."
+    return tables.merge(pending, { reason = "Fetching", message = words, is_brief = true })
+  elseif failure.kind == "PolicyError" then -- it is not the Deployment's fault, so there is no deadline
+    return tables.merge(pending, { reason = "PolicyError", message = "Held by an error in policy: " .. failure.message })
+  elseif failure.kind == "Waiting" then
+    return tables.merge(pending, { reason = failure.reason or "Waiting", message = message })
+  elseif failure.retryable and not failure.exhausted then
+    return tables.merge(pending, { reason = "Retrying", retrying = true, message = "Will retry: " .. failure.message })
+  end
+  return {
+    phase = "Failed",
+    category = engines.category(failure.category),
+    reason = failure.kind,
+    message = failure.exhausted and ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
+      or message,
+    hint = failure.hint or failures.MEND_AND_RERUN,
+    engine = attempt.holder, -- its `tidy` deletes the held run
   }
-  local patched, failure = rt.kube.patch(deployment, { metadata = metadata }, { quiet = true })
-  ---@cast patched Deployment?
-  return patched, failure
 end
 
----By position and not by version, since the garbage collector may be at work on its own finalizer.
+---The one place where a wait or a fault becomes status. The reconcile is tried again after each, unless it fails.
 ---@param rt Runtime
+---@param state State
 ---@param deployment Deployment
----@param position integer
----@return Failure?
-local function remove_finalizer(rt, deployment, position)
-  local path = "/metadata/finalizers/" .. position - 1
-  local _, failure = rt.kube.patch(deployment, {
-    { op = "test", path = "/metadata/uid", value = deployment.metadata.uid },
-    { op = "test", path = path, value = FINALIZER },
-    { op = "remove", path = path },
-  }, { quiet = true })
-  return failure and failure.status == 422 and tables.merge(failure, { retryable = true }) or failure
+---@param attempt EngineCaller
+---@return Outcome
+local function take_step(rt, state, deployment, attempt)
+  local outcome, failure = hooks.guard(rt, steps[state], rt, deployment, attempt)
+  if not failure then
+    return assert(outcome)
+  elseif state == "Pending" then
+    return not_started(attempt, failure)
+  end
+  local is_momentary = failure.kind == "Conflict" or failure.kind == "InProgress"
+  outcome = {}
+  if state == "Running" and (failure.kind == "PolicyError" or not failure.retryable) then
+    outcome = { phase = "Running", reason = "Blocked", message = "Will retry: " .. failure.message }
+  elseif state == "Stopping" then
+    outcome = { phase = "Running", reason = "Blocked", message = "Cannot stop the run yet: " .. failure.message }
+  elseif state == "Succeeded" and not is_momentary then
+    local holds = failure.kind == "Waiting" and "Unknown" or "False"
+    outcome.post_deployment = { status = holds, reason = "NotCreated", message = failure.message }
+  elseif state == "Deleting" and not is_momentary then
+    if not attempt.is_removing and phases.of(deployment.status) == "Running" then -- the run goes on meanwhile
+      outcome = take_step(rt, status.state_of_attempt(deployment), deployment, attempt)
+    end
+    local reason = failure.reason or ({ Waiting = "Waiting", PolicyError = "PolicyError" })[failure.kind] or "Retrying"
+    local has_begun = (attempt.is_removing or status.is_being_removed(deployment)) and reason ~= "Forbidden"
+    outcome.removing = { status = has_begun and "True" or "False", reason = reason, message = failure.message }
+  end
+  outcome.failure = failure
+  return outcome
+end
+
+---@param rt Runtime
+---@param versions Deployment[] as it was read; each version that is written is added
+---@param new_attempt fun(deployment: Deployment): EngineCaller
+---@return Outcome last
+local function take_steps(rt, versions, new_attempt)
+  local deployment = versions[#versions]
+  local state, attempt = status.state(deployment), new_attempt(deployment)
+  local outcome = take_step(rt, state, deployment, attempt)
+  if outcome.is_gone then
+    return outcome
+  elseif outcome.phase and outcome.phase ~= "Pending" then
+    outcome.warnings = attempt:presentable_warnings()
+  end
+  if state ~= "Deleting" and (outcome.phase == "Failed" or outcome.phase == "Succeeded") then
+    attempt:discard_oldest_run()
+    outcome.next_attempt = attempts.retry(rt, attempt, outcome)
+    outcome.chain = outcome.phase == "Succeeded" and children.are_none(rt, deployment) and { children = {} } or nil
+  end
+  versions[#versions + 1] = status.write(rt, deployment, outcome)
+  if outcome.failure or status.state(versions[#versions]) == state then
+    return outcome
+  end
+  return take_steps(rt, versions, new_attempt)
 end
 
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param current Settings
----@return Requeue? requeue
----@return Failure? failure
-local function finalize(rt, deployment, current)
-  local position = tables.index_of(deployment.metadata.finalizers, FINALIZER)
-  if not position then
-    return nil
-  end
-  local failure = deletion.clear_up(rt, deployment, current) or remove_finalizer(rt, deployment, position)
-  if failure and failure.kind == "Waiting" then
-    return { after = math.min(failure.after or RESYNC, RESYNC) }
-  end
-  return nil, failures.unless_absent(failure)
-end
-
----@param rt Runtime
----@param deployment Deployment
----@param current Settings
----@param wanted? number by the last step
----@return number? seconds
-local function next_look(rt, deployment, current, wanted)
-  if phases.is_finished(phases.of(deployment.status)) then
-    local shown_for = current.banners == "each" and banner.seconds_left(rt, deployment, current)
-    return wanted or (shown_for and shown_for > 0 and shown_for or nil)
+---@return number? seconds until it is reconciled even if nothing changes
+local function resync_after(rt, deployment, current)
+  if phases.is_finished(phases.of(deployment.status)) and not deployment.metadata.deletionTimestamp then
+    return banner.expires_in(rt, deployment, current)
   end
   local deadline = tables.dig(deployment, "status", "deadline")
   local time_left = deadline and rt.time.parse(deadline) - rt.time.now() or 0
-  return math.min(wanted or RESYNC, time_left > 0 and time_left or RESYNC, RESYNC - rt.time.now() % BEAT)
+  return math.min(time_left > 0 and time_left or RESYNC, RESYNC - rt.time.now() % RESYNC_BATCH)
+end
+
+---@param ... number? seconds
+---@return number?
+local function soonest(...)
+  local least
+  for _, seconds in pairs({ ... }) do
+    least = math.min(seconds, least or seconds)
+  end
+  return least
 end
 
 ---@param rt Runtime
 ---@param deployment Deployment
----@return Requeue? requeue
----@return Failure? failure
+---@return Requeue?
 local function reconcile(rt, deployment)
-  local current, failure = settings.read(rt)
-  local seen_before = tables.index_of(deployment.metadata.finalizers, FINALIZER) ~= nil
-  if not current then
-    return nil, failure
-  elseif deployment.metadata.deletionTimestamp then
-    return finalize(rt, deployment, current)
-  end
-  local known
-  known, failure = take_on(rt, deployment, seen_before)
-  if known then
-    known, failure = restore.step(rt, known, current)
-  end
-  if not known then
-    return nil, failure
+  local current, seen_before = need(settings.read(rt)), finalizer.is_on(deployment)
+  ---@param version Deployment
+  ---@return EngineCaller
+  local function new_attempt(version)
+    return Attempt.new(rt, version, current, takeover.may_have_run(version, seen_before))
   end
 
-  local versions = { known }
-  local after
-  after, failure = steps.take(rt, versions, current, seen_before)
-  deployment = versions[#versions]
-  local out_of_date = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
-  local banner_failure = not out_of_date and banner.show(rt, deployment, current) or nil
-  notify(rt, versions)
+  if not deployment.metadata.deletionTimestamp then
+    local restored
+    deployment, restored = backup.restore(rt, finalizer.add(rt, deployment), new_attempt)
+    deployment = restored and status.write(rt, deployment, restored) or deployment
+  elseif not seen_before then
+    return nil
+  end
 
-  local is_explained = failure and (phases.of(deployment.status) == "Pending" or failure.kind == "Waiting")
-  if out_of_date then
-    return nil, tables.merge(failure, { kind = "Conflict", retryable = true })
-  elseif failure and failure.after and is_explained and failure.kind ~= "PolicyError" then -- status says why
-    after, failure = failure.after, nil
+  local versions = { deployment }
+  local outcome, unwritten = try(take_steps, rt, versions, new_attempt)
+  outcome, deployment = outcome or { failure = unwritten }, versions[#versions]
+  local failure = outcome.failure
+  local is_stale = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
+  local banner_failure = report.phases(rt, versions, current, not (is_stale or outcome.is_gone))
+  -- A wait, or a retry that status tells of, is no error of the reconcile's.
+  local is_explained = failure and (failure.kind == "Waiting" or (failure.after and outcome.retrying))
+  if failure and not is_explained then
+    fail(is_stale and tables.merge(failure, { kind = "Conflict", retryable = true }) or failure)
+  elseif outcome.is_gone then
+    return nil
   end
-  failure = failure or banner_failure
-  if failure then
-    return nil, failure
+  check(banner_failure)
+
+  local attempt = new_attempt(deployment)
+  local olm_poll = operators.tend(rt, attempt)
+  if attempt.warnings[1] then
+    status.write(rt, deployment, { warnings = attempt:presentable_warnings() })
   end
-  return { after = operators.tend(rt, deployment, current, next_look(rt, deployment, current, after)) }
+  return { after = soonest(outcome.after, failure and failure.after, olm_poll, resync_after(rt, deployment, current)) }
 end
 
 ---@type Controller
@@ -148,15 +280,11 @@ return {
   name = "deployment",
   watch = KIND,
   watches = tables.concat(
-    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }) },
-    { dependencies.watch, dependants.watch },
+    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }), dependencies.watch },
     engines.watches(),
     banner.watches,
     run_access.watches()
   ),
-  reconcile = reconcile,
-  -- For a Deployment that went without its finalizer.
-  gone = function(rt, ref)
-    return nil, banner.remove(rt, ref)
-  end,
+  reconcile = step.public(reconcile),
+  gone = step.public(banner.remove), -- for a Deployment that went without its finalizer
 }

@@ -1,4 +1,4 @@
--- What the spec asks for, beside what the latest attempt was given.
+-- Compares the spec with what the latest attempt ran, which status keeps as a spec hash and a release.
 local semver = require("lib.semver")
 local tables = require("lib.tables")
 local validation = require("lib.validation")
@@ -11,7 +11,7 @@ local NOT_COUNTED = { "release", "rerunOnChange", "suspend", "upgradePolicy" }
 ---@param rt Runtime
 ---@param spec DeploymentSpec?
 ---@return string
-function intent.digest(rt, spec)
+function intent.spec_hash(rt, spec)
   local counted = tables.merge(spec)
   for _, field in ipairs(NOT_COUNTED) do
     counted[field] = nil
@@ -19,14 +19,14 @@ function intent.digest(rt, spec)
   return rt.hash.sha256(validation.is_too_large(counted) and "" or rt.json.encode(counted)):sub(1, 16)
 end
 
----Why spec.release may not follow the last release that succeeded. One that has been let in stays allowed.
+---Why spec.release may not follow the last release that succeeded. One that has started stays allowed.
 ---@param spec DeploymentSpec
 ---@param status DeploymentStatus
 ---@return Condition?
 function intent.refusal(spec, status)
   local from, to = status.installedRelease, spec.release or ""
-  local was_let_in = to == status.release and not (status.phase == "Pending" and status.trigger == "Upgrade")
-  if not from or from == to or was_let_in or spec.upgradePolicy == "Any" then
+  local has_started = to == status.release and not (status.phase == "Pending" and status.trigger == "Upgrade")
+  if not from or from == to or has_started or spec.upgradePolicy == "Any" then
     return nil
   end
   ---@type string?, string?
@@ -59,7 +59,7 @@ end
 ---@param status DeploymentStatus
 ---@return boolean
 function intent.has_changed(rt, spec, status)
-  return status.specDigest ~= nil and intent.digest(rt, spec) ~= status.specDigest
+  return status.specDigest ~= nil and intent.spec_hash(rt, spec) ~= status.specDigest
 end
 
 ---A text that a run can carry, so that one which is adopted after an edit is recorded as what it is.
@@ -67,7 +67,7 @@ end
 ---@param spec DeploymentSpec
 ---@return string
 function intent.stamp(rt, spec)
-  return intent.digest(rt, spec) .. (spec.release and " " .. spec.release or "")
+  return intent.spec_hash(rt, spec) .. (spec.release and " " .. spec.release or "")
 end
 
 ---@param status DeploymentStatus edited in place

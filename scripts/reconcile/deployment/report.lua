@@ -1,6 +1,14 @@
--- Turns each change of status into Events and log lines, so that `kubectl describe` tells the whole story.
+-- Tells the world of each change of status: Events and log lines, so that `kubectl describe` has the whole story, then
+-- metrics, the banner and the site's `notify`.
+local banner = require("reconcile.deployment.banner")
 local conditions = require("lib.conditions")
+local hooks = require("services.hooks")
+local metrics = require("reconcile.deployment.metrics")
+local phases = require("lib.phases")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local report = {}
 
 local TROUBLES = tables.set(
   "BadSettings Blocked DependencyCycle DependencyFailed DependencyOutdated EngineMissing PolicyError Retrying Stuck"
@@ -55,12 +63,12 @@ end
 ---@param rt Runtime
 ---@param before Deployment
 ---@param after Deployment
----@param progress Progress
-local function tell_of_warnings(rt, before, after, progress)
+---@param outcome Outcome
+local function tell_of_warnings(rt, before, after, outcome)
   local old = before.status or {}
-  for _, warning in ipairs(progress.warnings or {}) do
+  for _, warning in ipairs(outcome.warnings or {}) do
     local is_kept = tables.find(after.status.warnings, "message", warning.message)
-    if (is_kept or progress.phase ~= old.phase) and not tables.find(old.warnings, "message", warning.message) then
+    if (is_kept or outcome.phase ~= old.phase) and not tables.find(old.warnings, "message", warning.message) then
       rt.kube.event(after, { reason = warning.reason, message = warning.message, warning = true })
     end
   end
@@ -69,19 +77,19 @@ end
 ---@param rt Runtime
 ---@param before Deployment
 ---@param after Deployment as it was written
----@param progress Progress
-return function(rt, before, after, progress)
+---@param outcome Outcome
+function report.change(rt, before, after, outcome)
   local old, new = before.status or {}, after.status
-  tell_of_warnings(rt, before, after, progress)
-  if progress.phase == "Failed" and progress.next_attempt then -- status goes straight on to the retry
+  tell_of_warnings(rt, before, after, outcome)
+  if outcome.phase == "Failed" and outcome.next_attempt then -- status goes straight on to the retry
     local entry = assert(new.history)[#new.history]
     tell(rt, after, entry.failureCategory, entry.message, true)
   end
-  if progress.phase or progress.next_attempt then
+  if outcome.phase or outcome.next_attempt then
     tell_of_phase(rt, before, after)
   end
-  if progress.admission == "Admitted" then
-    tell(rt, after, "Admitted", "It has a place among the Deployments that may run at once.")
+  if outcome.admission == "Admitted" then
+    tell(rt, after, "Admitted", "It has a slot among the Deployments that may run at once.")
   end
   local took_cancel = not tables.equal(tables.dig(old, "handled", "cancel"), tables.dig(new, "handled", "cancel"))
   local has_struck = new.stopping or (new.failureCategory == "Cancelled" and old.failureCategory ~= "Cancelled")
@@ -89,4 +97,26 @@ return function(rt, before, after, progress)
     tell(rt, after, "NothingToCancel", "The attempt had ended before it was cancelled.")
   end
   tell_of_conditions(rt, before, after)
+  if outcome.phase or not outcome.restored then -- an outcome that comes back from a backup was counted before
+    metrics.record(rt, before, after)
+  end
 end
+
+---Updates the banner, then calls `notify`. They come last, so that a slow hook delays no write to this Deployment.
+---@param rt Runtime
+---@param versions Deployment[] each that this reconcile has seen, in order
+---@param settings Settings
+---@param is_current boolean the last of them is not known to be out of date
+---@return Failure? failure of the banner
+function report.phases(rt, versions, settings, is_current)
+  local failure = is_current and step.failure_of(banner.show, rt, versions[#versions], settings) or nil
+  for index = 2, #versions do
+    local from, to = phases.of(versions[index - 1].status), phases.of(versions[index].status)
+    if from ~= to then
+      hooks.notify(rt, versions[index], from, to)
+    end
+  end
+  return failure
+end
+
+return report

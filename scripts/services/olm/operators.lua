@@ -1,8 +1,6 @@
 -- The last precondition of an attempt: spec.operators are installed and healthy. The Deployment is Pending meanwhile.
 -- OLM is polled, since a watch would have the operator's own rights and cost memory where nobody uses it.
-local Attempt = require("reconcile.deployment.attempt")
 local Install = require("services.olm.install")
-local again = require("reconcile.deployment.again")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
 local held = require("services.olm.v0.held")
@@ -10,7 +8,7 @@ local hindrances = require("services.olm.hindrances")
 local names = require("lib.names")
 local olm = require("services.olm")
 local phases = require("lib.phases")
-local status = require("reconcile.deployment.status")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local wanted = require("services.olm.wanted")
@@ -151,12 +149,10 @@ local function status_of(rt, look)
   return shown
 end
 
----@param rt Runtime
----@param attempt Attempt
 ---@param looks OperatorLook[]
 ---@param shown OperatorStatus[]
----@return Progress?
-local function failure_of(rt, attempt, looks, shown)
+---@return Outcome?
+local function failure_of(looks, shown)
   local diagnostics, messages = {}, {}
   for index, operator in ipairs(shown) do
     if operator.state == "Failed" then
@@ -175,7 +171,6 @@ local function failure_of(rt, attempt, looks, shown)
       category = "OperatorInstallFailed",
       message = table.concat(messages, " "),
       diagnostics = diagnostics,
-      next_attempt = again.after_failure(rt, attempt, "OperatorInstallFailed"),
     }
 end
 
@@ -183,7 +178,7 @@ end
 ---@param rt Runtime
 ---@param looks OperatorLook[]
 ---@param shown OperatorStatus[]
----@return Progress
+---@return Outcome
 local function waiting_for(rt, looks, shown)
   local first, troubled, ready, quiet_for = nil, nil, 0, math.huge
   for index, operator in ipairs(shown) do
@@ -208,12 +203,11 @@ end
 ---Once status says that all are ready, the engine starts without another look, however many reconciles that takes.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Progress? progress none if the engine may start
----@return Failure? failure
-function operators.step(rt, attempt)
+---@return Outcome? outcome none if the engine may start
+function operators.install(rt, attempt)
   local problem = wanted.problem(attempt.deployment)
   if problem then
-    return nil, failures.config(problem)
+    step.fail(failures.config(problem))
   end
   local looks = looks_for(rt, attempt)
   local is_done = #looks == #(tables.dig(attempt.deployment, "status", "operators") or {})
@@ -227,7 +221,7 @@ function operators.step(rt, attempt)
   local shown = {}
   for index, look in ipairs(looks) do
     if tables.dig(look.hindrance, "kind") == "PolicyError" then
-      return nil, look.hindrance
+      step.fail(look.hindrance)
     end
     shown[index] = status_of(rt, look)
     for _, warning in ipairs(shown[index].warnings or {}) do
@@ -237,21 +231,20 @@ function operators.step(rt, attempt)
       end
     end
   end
-  return tables.merge(failure_of(rt, attempt, looks, shown) or waiting_for(rt, looks, shown), { operators = shown })
+  return tables.merge(failure_of(looks, shown) or waiting_for(rt, looks, shown), { operators = shown })
 end
 
 ---Once the operators are installed, sees to the Subscriptions that theirs hold up.
 ---@param rt Runtime
----@param deployment Deployment
----@param current Settings
----@param after? number seconds until the Deployment is reconciled again
----@return number? after
-function operators.tend(rt, deployment, current, after)
-  local shown = tables.dig(deployment, "status", "operators")
+---@param attempt Attempt it gets the warnings
+---@return number? after seconds until the next poll
+function operators.tend(rt, attempt)
+  local deployment = attempt.deployment
+  local shown = not deployment.metadata.deletionTimestamp and tables.dig(deployment, "status", "operators")
   if not shown or phases.of(deployment.status) == "Pending" or tables.dig(deployment, "spec", "suspend") then
-    return after
+    return nil
   end
-  local attempt, seen, is_holding = Attempt.new(rt, deployment, current), {}, false
+  local seen, is_holding = {}, false
   for _, operator in ipairs(shown) do
     if operator.olm == "v0" and operator.installed and not seen[operator.namespace] then
       local entry = wanted.entry(deployment, { package = operator.package, namespace = operator.namespace })
@@ -263,23 +256,19 @@ function operators.tend(rt, deployment, current, after)
       end
     end
   end
-  if attempt.warnings[1] then
-    status.record(rt, deployment, { warnings = attempt:presentable_warnings() }) -- or else at the next poll
-  end
-  return is_holding and math.min(after or NEIGHBOUR_POLL, NEIGHBOUR_POLL) or after
+  return is_holding and NEIGHBOUR_POLL or nil
 end
 
 ---What would be created for them, for `render`.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
----@return Failure? failure
+---@return Object[]
 function operators.objects(rt, attempt)
   local problem = wanted.problem(attempt.deployment)
   if problem then
-    return nil, failures.config(problem)
+    step.fail(failures.config(problem))
   end
-  return olm.objects(Install.each(rt, attempt, wanted.of(attempt.deployment)))
+  return step.need(olm.objects(Install.each(rt, attempt, wanted.of(attempt.deployment))))
 end
 
 return operators

@@ -1,0 +1,184 @@
+-- What stops an attempt, what starts the next, and what status remembers of the earlier ones.
+--
+-- A cancel or the deadline stops one. A retry, a rerun, an upgrade, or an edit under rerunOnChange starts one, and
+-- nothing else does. A retry is the next attempt from the moment of the failure: it is Pending while it waits.
+local conditions = require("lib.conditions")
+local intent = require("lib.intent")
+local names = require("lib.names")
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local attempts = {}
+
+---@alias Request "rerun"|"cancel"
+
+---@class NextAttempt
+---@field trigger "Retry"|"Rerun"|"Upgrade"|"SpecChanged"
+---@field message string
+---@field delay? number seconds
+
+---Any new value of one of these annotations is a request.
+---@type table<Request, string>
+attempts.REQUESTS = { rerun = "techzone.ibm.com/rerun", cancel = "techzone.ibm.com/cancel" }
+
+-- A denial, a cancel or a bad file would only happen again, and nobody knows how far a lost run got.
+local NEVER_RETRIED = tables.set("PolicyDenied Cancelled ConfigError RunLost")
+local FIRST_DELAY, LONGEST_DELAY = 5, 300
+local KEPT_ATTEMPTS, KEPT_REQUESTS, LONGEST_REQUEST = 10, 16, 63
+
+local HINT_BY_CATEGORY = {
+  Cancelled = "To run it again: kubectl deployer rerun NAME.",
+  Timeout = "See where it had got to, or raise spec.timeout.",
+}
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param request Request
+---@return string?
+local function value_of(rt, deployment, request)
+  local value = text.given(tables.dig(deployment, "metadata", "annotations", attempts.REQUESTS[request]))
+  return value and (#value <= LONGEST_REQUEST and value or "sha256:" .. names.digest(rt, value))
+end
+
+---Whether the annotation has a value that status does not list as handled. The value at creation asks for nothing.
+---@param rt Runtime
+---@param deployment Deployment
+---@param request Request
+---@return boolean
+function attempts.is_requested(rt, deployment, request)
+  local value, status = value_of(rt, deployment, request), deployment.status or {}
+  return value ~= nil
+    and status.specDigest ~= nil
+    and not tables.index_of(tables.dig(status, "handled", request), value)
+end
+
+---Remembers the annotation's value, so a GitOps tool that puts it back asks for nothing.
+---@param rt Runtime
+---@param status DeploymentStatus edited in place
+---@param deployment Deployment
+---@param request Request
+function attempts.mark_handled(rt, status, deployment, request)
+  local value, handled = value_of(rt, deployment, request), tables.dig(status, "handled", request) or {}
+  if value and not tables.index_of(handled, value) then
+    handled[#handled + 1] = value
+    if #handled > KEPT_REQUESTS then
+      table.remove(handled, 2) -- the first may be the one in Git
+    end
+    status.handled = tables.merge(status.handled, { [request] = handled })
+  end
+end
+
+---The deadline is set when the run starts, so only a cancel stops an attempt that is Pending.
+---@param rt Runtime
+---@param deployment Deployment
+---@return Stopping?
+function attempts.reason_to_stop(rt, deployment)
+  local deadline, ready = tables.dig(deployment, "status", "deadline"), conditions.find(deployment, "Ready") or {}
+  local blocker = ready.reason == "Stuck" and " " .. ready.message or "" -- such a run has no log to tell of it
+  if attempts.is_requested(rt, deployment, "cancel") then
+    return { category = "Cancelled", message = "Cancelled, as asked." .. blocker }
+  elseif deadline and rt.time.now() >= rt.time.parse(deadline) then
+    local allowed = rt.time.parse(deadline) - rt.time.parse(deployment.status.startedAt)
+    return { category = "Timeout", message = ("Timed out after %d s.%s"):format(allowed, blocker) }
+  end
+end
+
+---@param stopping Stopping
+---@param diagnostics? Diagnostic[]
+---@return Outcome
+function attempts.stopped(stopping, diagnostics)
+  return {
+    phase = "Failed",
+    category = stopping.category,
+    reason = stopping.category,
+    message = stopping.message,
+    hint = HINT_BY_CATEGORY[stopping.category],
+    diagnostics = diagnostics,
+  }
+end
+
+---A run that failed is retried, and so is an install of operators. An attempt that could not start is not.
+---@param rt Runtime
+---@param attempt EngineCaller
+---@param outcome Outcome with which it has just ended
+---@return NextAttempt?
+function attempts.retry(rt, attempt, outcome)
+  local used, allowed = attempt.status.retries or 0, attempt.spec.retries or attempt.settings.defaultRetries
+  local has_run = attempt.status.phase == "Running" or outcome.category == "OperatorInstallFailed"
+  local may_retry = outcome.phase == "Failed" and has_run and not NEVER_RETRIED[outcome.category]
+  if may_retry and used < allowed and not attempts.is_requested(rt, attempt.deployment, "cancel") then
+    local delay = math.min(FIRST_DELAY * 2 ^ used, LONGEST_DELAY)
+    local message = ("Retry %d of %d starts after %d s."):format(used + 1, allowed, delay)
+    return { trigger = "Retry", delay = delay, message = message }
+  end
+end
+
+---The attempt that is asked for. One answers all that is asked at one time.
+---@param rt Runtime
+---@param deployment Deployment a finished one
+---@return NextAttempt?
+function attempts.asked_for(rt, deployment)
+  local spec, status = deployment.spec or {}, deployment.status
+  if intent.is_upgrade(spec, status) then
+    return { trigger = "Upgrade", message = ("Upgrading from %s to %s."):format(status.release, spec.release) }
+  elseif attempts.is_requested(rt, deployment, "rerun") then
+    return { trigger = "Rerun", message = "Running again, as asked." }
+  elseif spec.rerunOnChange and intent.has_changed(rt, spec, status) and not intent.refusal(spec, status) then
+    return { trigger = "SpecChanged", message = "Running again, because the spec has changed." }
+  end
+end
+
+---The same, unless spec.suspend holds it back.
+---@param rt Runtime
+---@param deployment Deployment a finished one
+---@return NextAttempt?
+function attempts.due(rt, deployment)
+  return not tables.dig(deployment, "spec", "suspend") and attempts.asked_for(rt, deployment) or nil
+end
+
+---Adds the finished attempt that status shows to its history, unless it is there.
+---@param status DeploymentStatus edited in place
+function attempts.remember(status)
+  local entries, number = status.history or {}, status.attempt or 1
+  if not tables.find(entries, "attempt", number) then
+    entries[#entries + 1] = {
+      attempt = number,
+      trigger = status.trigger,
+      release = status.release,
+      commit = status.commit,
+      outcome = status.phase,
+      failureCategory = status.failureCategory,
+      message = status.failureCategory and status.message and text.head(status.message, 256),
+      engine = status.engine,
+      run = status.run,
+      startedAt = status.startedAt,
+      completedAt = status.completedAt,
+    }
+  end
+  status.history = table.move(entries, math.max(#entries - KEPT_ATTEMPTS + 1, 1), #entries, 1, {})
+end
+
+---@param status DeploymentStatus
+---@return HistoryEntry? oldest if the history is full
+function attempts.next_to_be_forgotten(status)
+  return #(status.history or {}) >= KEPT_ATTEMPTS and status.history[1] or nil
+end
+
+---The last release that succeeded. The history outranks a stored value, which in format 1 is the last that was run.
+---@param status DeploymentStatus
+---@return string?
+function attempts.installed_release(status)
+  if status.phase == "Succeeded" then
+    return status.release
+  end
+  local entries = status.history or {}
+  for index = #entries, 1, -1 do
+    if entries[index].outcome == "Succeeded" then
+      return entries[index].release
+    end
+  end
+  local is_complete = (tables.dig(entries, 1, "attempt") or status.attempt or 1) == 1
+  return not is_complete and status.installedRelease or nil
+end
+
+return attempts

@@ -1,0 +1,57 @@
+-- How to tell what the Go operator, which this one replaces, has done for a Deployment.
+local tables = require("lib.tables")
+local text = require("lib.text")
+
+local takeover = {}
+
+---Its message once it had created the child, and its only record of that. Ours is the same, for those who match on it.
+takeover.CHAINED = "Post-deployment CRD created."
+
+---It writes both of these into every spec that it touches.
+---@param deployment Deployment
+---@return boolean
+function takeover.has_touched(deployment)
+  return tables.dig(deployment, "spec", "ansible") ~= nil
+    and tables.dig(deployment, "spec", "postDeployment", "ansible") ~= nil
+end
+
+---Whether it may have started a run that status does not name.
+---@param deployment Deployment
+---@param has_finalizer boolean it had one when this reconcile began
+---@return boolean
+function takeover.may_have_run(deployment, has_finalizer)
+  local status = deployment.status or {}
+  if status.engine or (status.attempt or 1) > 1 then
+    return false
+  end
+  return status.phase == "Running"
+    or text.given(status.pipelineRunName) ~= nil
+    or takeover.has_touched(deployment)
+    or (has_finalizer and not status.attempt) -- the only sign, once an edit has rewritten the spec
+end
+
+---The outcome of a run that it started, and that no engine finds.
+---@param deployment Deployment
+---@return Outcome?
+function takeover.lost_run(deployment)
+  local status = deployment.status or {}
+  if status.phase == "Running" or text.given(status.pipelineRunName) then
+    local message = ("The run %s is gone, and its outcome is not known."):format(status.pipelineRunName or "")
+    return { phase = "Failed", category = "RunLost", message = message, hint = "Check what it installed." }
+  end
+end
+
+---@param status DeploymentStatus
+---@return boolean
+function takeover.has_chained(status)
+  return not status.chainedAttempt and status.message == takeover.CHAINED
+end
+
+---Its banners have no annotation, so only their words show whose they are.
+---@param banner Object
+---@return boolean
+function takeover.is_its_banner(banner)
+  return (tables.dig(banner, "spec", "text") or ""):find("^CR ") ~= nil
+end
+
+return takeover
