@@ -9,10 +9,11 @@ local tables = require("lib.tables")
 local POLL = 0.25 -- one object for one person, so asking is simpler than a watch and costs as little
 local POLL_OFF_TERMINAL = 0.5
 
--- These last from one call to the next.
-local queue ---@type string[]
-local screen ---@type Screen
-local all_succeeded = true
+---What lasts from one call to the next.
+---@class Following
+---@field queue string[] the Deployments that have yet to end
+---@field screen Screen
+---@field all_succeeded boolean
 
 ---A finished status is not the last word while the operator has yet to see an edit or a rerun.
 ---@param rt Runtime
@@ -38,17 +39,18 @@ local function chaining(deployment)
 end
 
 ---@param rt Runtime
----@param name string
----@return boolean is_over
-local function look_at(rt, name)
-  local deployment, failure = rt.kube.get(tables.merge(KIND, { namespace = rt.namespace, name = name }))
+---@param self Following
+---@return boolean is_over for the first in the queue
+local function poll(rt, self)
+  local screen = self.screen
+  local deployment, failure = rt.kube.get(tables.merge(KIND, { namespace = rt.namespace, name = self.queue[1] }))
   ---@cast deployment Deployment?
   if not deployment then
     assert(failure)
-    local is_passing = failure.retryable and screen.has_shown and failure.kind ~= "NoSuchKind"
+    local is_transient = failure.retryable and screen.has_shown and failure.kind ~= "NoSuchKind"
     screen:trouble(failure.message)
-    all_succeeded = all_succeeded and is_passing or false
-    return not is_passing
+    self.all_succeeded = self.all_succeeded and is_transient or false
+    return not is_transient
   elseif not has_ended(rt, deployment) then
     screen:progress(deployment)
     return false
@@ -56,7 +58,7 @@ local function look_at(rt, name)
   local is_settled, obstacle = true, nil
   if deployment.status.phase == "Succeeded" then
     is_settled, obstacle = chaining(deployment)
-    queue = is_settled and not obstacle and tables.concat(queue, deployment.status.children) or queue
+    self.queue = tables.concat(self.queue, is_settled and not obstacle and deployment.status.children or nil)
   end
   if is_settled then
     local undone = { obstacle }
@@ -64,7 +66,7 @@ local function look_at(rt, name)
       undone[#undone + 1] = tables.dig(conditions.find(deployment, condition), "message")
     end
     screen:ending(deployment, undone)
-    all_succeeded = all_succeeded and deployment.status.phase == "Succeeded" and not undone[1]
+    self.all_succeeded = self.all_succeeded and deployment.status.phase == "Succeeded" and not undone[1]
   end
   return is_settled
 end
@@ -73,12 +75,14 @@ end
 ---@param console Console
 ---@return boolean|number result whether all have succeeded, or the seconds until the next call
 return function(rt, console)
-  queue, screen = queue or { console.argument }, screen or Screen.new(rt, console)
-  while queue[1] and look_at(rt, queue[1]) do
-    table.remove(queue, 1)
+  local self = rt.memo.get("follow")
+    or { queue = { console.argument }, screen = Screen.new(rt, console), all_succeeded = true }
+  rt.memo.set("follow", self, 86400)
+  while self.queue[1] and poll(rt, self) do
+    table.remove(self.queue, 1)
   end
-  if queue[1] then
+  if self.queue[1] then
     return console.columns and POLL or POLL_OFF_TERMINAL
   end
-  return all_succeeded
+  return self.all_succeeded
 end

@@ -198,7 +198,6 @@ local function begin(real, console)
   end
 end
 
-
 ---A little in each call, because a call's processor time is limited.
 ---@param real Runtime
 ---@param console Console

@@ -96,18 +96,6 @@ function engines.has(name, member)
   return tables.dig(engines.by_name, name or "", member) and true or false
 end
 
----Each engine checks its own part of any spec: a mistake there may be the reason why it is not the one that is selected.
----@param spec DeploymentSpec
----@return string? problem
-function engines.validate(spec)
-  for _, name in ipairs(engines.names) do
-    local problem = engines.has(name, "validate") and engines.by_name[name].validate(spec)
-    if problem then
-      return problem
-    end
-  end
-end
-
 ---A method may return its failure alone, or after nil. An observation has no `kind`, and an object has an `apiVersion`.
 ---@param method string
 ---@param result any

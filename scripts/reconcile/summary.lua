@@ -1,21 +1,21 @@
 -- With the setting `banners: summary`, one banner that counts the Deployments in each phase.
-local Census = require("reconcile.deployment.census")
+local Index = require("reconcile.deployment.index")
 local banner = require("reconcile.deployment.banner")
-local failures = require("lib.failures")
 local phases = require("lib.phases")
 local settings = require("services.settings")
 local singleton = require("lib.singleton")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local need, optional = step.need, step.optional
 
 local NAME = "itz-deployer-summary"
 local REF = tables.merge(banner.KIND, { name = NAME })
 local MOST_TELLING_FIRST = { "Failed", "Running", "Pending", "Succeeded" }
-local PAUSE = 1 -- between two counts, however many Deployments change
-
-local counted_at = -math.huge
+local PAUSE = 1 -- seconds between two counts, however many Deployments change
 
 -- An entry is a phase, or the time of a success.
-local census = Census.new({ "status.phase", "status.completedAt" }, function(deployment, rt)
+local index = Index.new("summary index", { "status.phase", "status.completedAt" }, function(deployment, rt)
   return banner.succeeded_at(rt, deployment) or phases.of(deployment.status)
 end)
 
@@ -44,37 +44,28 @@ local function summarise(rt, current, entries)
 end
 
 ---@param rt Runtime
----@return Requeue? requeue
----@return Failure? failure
+---@return Requeue?
 local function reconcile(rt)
-  local current, failure = settings.read(rt)
+  local current = need(settings.read(rt))
   local existing, absence = rt.kube.cached(REF)
-  if not current or (absence and absence.kind ~= "NotFound") then
-    census:close()
-    return nil, failure or failures.unless_absent(absence)
-  end
+  optional(existing, absence)
   local spec, after
-  if current.banners == "summary" then
-    local early_by = counted_at + PAUSE - rt.time.now()
-    if early_by > 0 and early_by <= PAUSE then
-      return { after = early_by }
+  if current.banners == "summary" and tables.dig(absence, "kind") ~= "NoSuchKind" then
+    local early_by = (rt.memo.get("summary pause") or 0) - rt.time.now()
+    if early_by > 0 then
+      return { after = math.min(early_by, PAUSE) }
     end
-    local entries
-    entries, failure = census:read(rt)
-    if not entries then
-      return nil, failure
-    end
-    counted_at, spec, after = rt.time.now(), summarise(rt, current, entries)
+    spec, after = summarise(rt, current, index:read(rt))
+    rt.memo.set("summary pause", rt.time.now() + PAUSE, PAUSE)
   else
-    census:close()
+    index:close(rt)
   end
   if spec and not (existing and tables.equal(existing.spec, spec)) then
-    failure =
-      select(2, rt.kube.apply(tables.merge(banner.KIND, { metadata = { name = NAME }, spec = spec }), { force = true }))
+    need(rt.kube.apply(tables.merge(banner.KIND, { metadata = { name = NAME }, spec = spec }), { force = true }))
   elseif existing and not spec then
-    failure = banner.delete(rt, existing)
+    optional(rt.kube.delete(existing))
   end
-  return not failure and { after = after } or nil, failure
+  return { after = after }
 end
 
 ---@type Controller
@@ -85,8 +76,8 @@ return {
   watches = {
     settings.watch,
     settings.defaults_watch,
-    census.watch,
+    index.watch,
     tables.merge(REF, { wake = "all" }),
   },
-  reconcile = reconcile,
+  reconcile = step.public(reconcile),
 }

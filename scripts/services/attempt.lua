@@ -31,7 +31,8 @@ local LONGEST_WARNING = 1024 -- as for an Event
 ---@field release_failure? Failure why `release` gave nothing
 ---@field protected rt Runtime
 ---@field private opened? Release
----@field private unmutated table<Object, Object>
+---@field unmutated table<Object, Object> how each object that `mutate` changed was before
+---@field unique_names table<string, true> those that `unique_name` has given
 local Attempt = {}
 Attempt.__index = Attempt
 
@@ -60,6 +61,7 @@ function Attempt.new(rt, deployment, current)
     refusal = intent.refusal(deployment.spec or {}, status),
     inherited = false,
     unmutated = {},
+    unique_names = {},
     titles = {},
     warnings = {},
     secret_keys = {},
@@ -125,7 +127,9 @@ end
 ---@return string
 function Attempt:unique_name(stem, content)
   local identity = ("%s %d %s"):format(self.deployment.metadata.uid, self.number, content)
-  return names.fit(self.rt, stem, "-" .. self.rt.hash.sha256(identity):sub(1, 12), 63)
+  local name = names.fit(self.rt, stem, "-" .. self.rt.hash.sha256(identity):sub(1, 12), 63)
+  self.unique_names[name] = true
+  return name
 end
 
 ---Lets the site's `mutate` edit an object, and makes it the Deployment's own: in its namespace, labelled, and deleted
@@ -136,8 +140,9 @@ function Attempt:prepare(object)
   object.metadata.namespace = self.namespace
   object.metadata.labels = tables.merge(object.metadata.labels)
   object.metadata.annotations = tables.merge(object.metadata.annotations)
-  self.unmutated[object] = hooks.can_mutate and tables.copy(self.rt, object) or nil
+  local original = hooks.can_mutate and tables.copy(self.rt, object)
   local failure = hooks.mutate(self.rt, self.deployment, object)
+  self.unmutated[object] = original and not tables.equal(original, object) and original or nil
   local metadata = object.metadata
   metadata.labels = tables.merge(metadata.labels, self:labels())
   metadata.annotations = next(metadata.annotations or {}) and metadata.annotations

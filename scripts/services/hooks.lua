@@ -1,6 +1,7 @@
 -- Calls the hooks of site.lua, and checks what they return. A hook's wait, denial or failure ends the step. A hook that
 -- raises or returns nonsense raises here, and `hooks.guard` turns that into a failure.
 local exports = require("lib.exports")
+local public = require("lib.public")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -9,15 +10,6 @@ local check, fail, need, wait = step.check, step.fail, step.need, step.wait
 
 local hooks = {}
 
-local TYPE_BY_KEY = {
-  admit = "function",
-  chain = "function",
-  controllers = "table",
-  mutate = "function",
-  notify = "function",
-  route = "function",
-  teardown = "function",
-}
 local HOLD_TYPES = { wait = "string", after = "number" }
 local VERDICT_TYPES = tables.merge(HOLD_TYPES, { warn = "string", deny = "string" })
 local RETRY_AFTER = 10 -- a hook that loops holds up everyone for a second, so it is not hurried
@@ -27,12 +19,11 @@ local site = require("site")
 if type(site) ~= "table" then
   error("site.lua:1: it must return a table of hooks", 0)
 end
-exports.check("site.lua", site, TYPE_BY_KEY)
+exports.check("site.lua", site, public.SITE_TYPES)
 if site.controllers and next(site.controllers) and not site.controllers[1] then
   error("site.lua:1: controllers must be a list of controllers", 0)
 end
 
-hooks.TYPE_BY_KEY = TYPE_BY_KEY
 hooks.can_mutate = site.mutate ~= nil
 
 ---@type Controller[]

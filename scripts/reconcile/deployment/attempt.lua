@@ -21,7 +21,7 @@ local PACE = 3 -- seconds between two writes of mere progress
 ---@field engine? string the one that status names
 ---@field holder? string the engine whose held run was found
 ---@field is_removing? boolean a deletion has passed its gates
----@field private find_faults table<string, Failure> by engine
+---@field private faults table<string, Failure> by engine; one counts only if that engine is chosen
 local EngineCaller = setmetatable({}, { __index = Attempt })
 EngineCaller.__index = EngineCaller
 
@@ -32,7 +32,7 @@ EngineCaller.__index = EngineCaller
 ---@return EngineCaller
 function EngineCaller.new(rt, deployment, current, inherited)
   local self = Attempt.new(rt, deployment, current) --[[@as EngineCaller]]
-  self.status, self.inherited, self.find_faults = deployment.status or {}, inherited == true, {}
+  self.status, self.inherited, self.faults = deployment.status or {}, inherited == true, {}
   self.engine = self.status.engine
   return setmetatable(self, EngineCaller)
 end
@@ -48,10 +48,9 @@ function EngineCaller:find_run()
       self.held_commit, self.holder = run.commit, run.held and name or nil
       return tables.merge(run, { adopted = true })
     end
-    self.find_faults[name], first_fault = fault, first_fault or fault
+    self.faults[name], first_fault = fault, first_fault or fault
   end
-  -- A run of ours that goes unseen is held and does no work, so a fault counts only if that engine is chosen. One of
-  -- the Go operator's may be at work.
+  -- A run of ours that goes unseen is held, and does no harm. One of the Go operator's may be at work.
   if first_fault and self.inherited then
     fail(tables.merge(first_fault, { kind = "Undecided", retryable = true }))
   end
@@ -66,7 +65,8 @@ function EngineCaller:with_backoff(start)
   local key = ("launch %s %s %s %s"):format(metadata.uid, metadata.generation, self.settings.version, rt.policy.version)
   return need(rt.backoff.retry(key, function()
     local outcome, failure = hooks.guard(rt, start)
-    return outcome, failure and tables.merge(failure, { message = rt.secret.scrub(failure.message, self.secret_values) })
+    return outcome,
+      failure and tables.merge(failure, { message = rt.secret.scrub(failure.message, self.secret_values) })
   end, { limit = self.settings.retryPeriod, elapsed = since and math.max(duration.since(rt, since), 0) }))
 end
 
@@ -76,12 +76,19 @@ function EngineCaller:choose_engine()
   if self.settings.problem then
     fail(settings.refusal(self.rt, self.settings))
   end
-  local problem = validation.beyond_schema(self.spec) or engines.validate(self.spec)
+  local problem = validation.beyond_schema(self.spec)
+  for _, name in ipairs(engines.names) do -- a mistake in its part of the spec may be why an engine is not selected
+    if not problem and engines.has(name, "validate") then
+      local fault
+      problem, fault = hooks.guard(self.rt, engines.by_name[name].validate, self.spec)
+      self.faults[name] = self.faults[name] or fault
+    end
+  end
   if problem then
     fail(failures.config(problem))
   end
   local name = hooks.route(self.rt, self.deployment, engines.names) or need(engines.select(self.spec))
-  check(self.find_faults[name])
+  check(self.faults[name])
   return name
 end
 
@@ -199,7 +206,9 @@ end
 ---Deletes the run that this attempt's end pushes out of the history. If that fails, it goes with the Deployment.
 function EngineCaller:discard_oldest_run()
   local oldest = attempts.next_to_be_forgotten(self.status)
-  local failure = oldest and oldest.run and failures.unless_absent(select(2, self:call_for_earlier_run(oldest, "discard")))
+  local failure = oldest
+    and oldest.run
+    and failures.unless_absent(select(2, self:call_for_earlier_run(oldest, "discard")))
   if failure then
     self.rt.log.warn("cannot delete an old run", { error = failure.message })
   end

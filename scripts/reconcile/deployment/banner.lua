@@ -72,7 +72,13 @@ end
 ---@param link? table
 ---@return table
 function banner.spec(phase, words, link)
-  return { text = words, location = "BannerTop", backgroundColor = STYLE_BY_PHASE[phase].colour, color = "#FFFFFF", link = link }
+  return {
+    text = words,
+    location = "BannerTop",
+    backgroundColor = STYLE_BY_PHASE[phase].colour,
+    color = "#FFFFFF",
+    link = link,
+  }
 end
 
 ---@param rt Runtime

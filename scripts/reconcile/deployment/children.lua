@@ -75,7 +75,8 @@ end
 ---@return Object[]
 function children.planned(rt, deployment)
   local spec = post_deployment(deployment)
-  local wanted = hooks.chain(rt, deployment) or { spec and { name = children.default_name(rt, deployment), spec = spec } }
+  local wanted = hooks.chain(rt, deployment)
+    or { spec and { name = children.default_name(rt, deployment), spec = spec } }
   local depth = math.tointeger(tonumber(tables.dig(deployment, "metadata", "annotations", DEPTH) or 0)) or 0
   if wanted[1] and (depth >= children.DEEPEST or depth < 0) then
     local message = ("A chain ends at a depth of %d, so %s is not created."):format(children.DEEPEST, wanted[1].name)

@@ -23,7 +23,11 @@ function conditions.set(draft, name, condition)
   local _, position = tables.find(all, "type", name)
   draft.new.conditions = all
   if condition then
-    list.set(all, tables.merge(condition, { type = name, message = draft:presentable(condition.message) }), draft:time())
+    list.set(
+      all,
+      tables.merge(condition, { type = name, message = draft:presentable(condition.message) }),
+      draft:time()
+    )
   elseif position then
     table.remove(all, position)
   end

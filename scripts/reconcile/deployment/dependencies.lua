@@ -28,9 +28,10 @@ local UNMET = {
   { reason = "DependencyPending", words = "which has yet to succeed" },
 }
 
----Indexes each Deployment under those that it depends on.
+---The controller's own watch, which indexes each Deployment under those that it depends on.
 ---@type Watch
 dependencies.watch = tables.merge(KIND, {
+  index_keep = { "spec.dependsOn" },
   ---@param _ Runtime
   ---@param deployment Object
   ---@return string[]

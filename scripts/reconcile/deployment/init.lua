@@ -134,7 +134,10 @@ local function not_started(attempt, failure)
     local words = "Fetching credentials and the release."
     return tables.merge(pending, { reason = "Fetching", message = words, is_brief = true })
   elseif failure.kind == "PolicyError" then -- it is not the Deployment's fault, so there is no deadline
-    return tables.merge(pending, { reason = "PolicyError", message = "Held by an error in policy: " .. failure.message })
+    return tables.merge(
+      pending,
+      { reason = "PolicyError", message = "Held by an error in policy: " .. failure.message }
+    )
   elseif failure.kind == "Waiting" then
     return tables.merge(pending, { reason = failure.reason or "Waiting", message = message })
   elseif failure.retryable and not failure.exhausted then
@@ -278,9 +281,9 @@ end
 ---@type Controller
 return {
   name = "deployment",
-  watch = KIND,
+  watch = dependencies.watch,
   watches = tables.concat(
-    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }), dependencies.watch },
+    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }) },
     engines.watches(),
     banner.watches,
     run_access.watches()

@@ -16,21 +16,23 @@ local DURATION = {
 
 -- Few enough to stay under the runtime's own bound, past which the phase would read "other" too.
 local MOST_VALUES, LONGEST_VALUE = 100, 63
+local YEAR = 365 * 86400
 
----@return fun(value: string?, scope?: string): string label the first MOST_VALUES stay, and later ones read "other"
-local function bounded()
-  local seen, count = {}, 0
-  return function(value, scope)
-    value = text.head(value or "", LONGEST_VALUE)
-    local key = (scope or "") .. " " .. value
-    if not seen[key] and count < MOST_VALUES then
-      seen[key], count = true, count + 1
-    end
-    return seen[key] and value or "other"
+---@param rt Runtime
+---@param label string
+---@param value string?
+---@param scope? string values of different scopes count apart
+---@return string value the first MOST_VALUES of a label stay, and later ones read "other"
+local function bounded(rt, label, value, scope)
+  local seen = rt.memo.get("metric label " .. label) or { count = 0 }
+  rt.memo.set("metric label " .. label, seen, YEAR)
+  value = text.head(value or "", LONGEST_VALUE)
+  local key = (scope or "") .. " " .. value
+  if not seen[key] and seen.count < MOST_VALUES then
+    seen[key], seen.count = true, seen.count + 1
   end
+  return seen[key] and value or "other"
 end
-
-local repository_label, release_label = bounded(), bounded()
 
 ---Counts a change of phase that has been written.
 ---@param rt Runtime
@@ -39,18 +41,18 @@ local repository_label, release_label = bounded(), bounded()
 function metrics.record(rt, before, after)
   local phase = phases.of(after.status)
   local old = before.status or {}
-  local is_first_word = phase == "Pending" and not old.attempt and after.status.attempt -- the CRD's default is no entry
-  if phase ~= after.status.phase or (phase == old.phase and not is_first_word) then
+  local is_first_write = phase == "Pending" and not old.attempt and after.status.attempt -- the CRD's default phase does not count
+  if phase ~= after.status.phase or (phase == old.phase and not is_first_write) then
     return
   end
   local spec = after.spec or {}
-  local repository = repository_label(((git_url.named_by(spec) or ""):gsub("^https?://", "")))
+  local repository = bounded(rt, "repository", ((git_url.named_by(spec) or ""):gsub("^https?://", "")))
   for _, each in ipairs({ "Pending", "Running", "Succeeded", "Failed" }) do -- increase() needs the 0 before a 1
     rt.metrics.add(TRANSITIONS, each == phase and 1 or 0, { repo_name = repository, phase = each })
   end
   if phases.is_finished(phase) then
     local seconds = math.max(duration.since(rt, after.metadata.creationTimestamp), 0)
-    local release = release_label(spec.release, repository)
+    local release = bounded(rt, "release", spec.release, repository)
     rt.metrics.observe(DURATION, seconds, { repo_name = repository, release = release, phase = phase })
   end
 end

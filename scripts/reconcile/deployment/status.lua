@@ -140,7 +140,9 @@ function Draft:move(outcome)
   assert(phases.may_move(from, phase), ("a Deployment cannot go from %s to %s"):format(from, phase))
   if from == "Pending" and phase ~= "Pending" then
     self:leave_pending(outcome)
-  elseif phase == "Running" and (outcome.message ~= new.message or (outcome.progress or new.progress) ~= new.progress) then
+  elseif
+    phase == "Running" and (outcome.message ~= new.message or (outcome.progress or new.progress) ~= new.progress)
+  then
     new.progressedAt = self:time()
   elseif phase == "Succeeded" then
     new.progress = new.progress and new.progress:gsub("^%d+/(%d+)$", "%1/%1")
@@ -256,7 +258,8 @@ function status.write(rt, deployment, outcome)
     return recorded
   end
   -- After a change of state the reconcile goes on by itself, so this write need not wake it.
-  local goes_on = not outcome.failure and status.state(tables.merge(deployment, { status = new })) ~= status.state(deployment)
+  local goes_on = not outcome.failure
+    and status.state(tables.merge(deployment, { status = new })) ~= status.state(deployment)
   local written = step.need(rt.kube.status(recorded, new, { quiet = goes_on })) --[[@as Deployment]]
   if written.status.specDigest ~= new.specDigest then -- a run that status cannot name would never be resumed
     step.fail({ kind = "OldSchema", retryable = true, message = "the CRD drops status fields: apply deploy/crds" })
