@@ -36,13 +36,13 @@ class Awx(StandIn):
     def __init__(self, token: str, password: str) -> None:
         super().__init__(
             token=token,
-            gateway=False,
-            local_resource_management=True,
-            mount="",
+            gateway=False,  # serve under the prefix of Automation Platform 2.5
+            local_resource_management=True,  # False gives the gateway's 403s for users, teams and organizations
+            mount="",  # a path to serve under
             max_page_size=200,
-            playbooks=False,
+            playbooks=False,  # those that a synced project has; False is any
             sync_status="successful",
-            sync_seconds=0.2,
+            sync_seconds=0.2,  # for this and the next three, False means never
             deletion_seconds=0.2,
             cancel_seconds=0,
             job_seconds=False,
