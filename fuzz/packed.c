@@ -1,4 +1,4 @@
-/* The reader of the API server's replies agrees with json-c, and a list splits alike however it arrives. */
+/* JSON means the same packed as it does as a tree, and a list splits alike however it arrives. */
 #include "deployer/packed.h"
 
 #include <string.h>
@@ -35,16 +35,16 @@ static bool is_ordinary(const char *text, size_t size)
 static void require_agreement(const char *text, size_t size)
 {
     struct failure failure;
-    json_object *ours, *theirs = NULL, *trimmed;
-    bool read = read_packed(&ours, text, size, NULL);
+    json_object *unpacked, *tree = NULL, *trimmed;
+    bool read = read_packed(&unpacked, text, size, NULL);
 
     REQUIRE(read_packed(&trimmed, text, size, "metadata.managedFields") || !read);
     REQUIRE(!json_at(trimmed, "metadata.managedFields"));
-    if (read && is_ordinary(text, size))
-        REQUIRE(json_parse(&theirs, text, size, &failure) && same(ours, theirs));
+    if (is_ordinary(text, size))
+        REQUIRE(json_parse(&tree, text, size, &failure) == read && same(unpacked, tree));
     json_object_put(trimmed);
-    json_object_put(theirs);
-    json_object_put(ours);
+    json_object_put(tree);
+    json_object_put(unpacked);
 }
 
 static struct buffer split(const char *text, size_t size, size_t piece)

@@ -13,6 +13,10 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#if __has_include(<git2/sys/errors.h>) /* git_error_set_str is there from libgit2 1.8 */
+#include <git2/sys/errors.h>
+#endif
+
 #include "doubts.h"
 #include "pack_format.h"
 

@@ -71,6 +71,30 @@ describe("rt.json", function()
     assert.matches("^line 3:", fails("Invalid", json.decode('{\n"a": 1,\n"b": ?}')).message)
   end)
 
+  it("says what is wrong, and where", function()
+    for text, message in pairs({
+      ['{\r\n  "café" 1}'] = "line 2: not JSON: expected a colon (column 10)",
+      ['{"a": 1,\n}'] = "line 2: not JSON: expected a key in double quotes (column 1)",
+      ["{'a': 1}"] = "line 1: not JSON: expected a key in double quotes (column 2)",
+      ['{"a": 1]'] = "line 1: not JSON: expected , or } (column 8)",
+      ["[[] 1]"] = "line 1: not JSON: expected , or ] (column 5)",
+      ["[,1]"] = "line 1: not JSON: expected a value (column 2)",
+      ["[1.]"] = "line 1: not JSON: a number lacks a digit (column 4)",
+      ["[1e999]"] = "line 1: a number is too large (column 2)",
+      ['"a\nb"'] = "line 1: not JSON: a string has a line break or control character (column 3)",
+      ['"a\\x"'] = "line 1: not JSON: a backslash starts no escape (column 3)",
+      ['["a'] = "line 1: not JSON: it ends too soon (column 4)",
+      ["-01"] = "line 1: not JSON: text follows the value (column 3)",
+    }) do
+      assert.equal(message, fails("Invalid", json.decode(text)).message)
+    end
+  end)
+
+  it("reads text that is not ASCII, with or without a byte order mark", function()
+    assert.same({ ["café"] = "日本語 😀" }, json.decode('{"café":"日本語 😀"}'))
+    assert.same({ "é" }, json.decode('\239\187\191["é"]\r\n'))
+  end)
+
   it("raises on what JSON cannot hold", function()
     local cycle = {}
     cycle.self = cycle
