@@ -27,9 +27,9 @@ struct repo_remote {
 
 /* Everything is copied, but for the asker, which must outlive the query. */
 struct repo_question {
-    enum repo_verb { REPO_RESOLVE, REPO_READ, REPO_LIST } verb;
+    enum repo_verb { REPO_RESOLVE, REPO_READ, REPO_LIST, REPO_TAGS, REPO_BRANCHES } verb;
     struct repo_remote remote;
-    const char *revision; /* a tag, branch, full ref or commit id */
+    const char *revision; /* a tag, branch, full ref or commit id; NULL for tags and branches */
     const char *path;     /* to read or list */
     bool fresh;           /* even a tag needs a listing that began after the asker asked */
     const struct asker *asker;
@@ -41,6 +41,7 @@ struct repo_answer {
     char *ref;             /* the full name that the revision matched; NULL for a commit id */
     struct buffer content; /* of a file that was read */
     struct map entries;    /* of a folder: name -> "file", "folder", "link" or "submodule" */
+    struct map refs;       /* the tags or the branches: short name -> commit id */
     struct repo_submodule {
         struct buffer path, rest; /* where it is, with no link on the way; and the path that is left inside it */
         char commit[COMMIT_ID_SIZE];

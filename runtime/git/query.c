@@ -8,7 +8,7 @@
 #include "deployer/worker.h"
 #include "store.h"
 
-#define TAG_LISTING_AGE 60.0
+#define SHARED_LISTING_AGE 60.0
 #define SHORTEST_ID 7
 
 struct repo_query {
@@ -70,6 +70,15 @@ static const char *ref_with_commit(const struct map *refs, const char *id)
     return NULL;
 }
 
+/* A listing that began after the asker asked always serves. An older one serves for a while, if `may_be_older`. */
+static bool listing_serves(const struct repo_query *query, bool may_be_older)
+{
+    double listed_at = query->repo->listed_at;
+
+    return listed_at >= query->asker->asked_at ||
+           (may_be_older && !query->fresh && clock_steady() - listed_at <= SHARED_LISTING_AGE);
+}
+
 /* False if that takes a newer listing. */
 static bool settle_from_listing(struct repo_query *query)
 {
@@ -77,9 +86,8 @@ static bool settle_from_listing(struct repo_query *query)
     bool whole_id = is_id(query->revision, COMMIT_ID_SIZE - 1);
     char *ref = whole_id ? NULL : match_ref(&repo->refs, query->revision);
     bool stays_put = whole_id || (ref && text_starts_with(ref, "refs/tags/"));
-    bool recent = !query->fresh && clock_steady() - repo->listed_at <= TAG_LISTING_AGE;
 
-    if (repo->listed_at < query->asker->asked_at && !(stays_put && recent)) {
+    if (!listing_serves(query, stays_put)) {
         free(ref);
         return false;
     }
@@ -147,8 +155,24 @@ static void finish_read(void *argument)
     }
 }
 
+static void list_refs(struct repo_query *query, const char *prefix)
+{
+    if (!listing_serves(query, true)) {
+        await_flight(query, NULL);
+        return;
+    }
+    MAP_EACH (ref, &query->repo->refs)
+        if (text_starts_with(ref->key, prefix))
+            map_put(&query->answer.refs, ref->key + strlen(prefix), mem_string(ref->value));
+    finish(query);
+}
+
 static void advance(struct repo_query *query)
 {
+    if (query->verb == REPO_TAGS || query->verb == REPO_BRANCHES) {
+        list_refs(query, query->verb == REPO_TAGS ? "refs/tags/" : "refs/heads/");
+        return;
+    }
     if (!*query->id && !settle_from_listing(query)) {
         await_flight(query, NULL);
         return;
@@ -185,8 +209,7 @@ struct repo_query *repo_ask(const struct repo_question *question, void (*done)(v
         return query;
     }
     /* Reading at a commit that is stored takes no new listing, however old the last one. */
-    if (query->verb != REPO_RESOLVE && is_id(query->revision, COMMIT_ID_SIZE - 1) &&
-        map_get(&query->repo->commits, query->revision))
+    if (query->path && is_id(query->revision, COMMIT_ID_SIZE - 1) && map_get(&query->repo->commits, query->revision))
         set_id(query, query->revision);
     advance(query);
     return query;
@@ -209,6 +232,7 @@ void repo_query_free(struct repo_query *query)
     buffer_clear(&query->answer.submodule.path);
     buffer_clear(&query->answer.submodule.rest);
     map_clear(&query->answer.entries, NULL);
+    map_clear(&query->answer.refs, free);
     free(query->answer.ref);
     free(query->revision);
     free(query->path);

@@ -45,8 +45,8 @@ static int answered(lua_State *L, int status, lua_KContext context)
     }
     if (verb == REPO_READ) {
         lua_pushlstring(L, buffer_text(&answer->content), answer->content.size);
-    } else if (verb == REPO_LIST) {
-        push_entries(L, &answer->entries);
+    } else if (verb != REPO_RESOLVE) {
+        push_entries(L, verb == REPO_LIST ? &answer->entries : &answer->refs);
     } else {
         lua_createtable(L, 0, 2);
         set_text(L, "commit", answer->commit);
@@ -55,18 +55,21 @@ static int answered(lua_State *L, int status, lua_KContext context)
     return task_let_go(1);
 }
 
-/* resolve(remote, revision, {fresh}?), read(remote, commit, path) and list(remote, commit, path) */
+/* resolve(remote, revision, {fresh}?), read or list(remote, commit, path), and tags or branches(remote, {fresh}?) */
 static int ask(lua_State *L)
 {
     struct repo_question question = {.verb = (enum repo_verb)lua_tointeger(L, lua_upvalueindex(1))};
 
     luaL_checktype(L, 1, LUA_TTABLE);
-    question.revision = check_text(L, 2);
-    if (question.verb == REPO_RESOLVE) {
-        check_optional_table(L, 3);
-        question.fresh = optional_flag(L, 3, "fresh");
-    } else {
+    if (question.verb != REPO_TAGS && question.verb != REPO_BRANCHES)
+        question.revision = check_text(L, 2);
+    if (question.verb == REPO_READ || question.verb == REPO_LIST) {
         question.path = check_text(L, 3);
+    } else {
+        int options = question.revision ? 3 : 2;
+
+        check_optional_table(L, options);
+        question.fresh = optional_flag(L, options, "fresh");
     }
     question.remote = (struct repo_remote){
         .url = required_text(L, 1, "url"),
@@ -84,7 +87,11 @@ static int ask(lua_State *L)
 
 void bind_git(lua_State *L)
 {
-    static const char *const names[] = {[REPO_RESOLVE] = "resolve", [REPO_READ] = "read", [REPO_LIST] = "list"};
+    static const char *const names[] = {[REPO_RESOLVE] = "resolve",
+                                        [REPO_READ] = "read",
+                                        [REPO_LIST] = "list",
+                                        [REPO_TAGS] = "tags",
+                                        [REPO_BRANCHES] = "branches"};
 
     lua_newtable(L);
     for (size_t verb = 0; verb < COUNT_OF(names); verb++) {

@@ -8,7 +8,7 @@
 ---@field json? any a body to encode as JSON
 ---@field form? table<string, string|Secret> a body to encode as a form
 ---@field timeout? number seconds for the whole exchange (30, and at most 600)
----@field patience? number seconds after which the reconcile gives its place to another, and goes on waiting without one
+---@field patience? number seconds after which the reconcile gives its slot to another, and goes on waiting without one
 ---@field size_limit? integer bytes of the reply (4 MiB, and at most 64)
 ---@field ca? string PEM roots to trust besides the system's
 ---@field insecure? boolean trust any certificate
@@ -22,7 +22,7 @@
 ---@class Http
 local http = {}
 
----A status other than 2xx is a failure that has the `response`. No redirect is followed. The reconcile keeps its place
+---A status other than 2xx is a failure that has the `response`. No redirect is followed. The reconcile keeps its slot
 ---while it waits, so give a slow service a short `timeout` or `patience`.
 ---@param request HttpRequest
 ---@return HttpResponse? response
@@ -49,13 +49,27 @@ function http.proxies() end
 ---@class Git
 local git = {}
 
----A tag may come from a listing up to 60 s old. Anything else takes a new one. The failure NoSuchRef is lasting.
+---A tag may come from a listing up to 60 s old. Anything else takes a new one. The failure NoSuchRef is permanent.
 ---@param remote GitRemote
 ---@param revision string a tag, branch, full ref or commit id; a tag wins over a branch
 ---@param options? { fresh: boolean? } `fresh` wants a new listing for a tag too
 ---@return { commit: string, ref: string? }? found
 ---@return Failure? failure
 function git.resolve(remote, revision, options) end
+
+---Nothing is fetched, and an annotated tag gives its commit. Callers share one listing for 60 s.
+---@param remote GitRemote
+---@param options? { fresh: boolean? } `fresh` wants a listing that began after this reconcile was asked for
+---@return table<string, string>? commits by the tag's name, such as "v1.2.0"
+---@return Failure? failure
+function git.tags(remote, options) end
+
+---Like `tags`, and from the same listing.
+---@param remote GitRemote
+---@param options? { fresh: boolean? }
+---@return table<string, string>? commits by the branch's name, such as "main"
+---@return Failure? failure
+function git.branches(remote, options) end
 
 ---The field `submodule` of the failure InSubmodule.
 ---@class GitSubmodule

@@ -55,7 +55,7 @@ end
 ---@param folder_wanted boolean
 ---@return any
 ---@return Failure?
-local function look(files, path, folder_wanted)
+local function entry_at(files, path, folder_wanted)
   local steps, entries = {}, {}
   for step, after in path:gmatch("([^/]+)/*()") do
     if step == ".." and not table.remove(steps) then
@@ -89,28 +89,56 @@ local function look(files, path, folder_wanted)
 end
 
 ---@param world World
+---@param verb string
+---@param remote GitRemote
+---@return table? repository
+---@return Failure? failure
+local function connect(world, verb, remote)
+  assert(type(remote.url) == "string", "url is missing")
+  waiting.check(world)
+  local repository, fault = world.repositories[remote.url], world.cluster:fault_for(verb, "Git")
+  if fault then
+    return nil, fault
+  elseif not remote.url:find("^https?://") then
+    return refuse("Invalid", "the URL must start with https:// or http://")
+  elseif not repository then
+    return refuse("NotFound", "the Git host answered HTTP 404", 404)
+  elseif repository.token and repository.token ~= rt.secret.reveal(remote.password or "") then
+    return refuse("Unauthorized", "the Git host answered HTTP 401", 401)
+  end
+  return repository
+end
+
+---@param world World
 ---@return Git
 function git.new(world)
   local functions = {}
   for _, verb in ipairs({ "resolve", "read", "list" }) do
     functions[verb] = function(remote, revision, path)
-      assert(type(remote.url) == "string", "url is missing")
-      waiting.check(world)
-      local repository, fault = world.repositories[remote.url], world.cluster:fault_for(verb, "Git")
-      if fault then
-        return nil, fault
-      elseif not remote.url:find("^https?://") then
-        return refuse("Invalid", "the URL must start with https:// or http://")
-      elseif not repository then
-        return refuse("NotFound", "the Git host answered HTTP 404", 404)
-      elseif repository.token and repository.token ~= rt.secret.reveal(remote.password or "") then
-        return refuse("Unauthorized", "the Git host answered HTTP 401", 401)
+      local repository, failure = connect(world, verb, remote)
+      if not repository then
+        return nil, failure
       end
-      local found, failure = resolve(repository, revision)
+      local found, missing = resolve(repository, revision)
       if not found or verb == "resolve" then
-        return found, failure
+        return found, missing
       end
-      return look(repository.commits[found.commit], path, verb == "list")
+      return entry_at(repository.commits[found.commit], path, verb == "list")
+    end
+  end
+  for verb, pattern in pairs({ tags = "^refs/tags/(.+)", branches = "^refs/heads/(.+)" }) do
+    functions[verb] = function(remote)
+      local repository, failure = connect(world, verb, remote)
+      if not repository then
+        return nil, failure
+      end
+      local commits = {}
+      for ref, commit in pairs(repository.refs) do
+        if ref:find(pattern) then
+          commits[ref:match(pattern)] = commit
+        end
+      end
+      return commits
     end
   end
   return functions
