@@ -2,6 +2,7 @@
 local failures = require("lib.failures")
 local git_secret = require("services.git_secret")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local credentials = {}
@@ -26,7 +27,7 @@ end
 local function fetch(rt, current)
   local credential, failure = PROVIDERS[current.credentialProvider].fetch(rt, current)
   if credential then
-    credential, failure = git_secret.check(rt, credential)
+    credential, failure = step.try(git_secret.check, rt, credential)
   end
   local result = credential and "Success" or tables.dig(failure, "kind") or "Failed"
   rt.metrics.add(FETCHES, 1, { provider = current.credentialProvider, result = result })

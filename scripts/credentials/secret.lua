@@ -2,23 +2,17 @@
 local git_secret = require("services.git_secret")
 local secrets = require("services.secrets")
 local settings = require("services.settings")
+local step = require("lib.step")
 
 ---@type CredentialProvider
 return {
-  fetch = function(rt, current)
-    if not current.gitSecret then
-      return nil, settings.fault(rt, "gitSecret is not set")
-    end
-    local ref = secrets.named_by(rt, current.gitSecret)
-    local secret, failure = rt.kube.get(ref)
-    if not secret then
-      return nil, failure
-    end
-    local credential = git_secret.credential(rt, secret)
+  fetch = step.public(function(rt, current)
+    local ref = secrets.named_by(rt, current.gitSecret or step.fail(settings.fault(rt, "gitSecret is not set")))
+    local credential = git_secret.credential(rt, step.need(rt.kube.get(ref)))
     if not credential.token then
       local message = ("Secret %s/%s has no key password or token"):format(ref.namespace, ref.name)
-      return nil, { kind = "Invalid", retryable = false, message = message }
+      step.fail({ kind = "Invalid", retryable = false, message = message })
     end
     return credential
-  end,
+  end),
 }

@@ -7,6 +7,7 @@ public.MODULES = {
   "lib.failures",
   "lib.owners",
   "lib.tables",
+  "services.git",
   "services.secrets",
   "services.settings",
 }

@@ -15,6 +15,13 @@ function text.given(value)
   return type(value) == "string" and value ~= "" and value or nil
 end
 
+---Without the byte order mark and the white space that `echo` and editors add. nil if nothing is left.
+---@param value string
+---@return string?
+function text.unpadded(value)
+  return text.given(text.trim((value:gsub("^\239\187\191", ""))))
+end
+
 ---Valid UTF-8, as the API server would store it. What is written then equals what is read back.
 ---@param value string
 ---@return string

@@ -1,7 +1,7 @@
 -- Which repository a Deployment may read, and with whose token.
 --
 -- With spec.gitSecret it reads with that Secret and with nothing of the site's. Without one it reads with the site's
--- token where `site_token_barred` finds no objection, and otherwise with no token.
+-- token where `site_token_barred` finds no objection, and otherwise with no token. A refusal ends the step.
 local credentials = require("credentials")
 local failures = require("lib.failures")
 local git_secret = require("services.git_secret")
@@ -10,8 +10,10 @@ local hosts = require("lib.hosts")
 local run_access = require("services.run_access")
 local secrets = require("services.secrets")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local need, fail = step.need, step.fail
 
 ---How a run's pod authenticates its clone.
 ---@class PodCredential
@@ -22,7 +24,7 @@ local text = require("lib.text")
 
 ---@class GitAccess
 ---@field url string
----@field namespace? string whose share of the site's token applies
+---@field namespace? string the Deployment's, which decides whether the site's token may be sent
 ---@field site_token? boolean the site's token is sent
 ---@field credential? Credential the Deployment's own
 ---@field roots? string the Deployment's own, in PEM
@@ -40,28 +42,26 @@ function git_access.allowed_hosts(current)
   return current.gitHosts or { base and ("%s:%d"):format(base.host, base.port) or nil }
 end
 
----Why `gitHosts` bars a server, if it does.
+---Fails if `gitHosts` bars a server.
 ---@param current Settings
 ---@param url GitURL
----@return Failure?
-function git_access.host_barred(current, url)
+function git_access.check_host(current, url)
   if not hosts.allow(git_access.allowed_hosts(current), url.host, url.port) then
     local hint = ("Ask the cluster's administrator to add %s to gitHosts."):format(url.server:match("//(.*)"))
-    return failures.config(("%s is not among the hosts in the setting gitHosts"):format(url.server), hint)
+    fail(failures.config(("%s is not among the hosts in the setting gitHosts"):format(url.server), hint))
   end
 end
 
 ---@param rt Runtime
 ---@param current Settings
 ---@param name string
----@return string? url
----@return Failure? failure
+---@return string url
 local function url_of_name(rt, current, name)
   local wrapped = "/" .. name .. "/"
   if name:find("[^%w._/-]") or wrapped:find("//") or wrapped:find("/%.%.?/") then
-    return nil, failures.config(("spec.repoName must be a name or owner/name, not %q"):format(name))
+    fail(failures.config(("spec.repoName must be a name or owner/name, not %q"):format(name)))
   elseif not current.gitBaseURL then
-    return nil, settings.fault(rt, "gitBaseURL is not set")
+    fail(settings.fault(rt, "gitBaseURL is not set"))
   end
   local url = ("%s/%s"):format(current.gitBaseURL, name)
   if url:find("/_git/[^/]+$") then -- Azure Repos takes .git for a part of the name
@@ -73,22 +73,21 @@ end
 ---@param rt Runtime
 ---@param current Settings
 ---@param spec DeploymentSpec
----@return string? url
----@return Failure? failure
+---@return string url
 local function url_of(rt, current, spec)
   local url = text.given(spec.repoURL)
   if not url then
     return url_of_name(rt, current, spec.repoName or "")
   elseif text.given(spec.repoName) then -- a site's `admit` may have judged the one, and the other would run
-    return nil, failures.config("spec may have only one of repoName and repoURL")
+    fail(failures.config("spec may have only one of repoName and repoURL"))
   end
   local parsed = git_url.parse(url)
   if not parsed then -- it is not quoted, since it may have a password in it
-    return nil, failures.config("spec.repoURL " .. git_url.EXPECTED)
+    fail(failures.config("spec.repoURL " .. git_url.EXPECTED))
   end
-  local failure = git_access.host_barred(current, parsed)
+  local failure = step.failure_of(git_access.check_host, current, parsed)
   if failure then
-    return nil, failures.explain(failure, "spec.repoURL", "ConfigError")
+    fail(failures.explain(failure, "spec.repoURL", "ConfigError"))
   end
   return url
 end
@@ -102,40 +101,34 @@ local function pod_credential(name, stored, url)
     and { secret = name, token_key = stored.token_key, username_key = stored.username_key, server = url.server }
 end
 
----The account that a PipelineRun file names is not known yet: the file is read with this Secret.
+---The Secret is read as the spec's account. A PipelineRun file may name another, but it takes the Secret to read that.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param url GitURL
----@return table? access
----@return Failure? failure
+---@return table access
 local function own_access(rt, deployment, url)
   local namespace, name = deployment.metadata.namespace, assert(deployment.spec.gitSecret)
   local account, about = text.given(deployment.spec.serviceAccountName) or run_access.ACCOUNT, "spec.gitSecret " .. name
   local secret, failure = rt.kube.as(namespace, account).get(secrets.ref(namespace, name))
-  if not secret then
-    local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
-    return nil, failures.explain(failure, about, "CredentialError", hint)
-  elseif not git_secret.is_for(secret, url.server) then
+  local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
+  secret = need(secret, failure and failures.explain(failure, about, "CredentialError", hint))
+  if not git_secret.is_for(secret, url.server) then
     local message = ("%s: its tekton.dev/git-* annotations name other servers than %s"):format(about, url.server)
-    local hint = "Name a Secret with a token for this server, or add the server to the annotations."
-    return nil, tables.merge(failures.config(message, hint), { category = "CredentialError" })
+    hint = "Name a Secret with a token for this server, or add the server to the annotations."
+    fail(tables.merge(failures.config(message, hint), { category = "CredentialError" }))
   end
   local stored = git_secret.credential(rt, secret)
-  local credential, token_failure = git_secret.check(rt, stored)
-  local roots, roots_failure = git_secret.roots(rt, secret)
-  failure = token_failure or roots_failure
-  if not (failure or stored.token or roots) then
-    failure = { kind = "Invalid", retryable = false, message = "it has no key token or password" }
-  end
-  if failure then
-    return nil, failures.explain(failure, about, "CredentialError", failures.MEND_AND_RERUN)
-  end
-  return {
-    credential = credential,
-    roots = roots,
+  local access = {
     pod_credential = pod_credential(name, stored, url),
     advice = ("Check that the repository exists, and that Secret %s has a valid token that may read it."):format(name),
   }
+  failure = step.failure_of(function()
+    access.credential, access.roots = git_secret.check(rt, stored), git_secret.roots(rt, secret)
+    if not (stored.token or access.roots) then
+      fail({ kind = "Invalid", retryable = false, message = "it has no key token or password" })
+    end
+  end)
+  return need(access, failure and failures.explain(failure, about, "CredentialError", failures.MEND_AND_RERUN))
 end
 
 ---Outside gitBaseURL the token may read more than the site means to offer. So it goes there only for a namespace that
@@ -176,17 +169,12 @@ end
 ---@param current Settings
 ---@param namespace string
 ---@param url GitURL
----@return table? access
----@return Failure? failure
+---@return table access
 local function site_access(rt, current, namespace, url)
   local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
   local barred, has_token = site_token_barred(current, namespace, url, base), false
   if not barred then
-    local credential, failure = credentials.get(rt, current)
-    if not credential then
-      return nil, failure
-    end
-    has_token = credential.token ~= nil
+    has_token = need(credentials.get(rt, current)).token ~= nil
     barred = not has_token and "the site has none" or nil
   end
   local gets_copy = has_token and run_access.gets_token(current, namespace)
@@ -202,24 +190,28 @@ end
 ---@param rt Runtime
 ---@param current Settings
 ---@param deployment Deployment
----@return GitAccess? access
----@return Failure? failure
+---@return GitAccess
 function git_access.of(rt, current, deployment)
-  local url, failure = url_of(rt, current, deployment.spec)
-  local parsed = url and git_url.split(url)
-  if not parsed then
-    return nil, failure or settings.fault(rt, "gitBaseURL has no valid host name")
+  local url = url_of(rt, current, deployment.spec)
+  local parsed = git_url.split(url) or fail(settings.fault(rt, "gitBaseURL has no valid host name"))
+  local access = text.given(deployment.spec.gitSecret) and own_access(rt, deployment, parsed)
+    or site_access(rt, current, deployment.metadata.namespace, parsed)
+  return tables.merge(access, { url = url })
+end
+
+---For a repository that the site's policy names. The site's token goes only to the server of gitBaseURL.
+---@param rt Runtime
+---@param current Settings
+---@param repository string a name under gitBaseURL, or a whole URL
+---@return GitAccess
+function git_access.of_site(rt, current, repository)
+  local url = repository:find("://") and repository or url_of_name(rt, current, repository)
+  local parsed = git_url.parse(url) or fail(failures.config("a repository's URL " .. git_url.EXPECTED))
+  local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
+  if base and base.server == parsed.server then
+    return { url = url, site_token = true }
   end
-  local access
-  if text.given(deployment.spec.gitSecret) then
-    access, failure = own_access(rt, deployment, parsed)
-  else
-    access, failure = site_access(rt, current, deployment.metadata.namespace, parsed)
-  end
-  if access then
-    access.url = url
-  end
-  return access, failure
+  return { url = url, advice = "No token was sent, since the site's token is only for the server of gitBaseURL." }
 end
 
 ---For a URL that a file in the release names: a submodule or an LFS server. The site's token goes only where it would if
@@ -228,19 +220,18 @@ end
 ---@param current Settings
 ---@param release GitAccess
 ---@param url string from `git_url.resolve`
----@return GitAccess? access
----@return Failure? failure
+---@return GitAccess
 function git_access.named_in(rt, current, release, url)
   local parsed, home = assert(git_url.split(url)), assert(git_url.split(release.url))
-  local access, failure = release, nil ---@type table?, Failure?
+  local access = release ---@type table
   if release.namespace then
-    access, failure = site_access(rt, current, release.namespace, parsed)
+    access = site_access(rt, current, release.namespace, parsed)
   elseif parsed.server ~= home.server then
     local advice =
       "No token was sent, since the release's is only for %s. Move the repository there, or make it public."
     access = { roots = release.roots, advice = advice:format(home.server) }
   end
-  return access and tables.merge(access, { url = url }), failure
+  return tables.merge(access, { url = url })
 end
 
 return git_access

@@ -3,8 +3,10 @@ local Repository = require("services.git_repository")
 local failures = require("lib.failures")
 local git_access = require("services.git_access")
 local git_url = require("lib.git_url")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local need, fail = step.need, step.fail
 
 ---@alias LfsPointer { oid: string, size: integer }
 
@@ -16,13 +18,14 @@ local VERSIONS = tables.set([[
 ]])
 local REDIRECTS = { [301] = true, [302] = true, [303] = true, [307] = true, [308] = true }
 local LONGEST_POINTER, LARGEST_FILE, LARGEST_REPLY = 1024, 16 * 1024 * 1024, 256 * 1024
-local MOST_REDIRECTS, DOWNLOAD_SECONDS, KEPT_SECONDS = 5, 120, 60
+local MOST_REDIRECTS, DOWNLOAD_SECONDS = 5, 120
 local PUSH_IT = "Check that the file was uploaded: `git lfs push --all origin` sends every one."
 
 -- A large manifest is read over many reconciles, and is downloaded once for them.
-local kept, kept_size, kept_until = {}, 0, 0
+---@type FileCache
+local DOWNLOADS = { key = "git_lfs files", bytes = LARGEST_FILE + LONGEST_POINTER, seconds = 60 }
 
----Also one that is damaged: that is no more the file than a whole one.
+---A damaged pointer counts too, so that it is never taken for the file's content.
 ---@param content string
 ---@return boolean
 function git_lfs.is_pointer(content)
@@ -38,18 +41,13 @@ local function parse_pointer(content)
   return oid and #oid == 64 and size and not content:find("\next%-") and { oid = oid:lower(), size = size } or nil
 end
 
----The LFS server of a repository, and what it is asked with. One that .lfsconfig names is judged as a submodule is.
+---The LFS server of a repository, and what it is asked with. A URL in .lfsconfig follows a submodule's rules.
 ---@param repository Repository
 ---@param release GitAccess that of the release's own repository
----@return GitAccess? access
----@return Failure? failure
+---@return GitAccess
 function git_lfs.access(repository, release)
-  local entries, failure = repository:config(".lfsconfig")
-  if not entries then
-    return nil, failure
-  end
   local values, own_url = {}, repository.remote.url
-  for _, entry in ipairs(entries) do
+  for _, entry in ipairs(repository:config(".lfsconfig")) do
     values[("%s.%s.%s"):format(entry.section, entry.name, entry.key)] = text.given(entry.value)
   end
   local written = values["lfs..url"] or values["remote.origin.lfsurl"]
@@ -57,23 +55,16 @@ function git_lfs.access(repository, release)
     return tables.merge(repository.access, { url = own_url:gsub("/$", ""):gsub("%.git$", "") .. ".git/info/lfs" })
   end
   local url = git_url.resolve(written, own_url)
-  local parsed = url and git_url.split(url)
-  if not (url and parsed) then
-    failure = failures.config("it must be an HTTP(S) one, with no query and no .. step", failures.MEND_THE_FILE)
+  local parsed, problem = url and git_url.split(url), nil
+  if not parsed then
+    problem = failures.config("it must be an HTTP(S) one, with no query and no .. step", failures.MEND_THE_FILE)
   elseif parsed.server ~= assert(git_url.split(own_url)).server then
-    failure = git_access.host_barred(repository.settings, parsed)
+    problem = step.failure_of(git_access.check_host, repository.settings, parsed)
   end
-  if failure then
-    return nil, failures.explain(failure, "the URL in .lfsconfig", "ConfigError")
+  if problem then
+    fail(failures.explain(problem, "the URL in .lfsconfig", "ConfigError"))
   end
   return git_access.named_in(repository.rt, repository.settings, release, assert(url))
-end
-
----@param message string
----@return nil
----@return Failure
-local function bad_reply(message)
-  return nil, { kind = "BadReply", retryable = true, message = message }
 end
 
 ---Requests a URL that the reply from `from` has named. As with Git's own redirects, HTTPS never leads to HTTP.
@@ -116,32 +107,29 @@ end
 ---@param rt Runtime
 ---@param remote GitRemote of the LFS server
 ---@param pointer LfsPointer
----@return { href: string, header: table<string, string> }? action
----@return Failure? failure
+---@return { href: string, header: table<string, string> } action
 local function locate(rt, remote, pointer)
-  local response, failure = send(rt, {
+  local response = need(send(rt, {
     url = remote.url .. "/objects/batch",
     headers = { Accept = MEDIA_TYPE, ["Content-Type"] = MEDIA_TYPE },
     json = { operation = "download", transfers = { "basic" }, objects = { pointer }, hash_algo = "sha256" },
     ca = remote.ca,
     size_limit = LARGEST_REPLY,
-  }, remote.url, basic_auth(rt, remote))
-  if not response then
-    return nil, failure
-  end
+  }, remote.url, basic_auth(rt, remote)))
   local object = tables.dig(rt.json.decode(response.body), "objects", 1)
   local code, href = tables.dig(object, "error", "code"), text.given(tables.dig(object, "actions", "download", "href"))
   if math.type(code) == "integer" then
     local said = rt.secret.scrub(text.given(object.error.message) or "no reason", { remote.password })
     local message = ("the LFS server answered %d: %s"):format(code, text.head(said, 200))
-    return nil, { kind = "NotServed", retryable = code == 429 or code >= 500, message = message, hint = PUSH_IT }
+    fail({ kind = "NotServed", retryable = code == 429 or code >= 500, message = message, hint = PUSH_IT })
   elseif not href then
-    return bad_reply("the LFS server's reply has no address for the file")
+    fail({ kind = "BadReply", retryable = true, message = "the LFS server's reply has no address for the file" })
   end
   local header, given = {}, tables.dig(object, "actions", "download", "header")
-  for name, value in pairs(type(given) == "table" and given or {}) do
+  for _, name in ipairs(type(given) == "table" and tables.sorted_keys(given) or {}) do
+    local value = given[name]
     if type(value) ~= "string" or (name .. value):find("%c") or type(name) ~= "string" then
-      return bad_reply("the LFS server's reply has a malformed header")
+      fail({ kind = "BadReply", retryable = true, message = "the LFS server's reply has a malformed header" })
     end
     header[name:lower() == "authorization" and "Authorization" or name] = value
   end
@@ -153,44 +141,19 @@ end
 ---@param rt Runtime
 ---@param remote GitRemote
 ---@param pointer LfsPointer
----@return string? content
----@return Failure? failure
+---@return string content
 local function download(rt, remote, pointer)
-  local action, failure = locate(rt, remote, pointer)
-  local response
-  if action then
-    local request =
-      { url = action.href, ca = remote.ca, timeout = DOWNLOAD_SECONDS, size_limit = pointer.size + LARGEST_REPLY }
-    response, failure = send(rt, request, remote.url, action.header)
+  local action = locate(rt, remote, pointer)
+  local request =
+    { url = action.href, ca = remote.ca, timeout = DOWNLOAD_SECONDS, size_limit = pointer.size + LARGEST_REPLY }
+  local response, failure = send(rt, request, remote.url, action.header)
+  if failure and failure.kind ~= "TooLarge" then
+    fail(failure)
+  elseif not (response and #response.body == pointer.size and rt.hash.sha256(response.body) == pointer.oid) then
+    local message = "what the LFS server sent does not have the size and SHA-256 that the pointer states"
+    fail({ kind = "Mismatch", retryable = false, message = message, hint = PUSH_IT })
   end
-  if response and #response.body == pointer.size and rt.hash.sha256(response.body) == pointer.oid then
-    return response.body
-  elseif failure and failure.kind ~= "TooLarge" then
-    return nil, failure
-  end
-  local message = "what the LFS server sent does not have the size and SHA-256 that the pointer states"
-  return nil, { kind = "Mismatch", retryable = false, message = message, hint = PUSH_IT }
-end
-
----@param server Repository
----@param pointer LfsPointer
----@return string? content
----@return Failure? failure
-local function download_once(server, pointer)
-  local rt, key = server.rt, ("%s %s %d"):format(server:reader(), pointer.oid, pointer.size)
-  if kept[key] and rt.time.now() < kept_until then
-    return kept[key]
-  end
-  local content, failure = server:call(function(remote)
-    return download(rt, remote, pointer)
-  end)
-  if content then
-    if rt.time.now() >= kept_until or kept_size + #content > LARGEST_FILE then
-      kept, kept_size, kept_until = {}, 0, rt.time.now() + KEPT_SECONDS
-    end
-    kept[key], kept_size = content, kept_size + #content
-  end
-  return content, failure
+  return assert(response).body
 end
 
 ---The file that a pointer stands for.
@@ -198,26 +161,24 @@ end
 ---@param release GitAccess that of the release's own repository
 ---@param path string
 ---@param content string the pointer
----@return string? content
----@return Failure? failure
+---@return string content
 function git_lfs.fetch(repository, release, path, content)
-  local title, pointer = ("%s, in the Git LFS of %s"):format(path, repository.title), parse_pointer(content)
-  local access, server, failure
-  if not pointer then
-    failure = failures.config("its pointer is damaged, or needs an LFS extension", failures.MEND_THE_FILE)
-  elseif pointer.size > LARGEST_FILE then
-    failure = failures.config(("it is larger than %d bytes"):format(LARGEST_FILE), failures.MEND_THE_FILE)
-    failure.kind = "TooLarge"
-  else
-    access, failure = git_lfs.access(repository, release)
-  end
-  if access then
-    server, failure = Repository.new(repository.rt, repository.settings, access, title)
-  end
-  if not (server and pointer) then
-    return nil, failures.explain(failure, title, "ConfigError")
-  end
-  return download_once(server, pointer)
+  local rt, title = repository.rt, ("%s, in the Git LFS of %s"):format(path, repository.title)
+  local pointer = parse_pointer(content)
+  local server, failure = step.try(function()
+    if not pointer then
+      fail(failures.config("its pointer is damaged, or needs an LFS extension", failures.MEND_THE_FILE))
+    elseif pointer.size > LARGEST_FILE then
+      local too_large = failures.config(("it is larger than %d bytes"):format(LARGEST_FILE), failures.MEND_THE_FILE)
+      fail(tables.merge(too_large, { kind = "TooLarge" }))
+    end
+    return Repository.new(rt, repository.settings, git_lfs.access(repository, release), title)
+  end)
+  server = need(server, failure and failures.explain(failure, title, "ConfigError"))
+  ---@cast pointer LfsPointer
+  return server:call_cached(DOWNLOADS, ("%s %d"):format(pointer.oid, pointer.size), function(remote)
+    return step.try(download, rt, remote, pointer)
+  end)
 end
 
 return git_lfs

@@ -1,10 +1,13 @@
 -- One repository as one credential reads it: the calls of rt.git, with their failures in the user's words.
+-- A failure ends the step.
 local credentials = require("credentials")
 local failures = require("lib.failures")
 local git_config = require("lib.git_config")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+local need, fail = step.need, step.fail
 
 ---@class Repository
 ---@field rt Runtime
@@ -20,6 +23,13 @@ local Repository = {}
 Repository.__index = Repository
 
 local ABOUT_THE_FILE = tables.set("NoSuchFile NotAFile NotAFolder BadPath TooLarge InSubmodule InLFS")
+
+---A bounded set of files in `rt.memo`. It is emptied when it is full, and when its time is up.
+---@alias FileCache { key: string, bytes: integer, seconds: number }
+
+-- A burst of Deployments reads the same few files again and again, and a file at a commit never changes.
+---@type FileCache
+local SMALL_FILES = { key = "git_repository files", bytes = 512 * 1024, seconds = 600 }
 
 ---@param failure Failure?
 ---@return boolean
@@ -51,14 +61,10 @@ end
 
 ---@private
 ---@param fresh? boolean
----@return Failure?
 function Repository:take_token(fresh)
-  local credential, failure = credentials.get(self.rt, self.settings, fresh)
-  if credential then
-    self.credential, self.remote.username, self.remote.password = credential, credential.username, credential.token
-    self.reader_digest = nil
-  end
-  return failure
+  local credential = need(credentials.get(self.rt, self.settings, fresh))
+  self.credential, self.remote.username, self.remote.password = credential, credential.username, credential.token
+  self.reader_digest = nil
 end
 
 ---The runtime scrubs a secret that it sends from every tenant's status and results. A tenant's own password may be a
@@ -75,13 +81,9 @@ end
 ---@param current Settings
 ---@param access GitAccess
 ---@param title string
----@return Repository? repository
----@return Failure? failure
+---@return Repository
 function Repository.new(rt, current, access, title)
-  local roots, failure = settings.roots(rt, current)
-  if not roots then
-    return nil, failure
-  end
+  local roots = need(settings.roots(rt, current))
   local own = access.credential or {}
   local ca = access.roots and roots .. "\n" .. access.roots or text.given(roots)
   local remote = { url = access.url, ca = ca, username = own.username, password = own.token }
@@ -89,47 +91,41 @@ function Repository.new(rt, current, access, title)
     { rt = rt, settings = current, access = access, remote = remote, title = title, configs = {} },
     Repository
   )
-  failure = access.site_token and repository:take_token() or nil
-  return not failure and repository or nil, failure
+  if access.site_token then
+    repository:take_token()
+  end
+  return repository
 end
 
 ---Any call can reach the Git host, and a token that it refuses may have been rotated.
----@param ask fun(remote: GitRemote): any, Failure?
+---@generic T
+---@param ask fun(remote: GitRemote): T?, Failure?
 ---@param field? string the field of the Deployment that names what is asked for
----@return any
----@return Failure?
+---@return T
 function Repository:call(ask, field)
   local answer, failure = ask(self:remote_to_ask())
   if Repository.is_refusal(failure) and self.access.site_token then
-    local token_failure = self:take_token(true)
-    if token_failure then
-      return nil, token_failure
-    end
+    self:take_token(true)
     answer, failure = ask(self.remote)
   end
   if failure and field and ABOUT_THE_FILE[failure.kind] then
-    local hint = ("Mend %s, or the file in the repository. Paths start at the top of the repository."):format(field)
-    return nil, failures.explain(failure, "in " .. self.title, "ConfigError", hint)
+    local hint = ("Fix %s, or the file in the repository. Paths start at the top of the repository."):format(field)
+    fail(failures.explain(failure, "in " .. self.title, "ConfigError", hint))
   end
-  return answer, failure and self:explain(failure)
+  return need(answer, failure and self:explain(failure))
 end
 
+---Sets `commit`.
 ---@param revision string
----@param anew? boolean even a tag is looked up again
----@return Failure?
-function Repository:resolve(revision, anew)
-  local found, failure = self:call(function(remote)
-    return self.rt.git.resolve(remote, revision, { fresh = anew })
-  end)
-  self.commit = found and found.commit
-  return failure
+---@param fresh? boolean even a tag is looked up again
+function Repository:resolve(revision, fresh)
+  self.commit = self:call(function(remote)
+    return self.rt.git.resolve(remote, revision, { fresh = fresh })
+  end).commit
 end
 
--- A burst reads the same few files again and again, and a file at a commit never changes.
-local remembered, remembered_size = {}, 0
-local MOST_REMEMBERED = 512 * 1024
-
----As in the runtime's cache, what one credential has read is not given to another.
+---Stands for the URL and the credential in a cache's keys: what one credential has read is not given to another.
+---@private
 ---@return string
 function Repository:reader()
   if not self.reader_digest then
@@ -142,33 +138,43 @@ function Repository:reader()
   return self.reader_digest
 end
 
+---Like `call`, for content that never changes.
+---@param cache FileCache
+---@param id string names the content
+---@param ask fun(remote: GitRemote): string?, Failure?
+---@param field? string
+---@return string content
+function Repository:call_cached(cache, id, ask, field)
+  local memo, key = self.rt.memo, self:reader() .. " " .. id
+  local content = tables.dig(memo.get(cache.key), "files", key)
+  if content then
+    return content
+  end
+  content = self:call(ask, field)
+  local kept, size = memo.get(cache.key), #key + #content
+  if size <= cache.bytes then
+    if not kept or kept.size + size > cache.bytes then
+      kept = { files = {}, size = 0 }
+      memo.set(cache.key, kept, cache.seconds)
+    end
+    kept.files[key], kept.size = content, kept.size + size
+  end
+  return content
+end
+
 ---A file as Git stores it, which may be a pointer into LFS.
 ---@param path string
 ---@param field string
----@return string? content
----@return Failure? failure
+---@return string content
 function Repository:read(path, field)
-  local key = ("%s %s %s"):format(self:reader(), self.commit, path)
-  if remembered[key] then
-    return remembered[key]
-  end
-  local content, failure = self:call(function(remote)
+  return self:call_cached(SMALL_FILES, self.commit .. " " .. path, function(remote)
     return self.rt.git.read(remote, self.commit, path)
   end, field)
-  local size = content and #key + #content
-  if size and size <= MOST_REMEMBERED then
-    if remembered_size + size > MOST_REMEMBERED then
-      remembered, remembered_size = {}, 0
-    end
-    remembered[key], remembered_size = content, remembered_size + size
-  end
-  return content, failure
 end
 
 ---@param path string
 ---@param field string
----@return table<string, GitEntryType>? entries
----@return Failure? failure
+---@return table<string, GitEntryType> entries
 function Repository:list(path, field)
   return self:call(function(remote)
     return self.rt.git.list(remote, self.commit, path)
@@ -176,19 +182,17 @@ function Repository:list(path, field)
 end
 
 ---@param file ".gitmodules"|".lfsconfig"
----@return GitConfigEntry[]? entries none if there is no such file
----@return Failure? failure
+---@return GitConfigEntry[] entries none if there is no such file
 function Repository:config(file)
-  if self.configs[file] then
-    return self.configs[file]
+  if not self.configs[file] then
+    local content, failure = step.try(self.read, self, file, file)
+    if failure and failure.kind ~= "NoSuchFile" then
+      -- A caller would take NotAFile and its like to be about the path that it asked for.
+      fail(ABOUT_THE_FILE[failure.kind] and failures.config(failure.message, failures.MEND_THE_FILE) or failure)
+    end
+    self.configs[file] = need(git_config.parse(content or "", ("%s in %s"):format(file, self.title)))
   end
-  local content, failure = self:read(file, file)
-  if failure and failure.kind ~= "NoSuchFile" then
-    -- A caller would take NotAFile and its like to be about the path that it asked for.
-    return nil, ABOUT_THE_FILE[failure.kind] and failures.config(failure.message, failures.MEND_THE_FILE) or failure
-  end
-  self.configs[file], failure = git_config.parse(content or "", ("%s in %s"):format(file, self.title))
-  return self.configs[file], failure
+  return self.configs[file]
 end
 
 return Repository

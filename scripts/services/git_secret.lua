@@ -1,6 +1,7 @@
 -- A Git token as people store it: in a Secret, and with whatever their editor added.
 local git_url = require("lib.git_url")
 local secrets = require("services.secrets")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -16,7 +17,7 @@ git_secret.DEFAULT_USER = "x-oauth-basic"
 ---@param value Secret|string|nil
 ---@return string? plain nil if nothing is left
 local function tidy(rt, value)
-  return value and text.given(text.trim((rt.secret.reveal(value):gsub("^\239\187\191", ""))))
+  return value and text.unpadded(rt.secret.reveal(value))
 end
 
 ---@param value string?
@@ -29,8 +30,7 @@ end
 ---message has no part of the value.
 ---@param rt Runtime
 ---@param credential Credential
----@return Credential? usable empty if there is no token
----@return Failure? failure
+---@return Credential usable empty if there is no token
 function git_secret.check(rt, credential)
   local token, username = tidy(rt, credential.token), tidy(rt, credential.username)
   if not token then
@@ -38,10 +38,8 @@ function git_secret.check(rt, credential)
   end
   local broken = (has_control_character(token) and "token") or (has_control_character(username) and "user name")
   if broken then
-    local message = ("the %s has a line break or another control character in it, or was saved as UTF-16"):format(
-      broken
-    )
-    return nil, { kind = "Invalid", retryable = false, message = message }
+    local message = "the %s has a line break or another control character in it, or was saved as UTF-16"
+    step.fail({ kind = "Invalid", retryable = false, message = message:format(broken) })
   end
   -- Joined to a secret, the token prints as <redacted>. Wrapping it would also scrub it from other tenants' messages.
   return { username = username or git_secret.DEFAULT_USER, token = rt.secret.wrap("") .. token }
@@ -82,7 +80,6 @@ end
 ---@param rt Runtime
 ---@param secret Object
 ---@return string? pem nil if there is no such key
----@return Failure? failure
 function git_secret.roots(rt, secret)
   local stored, found = tidy(rt, secrets.value(rt, secret, "ca.crt")), {}
   for body in (stored or ""):gmatch("%-%-%-%-%-BEGIN CERTIFICATE%-%-%-%-%-([%w+/=%s]+)%-%-%-%-%-END CERTIFICATE") do
@@ -90,7 +87,7 @@ function git_secret.roots(rt, secret)
     found[#found + 1] = ("-----BEGIN CERTIFICATE-----\n%s\n-----END CERTIFICATE-----\n"):format(lines)
   end
   if stored and not found[1] then
-    return nil, { kind = "Invalid", retryable = false, message = "its ca.crt has no certificate in PEM form" }
+    step.fail({ kind = "Invalid", retryable = false, message = "its ca.crt has no certificate in PEM form" })
   end
   return text.given(table.concat(found))
 end

@@ -4,7 +4,9 @@ local failures = require("lib.failures")
 local git_access = require("services.git_access")
 local git_config = require("lib.git_config")
 local git_url = require("lib.git_url")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local need, fail = step.need, step.fail
 
 ---The release's own repository, or a submodule.
 ---@class ReleasePart
@@ -29,20 +31,18 @@ function Submodules.new(repository)
 end
 
 ---@param part ReleasePart
----@return table<string, DeclaredSubmodule>? by_path
----@return Failure? failure
+---@return table<string, DeclaredSubmodule> by_path
 local function declared_in(part)
-  local entries, failure = part.repository:config(".gitmodules")
-  part.declared = part.declared or (entries and git_config.submodules(entries))
-  return part.declared, failure
+  part.declared = part.declared or git_config.submodules(part.repository:config(".gitmodules"))
+  return part.declared
 end
 
 ---@private
 ---@param parent ReleasePart
----@param declared? DeclaredSubmodule
----@return string? url
----@return Failure? failure
-function Submodules:url_of(parent, declared)
+---@param path string of a submodule, inside its parent
+---@return string url
+function Submodules:url_of(parent, path)
+  local declared = declared_in(parent)[path]
   local written = declared and declared.url
   local url = written and git_url.resolve(written, parent.repository.remote.url)
   local problem
@@ -56,96 +56,68 @@ function Submodules:url_of(parent, declared)
     problem = ("submodules are nested more than %d deep"):format(DEEPEST)
   elseif self.count >= MOST then
     problem = ("more than %d submodules would be read"):format(MOST)
-  else
-    return url, git_access.host_barred(parent.repository.settings, assert(git_url.split(url)))
   end
-  return nil, failures.config(problem, failures.MEND_THE_FILE)
+  step.check(problem and failures.config(problem, failures.MEND_THE_FILE))
+  git_access.check_host(parent.repository.settings, assert(git_url.split(assert(url))))
+  return assert(url)
 end
 
 ---@private
 ---@param parent ReleasePart
 ---@param pinned GitSubmodule
----@return ReleasePart? part
----@return Failure? failure
+---@return ReleasePart
 function Submodules:open(parent, pinned)
   local path, top = parent.depth > 0 and parent.path .. "/" .. pinned.path or pinned.path, self.top.repository
   if self.opened[path] then
     return self.opened[path]
   end
   local title = ("submodule %s of %s"):format(path, top.title)
-  local url, access, repository
-  local declared, failure = declared_in(parent)
-  if declared then
-    url, failure = self:url_of(parent, declared[pinned.path])
+  local url, failure = step.try(self.url_of, self, parent, pinned.path)
+  url = need(url, failure and failures.explain(failure, title, "ConfigError"))
+  local access = git_access.named_in(top.rt, top.settings, top.access, url)
+  local repository = Repository.new(top.rt, top.settings, access, ("%s (%s)"):format(title, url))
+  failure = step.failure_of(repository.resolve, repository, pinned.commit)
+  if failure and failure.kind == "NoSuchRef" then
+    failure.hint = "Push the commit that the release pins to the submodule's repository."
   end
-  if failure or not url then
-    return nil, failures.explain(failure, title, "ConfigError")
-  end
-  access, failure = git_access.named_in(top.rt, top.settings, top.access, url)
-  if access then
-    repository, failure = Repository.new(top.rt, top.settings, access, ("%s (%s)"):format(title, url))
-  end
-  failure = failure or assert(repository):resolve(pinned.commit)
-  if failure or not repository then
-    local hint = assert(failure).kind == "NoSuchRef"
-      and "Push the commit that the release pins to the submodule's repository."
-    return nil, tables.merge(failure, { hint = hint or nil })
-  end
+  step.check(failure)
   self.opened[path], self.count = { repository = repository, path = path, depth = parent.depth + 1 }, self.count + 1
   return self.opened[path]
 end
 
 ---Asks the release's repository about a path, and then each submodule that the path turns out to be in.
+---@generic T
 ---@param path string
----@param ask fun(repository: Repository, path: string): any, Failure?
----@return any
----@return Failure?
+---@param ask fun(repository: Repository, path: string): T
+---@return T
 function Submodules:follow(path, ask)
-  local part = self.top ---@type ReleasePart?
-  local answer, failure
-  while part do
-    answer, failure = ask(part.repository, path)
+  local part = self.top
+  while true do
+    local answer, failure = step.try(ask, part.repository, path)
     local pinned = failure and failure.submodule
     if not pinned then
-      break
+      return need(answer, failure)
     end
-    path = pinned.rest
-    part, failure = self:open(part, pinned)
+    part, path = self:open(part, pinned), pinned.rest
   end
-  return answer, failure
-end
-
----@private
----@param parent ReleasePart
----@param parts ReleasePart[]
----@return Failure?
-function Submodules:add_with_children(parent, parts)
-  parts[#parts + 1] = parent
-  local declared, failure = declared_in(parent)
-  for _, path in ipairs(tables.sorted_keys(declared or {})) do
-    local _, found = parent.repository:list(path, ".gitmodules")
-    local pinned = found and found.submodule
-    if pinned and pinned.path == path and assert(declared)[path].update ~= "none" then
-      local part
-      part, failure = self:open(parent, pinned)
-      failure = failure or self:add_with_children(assert(part), parts)
-    elseif found and found.category ~= "ConfigError" then -- like Git, it ignores an entry whose submodule has gone
-      failure = found
-    end
-    if failure then
-      break
-    end
-  end
-  return failure
 end
 
 ---The release's own repository and each submodule that a recursive clone would fetch, parents first.
----@return ReleasePart[]? parts
----@return Failure? failure
-function Submodules:all()
-  local parts = {}
-  local failure = self:add_with_children(self.top, parts)
-  return not failure and parts or nil, failure
+---@param parent? ReleasePart where to start
+---@return ReleasePart[]
+function Submodules:all(parent)
+  parent = parent or self.top
+  local parts, declared = { parent }, declared_in(parent)
+  for _, path in ipairs(tables.sorted_keys(declared)) do
+    local failure = step.failure_of(parent.repository.list, parent.repository, path, ".gitmodules")
+    local pinned = failure and failure.submodule
+    if pinned and pinned.path == path and declared[path].update ~= "none" then
+      parts = tables.concat(parts, self:all(self:open(parent, pinned)))
+    elseif failure and failure.category ~= "ConfigError" then -- like Git, it ignores an entry whose submodule has gone
+      fail(failure)
+    end
+  end
+  return parts
 end
 
 return Submodules

@@ -1,5 +1,6 @@
 -- IBM Cloud IAM and Secrets Manager v2.
 local secrets = require("services.secrets")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -18,8 +19,7 @@ end
 ---@param rt Runtime
 ---@param service string
 ---@param request HttpRequest
----@return table? reply
----@return Failure? failure
+---@return table reply
 local function call(rt, service, request)
   request.headers = tables.merge(request.headers, { Accept = "application/json" })
   local response, failure = rt.http.request(request)
@@ -31,10 +31,9 @@ local function call(rt, service, request)
       or text.given(tables.dig(reply, "errorMessage"))
     reason = reason and ": " .. text.head(rt.secret.scrub(reason), 300) or ""
     failure.message, failure.response = ("%s: %s%s"):format(service, failure.message, reason), nil
-    return nil, failure
-  end
-  if type(reply) ~= "table" then
-    return nil, bad_reply(service .. " did not answer with JSON", true)
+    step.fail(failure)
+  elseif type(reply) ~= "table" then
+    step.fail(bad_reply(service .. " did not answer with JSON", true))
   end
   return reply
 end
@@ -44,19 +43,16 @@ end
 ---@param url string with or without /identity/token
 ---@param api_key Secret
 ---@param ca? string
----@return { token: Secret }? login
----@return number|Failure|nil lifetime_or_failure
+---@return { token: Secret } login
+---@return number lifetime
 function ibm.log_in(rt, url, api_key, ca)
-  local reply, failure = call(rt, "IBM Cloud IAM", {
+  local reply = call(rt, "IBM Cloud IAM", {
     url = url:gsub("/identity/token$", "") .. "/identity/token",
     form = { grant_type = "urn:ibm:params:oauth:grant-type:apikey", apikey = api_key, response_type = "cloud_iam" },
     ca = ca,
   })
-  if not reply then
-    return nil, failure
-  end
   if not text.given(reply.access_token) then
-    return nil, bad_reply("IBM Cloud IAM answered with no token", true)
+    step.fail(bad_reply("IBM Cloud IAM answered with no token", true))
   end
   return { token = rt.secret.wrap(reply.access_token) }, (tonumber(reply.expires_in) or 0) * REFRESH_AT
 end
@@ -67,24 +63,20 @@ end
 ---@param id string
 ---@param token Secret
 ---@param ca? string
----@return Credential? credential
----@return Failure? failure
+---@return Credential
 function ibm.read_secret(rt, url, id, token, ca)
-  local reply, failure = call(rt, "IBM Secrets Manager", {
+  local reply = call(rt, "IBM Secrets Manager", {
     url = url:gsub("/api$", "") .. "/api/v2/secrets/" .. rt.hash.url_escape(id),
     headers = { Authorization = "Bearer " .. token },
     ca = ca,
   })
-  if not reply then
-    return nil, failure
-  end
   local field = ({ arbitrary = "payload", username_password = "password" })[reply.secret_type]
   local value = field and secrets.trimmed(rt, text.given(reply[field]))
   local problem = (not field and ("is of type %s, not arbitrary"):format(reply.secret_type))
     or ((tables.dig(reply, "state") or ACTIVE) ~= ACTIVE and ("is %s"):format(reply.state_description or "not active"))
     or (not value and "has no value")
   if problem then
-    return nil, bad_reply(("IBM Secrets Manager: secret %s %s"):format(id, problem), false)
+    step.fail(bad_reply(("IBM Secrets Manager: secret %s %s"):format(id, problem), false))
   end
   return { token = value, username = text.given(reply.username) }
 end

@@ -14,6 +14,7 @@ local need, fail = step.need, step.fail
 
 local MOST_ENTRIES, DEEPEST = 20000, 20
 
+---A repository at one commit. Submodules and files in LFS are fetched when they are read.
 ---@class Release
 ---@field remote GitRemote
 ---@field commit string
@@ -26,18 +27,15 @@ local MOST_ENTRIES, DEEPEST = 20000, 20
 local Release = {}
 Release.__index = Release
 
+---Fetches the commit. Unlike the functions below, it ends the step at a failure.
 ---@param rt Runtime
 ---@param current Settings
 ---@param access GitAccess
 ---@param wanted { revision: string, title: string, anew: boolean? }
----@return Release? release
----@return Failure? failure
-local function open(rt, current, access, wanted)
-  local repository, failure = Repository.new(rt, current, access, wanted.title)
-  failure = failure or assert(repository):resolve(wanted.revision, wanted.anew)
-  if failure or not repository then
-    return nil, failure
-  end
+---@return Release
+function Release.open(rt, current, access, wanted)
+  local repository = Repository.new(rt, current, access, wanted.title)
+  repository:resolve(wanted.revision, wanted.anew)
   return setmetatable({
     rt = rt,
     repository = repository,
@@ -47,8 +45,7 @@ local function open(rt, current, access, wanted)
     credential = repository.credential,
     pod_credential = access.pod_credential,
     own_roots = access.roots,
-  }, Release),
-    nil
+  }, Release)
 end
 
 ---A repository that the site names.
@@ -58,7 +55,8 @@ end
 ---@return Release? release
 ---@return Failure? failure
 function Release.at(rt, current, source)
-  return open(rt, current, { url = source.url, site_token = not source.anonymous, advice = source.advice }, source)
+  local access = { url = source.url, site_token = not source.anonymous, advice = source.advice }
+  return step.try(Release.open, rt, current, access, source)
 end
 
 ---The repository that a Deployment names, read with what that Deployment may use.
@@ -75,13 +73,12 @@ function Release.of(rt, current, deployment, options)
   elseif revision:find("[%c%s]") then
     return nil, failures.config(("spec.release must be a tag, branch or commit, not %q"):format(revision))
   end
-  local access, failure = git_access.of(rt, current, deployment)
-  if not access then
-    return nil, failure
-  end
   options = options or {}
   local title = ("%s at %s"):format(repository, revision)
-  return open(rt, current, access, { revision = options.commit or revision, title = title, anew = options.anew })
+  local wanted = { revision = options.commit or revision, title = title, anew = options.anew }
+  return step.try(function()
+    return Release.open(rt, current, git_access.of(rt, current, deployment), wanted)
+  end)
 end
 
 ---For an engine whose pod clones the repository: why it could not. The operator may have read with a token that the
@@ -117,37 +114,36 @@ end
 ---@return Checkout[]? checkouts
 ---@return Failure? failure
 function Release:checkouts()
-  local parts, failure = self.submodules:all()
-  local checkouts = {}
-  for index, part in ipairs(parts or {}) do
-    local lfs, refusal = git_lfs.access(part.repository, self.repository.access)
-    if refusal and refusal.category ~= "ConfigError" then
-      return nil, refusal
+  return step.try(function()
+    local checkouts = {}
+    for index, part in ipairs(self.submodules:all()) do
+      local lfs, refusal = step.try(git_lfs.access, part.repository, self.repository.access)
+      if refusal and refusal.category ~= "ConfigError" then
+        fail(refusal)
+      end
+      checkouts[index] = {
+        path = part.path,
+        url = part.repository.remote.url,
+        commit = part.repository.commit,
+        lfs_url = lfs and lfs.url,
+        lfs_refusal = refusal and refusal.message,
+      }
     end
-    checkouts[index] = {
-      path = part.path,
-      url = part.repository.remote.url,
-      commit = part.repository.commit,
-      lfs_url = lfs and lfs.url,
-      lfs_refusal = refusal and refusal.message,
-    }
-  end
-  return parts and checkouts, failure
+    return checkouts
+  end)
 end
 
 ---Asks whichever repository has the path.
 ---@private
 ---@param path string
 ---@param field string
----@param ask fun(repository: Repository, path: string): any, Failure?
+---@param ask fun(repository: Repository, path: string): any
 ---@return any
 ---@return Failure?
 function Release:ask(path, field, ask)
-  local clean, failure = paths.clean(path, field)
-  if not clean then
-    return nil, failure
-  end
-  return self.submodules:follow(clean, ask)
+  return step.try(function()
+    return self.submodules:follow(need(paths.clean(path, field)), ask)
+  end)
 end
 
 ---@param path string
@@ -156,11 +152,9 @@ end
 ---@return Failure? failure
 function Release:read(path, field)
   return self:ask(path, field, function(repository, inner_path)
-    local content, failure = repository:read(inner_path, field)
-    if content and git_lfs.is_pointer(content) then
-      return git_lfs.fetch(repository, self.repository.access, inner_path, content)
-    end
-    return content, failure
+    local content = repository:read(inner_path, field)
+    return git_lfs.is_pointer(content) and git_lfs.fetch(repository, self.repository.access, inner_path, content)
+      or content
   end)
 end
 
@@ -170,13 +164,13 @@ end
 ---@return table<string, GitEntryType>? entries
 ---@return Failure? failure
 function Release:list(path, field)
-  local entries, failure = self:ask(path, field, function(repository, inner_path)
-    return repository:list(inner_path, field)
+  return self:ask(path, field, function(repository, inner_path)
+    local entries = repository:list(inner_path, field)
+    for name, entry_type in pairs(entries) do
+      entries[name] = entry_type == "submodule" and "folder" or entry_type
+    end
+    return entries
   end)
-  for name, entry_type in pairs(entries or {}) do
-    entries[name] = entry_type == "submodule" and "folder" or entry_type
-  end
-  return entries, failure
 end
 
 ---@class ReleaseEntry
@@ -239,19 +233,16 @@ end
 ---@return table? document
 ---@return Failure? failure
 function Release:document(path, field)
-  local content, failure = self:read(path, field)
-  if not content then
-    return nil, failure
-  end
-  local documents, yaml_failure = self.rt.yaml.decode(content, { as_typed = true })
-  if not documents then
-    return nil, failures.explain(yaml_failure, path, "ConfigError", failures.MEND_THE_FILE)
-  elseif #documents > 1 then
-    return nil, failures.config(("%s has %d documents, and must have one"):format(path, #documents))
-  elseif documents[1] ~= nil and type(documents[1]) ~= "table" then
-    return nil, failures.config(path .. " must hold `name: value` lines, and holds plain text")
-  end
-  return documents[1] or {}
+  return step.try(function()
+    local documents, failure = self.rt.yaml.decode(need(self:read(path, field)), { as_typed = true })
+    documents = need(documents, failure and failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
+    if #documents > 1 then
+      fail(failures.config(("%s has %d documents, and must have one"):format(path, #documents)))
+    elseif documents[1] ~= nil and type(documents[1]) ~= "table" then
+      fail(failures.config(path .. " must hold `name: value` lines, and holds plain text"))
+    end
+    return documents[1] or {}
+  end)
 end
 
 return Release

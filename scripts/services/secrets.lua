@@ -4,6 +4,7 @@ local text = require("lib.text")
 
 local secrets = {}
 
+---Names a Secret for `rt.kube.get`.
 ---@param namespace string
 ---@param name string
 ---@return ObjectRef
@@ -11,6 +12,7 @@ function secrets.ref(namespace, name)
   return { apiVersion = "v1", kind = "Secret", namespace = namespace, name = name }
 end
 
+---The Secret that a setting names.
 ---@param rt Runtime
 ---@param setting string `name` in the operator's namespace, or `namespace/name`
 ---@return ObjectRef
@@ -19,6 +21,7 @@ function secrets.named_by(rt, setting)
   return secrets.ref(namespace or rt.namespace, name or setting)
 end
 
+---One key of a Secret that has been read, decoded and otherwise as it is stored.
 ---@param rt Runtime
 ---@param secret Object?
 ---@param key string
@@ -33,7 +36,7 @@ end
 ---@param value Secret|string|nil
 ---@return Secret?
 function secrets.trimmed(rt, value)
-  local plain = value and text.given(text.trim((rt.secret.reveal(value):gsub("^\239\187\191", ""))))
+  local plain = value and text.unpadded(rt.secret.reveal(value))
   return plain and rt.secret.wrap(plain)
 end
 

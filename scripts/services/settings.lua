@@ -1,10 +1,12 @@
 -- The ConfigMap itz-deployer-config, over the installation's itz-deployer-defaults, over the defaults here.
 local duration = require("lib.duration")
 local failures = require("lib.failures")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local typos = require("lib.typos")
 
+---The operator's settings, parsed. The page on settings says what each key means.
 ---@class Settings
 ---@field version? string changes with every edit; nil while there is neither ConfigMap
 ---@field problem? string a value that cannot be read, for which the default stands in; a misspelt key; or a ConfigMap that has gone
@@ -44,6 +46,7 @@ local settings = {}
 
 local NAME, DEFAULTS = "itz-deployer-config", "itz-deployer-defaults"
 local GONE = "it has been deleted. Create it again, empty if the defaults are wanted"
+local MEMO = "settings parsed"
 local FOR_EVER = 100 * 365 * 24 * 3600
 
 ---@type Watch
@@ -51,6 +54,10 @@ settings.watch = { apiVersion = "v1", kind = "ConfigMap", own_namespace = true, 
 
 ---@type Watch
 settings.defaults_watch = tables.merge(settings.watch, { name = DEFAULTS })
+
+---For a controller's `watches`. `settings.read` then asks the API server nothing, and an edit wakes every object.
+---@type Watch[]
+settings.watches = { settings.watch, settings.defaults_watch }
 
 ---@class SettingType
 ---@field read fun(value: string): any nil if the value is not of the type
@@ -156,13 +163,13 @@ local KEYS = {
   { "credentialNamespaces", TYPES.names },
   { "gitHosts", TYPES.hosts },
   { "pipelineClusterRole", TYPES.text },
-  -- The bootstrap reports a slip in these, and it stops only the runs that wait for a shared Task.
+  -- The bootstrap reports a typo in these, which stops only the runs that wait for a shared Task.
   { "argoCDRepoURL", TYPES.url, apart = true },
   { "taskSync", one_of("argocd", "direct", "off"), apart = true },
   { "taskWait", TYPES.duration, default = 900, apart = true },
-  -- A slip in this one allows no host, and stops nothing else.
+  -- A typo in this one allows no host, and stops nothing else.
   { "awxHosts", TYPES.hosts, apart = true },
-  -- These are edited with work in the queue, which a typo must not fail.
+  -- These are edited while Deployments are queued, so a typo holds those and fails none.
   { "banners", one_of("each", "summary", "off"), default = "each", only_delays = true },
   { "bannerTTL", TYPES.duration, only_delays = true },
   { "defaultRetries", whole_number(0, 100), default = 0, only_delays = true },
@@ -216,18 +223,14 @@ function settings.parse(data, version)
   return parsed
 end
 
----@type Settings?
-local last_parsed -- every reconcile reads the settings, and they seldom change
-
 ---The keys of one ConfigMap. One that has gone still has its last keys: `kubectl replace --force` deletes it first,
 ---and the defaults of that moment would lift every limit.
 ---@param rt Runtime
 ---@param name string
 ---@return { data: table<string, string>, version: string, is_gone: boolean? }? source nil if there never was one
----@return Failure? failure
 local function read_source(rt, name)
-  local object, failure =
-    rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name })
+  local object =
+    step.optional(rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name }))
   local data_key, version_key = "settings " .. name, "settings version " .. name
   if object then
     local data, version = object.data or {}, object.metadata.resourceVersion
@@ -237,34 +240,32 @@ local function read_source(rt, name)
     end
     return { data = data, version = version }
   end
-  local last = failures.is_absence(failure) and rt.secret.kept(data_key) --[[@as string?]]
-  return last and { data = rt.json.decode(last), version = "gone", is_gone = true } or nil,
-    failures.unless_absent(failure)
+  local last = rt.secret.kept(data_key) --[[@as string?]]
+  return last and { data = rt.json.decode(last), version = "gone", is_gone = true } or nil
 end
 
+---The settings in force. A controller lists `settings.watches` among its watches to follow them.
 ---@param rt Runtime
 ---@return Settings? settings
 ---@return Failure? failure
 function settings.read(rt)
-  local data, versions, own = {}, {}, nil
-  for _, name in ipairs({ DEFAULTS, NAME }) do
-    local source, failure = read_source(rt, name)
-    if failure then
-      return nil, failure
-    elseif source then
-      data, own = tables.merge(data, source.data), name == NAME and source or nil
-      table.insert(versions, source.version)
+  return step.try(function()
+    local defaults, own = read_source(rt, DEFAULTS), read_source(rt, NAME)
+    local data = tables.merge(defaults and defaults.data, own and own.data)
+    local versions = tables.concat({ defaults and defaults.version }, { own and own.version })
+    local version = text.given(table.concat(versions, "+"))
+    local parsed = rt.memo.get(MEMO) -- every reconcile reads the settings, and they seldom change
+    if not (parsed and parsed.version == version and tables.equal(parsed.raw, data)) then
+      parsed = settings.parse(data, version)
+      rt.memo.set(MEMO, parsed, FOR_EVER)
     end
-  end
-  local version = text.given(table.concat(versions, "+"))
-  if not (last_parsed and last_parsed.version == version and tables.equal(last_parsed.raw, data)) then
-    last_parsed = settings.parse(data, version)
-  end
-  local gone = own and own.is_gone and { problem = GONE, only_delays = true } or nil
-  return tables.merge(last_parsed, { has_own = own ~= nil and not gone }, gone)
+    local gone = own and own.is_gone and { problem = GONE, only_delays = true } or nil
+    return tables.merge(parsed, { has_own = own ~= nil and not gone }, gone)
+  end)
 end
 
----The first problem with a key that says where tokens come from or go. A slip in another key stops no rotation.
+---The first problem with a key that says where tokens come from or go. A typo in another key does not stop
+---the token's rotation.
 ---@param current Settings
 ---@param ... string more keys that matter
 ---@return string?
@@ -276,7 +277,7 @@ function settings.access_problem(current, ...)
   end
 end
 
----A fault in the settings passes, as far as Deployments go: it is not theirs, and an edit mends it for all of them.
+---A fault in the settings, as a failure. It is transient for a Deployment, since an administrator's edit fixes it.
 ---@param rt Runtime
 ---@param problem string
 ---@return Failure
@@ -286,7 +287,7 @@ function settings.fault(rt, problem)
     category = "ConfigError",
     retryable = true,
     message = ("ConfigMap %s/%s: %s"):format(rt.namespace, NAME, problem),
-    hint = "Ask the cluster's administrator to mend the operator's settings.",
+    hint = "Ask the cluster's administrator to fix the operator's settings.",
   }
 end
 
