@@ -9,8 +9,10 @@ local MARKER = "<!-- tools/manual.lua writes the rest of this page. -->\n"
 ---@param path string
 ---@return string
 local function read(path)
-  local file <close> = assert(io.open(path))
-  return file:read("a")
+  local file = assert(io.open(path))
+  local content = file:read("a")
+  file:close()
+  return content
 end
 
 ---@param command string
