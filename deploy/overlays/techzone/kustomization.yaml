@@ -7,15 +7,7 @@ resources:
   - ../../operator
   - rbac.yaml
 patches:
-  - patch: |-
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: itz-deployer-defaults}
-      data:
-        credentialNamespaces: "*"
-        pipelineClusterRole: cluster-admin
-        ansiblePrivileged: "true"
-        taskSync: argocd
+  - path: defaults.yaml
     target: {kind: ConfigMap, name: itz-deployer-defaults}
 # Unlike `namespace:`, this leaves alone the Roles that belong in other namespaces.
 transformers:
