@@ -19,7 +19,7 @@ local PACE = 3 -- seconds between two writes of mere progress
 ---@class EngineCaller: Attempt
 ---@field status DeploymentStatus
 ---@field engine? string the one that status names
----@field holder? string the engine whose held run was found
+---@field holder? string the engine whose held run was found; if the attempt fails instead, its `tidy` deletes that run
 ---@field is_removing? boolean a deletion has passed its gates
 ---@field private faults table<string, Failure> by engine; one counts only if that engine is chosen
 local EngineCaller = setmetatable({}, { __index = Attempt })

@@ -47,10 +47,10 @@ local steps = {}
 function steps.Pending(rt, deployment, attempt)
   local run = attempt:find_run() or takeover.lost_run(deployment) -- a crash may have left one
   local stopping = attempts.reason_to_stop(rt, deployment)
-  if run and (stopping or not run.held) then
-    return run -- it is adopted, and then followed or stopped
+  if run and not run.held then
+    return run -- it is at work, so it is adopted, and then followed or stopped
   elseif stopping then
-    return attempts.stopped(stopping)
+    return tables.merge(attempts.stopped(stopping), { engine = attempt.holder })
   end
   return attempt:with_backoff(function()
     gates.pass_to_start(rt, attempt) -- a held run has done nothing, so it passes them again
@@ -150,7 +150,7 @@ local function not_started(attempt, failure)
     message = failure.exhausted and ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
       or message,
     hint = failure.hint or failures.MEND_AND_RERUN,
-    engine = attempt.holder, -- its `tidy` deletes the held run
+    engine = attempt.holder,
   }
 end
 
