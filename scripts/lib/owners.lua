@@ -19,6 +19,7 @@ function owners.references(owner)
   }
 end
 
+---Whether the object has the owner's UID among its ownerReferences.
 ---@param owner Object
 ---@param object Object
 ---@return boolean

@@ -56,6 +56,7 @@ function tables.copy(rt, value)
   return copy
 end
 
+---Whether two values are the same all the way down.
 ---@param a any
 ---@param b any
 ---@return boolean
@@ -101,6 +102,7 @@ function tables.concat(...)
   return joined
 end
 
+---The keys in order. That of `pairs` differs from run to run.
 ---@param map table<string, any>
 ---@return string[]
 function tables.sorted_keys(map)
@@ -126,6 +128,7 @@ function tables.find(list, field, value)
   end
 end
 
+---Where a value first is in a list.
 ---@param list any[]?
 ---@param value any
 ---@return integer?

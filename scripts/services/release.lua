@@ -146,6 +146,7 @@ function Release:ask(path, field, ask)
   end)
 end
 
+---A file of up to 16 MiB, by its path from the top of the repository.
 ---@param path string
 ---@param field string the field of the Deployment that the path is from
 ---@return string? content

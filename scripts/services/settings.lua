@@ -49,9 +49,11 @@ local GONE = "it has been deleted. Create it again, empty if the defaults are wa
 local MEMO = "settings parsed"
 local FOR_EVER = 100 * 365 * 24 * 3600
 
+---The ConfigMap `itz-deployer-config`.
 ---@type Watch
 settings.watch = { apiVersion = "v1", kind = "ConfigMap", own_namespace = true, name = NAME, wake = "all" }
 
+---The ConfigMap `itz-deployer-defaults`.
 ---@type Watch
 settings.defaults_watch = tables.merge(settings.watch, { name = DEFAULTS })
 
@@ -196,6 +198,7 @@ local function find_misspelt_keys(parsed)
   end
 end
 
+---The settings that these keys give.
 ---@param data table<string, string>
 ---@param version? string
 ---@return Settings
@@ -229,19 +232,22 @@ end
 ---@param name string
 ---@return { data: table<string, string>, version: string, is_gone: boolean? }? source nil if there never was one
 local function read_source(rt, name)
-  local object =
-    step.optional(rt.kube.cached({ apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name }))
+  local ref = { apiVersion = "v1", kind = "ConfigMap", namespace = rt.namespace, name = name }
   local data_key, version_key = "settings " .. name, "settings version " .. name
-  if object then
-    local data, version = object.data or {}, object.metadata.resourceVersion
-    if rt.secret.kept(version_key) ~= version then
-      rt.secret.keep(data_key, rt.json.encode(data), FOR_EVER)
-      rt.secret.keep(version_key, version, FOR_EVER)
-    end
-    return { data = data, version = version }
+  local object, kept_version = step.optional(rt.kube.cached(ref)), rt.secret.kept(version_key)
+  -- A site's controller may watch ConfigMaps with a selector, or without their data. So the API server confirms that
+  -- one has gone or has become empty.
+  if tables.dig(object, "metadata", "resourceVersion") ~= kept_version and not tables.dig(object, "data") then
+    object = step.optional(rt.kube.get(ref))
   end
-  local last = rt.secret.kept(data_key) --[[@as string?]]
-  return last and { data = rt.json.decode(last), version = "gone", is_gone = true } or nil
+  local version = object and object.metadata.resourceVersion
+  if object and version ~= kept_version then
+    rt.secret.keep(data_key, rt.json.encode(object.data or {}), FOR_EVER)
+    rt.secret.keep(version_key, version, FOR_EVER)
+  end
+  local last = not tables.dig(object, "data") and rt.secret.kept(data_key) --[[@as string?]]
+  local data = last and rt.json.decode(last) or tables.dig(object, "data")
+  return data and { data = data, version = version or "gone", is_gone = not object }
 end
 
 ---The settings in force. A controller lists `settings.watches` among its watches to follow them.

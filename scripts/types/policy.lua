@@ -57,13 +57,21 @@
 ---@field token? Secret|string none for public repositories
 ---@field username? string (x-oauth-basic)
 
+---What a health script, `health/GROUP/KIND.lua`, returns. It is a plain chunk as in Argo CD, whose globals are `obj`,
+---`string`, `table`, `math`, `os.time` and `os.date`. With no status, the bundled rules apply.
+---@class Health
+---@field status? "Healthy"|"Progressing"|"Suspended"|"Missing"|"Degraded"|"Unknown"
+---@field message? string
+
 ---An object for `render`, or a function that gives it once it is to be printed.
 ---@alias Shown Object|fun(): Object
 
 ---A module in `engines/`, named after its file. `engines.common.job` and `engines.common.held_run` make most of one.
+---A method fails by returning `nil` and a Failure. `discard`, `tidy` and `finalize` may also return the Failure alone.
 ---@class Engine
----@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, lets that run go and reports on it. Either may be repeated
+---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, resumes that run and reports on it. Either may be repeated
 ---@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it
+---@field validate? fun(spec: DeploymentSpec): string? what is wrong with its part of a spec, which fails the attempt with ConfigError
 ---@field fallback? boolean it runs when none applies; a site's wins over Tekton
 ---@field keeps_state? boolean `finalize` and `tidy` are called too if an earlier attempt may have been its own, and then `attempt.run` is another's or nil
 ---@field watches? Watch[] what tells of a run's changes
@@ -83,11 +91,11 @@
 ---@field reason? string CamelCase, for the conditions
 ---@field run? RunHandle
 ---@field commit? string
----@field stamp? string the `attempt:stamp()` that the run was made with
----@field held? boolean from `find`: the run has yet to be let go, so it is admitted like a new one
+---@field stamp? string the spec hash, from `attempt:stamp()`, that the run was made with
+---@field held? boolean from `find`: the run has yet to be resumed, so it is admitted like a new one
 ---@field progress? string tasks done of all, such as 7/12
 ---@field results? table<string, any> of a success: scalars, or lists or maps of them, free of secrets
----@field after? number seconds until it wants another look, where no watch would tell of a change
+---@field after? number seconds until the next poll, where no watch would tell of a change
 ---@field category? FailureCategory
 ---@field hint? string what to do about a failure that has no diagnostics
 ---@field diagnostics? Diagnostic[]

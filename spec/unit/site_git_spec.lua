@@ -53,6 +53,23 @@ describe("a site's controller", function()
     assert.equal("CredentialError", select(2, ask("tags", deployment_in("tenant"))).category)
   end)
 
+  for what, watch in pairs({ selector = 'labelSelector = "mine"', ["`keep`"] = "keep = {}" }) do
+    it("reads the settings past a watch of its own on ConfigMaps with a " .. what, function()
+      local policy = [[return { controllers = { {
+        name = "greeter",
+        watch = { apiVersion = "v1", kind = "Namespace", name = "default" },
+        watches = { { apiVersion = "v1", kind = "ConfigMap", %s } },
+        reconcile = function(rt)
+          local current = require("services.settings").read(rt)
+          rt.log.info("read " .. tostring(current.problem or current.gitSecret))
+        end,
+      } } }]]
+      world:load({ policy = { ["site.lua"] = policy:format(watch) } })
+      world:settle()
+      assert.is_table((require("scripts.lib.tables").find(world.logs, "message", "read git")))
+    end)
+  end
+
   it("is woken by an edit of the settings", function()
     world:load({
       policy = {
