@@ -9,6 +9,11 @@
 /* Either may be NULL. */
 bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
+bool text_is_surrogate(long code);
+/* The character that two units of UTF-16 stand for, or -1 if they are no pair. */
+long text_join_surrogates(long high, long low);
+/* As UTF-8. */
+void text_add_character(struct buffer *out, long code);
 /* Bytes that are not UTF-8 become U+FFFD. */
 void text_add_utf8(struct buffer *out, const char *bytes, size_t size);
 /* A JSON string that is also a YAML string, as server-side apply needs. */

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "deployer/text.h"
+
 #define REPLACEMENT 0xFFFD
 
 static const char ENDS_TOO_SOON[] = "not JSON: it ends too soon";
@@ -63,24 +65,14 @@ static long accept_code(struct json_reader *reader)
 /* Joins a surrogate with the one that follows it. Half of a pair is no character. */
 static long whole_character(struct json_reader *reader, long code)
 {
-    if (code < 0xD800 || code > 0xDFFF)
+    if (!text_is_surrogate(code))
         return code;
     const char *before = reader->at;
-    long low = accept_code(reader);
-    if (code < 0xDC00 && low >= 0xDC00 && low <= 0xDFFF)
-        return 0x10000 + (code - 0xD800) * 0x400 + (low - 0xDC00);
+    long joined = text_join_surrogates(code, accept_code(reader));
+    if (joined >= 0)
+        return joined;
     reader->at = before;
     return REPLACEMENT;
-}
-
-static void add_character(struct buffer *out, long code)
-{
-    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-    buffer_add(out, &(unsigned char){leads[following] | code >> 6 * following}, 1);
-    while (following--)
-        buffer_add(out, &(unsigned char){0x80 | (code >> 6 * following & 0x3F)}, 1);
 }
 
 static bool read_escape(struct json_reader *reader)
@@ -96,7 +88,7 @@ static bool read_escape(struct json_reader *reader)
     long code = accept_code(reader);
     if (code < 0)
         return json_refuse(reader, "not JSON: a backslash starts no escape");
-    add_character(&reader->spelt, whole_character(reader, code));
+    text_add_character(&reader->spelt, whole_character(reader, code));
     return true;
 }
 

@@ -1,5 +1,4 @@
 /* A file becomes documents as in kubectl: decoded, then read as JSON values or split at `---` lines. */
-#include <iconv.h>
 #include <string.h>
 
 #include "deployer/text.h"
@@ -11,17 +10,27 @@
 #define MOST_DIRECTIVES 100 /* libyaml compares each with all the others */
 #define UTF8_BOM "\xEF\xBB\xBF"
 
+/* The unit at `at`, in the order that the byte order mark gives, or -1 if the file ends first. */
+static long utf16_unit(const char *bytes, size_t size, size_t at)
+{
+    bool low_first = bytes[0] == '\xFF';
+
+    return at + 1 < size ? (unsigned char)bytes[at + low_first] << 8 | (unsigned char)bytes[at + !low_first] : -1;
+}
+
+/* Not with iconv, which loads modules from a path that differs between systems. */
 static bool decode_utf16(struct buffer *out, const char *bytes, size_t size, struct failure *failure)
 {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    size_t room = 2 * size;
-    char *text = mem_zeroed(room), *end = text, *input = (char *)bytes;
-    bool valid = iconv(converter, &input, &size, &end, &room) != (size_t)-1;
+    for (size_t at = 2; at < size; at += 2) {
+        long code = utf16_unit(bytes, size, at);
 
-    buffer_add(out, text, (size_t)(end - text));
-    iconv_close(converter);
-    free(text);
-    return valid || fail(failure, "Invalid", "the file starts as UTF-16 but is not; save it as UTF-8");
+        if (text_is_surrogate(code))
+            code = text_join_surrogates(code, utf16_unit(bytes, size, at += 2));
+        if (code < 0)
+            return fail(failure, "Invalid", "the file starts as UTF-16 but is not; save it as UTF-8");
+        text_add_character(out, code);
+    }
+    return true;
 }
 
 static bool decode(struct buffer *out, const char *bytes, size_t size, struct failure *failure)
@@ -41,7 +50,7 @@ static bool add_document(json_object *documents, json_object *document, struct f
            fail(failure, "TooLarge", "the file has more than %d documents", MOST_DOCUMENTS);
 }
 
-/* A copy whose scalars are strings. json-c keeps the text that a fraction was parsed from. */
+/* A copy whose scalars are strings. A fraction keeps the text that it was read from. */
 static json_object *as_typed(json_object *value)
 {
     json_object *copy;

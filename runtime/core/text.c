@@ -22,6 +22,28 @@ bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool text_is_surrogate(long code)
+{
+    return code >= 0xD800 && code <= 0xDFFF;
+}
+
+long text_join_surrogates(long high, long low)
+{
+    bool is_pair = high >= 0xD800 && high < 0xDC00 && low >= 0xDC00 && low <= 0xDFFF;
+
+    return is_pair ? 0x10000 + (high - 0xD800) * 0x400 + (low - 0xDC00) : -1;
+}
+
+void text_add_character(struct buffer *out, long code)
+{
+    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
+    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+
+    buffer_add(out, &(unsigned char){leads[following] | code >> 6 * following}, 1);
+    while (following--)
+        buffer_add(out, &(unsigned char){0x80 | (code >> 6 * following & 0x3F)}, 1);
+}
+
 /* The width of the first character, or 0 if it is not valid UTF-8. */
 static size_t decode_character(uint32_t *code, const char *text, size_t size)
 {
@@ -40,7 +62,7 @@ static size_t decode_character(uint32_t *code, const char *text, size_t size)
             return 0;
         *code = *code << 6 | (bytes[i] & 0x3F);
     }
-    return *code < smallest[width] || *code > 0x10FFFF || (*code >= 0xD800 && *code <= 0xDFFF) ? 0 : width;
+    return *code < smallest[width] || *code > 0x10FFFF || text_is_surrogate(*code) ? 0 : width;
 }
 
 static bool needs_escape(uint32_t code)

@@ -36,6 +36,7 @@ describe("rt.yaml", function()
     ["a stream of JSON"] = { '{"a":"\\ud83d\\ude00"}\n{"b":1}', '[{"a":"😀"},{"b":1}]' },
     ["a BOM and CRLF"] = { "\239\187\191a: |\r\n  b\r\n---\r\nc: 1\r\n", '[{"a":"b\\n"},{"c":1}]' },
     ["UTF-16"] = { "\255\254a\0:\0 \0b\0", '[{"a":"b"}]' },
+    ["UTF-16 with the high byte first"] = { "\254\255\0\233\0:\0 \216\61\222\0", '[{"é":"😀"}]' },
     ["the lenient forms"] = { '%YAML 1.1\n---\n["\\/", a?b]', '[["/","a?b"]]' },
     ["an empty file"] = { "", "[]" },
   }) do
@@ -43,6 +44,12 @@ describe("rt.yaml", function()
       assert.equal(case[2], as_json(case[1]))
     end)
   end
+
+  it("refuses UTF-16 that ends within a character, or has half of a surrogate pair", function()
+    for _, text in ipairs({ "a\0b", "\61\216", "\61\216a\0", "\0\222\61\216" }) do
+      assert.matches("starts as UTF-16", fails("Invalid", yaml.decode("\255\254" .. text)).message, 1, true)
+    end
+  end)
 
   it("gives scalars as they were typed", function()
     local typed = { as_typed = true }

@@ -1,5 +1,5 @@
 ---busted keeps the functions of every spec until the run ends, and with them the last mock world of each file. Worlds
----share the heap on which policy's memory is limited, so this lets go of what has run. `.busted` loads it.
+---share the heap on which policy's memory is limited, so this lets go of what has run.
 local busted = require("busted")
 
 local function forget_blocks_of(element)
