@@ -14,8 +14,9 @@ struct transfer_route {
     const char *proxy;             /* by default the proxy variables apply; "" is no proxy */
 };
 
-/* A handle that speaks HTTP/1.1 only, follows no redirect and gives up after `timeout` seconds. */
-CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char detail[CURL_ERROR_SIZE]);
+/* A handle that speaks HTTP/1.1 only, follows no redirect and gives up after `timeout` seconds.
+ * `detail` has room for CURL_ERROR_SIZE bytes. */
+CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char *detail);
 /* Describes a libcurl error. The message names the host but no other part of the URL, which can be secret. */
 bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail);
 /* The kind of failure that a status other than 2xx stands for. */

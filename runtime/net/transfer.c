@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
+#include "deployer/file.h"
 #include "deployer/proxy.h"
 
 #define CONNECT_TIMEOUT 10.0
@@ -18,6 +20,40 @@ static void set_pem(CURL *handle, CURLoption option, const char *pem)
 
         curl_easy_setopt(handle, option, &blob);
     }
+}
+
+/* Where Fedora, RHEL and SUSE keep their roots. NULL elsewhere: libcurl's defaults are then Debian's or the system's.
+ */
+static const char *system_bundle(void)
+{
+    static const char *const paths[] = {"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                                        "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (access(paths[i], R_OK) == 0)
+            return paths[i];
+    return NULL;
+}
+
+/* PEM text replaces the system's file of roots, but not its folder. Only Debian's folder has them all, so elsewhere
+ * the file is added to the text. */
+static void set_roots(CURL *handle, const struct transfer_route *route)
+{
+    const char *bundle = system_bundle();
+    struct failure unreadable = {0};
+    char *system = bundle && route->ca && !route->only_ca ? file_read_text(bundle, &unreadable) : NULL;
+    char *both = system ? mem_format("%s\n%s", system, route->ca) : NULL;
+
+    if (bundle) {
+        curl_easy_setopt(handle, CURLOPT_CAINFO, bundle);
+        curl_easy_setopt(handle, CURLOPT_PROXY_CAINFO, bundle);
+    }
+    set_pem(handle, CURLOPT_CAINFO_BLOB, both ? both : route->ca);
+    set_pem(handle, CURLOPT_PROXY_CAINFO_BLOB, both ? both : route->ca);
+    if (route->ca && route->only_ca)
+        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+    free(both);
+    free(system);
 }
 
 /* Each watch has a connection, which would hold 34 KB of empty buffers while it waits. */
@@ -50,7 +86,7 @@ static size_t choose_next_proxy(char *line, size_t one, size_t size, void *handl
     return size;
 }
 
-CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char detail[CURL_ERROR_SIZE])
+CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char *detail)
 {
     CURL *handle = curl_easy_init();
 
@@ -78,10 +114,7 @@ CURL *transfer_new(const char *url, const struct transfer_route *route, double t
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, route->insecure ? 0L : 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, route->insecure ? 0L : 2L);
     curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, release_idle_buffers);
-    set_pem(handle, CURLOPT_CAINFO_BLOB, route->ca); /* replaces the system's file, but not its folder */
-    set_pem(handle, CURLOPT_PROXY_CAINFO_BLOB, route->ca);
-    if (route->ca && route->only_ca)
-        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+    set_roots(handle, route);
     set_pem(handle, CURLOPT_SSLCERT_BLOB, route->certificate);
     set_pem(handle, CURLOPT_SSLKEY_BLOB, route->key);
     return handle;
