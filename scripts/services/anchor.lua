@@ -1,19 +1,21 @@
--- The proof that a Deployment's deletion is meant to take along what an engine made for it.
+-- Tells whether a Deployment's deletion is meant to take along what an engine made for it, or was `--cascade=orphan`.
 --
 -- The finalizers `orphan` and `foregroundDeletion` are gone within moments, so a teardown that starts later reads the
--- kind of deletion from what garbage collection has done to two empty objects. The anchor is a ConfigMap that the
--- Namespace owns too, so that it outlasts every kind. The witness is a ControllerRevision, which tenants cannot delete.
+-- kind of deletion from what garbage collection has done to two empty objects that the Deployment owns. The anchor is a
+-- ConfigMap that the Namespace owns too, so that it survives every kind of deletion. The witness is a
+-- ControllerRevision, which tenants cannot delete.
 --
 --   Deletion      The anchor                    The witness
 --   background    is still the Deployment's     is there
 --   foreground    is the Namespace's alone      is gone
 --   orphan        is the Namespace's alone      is there
 --
--- With no anchor there is no proof, and nothing is removed.
-local failures = require("lib.failures")
+-- With no anchor there is no proof of a cascade, and nothing is removed. Every method ends the step on a failure.
 local names = require("lib.names")
 local owners = require("lib.owners")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local need, optional, fail = step.need, step.optional, step.fail
 
 ---@class Anchor
 ---@field private rt Runtime
@@ -26,11 +28,11 @@ Anchor.__index = Anchor
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param engine string
+---@param purpose string a word for the names of the two objects, so that each engine has its own pair
 ---@param uid? string that of an earlier Deployment of this name, for the anchor which it has left
 ---@return Anchor
-function Anchor.of(rt, attempt, engine, uid)
-  local suffix = ("-%s-%s"):format(engine, names.digest(rt, uid or attempt.deployment.metadata.uid))
+function Anchor.of(rt, attempt, purpose, uid)
+  local suffix = ("-%s-%s"):format(purpose, names.digest(rt, uid or attempt.deployment.metadata.uid))
   local key = { namespace = attempt.namespace, name = names.fit(rt, attempt.name, suffix, 253) }
   return setmetatable({
     rt = rt,
@@ -42,123 +44,103 @@ function Anchor.of(rt, attempt, engine, uid)
 end
 
 ---@private
----@param ref ObjectRef|Object
----@return Object? object
----@return Failure? failure none for an absence
-function Anchor:find(ref)
-  local object, failure = self.rt.kube.get(ref)
-  return object, failures.unless_absent(failure)
-end
-
----@private
 ---@param object Object?
 ---@return boolean
 function Anchor:is_owned(object)
   return object ~= nil and owners.owns(self.attempt.deployment, object)
 end
 
----One from an earlier version has no witness, and is the Deployment's alone.
+---Only such an anchor is known to have had a witness, because the witness is made first.
 ---@param anchor Object?
 ---@return boolean
-local function has_witness(anchor)
+local function is_owned_by_namespace(anchor)
   return tables.find(tables.dig(anchor, "metadata", "ownerReferences"), "kind", "Namespace") ~= nil
 end
 
----@return boolean is_in_place
----@return Failure? failure
+---@return boolean
 function Anchor:is_in_place()
-  local anchor, failure = self:find(self.anchor)
-  if not (self:is_owned(anchor) and has_witness(anchor)) then
-    return false, failure
-  end
-  local witness
-  witness, failure = self:find(self.witness)
-  return self:is_owned(witness), failure
+  local get = self.rt.kube.get
+  local anchor = optional(get(self.anchor))
+  return self:is_owned(anchor) and is_owned_by_namespace(anchor) and self:is_owned(optional(get(self.witness)))
 end
 
----The anchor goes first: without its witness it could pass for the trace of a foreground deletion.
----@return Failure?
+---The anchor goes first: without its witness it would read as a foreground deletion.
 function Anchor:remove()
-  return failures.unless_absent(select(2, self.rt.kube.delete(self.anchor)))
-    or failures.unless_absent(select(2, self.rt.kube.delete(self.witness)))
+  optional(self.rt.kube.delete(self.anchor))
+  optional(self.rt.kube.delete(self.witness))
 end
 
----The server is asked, because an anchor that is made after `--cascade=orphan` would be a false proof.
+---Asks the server and not the cache, because an anchor that is made after `--cascade=orphan` would read as a cascade.
 ---@private
----@return Failure? failure a Conflict if the Deployment has been deleted
-function Anchor:check_deployment()
-  local live, failure = self:find(self.attempt.deployment)
-  if
-    failure
-    or (live and live.metadata.uid == self.attempt.deployment.metadata.uid and not live.metadata.deletionTimestamp)
-  then
-    return failure
+function Anchor:check_not_deleted()
+  local live = optional(self.rt.kube.get(self.attempt.deployment))
+  if not live or live.metadata.uid ~= self.attempt.deployment.metadata.uid or live.metadata.deletionTimestamp then
+    fail({ kind = "Conflict", retryable = true, message = "the Deployment is being deleted" })
   end
-  return { kind = "Conflict", retryable = true, message = "the Deployment is being deleted" }
 end
 
 ---@private
----@param ref ObjectRef
----@param fields? table
----@param co_owner? table
----@return Failure?
-function Anchor:create(ref, fields, co_owner)
-  local metadata = {
-    namespace = ref.namespace,
-    name = ref.name,
-    labels = self.attempt:labels(),
-    ownerReferences = tables.concat(owners.references(self.attempt.deployment), { co_owner }),
-  }
-  local object = tables.merge(fields, { apiVersion = ref.apiVersion, kind = ref.kind, metadata = metadata })
-  return select(2, owners.create_once(self.rt, self.attempt.deployment, object))
+---@param namespace Object
+function Anchor:create_pair(namespace)
+  local deployment = self.attempt.deployment
+  ---@param ref ObjectRef
+  ---@param co_owner? table
+  ---@return Object
+  local function owned(ref, co_owner)
+    local metadata = { namespace = ref.namespace, name = ref.name, labels = self.attempt:labels() }
+    metadata.ownerReferences = tables.concat(owners.references(deployment), { co_owner })
+    return { apiVersion = ref.apiVersion, kind = ref.kind, metadata = metadata }
+  end
+  need(owners.create_once(self.rt, deployment, tables.merge(owned(self.witness), { revision = 0, data = {} })))
+  local co_owner = tables.merge(self.namespace, { uid = namespace.metadata.uid })
+  need(owners.create_once(self.rt, deployment, owned(self.anchor, co_owner)))
 end
 
----Makes the pair anew, unless it is in place. Call it before anything is made, and again from `tidy`.
----@return Failure?
+---Makes the pair again, unless it is in place. Call it before the engine makes anything, and again from `tidy`.
 function Anchor:ensure()
-  local is_in_place, failure = self:is_in_place()
-  if is_in_place or failure then
-    return failure
+  if self:is_in_place() then
+    return
   end
-  local namespace
-  namespace, failure = self.rt.kube.get(self.namespace)
-  failure = failure or self:check_deployment() or self:remove()
-  if not namespace or failure then
-    return failure
+  local namespace = need(self.rt.kube.get(self.namespace))
+  self:check_not_deleted()
+  self:remove()
+  local failure = step.failure_of(self.create_pair, self, namespace)
+  -- A deletion that came in between may have been an orphaning, and would have missed the new pair.
+  local too_late = step.failure_of(self.check_not_deleted, self)
+  if too_late then
+    self:remove()
   end
-  local co_owner =
-    { apiVersion = "v1", kind = "Namespace", name = self.attempt.namespace, uid = namespace.metadata.uid }
-  failure = self:create(self.witness, { revision = 0, data = {} }) or self:create(self.anchor, nil, co_owner)
-  local too_late = self:check_deployment()
-  return too_late and (self:remove() or too_late) or failure
+  step.check(too_late or failure)
 end
 
----For a Deployment that is being deleted.
----@return boolean is_meant
----@return Failure? failure
----@return boolean? is_unknown nothing shows that it was orphaned either
-function Anchor:is_removal_meant()
-  local metadata = self.attempt.deployment.metadata
+---How a Deployment that is being deleted was asked to treat what it made.
+---@return "Cascade"|"Orphan"|"Unknown" propagation Unknown if the anchor is gone and nothing else tells
+function Anchor:propagation()
+  local metadata, get = self.attempt.deployment.metadata, self.rt.kube.get
   if tables.index_of(metadata.finalizers, "orphan") then
-    return false
+    return "Orphan"
   end
-  local found = {}
-  for _, part in ipairs({ "anchor", "witness", "namespace" }) do -- the last may be what took the others
-    local failure
-    found[part], failure = self:find(self[part])
-    if failure then
-      return false, failure
-    end
+  local anchor, witness = optional(get(self.anchor)), optional(get(self.witness))
+  -- The Namespace is read last, because its deletion may be what took the other two.
+  local namespace_deleted_at = tables.dig(optional(get(self.namespace)), "metadata", "deletionTimestamp")
+  if witness and not self:is_owned(witness) then
+    return "Orphan"
+  elseif self:is_owned(anchor) or tables.index_of(metadata.finalizers, "foregroundDeletion") then
+    return "Cascade"
+  elseif namespace_deleted_at and namespace_deleted_at <= metadata.deletionTimestamp then
+    return "Cascade"
+  elseif not namespace_deleted_at and is_owned_by_namespace(anchor) and not witness then
+    return "Cascade"
   end
-  local namespace_deleted_at = tables.dig(found.namespace, "metadata", "deletionTimestamp")
-  if found.witness and not self:is_owned(found.witness) then
-    return false
-  elseif self:is_owned(found.anchor) or tables.index_of(metadata.finalizers, "foregroundDeletion") then
-    return true
-  elseif namespace_deleted_at then
-    return namespace_deleted_at <= metadata.deletionTimestamp, nil, not found.anchor
-  end
-  return has_witness(found.anchor) and not found.witness, nil, not found.anchor
+  return anchor and "Orphan" or "Unknown"
+end
+
+---@return boolean is_meant
+---@return nil failure
+---@return boolean is_unknown
+function Anchor:is_removal_meant()
+  local propagation = self:propagation()
+  return propagation == "Cascade", nil, propagation == "Unknown"
 end
 
 return Anchor

@@ -31,6 +31,12 @@ local function is_wave(value)
   return value == "" or (value:find("^[+-]?%d+$") ~= nil and math.abs(tonumber(value) or 0) < phases.WAVES)
 end
 
+---@param value string
+---@return boolean
+local function is_condition_type(value)
+  return #value <= 100 and value:find("^%a[%w./_-]*$") ~= nil
+end
+
 local WAVE_RULE = "a whole number of at most nine digits"
 
 local RULES = {
@@ -44,13 +50,7 @@ local RULES = {
   { annotations.PHASE, phases.parse, phases.RULE },
   { annotations.REMOVAL, one_of("Keep Delete"), "Keep or Delete" },
   { annotations.COLLISION_PROTECTION, one_of("Prevent IfNoController None"), "Prevent, IfNoController or None" },
-  {
-    annotations.WAIT_FOR,
-    function(value)
-      return #value <= 100 and value:find("^%a[%w./_-]*$")
-    end,
-    "the type of a condition, such as Ready, or None",
-  },
+  { annotations.WAIT_FOR, is_condition_type, "the type of a condition, such as Ready, or None" },
 }
 
 ---@param object Object?
@@ -60,18 +60,19 @@ function annotations.get(object, name)
   return tables.dig(object, "metadata", "annotations", name)
 end
 
----A slip in one of these would change the order, or delete what was meant to stay.
----@param object Object a bare number becomes text, and so does a bare `off`, which YAML reads as false
+---A typo in one of these would change the order, or delete what was meant to stay.
+---@param object Object edited in place: a bare number becomes text, and so does `off`, which YAML reads as false
 ---@return string? problem
 function annotations.check(object)
   for _, rule in ipairs(RULES) do
-    local value = annotations.get(object, rule[1])
-    if math.type(value) == "integer" or (value == false and rule[1] == annotations.PLACEHOLDERS) then
+    local name, accepts, expected = table.unpack(rule)
+    local value = annotations.get(object, name)
+    if math.type(value) == "integer" or (value == false and name == annotations.PLACEHOLDERS) then
       value = tostring(value or "off")
-      object.metadata.annotations[rule[1]] = value
+      object.metadata.annotations[name] = value
     end
-    if value ~= nil and not (type(value) == "string" and rule[2](value)) then
-      return ("the annotation %s must be %s"):format(rule[1], rule[3])
+    if value ~= nil and not (type(value) == "string" and accepts(value)) then
+      return ("the annotation %s must be %s"):format(name, expected)
     end
   end
 end

@@ -1,14 +1,16 @@
--- What would go with a Namespace or a CRD. The release's own objects have gone by the time this is asked, so whatever
--- is found was kept, or is somebody else's.
-local entries = require("engines.manifests.entries")
+-- Finds what the deletion of a Namespace or a CRD would take along. The release's own objects have gone by the time
+-- this is asked, so whatever is found was kept, or is somebody else's.
 local failures = require("lib.failures")
+local inventory = require("engines.manifests.inventory")
 local keep = require("lib.keep")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local need, optional, fail = step.need, step.optional, step.fail
 
 local cascade = {}
 
--- Traces of other objects, which mean nothing without those.
+-- These only describe other objects.
 local TRACES = tables.set("Endpoints Event Event.events.k8s.io Lease.coordination.k8s.io")
 -- What Kubernetes and OpenShift put into every namespace.
 local FIXTURES = {
@@ -25,11 +27,11 @@ local MADE_FOR = {
   { "labels", "olm.copiedFrom" },
 }
 
----Whether an object is nobody's own work. One that has an owner is judged by that owner, which is listed too.
+---Whether a controller made it, and no person. An object with an owner is judged by that owner, which is listed too.
 ---@param object Object
 ---@return boolean
 local function is_incidental(object)
-  local kind, metadata = entries.group_kind(object), object.metadata
+  local kind, metadata = inventory.group_kind(object), object.metadata
   for _, mark in ipairs(MADE_FOR) do
     if tables.dig(metadata, mark[1], mark[2]) then
       return true
@@ -60,90 +62,59 @@ end
 ---@param query Query
 ---@param may_go fun(object: Object): boolean
 ---@return string? title of the first object that must not go
----@return Failure? failure
 local function first_casualty(kube, query, may_go)
-  local token
+  local page, failure, token
   repeat
-    local page, failure
     page, failure, token = kube.page(tables.merge(query, { keep = {} }), token)
-    for _, item in ipairs(page or {}) do
+    for _, item in ipairs(optional(page, failure) or {}) do
       local object = { apiVersion = query.apiVersion, kind = query.kind, metadata = item.metadata }
       if not item.metadata.deletionTimestamp and (keep.mark(object) or not may_go(object)) then
-        return entries.title(tables.merge(item.metadata, { kind = query.kind }))
+        return inventory.title(tables.merge(item.metadata, { kind = query.kind }))
       end
-    end
-    if not page then
-      return nil, failures.unless_absent(failure)
     end
   until not token
 end
 
 ---The kinds that the deletion of a namespace sweeps, each in the first version that serves it.
 ---@param rt Runtime
----@return Query[]? kinds
----@return Failure? failure
+---@return Query[]
 local function namespaced_kinds(rt)
-  local served, failure = rt.kube.groups()
-  local kinds, seen = {}, {}
-  for _, group in ipairs(served and tables.concat({ { versions = { { groupVersion = "v1" } } } }, served.groups) or {}) do
+  local kinds, seen, core = {}, {}, { versions = { { groupVersion = "v1" } } }
+  for _, group in ipairs(tables.concat({ core }, need(rt.kube.groups()).groups)) do
     for _, version in ipairs(group.versions) do
-      local list, problem = rt.kube.resources(version.groupVersion)
-      if failures.unless_absent(problem) then
-        return nil, problem
-      end
-      for _, resource in ipairs(tables.dig(list, "resources") or {}) do
+      for _, resource in ipairs(tables.dig(optional(rt.kube.resources(version.groupVersion)), "resources") or {}) do
         local kind, verbs = { apiVersion = version.groupVersion, kind = resource.kind }, tables.dig(resource, "verbs")
         local is_swept = resource.namespaced and tables.index_of(verbs, "list") and tables.index_of(verbs, "delete")
-        if is_swept and not seen[entries.group_kind(kind)] then
-          kinds[#kinds + 1], seen[entries.group_kind(kind)] = kind, true
+        if is_swept and not seen[inventory.group_kind(kind)] then
+          kinds[#kinds + 1], seen[inventory.group_kind(kind)] = kind, true
         end
       end
     end
   end
-  return served and kinds, failure
+  return kinds
 end
 
 ---@param rt Runtime
----@param kube Kube
----@param namespace string
----@return string? title
----@return Failure? failure
-local function in_namespace(rt, kube, namespace)
-  local kinds, failure = namespaced_kinds(rt)
-  for _, kind in ipairs(kinds or {}) do
-    local title, problem = first_casualty(kube, tables.merge(kind, { namespace = namespace }), is_incidental)
-    if title or problem then
-      return title, problem
-    end
-  end
-  return nil, failure
-end
-
----@param kube Kube
----@param crd Object
----@return string? title
----@return Failure? failure
-local function of_definition(kube, crd)
-  local version = tables.find(tables.dig(crd, "spec", "versions"), "served", true)
-  if not version then
-    return nil, { kind = "Unreadable", message = "it serves no version in which to list its resources" }
-  end
-  local kind = { apiVersion = ("%s/%s"):format(crd.spec.group, version.name), kind = crd.spec.names.kind }
-  return first_casualty(kube, kind, function(object)
-    return has_lost_its_owners(kube, object)
-  end)
-end
-
----@param rt Runtime
----@param kube Kube the account's, so that a message names nothing which the tenant could not list
+---@param kube Kube the service account's, so that a message names nothing which the tenant could not list
 ---@param live Object
 ---@return string? title of an object that its deletion would take along
----@return Failure? failure
 function cascade.casualty(rt, kube, live)
-  if entries.group_kind(live) == "Namespace" then
-    return in_namespace(rt, kube, live.metadata.name)
-  elseif entries.defined_by(live) then
-    return of_definition(kube, live)
+  if inventory.group_kind(live) == "Namespace" then
+    for _, kind in ipairs(namespaced_kinds(rt)) do
+      local title = first_casualty(kube, tables.merge(kind, { namespace = live.metadata.name }), is_incidental)
+      if title then
+        return title
+      end
+    end
+  elseif inventory.defined_by(live) then
+    local version = tables.find(tables.dig(live, "spec", "versions"), "served", true)
+    if not version then
+      fail({ kind = "Unreadable", message = "it serves no version in which to list its resources" })
+    end
+    local kind = { apiVersion = ("%s/%s"):format(live.spec.group, assert(version).name), kind = live.spec.names.kind }
+    return first_casualty(kube, kind, function(object)
+      return has_lost_its_owners(kube, object)
+    end)
   end
 end
 

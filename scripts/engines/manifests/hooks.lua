@@ -1,21 +1,22 @@
--- Helm's and Argo CD's hooks and sync waves, as an object's place in the rollout. What we cannot run is refused.
+-- Reads Helm's and Argo CD's hooks and sync waves into an object's entry. A hook that we cannot run is refused.
 local annotations = require("engines.manifests.annotations")
-local entries = require("engines.manifests.entries")
+local failures = require("lib.failures")
+local inventory = require("engines.manifests.inventory")
 local keep = require("lib.keep")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
 ---@class Hook
----@field renew? boolean each attempt deletes the one before, and makes it again
+---@field renew? boolean each attempt deletes the earlier attempt's object, and creates it again
 ---@field succeeded? boolean it is deleted after the attempt, if it has succeeded
----@field failed? boolean or if it has failed
+---@field failed? boolean it is deleted after the attempt, if it has failed
 ---@field once? boolean it is only for an install
 ---@field alone? boolean nothing else starts until it has ended
 
 local hooks = {}
 
-hooks.HINT = ("Mend the annotation, take the object out, or annotate it %s: Skip."):format(annotations.ARGO_HOOK)
-
+local HINT = ("Fix the annotation, take the object out, or annotate it %s: Skip."):format(annotations.ARGO_HOOK)
 local PRE, MAIN, POST = -1, 0, 1
 
 -- For each hook, its stage in an install and in an upgrade. One with neither is not meant for a rollout.
@@ -38,7 +39,7 @@ local ARGO = {
 }
 local DELETE_POLICIES = { beforehookcreation = "renew", hooksucceeded = "succeeded", hookfailed = "failed" }
 
--- Deleting one of these takes along what no release lists.
+-- Deleting one of these destroys data that no release lists.
 local HOLDS_DATA =
   tables.set("Namespace CustomResourceDefinition.apiextensions.k8s.io PersistentVolume PersistentVolumeClaim")
 
@@ -47,7 +48,7 @@ local HOLDS_DATA =
 ---@return boolean
 function hooks.is_run(entry)
   local kind = entry.kind
-  if entries.is_built_in(entry) then
+  if inventory.is_built_in(entry) then
     return kind == "Job" or kind == "Pod"
   end
   return (kind:find("Job$") or kind:find("Run$") or kind:find("Workflow$")) ~= nil
@@ -64,7 +65,7 @@ local function items(object, annotation)
   return found
 end
 
----As in Argo CD, its own annotation wins, and Helm 2's crd-install is an object like any other.
+---As in Argo CD, Argo's annotation wins over Helm's, and Helm 2's crd-install is no hook.
 ---@param object Object
 ---@return string[] names
 ---@return string annotation
@@ -94,20 +95,27 @@ end
 ---@param live? Object
 ---@return boolean
 function hooks.may_delete(entry, live)
-  local is_kept = HOLDS_DATA[entries.group_kind(entry)] or entry.keep or (live and keep.mark(live))
+  local is_kept = HOLDS_DATA[inventory.group_kind(entry)] or entry.keep or (live and keep.mark(live))
   return hooks.is_run(entry) or not is_kept
 end
 
+---@param title string
+---@param annotation string
+---@param problem string
+local function refuse(title, annotation, problem)
+  step.fail(failures.config(("%s: %s: %s"):format(title, annotation, problem), HINT))
+end
+
 ---@param object Object
----@return Hook? hook
----@return string? problem
-local function delete_policy(object)
+---@param title string
+---@return Hook
+local function delete_policy(object, title)
   local hook = {}
   for _, annotation in ipairs({ annotations.ARGO_DELETE_POLICY, annotations.HELM_DELETE_POLICY }) do
     for _, name in ipairs(items(object, annotation)) do
       local field = DELETE_POLICIES[name:lower():gsub("-", "")]
       if not field then
-        return nil, ("%s: %s is not a delete policy"):format(annotation, name)
+        refuse(title, annotation, name .. " is not a delete policy")
       end
       hook[field] = true
     end
@@ -115,43 +123,42 @@ local function delete_policy(object)
   return hook
 end
 
----Fills in the entry's `wave`, and for a hook its `stage` and `hook`, or `idle`.
+---Fills in the entry's `wave`, and for a hook either `stage` and `hook`, or `idle`.
 ---@param entry InventoryEntry
 ---@param object Object
 ---@param event "install"|"upgrade"
----@return string? problem
-function hooks.place(entry, object, event)
+---@param title string of the object, for a failure
+function hooks.schedule(entry, object, event, title)
   local names, annotation = hooks_of(object)
-  local known, runs = annotation == annotations.ARGO_HOOK and ARGO or HELM, hooks.is_run(entry)
-  local recurs = false
+  local known, is_run = annotation == annotations.ARGO_HOOK and ARGO or HELM, hooks.is_run(entry)
   local weight = names[1] and annotations.get(object, annotations.HELM_WEIGHT)
   entry.wave = math.tointeger(tonumber(annotations.get(object, annotations.SYNC_WAVE) or weight or ""))
+  local recurs = false
   for _, name in ipairs(names) do
     local stages = known[name:lower()]
     local stage = stages and stages[event]
     if not stages then
-      return ("%s: %s is a hook that the manifests engine does not run"):format(annotation, name)
-    elseif stage and stage ~= (entry.stage or stage) and runs then
-      return ("%s: %s would run it twice in one %s"):format(annotation, table.concat(names, ","), event)
+      refuse(title, annotation, name .. " is a hook that the manifests engine does not run")
+    elseif stage and stage ~= (entry.stage or stage) and is_run then
+      refuse(title, annotation, ("%s would run it twice in one %s"):format(table.concat(names, ","), event))
     end
     entry.stage = stage and math.min(stage, entry.stage or stage) or entry.stage
     recurs = recurs or stages.upgrade ~= nil
   end
-  if not entry.stage then
-    local other = known[(names[1] or ""):lower()] or {} -- what another attempt left is removed in that one's order
-    entry.idle, entry.stage = names[1] and table.concat(names, ","), other.install or other.upgrade
-    return nil
+  if entry.stage then
+    local hook = delete_policy(object, title)
+    -- Anything but a run may hold data, so it is recreated only if its author asks for that at each upgrade.
+    hook.renew = is_run or (recurs and hook.renew) or nil
+    hook.alone, hook.once = known == HELM and is_run or nil, not recurs or nil
+    entry.hook = hook
+  elseif names[1] then
+    -- An earlier attempt may have run it, so it keeps that stage for the order of removal.
+    local stages = known[names[1]:lower()]
+    entry.idle, entry.stage = table.concat(names, ","), stages.install or stages.upgrade
   end
-  local hook, problem = delete_policy(object)
-  if hook then -- anything but a run may hold data, so it is made anew only where its author asks that of each upgrade
-    hook.renew, hook.alone = runs or (recurs and hook.renew) or nil, known == HELM and runs or nil
-    hook.once = not recurs or nil
-  end
-  entry.hook = hook
-  return problem
 end
 
----Names what a hook's author might expect, and does not happen.
+---Names the hooks that do not run, and those that stay despite their delete policy.
 ---@param list InventoryEntry[]
 ---@param event "install"|"upgrade"
 ---@return Warning[]
@@ -159,8 +166,8 @@ function hooks.warnings(list, event)
   local idle, staying, warnings = {}, {}, {}
   for _, entry in ipairs(list) do
     local is_to_go = entry.hook and (entry.hook.succeeded or entry.hook.failed)
-    idle[#idle + 1] = entry.idle and ("%s (%s)"):format(entries.title(entry), entry.idle)
-    staying[#staying + 1] = is_to_go and not hooks.may_delete(entry) and entries.title(entry) or nil
+    idle[#idle + 1] = entry.idle and ("%s (%s)"):format(inventory.title(entry), entry.idle)
+    staying[#staying + 1] = is_to_go and not hooks.may_delete(entry) and inventory.title(entry) or nil
   end
   if idle[1] then
     local message = ("These hooks are not for an %s, and do not run: %s."):format(event, text.listing(idle, 10))

@@ -1,4 +1,24 @@
--- Applies the YAML of a release in phases. The code behind each duty loads on first use: most sites never need it.
+-- Applies the plain YAML of a release, as the Deployment's service account. An attempt goes through these states, each
+-- over as many reconciles as it needs. `status.run.step` names the middle three.
+--
+--   prepare   Read the release and store it as a revision. Later states need no Git.
+--   check     Try every object as a dry run. A failure here has changed nothing.
+--   apply     Apply one phase, wait until it is healthy, and take the next.
+--   prune     Remove what earlier revisions have and this one lacks.
+--   tidy      Once the outcome is in status, clean up hooks and Jobs.
+--
+-- When the Deployment is deleted, `teardown` removes the objects in reverse order, and then the revisions.
+--
+--   States      prepare, rollout (check, apply and prune), tidy, teardown
+--   Reading     source (files to objects), placeholders, annotations, hooks, draft (objects to an inventory),
+--               skipped_files, preview (a draft that is not stored)
+--   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
+--   Applying    phases (the order), apply, health/, ownership, handover (between Deployments)
+--   Removing    removal, cascade (what a Namespace or a CRD would take along)
+--   Pacing      budget
+--
+-- Each module loads on first use, so a site with no manifests spends no memory on them.
+local step = require("lib.step")
 require("engines.manifests.health.scripts") -- now, so that a site's broken script fails `check`
 
 ---@type Engine
@@ -7,21 +27,25 @@ return {
   applies = function(spec)
     return spec.manifests ~= nil
   end,
-  objects = function(rt, attempt)
-    return require("engines.manifests.preview")(rt, attempt)
+  validate = function(spec)
+    local failure = spec.manifests and step.failure_of(require("engines.manifests.source").path_in, spec)
+    return failure and failure.message
   end,
-  advance = function(rt, attempt)
+  objects = step.public(function(rt, attempt)
+    return require("engines.manifests.preview").objects(rt, attempt)
+  end),
+  advance = step.public(function(rt, attempt)
     return require(attempt.run and "engines.manifests.rollout" or "engines.manifests.prepare").advance(rt, attempt)
-  end,
-  diagnose = function(_, attempt)
+  end),
+  diagnose = step.public(function(_, attempt)
     return require("engines.manifests.rollout").diagnose(attempt)
-  end,
-  -- Nothing is at work between two calls of `advance`, and what has been applied stays.
+  end),
+  -- Nothing runs between two calls of `advance`, and what has been applied stays.
   cancel = function() end,
   tidy = function(rt, attempt)
-    return require("engines.manifests.tidy").advance(rt, attempt)
+    return step.failure_of(require("engines.manifests.tidy").advance, rt, attempt)
   end,
   finalize = function(rt, attempt)
-    return require("engines.manifests.teardown")(rt, attempt)
+    return step.failure_of(require("engines.manifests.teardown").advance, rt, attempt)
   end,
 }

@@ -1,29 +1,22 @@
--- Whose an object is. Annotations say so, since an owner reference cannot leave its namespace, and the garbage
--- collector would delete in no order and with rights that are not the tenant's.
+-- Annotations say which Deployment an object belongs to. An owner reference would not do: it cannot leave its
+-- namespace, and the garbage collector deletes in no order and with rights that are not the tenant's.
 local KIND = require("lib.deployment_kind")
 local annotations = require("engines.manifests.annotations")
 local failures = require("lib.failures")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local ownership = {}
 
 local OWNER, FORMER_OWNER = "techzone.ibm.com/owner", "techzone.ibm.com/former-owner"
 local HEIR, REVISION = "techzone.ibm.com/heir", "techzone.ibm.com/revision"
-local LABEL = "techzone.ibm.com/applied-by" -- not the label of runs, whose watches would then cache the release's pods
+local LABEL = "techzone.ibm.com/applied-by" -- with the label of runs, their watches would cache the release's pods
 
 ---@param owner ObjectKey|Attempt
 ---@return string
 function ownership.name_of(owner)
   return owner.namespace .. "/" .. owner.name
-end
-
----@param live Object
----@param annotation string
----@return string? namespace
----@return string? name
-local function named_in(live, annotation)
-  return tostring(annotations.get(live, annotation)):match("^([%l%d-]+)/([%l%d.-]+)$")
 end
 
 ---@param rt Runtime
@@ -42,7 +35,7 @@ function ownership.mark(rt, attempt, entry, object)
   return object
 end
 
----By name, so that a Deployment which is created again takes up what its namesake left.
+---It goes by name, so that a Deployment which is created again takes up the objects of the one before.
 ---@param attempt Attempt
 ---@param live Object
 ---@return boolean
@@ -50,7 +43,7 @@ function ownership.is_ours(attempt, live)
   return annotations.get(live, OWNER) == ownership.name_of(attempt)
 end
 
----Whether this Deployment has applied it, or one from whose backup it was restored. A mere namesake has not.
+---Whether this very Deployment has applied it, or one from whose backup it was restored. The same name is not enough.
 ---@param attempt Attempt
 ---@param inherited table<string, true> UIDs
 ---@param live Object
@@ -71,6 +64,17 @@ function ownership.is_current(attempt, live)
     and tonumber(number) >= attempt.number
 end
 
+---The Deployment that has the object, or else the one that orphaned it.
+---@param live Object
+---@return { namespace: string, name: string, has_orphaned: boolean, heir: string? }?
+function ownership.last_owner(live)
+  local has_orphaned = annotations.get(live, OWNER) == nil
+  local written = tostring(annotations.get(live, has_orphaned and FORMER_OWNER or OWNER))
+  local namespace, name = written:match("^([%l%d-]+)/([%l%d.-]+)$")
+  return name
+    and { namespace = namespace, name = name, has_orphaned = has_orphaned, heir = annotations.get(live, HEIR) }
+end
+
 ---@param live Object
 ---@return table? reference
 ---@return integer? index
@@ -81,80 +85,54 @@ end
 ---@param rt Runtime
 ---@param live Object
 ---@return string? owner in words
----@return Failure? failure
 local function other_owner(rt, live)
-  local controller = ownership.controller(live)
-  local namespace, name = named_in(live, OWNER)
-  local failure = name and select(2, rt.kube.get(tables.merge(KIND, { namespace = namespace, name = name })))
-  if not name or failures.is_absence(failure) then
-    return controller and ("%s %s"):format(controller.kind, controller.name)
-  elseif failure and failure.retryable then
-    return nil, failure
+  local owner, controller = ownership.last_owner(live), ownership.controller(live)
+  if owner and not owner.has_orphaned then
+    local _, failure = rt.kube.get(tables.merge(KIND, { namespace = owner.namespace, name = owner.name }))
+    if not failures.is_absence(failure) then -- a Deployment that this install may not read is taken to exist
+      step.check(failure and failure.retryable and failure or nil)
+      return "the Deployment " .. ownership.name_of(owner)
+    end
   end
-  return ("the Deployment %s/%s"):format(namespace, name) -- also where this install may not see it
+  return controller and ("%s %s"):format(controller.kind, controller.name)
 end
 
----Whether another Deployment of the namespace has passed it on to this one.
----@param attempt Attempt
----@param handover Handover
----@param entry InventoryEntry
----@param live Object
----@return boolean is_handed_over
----@return Failure? failure Waiting, if that Deployment has yet to
-function ownership.is_handed_over(attempt, handover, entry, live)
-  local has_let_go = annotations.get(live, OWNER) == nil
-  local namespace, name = named_in(live, has_let_go and FORMER_OWNER or OWNER)
-  if namespace ~= attempt.namespace or name == attempt.name or ownership.controller(live) then
-    return false
-  elseif has_let_go and annotations.get(live, HEIR) == ownership.name_of(attempt) then
-    return true
-  end
-  return handover:ask(assert(name), entry, has_let_go)
-end
-
+---Ends the step unless the object has no other owner, and either was ours once or may be adopted.
 ---@param rt Runtime
 ---@param attempt Attempt
----@param protection string
 ---@param live Object
----@return Failure? collision why it may not be taken
-function ownership.collision(rt, attempt, protection, live)
-  if ownership.is_ours(attempt, live) or protection == "None" then
-    return nil
+---@param may_adopt boolean
+function ownership.check_collision(rt, attempt, live, may_adopt)
+  local owner = other_owner(rt, live)
+  if owner or not (may_adopt or annotations.get(live, FORMER_OWNER) == ownership.name_of(attempt)) then
+    local hint = "Rename or delete it, or set spec.manifests.collisionProtection to %s to take it over."
+    step.fail({
+      kind = "Collision",
+      message = owner and "it belongs to " .. owner or "it exists, and this Deployment did not create it",
+      hint = hint:format(owner and "None" or "IfNoController"),
+    })
   end
-  local owner, failure = other_owner(rt, live)
-  local was_ours = annotations.get(live, FORMER_OWNER) == ownership.name_of(attempt)
-  if failure or (not owner and (was_ours or protection == "IfNoController")) then
-    return failure
-  end
-  return {
-    kind = "Collision",
-    message = owner and "it belongs to " .. owner or "it exists, and this Deployment did not create it",
-    hint = ("Rename or delete it, or set spec.manifests.collisionProtection to %s to take it over."):format(
-      owner and "None" or "IfNoController"
-    ),
-  }
 end
 
----The patch that lets go of an object which stays.
+---Gives up an object, which stays in the cluster.
 ---@param rt Runtime
+---@param kube Kube
 ---@param attempt Attempt
 ---@param live Object
 ---@param heir? string the name of the Deployment that is to have it
----@return table
-function ownership.release(rt, attempt, live, heir)
+function ownership.orphan(rt, kube, attempt, live, heir)
   local null = rt.json.null
-  return {
-    metadata = {
-      resourceVersion = live.metadata.resourceVersion,
-      labels = { [LABEL] = null },
-      annotations = {
-        [OWNER] = null,
-        [REVISION] = null,
-        [FORMER_OWNER] = ownership.name_of(attempt),
-        [HEIR] = heir and ownership.name_of({ namespace = attempt.namespace, name = heir }) or null,
-      },
+  local metadata = {
+    resourceVersion = live.metadata.resourceVersion,
+    labels = { [LABEL] = null },
+    annotations = {
+      [OWNER] = null,
+      [REVISION] = null,
+      [FORMER_OWNER] = ownership.name_of(attempt),
+      [HEIR] = heir and ownership.name_of({ namespace = attempt.namespace, name = heir }) or null,
     },
   }
+  step.need(kube.patch(live, { metadata = metadata }))
 end
 
 return ownership

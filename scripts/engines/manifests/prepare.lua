@@ -1,154 +1,101 @@
 -- Turns a release into a stored revision, over as many reconciles as that takes. Nothing of the release is applied.
+local Budget = require("engines.manifests.budget")
 local Draft = require("engines.manifests.draft")
-local EarlierValues = require("engines.manifests.earlier_values")
-local SkippedSearch = require("engines.manifests.skipped")
-local failures = require("lib.failures")
-local retention = require("engines.manifests.retention")
+local SkippedSearch = require("engines.manifests.skipped_files")
+local history = require("engines.manifests.history")
 local revisions = require("engines.manifests.revisions")
-local succession = require("engines.manifests.succession")
-local tables = require("lib.tables")
+local step = require("lib.step")
+local need, check, fail = step.need, step.check, step.fail
 
 local prepare = {}
 
 local ABANDONED_AFTER = 120
 
+---It waits in a memo between reconciles. If that is lost, the release is read again from the top.
 ---@class Preparation
----@field name string the revision's
 ---@field draft Draft
 ---@field writer PartWriter
 ---@field search? SkippedSearch once the draft is complete
----@field touched_at? number
-
----What a restart forgets is only done again.
----@type table<string, Preparation>
-local unfinished = {}
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param release Release
----@param name string
----@return Preparation? work
----@return Failure? failure
-local function begin(rt, attempt, release, name)
-  local draft, earlier, failure = nil, EarlierValues.open(rt, attempt)
-  if earlier then
-    draft, failure = Draft.open(rt, attempt, release, earlier)
-  end
-  failure = failure or retention.sweep(rt, attempt, name)
-  return not failure and { name = name, draft = draft, writer = revisions.writer(name) } or nil, failure
-end
-
----@param rt Runtime
----@param attempt Attempt
----@param work Preparation
----@return SkippedSearch? search
----@return Failure? failure
-local function begin_search(rt, attempt, work)
-  local leaving, failure = {}, nil ---@type InventoryEntry[]?, Failure?
-  if work.draft.source.skipped[1] then
-    local lineage
-    lineage, failure = revisions.lineage(rt, attempt)
-    if lineage then
-      leaving, failure =
-        retention.left_behind(rt, attempt, lineage.heads, { name = work.name, entries = work.draft.entries })
-    end
-  end
-  return not failure and SkippedSearch.new(work.draft, assert(leaving)) or nil, failure
-end
-
----@param rt Runtime
----@param attempt Attempt
----@param release Release
+---@param name string the revision's
 ---@param work Preparation
 ---@return boolean is_complete
----@return Failure? failure
-local function read_on(rt, attempt, release, work)
+local function read(rt, attempt, name, work)
+  local draft = work.draft
   if work.search then
-    return work.search:go_on(rt, release)
+    work.search:advance(rt, need(attempt:release()))
+    return work.search:is_complete()
   end
-  local is_complete, failure = work.draft:read_on(rt, attempt, release, function(entry, json)
-    return work.writer:add(rt, attempt, entry, json)
+  local is_read = draft:read(rt, attempt, function(entry, json)
+    work.writer:add(rt, attempt, entry, json)
   end)
-  if not is_complete or failure then
-    return false, failure
+  if not is_read then
+    return false
   end
-  failure = work.draft:arrange(rt, attempt)
-  if not failure then
-    work.search, failure = begin_search(rt, attempt, work)
-  end
-  return work.search ~= nil and work.search:is_complete(), failure
+  local staying = { name = name, entries = draft.entries }
+  local leaving = draft.source.skipped[1] and history.left_behind(rt, attempt, revisions.lineage(rt, attempt), staying)
+  work.search = SkippedSearch.new(draft, leaving or {})
+  return work.search:is_complete()
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param release Release
 ---@param name string
----@return Observation? observation while there is more to read
----@return Failure? failure
-local function write_revision(rt, attempt, release, name)
-  local work, failure = unfinished[name], nil ---@type Preparation?, Failure?
-  unfinished[name] = nil
+---@param work? Preparation
+---@return Preparation? unfinished
+local function write_revision(rt, attempt, name, work)
   if not work then
-    work, failure = begin(rt, attempt, release, name)
+    work = { draft = Draft.open(rt, attempt, history.filled_values(rt, attempt)), writer = revisions.writer(name) }
+    history.sweep(rt, attempt, name)
   end
-  if not work then
-    return nil, failure
+  if not read(rt, attempt, name, work) then
+    return work
   end
-  local is_complete, problem = read_on(rt, attempt, release, work)
-  if not is_complete and not problem then
-    unfinished[name], work.touched_at = work, rt.time.now()
-    return { phase = "Pending", reason = "Reading", message = "Reading the manifests.", after = 0.01 }
-  end
-  return nil,
-    problem or work.writer:flush(rt, attempt) or revisions.seal(rt, attempt, {
-      name = name,
-      attempt = attempt.number,
-      commit = release.commit,
-      account = attempt:account(),
-      protection = attempt.spec.manifests.collisionProtection or "Prevent",
-      parts = work.writer.parts,
-      entries = work.draft.entries,
-      unread = work.search.found,
-      filled = work.draft.placeholders.filled,
-      warnings = work.draft:warnings(),
-    })
+  work.writer:flush(rt, attempt)
+  revisions.seal(rt, attempt, {
+    name = name,
+    attempt = attempt.number,
+    commit = need(attempt:release()).commit,
+    account = attempt:account(),
+    protection = attempt.spec.manifests.collisionProtection or "Prevent",
+    parts = work.writer.parts,
+    entries = work.draft.entries,
+    unread = work.search.found,
+    filled = work.draft.placeholders.filled,
+    warnings = work.draft:warnings(),
+  })
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
+---@return Observation
 function prepare.advance(rt, attempt)
-  for name, work in pairs(unfinished) do
-    unfinished[name] = rt.time.now() < work.touched_at + ABANDONED_AFTER and work or nil
+  local name = attempt:unique_name(attempt.name .. "-revision", need(attempt:release()).commit .. attempt:stamp())
+  local memo = "manifests/prepare/" .. name
+  local work = rt.memo.get(memo)
+  rt.memo.set(memo, nil)
+  local missing_anchor = not work and history.inherit(rt, attempt)
+  if missing_anchor then
+    missing_anchor:ensure()
   end
-  local release, failure = attempt:release()
-  if not release then
-    return nil, failure
-  end
-  local name = attempt:unique_name(attempt.name .. "-revision", release.commit .. attempt:stamp())
-  local stored, absence = nil, nil
-  if not unfinished[name] then
-    failure = succession.settle(rt, attempt)
-    if failure then
-      return nil, failure
+
+  if work or not revisions.find(rt, attempt, name) then
+    local unfinished, failure = step.try(write_revision, rt, attempt, name, work)
+    if unfinished then
+      rt.memo.set(memo, unfinished, ABANDONED_AFTER)
+      return { phase = "Pending", reason = "Reading", message = "Reading the manifests.", after = Budget.PAUSE }
+    elseif failure and not failure.retryable and failure.kind ~= "Waiting" then
+      step.try(history.sweep, rt, attempt) -- drops the parts stored so far; if it fails, the next attempt does
+      fail(failure)
     end
-    stored, absence = revisions.load(rt, attempt, name)
+    check(failure)
   end
-  if absence and not failures.is_absence(absence) then
-    return nil, absence
-  elseif not stored then
-    local reading, problem = write_revision(rt, attempt, release, name)
-    if problem and not problem.retryable and problem.kind ~= "Waiting" then
-      retention.sweep(rt, attempt) -- whatever this misses goes with the next attempt
-    end
-    if reading or problem then
-      return reading, problem
-    end
-  end
-  failure = attempt:grant_access()
-  local started = { phase = "Running", reason = "Started", message = "Checking the objects before any is changed." }
-  return not failure and tables.merge(started, { run = { name = name, step = "check", at = 1 } }) or nil, failure
+
+  check(attempt:grant_access())
+  local run = { name = name, step = "check", at = 1 }
+  return { phase = "Running", reason = "Started", message = "Checking the objects before any is changed.", run = run }
 end
 
 return prepare

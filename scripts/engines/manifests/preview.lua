@@ -1,15 +1,17 @@
--- What `render` shows: the objects in the order of the rollout, with a heading at each phase.
+-- Reads a release and stores nothing: for `render`, and to learn what another Deployment will apply. An unfinished draft
+-- waits in a memo. If that is lost, the release is read again from the top.
+local Attempt = require("services.attempt")
 local Draft = require("engines.manifests.draft")
-local entries = require("engines.manifests.entries")
+local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local phases = require("engines.manifests.phases")
+local site_hooks = require("services.hooks")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
----Objects wait as JSON, since a whole release as tables could take more memory than policy has.
----@alias Preview { draft: Draft, texts: table<InventoryEntry, string> }
+local preview = {}
 
----@type Preview?
-local unfinished
+local GOOD_FOR = 60 -- seconds, since a branch may move
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -18,61 +20,74 @@ local unfinished
 ---@return Object
 local function as_shown(rt, attempt, entry, json)
   local object = ownership.mark(rt, attempt, entry, assert(rt.json.decode(json)))
-  for key, value in pairs(entries.group_kind(entry) == "Secret" and tables.dig(object, "data") or {}) do
+  for key, value in pairs(inventory.group_kind(entry) == "Secret" and tables.dig(object, "data") or {}) do
     object.data[key] = rt.secret.wrap(tostring(value))
   end
   return object
 end
 
+---The objects in the order of the rollout. Each stays JSON until it is printed, since a whole release as tables could
+---take more memory than policy has.
 ---@param rt Runtime
 ---@param attempt Attempt
----@param work Preview
 ---@return Shown[] objects
----@return table<Shown, string> headings
-local function in_order(rt, attempt, work)
-  local list, objects, headings = entries.active(work.draft.entries), {}, {}
-  local title = phases.titles(list)
-  for index, entry in ipairs(list) do
-    objects[index] = function()
-      return as_shown(rt, attempt, entry, work.texts[entry])
-    end
-    if index == 1 or phases.group(entry) ~= phases.group(list[index - 1]) then
-      headings[objects[index]] = title(index)
-    end
-  end
-  return objects, headings
-end
-
----@param rt Runtime
----@param attempt Attempt
----@return Shown[]? objects
----@return Failure? failure InProgress asks for another call
----@return table<Shown, string>? headings
-return function(rt, attempt)
-  local work, release, failure = unfinished, attempt:release()
-  unfinished = nil
-  if release and not work then
-    local draft
-    draft, failure = Draft.open(rt, attempt, release)
-    work = draft and { draft = draft, texts = {} }
-  end
-  if not (release and work) then
-    return nil, failure
-  end
-  local is_complete, problem = work.draft:read_on(rt, attempt, release, function(entry, json)
+---@return nil failure
+---@return table<Shown, string> headings one at each phase
+function preview.objects(rt, attempt)
+  local memo = "manifests/render/" .. ownership.name_of(attempt)
+  local work = rt.memo.get(memo) or { draft = Draft.open(rt, attempt), texts = {} }
+  rt.memo.set(memo, nil)
+  local is_complete = work.draft:read(rt, attempt, function(entry, json)
     work.texts[entry] = json
   end)
-  if not is_complete and not problem then
-    unfinished = work
-    return nil, { kind = "InProgress", retryable = true, message = "reading the manifests" }
-  end
-  problem = problem or work.draft:arrange(rt, attempt)
-  if problem then
-    return nil, problem
+  if not is_complete then
+    rt.memo.set(memo, work, GOOD_FOR)
+    step.fail({ kind = "InProgress", retryable = true, message = "reading the manifests" })
   end
   for _, warning in ipairs(work.draft:warnings()) do
     attempt:warn(warning.reason, warning.message)
   end
-  local objects, headings = in_order(rt, attempt, work)
+  local entries, objects, headings = inventory.active(work.draft.entries), {}, {}
+  local title = phases.titles(entries)
+  for index, entry in ipairs(entries) do
+    objects[index] = function()
+      return as_shown(rt, attempt, entry, work.texts[entry])
+    end
+    if index == 1 or phases.batch(entry) ~= phases.batch(entries[index - 1]) then
+      headings[objects[index]] = title(index)
+    end
+  end
   return objects, nil, headings
 end
+
+---Which objects another Deployment will apply once it starts, which may be hours from now. Its release is read with its
+---own credentials and values.
+---@param rt Runtime
+---@param current Settings
+---@param sibling Deployment
+---@param budget Budget shared by all that one reconcile reads
+---@return Listing? listing nil while it is being read; it has no keys if the release cannot be read
+function preview.forecast(rt, current, sibling, budget)
+  local memo = ("manifests/forecast/%s/%d"):format(sibling.metadata.uid, sibling.metadata.generation)
+  local known = rt.memo.get(memo) or {}
+  if known.listing or budget:is_spent() then
+    return known.listing
+  end
+  budget:spend()
+  rt.memo.set(memo, nil)
+  local progress, failure = site_hooks.guard(rt, function()
+    local attempt = Attempt.new(rt, sibling, current)
+    local draft = known.draft or Draft.open(rt, attempt)
+    local is_complete = draft:read(rt, attempt, function(entry)
+      budget:spend(entry.size)
+    end)
+    return is_complete and { listing = { keys = inventory.keys(draft.entries), account = attempt:account() } }
+      or { draft = draft }
+  end)
+  local is_unreadable = failure and failure.kind ~= "InProgress" and not failure.retryable
+  progress = progress or { listing = is_unreadable and {} or nil }
+  rt.memo.set(memo, progress, GOOD_FOR)
+  return progress.listing
+end
+
+return preview

@@ -1,37 +1,38 @@
--- Takes a stored revision through its steps: check every object, apply phase by phase, and prune.
-local Applier = require("engines.manifests.applier")
+-- Takes a stored revision through check, apply and prune. Each of the three is a method below. It resumes at the cursor
+-- in `status.run`, and goes on until the budget is spent or an object blocks it.
+local Applier = require("engines.manifests.apply")
 local Budget = require("engines.manifests.budget")
 local Removal = require("engines.manifests.removal")
-local cleanup = require("engines.manifests.cleanup")
 local duration = require("lib.duration")
-local entries = require("engines.manifests.entries")
-local failures = require("lib.failures")
 local health = require("engines.manifests.health")
+local inventory = require("engines.manifests.inventory")
 local phases = require("engines.manifests.phases")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local waves = require("engines.manifests.waves")
+local tidy = require("engines.manifests.tidy")
 
----@class RolloutHandle: WaveCursor
+---What `status.run` holds.
+---@class RolloutHandle: BatchCursor
 ---@field name string the revision's
 ---@field step "check"|"apply"|"prune"
 ---@field blocking? string the object that it waits for
----@field waitingSince? string when that object came to be in the way
----@field troubledSince? string when it last stopped making progress by itself
----@field quietSince? string when the phase first waited for an object with no status
+---@field waitingSince? string since when it waits for that object
+---@field troubledSince? string since when that object is failing, and not just slow
+---@field quietSince? string since when the phase waits for an object with no status
 ---@field changedAt? string when it last changed an object whose status names no generation
----@field completed? table<string, true> the slots of the phase's Jobs that were seen to end ahead of their turn
+---@field completed? table<string, true> the slots of the phase's Jobs that were seen to complete before their turn
 ---@field unjudged? string[] the first objects that passed though their status was not understood
 ---@field unjudgedCount? integer
----@field cleanup? boolean it has hooks or Jobs to clean up once the attempt has ended
+---@field cleanup? boolean `tidy` has hooks or Jobs to clean up
 ---@field inherits? boolean it takes objects from another Deployment, which then does not remove them
 ---@field creates? boolean the check has found an object absent
----@field continues? boolean the objects were installed by another Deployment, which has run the install hooks
----@field stamp? string the spec's when it began to wait for that
+---@field continues? boolean another Deployment installed the objects, and has run the install hooks
+---@field stamp? string the spec hash when it began to wait for a hand-over
 ---@field pruningSince? string
----@field deferred? string why the prune is left until after the attempt
+---@field deferred? string why the prune is left to `tidy`
 ---@field unpruned? string why the first object that stays could not be pruned
 ---@field pruned? boolean nothing of earlier attempts is left
 
@@ -39,22 +40,26 @@ local waves = require("engines.manifests.waves")
 ---@field rt Runtime
 ---@field attempt Attempt
 ---@field revision Revision
----@field list InventoryEntry[] what it applies
+---@field entries InventoryEntry[] those that it applies
 ---@field run RolloutHandle
 ---@field budget Budget
+---@field applier Applier
 local Rollout = {}
 Rollout.__index = Rollout
 
-local PATIENCE = 600 -- with an object that is Degraded or cannot be written; a workload's own deadline is as long
-local QUIET_PATIENCE = 10 -- for a controller to write a first status; some kinds never get one
-local NOTICE = 5 -- for a controller to replace a status that may be about the old spec
-local LOOKED_AHEAD, MOST_NAMED = 10, 10
+local TROUBLE_TIMEOUT = 600 -- for an object that is Degraded or cannot be written; a workload's own deadline is as long
+local FIRST_STATUS_TIMEOUT = 10 -- for a controller to write a first status; some kinds never get one
+local NEW_STATUS_DELAY = 5 -- for a controller to replace a status that may be about the old spec
+local MOST_PROBED_AHEAD, MOST_NAMED = 10, 10
 
----@param step "apply"|"prune"
-function Rollout:begin(step)
-  local continues = self.run.continues
-  self.run = { name = self.run.name, step = step, at = 1, inherits = self.run.inherits }
-  self.run.cleanup, self.run.continues = cleanup.is_needed(self.list), continues
+---@param name "apply"|"prune"
+function Rollout:begin(name)
+  local run =
+    { name = self.run.name, step = name, at = 1, inherits = self.run.inherits, continues = self.run.continues }
+  for _, entry in ipairs(self.entries) do
+    run.cleanup = run.cleanup or tidy.needs_cleanup(entry) or nil
+  end
+  self.run = run
 end
 
 ---@param field "waitingSince"|"troubledSince"|"quietSince"|"pruningSince" set to now, unless it is set
@@ -64,158 +69,168 @@ function Rollout:seconds_since(field)
   return duration.since(self.rt, self.run[field])
 end
 
+---Notes which object is in the way. A wait has no deadline, except in a prune. A transient failure has one.
 ---@param entry InventoryEntry
----@param hindrance Failure
----@param preface string
----@return Observation
-function Rollout:failed(entry, hindrance, preface)
-  hindrance = refusals.explain(hindrance, self.attempt.namespace, self.revision.account)
-  self.run.blocking = entries.title(entry)
-  local diagnostic = {
-    component = "Manifests",
-    taskName = self.run.step == "check" and "check" or phases.name(entry),
-    stepName = self.run.blocking,
-    reason = hindrance.kind,
-    message = hindrance.message,
-    remediationHint = hindrance.hint or "Mend the object or the release, then upgrade or rerun. Nothing was pruned.",
-  }
-  return {
-    phase = "Failed",
-    category = hindrance.category or "RolloutFailed",
-    message = ("%s: %s: %s"):format(preface, self.run.blocking, hindrance.message),
-    diagnostics = { diagnostic },
-  }
-end
-
----Notes what is in the way, and how long it has been.
----@param entry InventoryEntry
----@param hindrance Failure
----@return boolean is_hopeless
-function Rollout:endure(entry, hindrance)
-  local run, title = self.run, entries.title(entry)
+---@param blocker Failure
+---@return boolean
+function Rollout:gives_up_on(entry, blocker)
+  local run, title, is_wait = self.run, inventory.title(entry), blocker.kind == "Waiting"
   if run.blocking ~= title then
     run.blocking, run.waitingSince, run.troubledSince = title, nil, nil
   end
   self:seconds_since("waitingSince")
-  if hindrance.kind == "Waiting" and run.step ~= "prune" then
+  if is_wait and run.step ~= "prune" then
     run.troubledSince = nil
     return false
   end
-  local may_pass = hindrance.retryable or hindrance.kind == "Waiting"
-  return not may_pass or self:seconds_since("troubledSince") >= PATIENCE
-end
-
----The wait for a hand-over may be a mistake in the release, so an edit to the spec ends it.
----@param applier Applier
----@param hindrance Failure? edited in place
-function Rollout:note_handover(applier, hindrance)
-  local run = self.run
-  run.inherits = run.inherits or applier.inherits
-  if hindrance and hindrance.reason == "HandOver" then
-    run.stamp = run.stamp or self.attempt:stamp()
-    hindrance.kind = run.stamp == self.attempt:stamp() and hindrance.kind or "Collision"
-  end
+  return not (is_wait or blocker.retryable) or self:seconds_since("troubledSince") >= TROUBLE_TIMEOUT
 end
 
 ---@param preface string
----@param hindrance Failure?
----@param doing string
+---@param blocker Failure?
+---@param doing string what it says with no blocker
 ---@return Observation
-function Rollout:going_on(preface, hindrance, doing)
+function Rollout:running(preface, blocker, doing)
   local run = self.run
-  if not hindrance then
+  if not blocker then
     run.blocking, run.waitingSince, run.troubledSince = nil, nil, nil
-    return { phase = "Running", reason = "Started", message = ("%s: %s."):format(preface, doing), after = 0.01 }
+    return { phase = "Running", reason = "Started", message = ("%s: %s."):format(preface, doing), after = Budget.PAUSE }
   end
-  local is_stuck = (run.troubledSince and run.step ~= "prune") or hindrance.reason == "Stuck"
+  local is_stuck = (run.troubledSince and run.step ~= "prune") or blocker.reason == "Stuck"
   return {
     phase = "Running",
-    reason = is_stuck and "Stuck" or hindrance.reason == "HandOver" and "HandOver" or "Started",
-    message = ("%s: waiting for %s: %s"):format(preface, run.blocking, hindrance.message),
+    reason = is_stuck and "Stuck" or blocker.reason == "HandOver" and "HandOver" or "Started",
+    message = ("%s: waiting for %s: %s"):format(preface, run.blocking, blocker.message),
     after = math.min(0.5 + self:seconds_since("waitingSince") / 10, 10),
   }
 end
 
----To a release that is handed over whole, as in a rename, this is no install. That holds for its retries too.
-function Rollout:note_continuation()
-  local continues, left_out = self.run.inherits and not self.run.creates, {}
+---@param preface string
+---@param entry InventoryEntry
+---@param blocker Failure
+---@return Observation
+function Rollout:failed(preface, entry, blocker)
+  blocker = refusals.explain(blocker, self.attempt.namespace, self.revision.account)
+  self.run.blocking = inventory.title(entry)
+  self:warn_of_unjudged()
+  local diagnostic = {
+    component = "Manifests",
+    taskName = self.run.step == "check" and "check" or phases.name(entry),
+    stepName = self.run.blocking,
+    reason = blocker.kind,
+    message = blocker.message,
+    remediationHint = blocker.hint or "Fix the object or the release, then upgrade or rerun. Nothing was pruned.",
+  }
+  return {
+    phase = "Failed",
+    category = blocker.category or "RolloutFailed",
+    message = ("%s: %s: %s"):format(preface, self.run.blocking, blocker.message),
+    diagnostics = { diagnostic },
+  }
+end
+
+---@return Observation
+function Rollout:succeeded()
+  local count, run = #self.entries, self.run
+  local message = ("Rolled out %d object%s."):format(count, count == 1 and "" or "s")
+  if run.deferred then
+    message = ("%s The prune comes afterwards, because %s."):format(message, run.deferred)
+  elseif run.unpruned then
+    message = message .. " " .. Removal.warn_unpruned(self.rt, self.attempt, run.unpruned)
+  end
+  local pruned = not (run.unpruned or run.deferred) or nil
+  self.run = tables.merge({ name = run.name, pruned = pruned, deferred = run.deferred, cleanup = run.cleanup })
+  return { phase = "Succeeded", message = message, progress = ("%d/%d"):format(count, count) }
+end
+
+---@param plan BatchPlan
+---@return Failure? blocker of the entry at the cursor
+function Rollout:walk(plan)
+  local run = self.run
+  local blocker = step.failure_of(self.budget.walk, self.budget, self.entries, run, plan)
+  run.inherits = run.inherits or self.applier.inherits
+  -- A wait for a hand-over may be a mistake in the release, so an edit to the spec ends it.
+  if blocker and blocker.reason == "HandOver" then
+    run.stamp = run.stamp or self.attempt:stamp()
+    blocker.kind = run.stamp == self.attempt:stamp() and blocker.kind or "Collision"
+  end
+  return blocker
+end
+
+---A release that is handed over whole, as in a rename, is installed already. So its install hooks do not run, in this
+---attempt or in a retry of it.
+function Rollout:skip_install_hooks_if_inherited()
+  local continues, skipped = self.run.inherits and not self.run.creates, {}
   for _, earlier in ipairs(self.attempt.deployment.status.history or {}) do
     continues = continues or tables.dig(earlier, "run", "continues")
   end
-  for _, entry in ipairs(continues and self.list or {}) do
-    left_out[#left_out + 1] = tables.dig(entry.hook, "once") and entry
+  for _, entry in ipairs(continues and self.entries or {}) do
+    skipped[#skipped + 1] = tables.dig(entry.hook, "once") and entry
   end
-  if left_out[1] then
+  if skipped[1] then
     self.run.continues = true
     local message = "The objects were handed over, so these install hooks do not run again: %s."
-    self.attempt:warn("HookNotRun", message:format(text.listing(left_out, MOST_NAMED, entries.title)))
+    self.attempt:warn("HookNotRun", message:format(text.listing(skipped, MOST_NAMED, inventory.title)))
   end
 end
 
----Its end is written to status before anything is applied, so a revision that is at this step has left no object.
+---The end of the check is in status before anything is applied, so a revision that is at this step has no objects.
 ---@return Observation
 function Rollout:check()
   for _, warning in ipairs(self.revision.warnings or {}) do
     self.attempt:warn(warning.reason, warning.message)
   end
-  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.list
-  local hindrance = waves.walk(list, self.run, self.budget, {
-    wave = phases.group,
+  local blocker = self:walk({
+    batch = phases.batch,
     act = function(entry)
-      return applier:check(entry)
+      self.applier:check(entry)
     end,
   })
-  self:note_handover(applier, hindrance)
-  self.run.creates = self.run.creates or applier.creates
-  if hindrance and self:endure(list[self.run.at], hindrance) then
-    return self:failed(list[self.run.at], hindrance, "Nothing was changed")
+  self.run.creates = self.run.creates or self.applier.creates
+  local entry = self.entries[self.run.at]
+  if blocker and self:gives_up_on(entry, blocker) then
+    return self:failed("Nothing was changed", entry, blocker)
+  elseif entry then
+    return self:running("Before any change", blocker, "checking the objects")
   end
-  if list[self.run.at] then
-    return self:going_on("Before any change", hindrance, "checking the objects")
-  end
-  self:note_continuation()
+  self:skip_install_hooks_if_inherited()
   self:begin("apply")
-  return self:going_on(phases.titles(list)(1), nil, "applying")
+  return self:running(phases.titles(self.entries)(1), nil, "applying")
 end
 
+---Ends the step unless the object lets the next phase begin.
 ---@param entry InventoryEntry
----@return Failure? hindrance
 ---@return boolean? is_guess it passes with a status that is missing or not understood
-function Rollout:probe(entry)
-  if not health.is_judged(entry) or tables.dig(self.run.completed, tostring(entry.slot)) then
-    return nil
-  end
-  if self.run.changedAt and not entries.is_built_in(entry) and duration.since(self.rt, self.run.changedAt) < NOTICE then
-    return failures.waiting("its controller may not have seen the change yet")
+function Rollout:await_health(entry)
+  local run, rt = self.run, self.rt
+  if not health.is_judged(entry) or tables.dig(run.completed, tostring(entry.slot)) then
+    return false
+  elseif
+    run.changedAt
+    and not inventory.is_built_in(entry)
+    and duration.since(rt, run.changedAt) < NEW_STATUS_DELAY
+  then
+    step.wait("its controller may not have seen the change yet")
   end
   self.budget:spend(entry.size)
-  local hindrance, is_guess =
-    health.probe(self.rt, self.rt.kube.as(self.attempt.namespace, self.revision.account), entry)
-  if self.run.continues and tables.dig(entry.hook, "once") and tables.dig(hindrance, "kind") == "Missing" then
-    return nil
+  local is_guess, blocker =
+    step.try(health.await, rt, self.applier.kube, entry, self.attempt.deployment.status.startedAt)
+  if not blocker or (blocker.kind == "Missing" and run.continues and tables.dig(entry.hook, "once")) then
+    return is_guess
+  elseif blocker.reason == "NoStatus" and self:seconds_since("quietSince") >= FIRST_STATUS_TIMEOUT then
+    return health.expects_status(rt, entry)
   end
-  local failed_at = tables.dig(hindrance, "at")
-  if hindrance and failed_at and failed_at <= self.attempt.deployment.status.startedAt then -- it may yet recover
-    hindrance.kind, hindrance.retryable = "Degraded", true
-  end
-  if hindrance and hindrance.reason == "NoStatus" and self:seconds_since("quietSince") >= QUIET_PATIENCE then
-    return nil, health.expects_status(self.rt, entry)
-  end
-  return hindrance, is_guess
+  step.fail(blocker)
 end
 
 ---@param entry InventoryEntry
----@return Failure?
-function Rollout:settle(entry)
-  local run, hindrance, is_guess = self.run, self:probe(entry)
-  if is_guess then
-    run.unjudged, run.unjudgedCount = run.unjudged or {}, (run.unjudgedCount or 0) + 1
-    run.unjudged[#run.unjudged + 1] = #run.unjudged < MOST_NAMED and text.head(entries.title(entry), 200) or nil
-  end
-  return hindrance
+function Rollout:note_unjudged(entry)
+  local run = self.run
+  run.unjudged, run.unjudgedCount = run.unjudged or {}, (run.unjudgedCount or 0) + 1
+  run.unjudged[#run.unjudged + 1] = #run.unjudged < MOST_NAMED and text.head(inventory.title(entry), 200) or nil
 end
 
----One Warning for all of them, when the applying ends.
+---Gives one Warning for all of them, when the applying ends.
 function Rollout:warn_of_unjudged()
   local named = self.run.unjudged
   if named then
@@ -227,112 +242,90 @@ function Rollout:warn_of_unjudged()
   end
 end
 
----An object that has failed for good may be why the one before it never gets healthy. And somebody may
----delete a finished Job before its turn comes.
+---Probes the rest of the phase, because an object that has failed permanently may be why the one at the cursor never
+---gets healthy. It also notes completed Jobs, which somebody may delete before their turn comes.
 ---@return InventoryEntry? entry
----@return Failure? hindrance
-function Rollout:failure_ahead()
-  local list, looked = self.list, 0
-  for position = self.run.at + 1, #list do
-    local entry = list[position]
-    if phases.group(entry) ~= phases.group(list[self.run.at]) or self.budget:is_spent() then
+---@return Failure? blocker
+function Rollout:find_failure_ahead()
+  local entries, run, probed = self.entries, self.run, 0
+  for position = run.at + 1, #entries do
+    local entry = entries[position]
+    if phases.batch(entry) ~= phases.batch(entries[run.at]) or self.budget:is_spent() then
       return nil
     end
-    local is_job = entries.group_kind(entry) == "Job.batch"
-    looked = looked + (health.is_judged(entry) and 1 or 0)
-    local hindrance = (is_job or looked <= LOOKED_AHEAD) and self:probe(entry)
-    if hindrance and hindrance.kind ~= "Waiting" and not hindrance.retryable then
-      return entry, hindrance
-    elseif is_job and not hindrance then
-      self.run.completed = tables.merge(self.run.completed, { [tostring(entry.slot)] = true })
+    local is_job = inventory.group_kind(entry) == "Job.batch"
+    probed = probed + (health.is_judged(entry) and 1 or 0)
+    local blocker = (is_job or probed <= MOST_PROBED_AHEAD) and step.failure_of(self.await_health, self, entry)
+    if blocker and blocker.kind ~= "Waiting" and not blocker.retryable then
+      return entry, blocker
+    elseif is_job and not blocker then
+      run.completed = tables.merge(run.completed, { [tostring(entry.slot)] = true })
     end
   end
 end
 
----@return Observation? observation
----@return Failure? failure
+---@return Observation
 function Rollout:apply()
-  local applier, list = Applier.new(self.rt, self.attempt, self.revision, self.budget), self.list
-  local run = self.run
-  ---@type WavePlan
+  local entries, run = self.entries, self.run
+  ---@type BatchPlan
   local plan = {
-    wave = phases.group,
+    batch = phases.batch,
     act = function(entry)
       run.quietSince, run.completed = nil, nil
-      local failure = applier:apply(entry)
-      run.changedAt = applier.has_outrun_status and self.rt.time.format(self.rt.time.now()) or run.changedAt
-      applier.has_outrun_status = nil
-      return failure
+      if self.applier:apply(entry) then
+        run.changedAt = self.rt.time.format(self.rt.time.now())
+      end
     end,
     settle = function(entry)
-      return self:settle(entry)
+      if self:await_health(entry) then
+        self:note_unjudged(entry)
+      end
     end,
   }
-  local hindrance = waves.walk(list, run, self.budget, plan)
-  self:note_handover(applier, hindrance)
-  local entry = list[run.at]
-  if not entry then
+  local blocker = self:walk(plan)
+  if not entries[run.at] then
     self:warn_of_unjudged()
     self:begin("prune")
     return self:prune()
   end
-  local title, failed, cause = phases.titles(list)(run.at), nil, nil
-  if hindrance and self:endure(entry, hindrance) then
-    failed, cause = entry, hindrance
-  elseif hindrance and run.settling then
-    failed, cause = self:failure_ahead()
+
+  local title, failed, cause = phases.titles(entries)(run.at), nil, nil
+  if blocker and self:gives_up_on(entries[run.at], blocker) then
+    failed, cause = entries[run.at], blocker
+  elseif blocker and run.settling then
+    failed, cause = self:find_failure_ahead()
   end
-  if failed then
-    self:warn_of_unjudged()
-  end
-  local observation = failed and cause and self:failed(failed, cause, title .. " failed")
-    or self:going_on(title, hindrance, run.settling and "checking health" or "applying")
-  observation.progress = ("%d/%d"):format(waves.settled(list, run, plan), #list)
+  local observation = failed and self:failed(title .. " failed", failed, assert(cause))
+    or self:running(title, blocker, run.settling and "checking health" or "applying")
+  local healthy = (run.settling and run.at or Budget.start_of_batch(entries, run.at, plan)) - 1
+  observation.progress = ("%d/%d"):format(healthy, #entries)
   return observation
 end
 
----The release is rolled out by now, so an object that will not go is left with a Warning, for the next prune.
----@return Observation? observation
----@return Failure? failure
+---The release is in place by now, so an object that will not go is no failure. It is left for the next prune.
+---@return Observation
 function Rollout:prune()
   local run = self.run
   local options = { budget = self.budget, staying = self.revision, waited = self:seconds_since("pruningSince") }
-  local removal, failure = Removal.open(self.rt, self.attempt, options)
-  if not removal then
-    return nil, failure
-  end
-  local plan = removal:plan(function(entry, hindrance)
-    if hindrance.reason == "Behind" or not self:endure(entry, hindrance) then
-      return hindrance
+  local removal = Removal.open(self.rt, self.attempt, options)
+  local blocker = removal:advance(run, function(entry, failure)
+    if failure.reason == "Behind" or not self:gives_up_on(entry, failure) then
+      return false
     end
-    run.unpruned = run.unpruned or self.rt.secret.scrub(("%s: %s"):format(run.blocking, hindrance.message)):sub(1, 512)
+    run.unpruned = run.unpruned or self.rt.secret.scrub(("%s: %s"):format(run.blocking, failure.message)):sub(1, 512)
+    return true
   end)
-  local hindrance = waves.walk(removal.list, run, self.budget, plan)
-  if hindrance and hindrance.reason == "Behind" then
-    run.deferred = hindrance.message
-  elseif removal.list[run.at] then
-    return self:going_on("Pruning", hindrance, "removing what has left the release")
+  if blocker and blocker.reason == "Behind" then
+    run.deferred = blocker.message
+  elseif removal.entries[run.at] then
+    return self:running("Pruning", blocker, "removing what has left the release")
   elseif not run.unpruned then
-    failure = revisions.delete_all(self.rt, self.attempt, tables.sorted_keys(removal.lineage.inherited))
+    removal:delete_inherited_revisions()
   end
-  return not failure and self:succeeded() or nil, failure
+  return self:succeeded()
 end
 
----@return Observation
-function Rollout:succeeded()
-  local count, unpruned, deferred = #self.list, self.run.unpruned, self.run.deferred
-  local message = ("Rolled out %d object%s."):format(count, count == 1 and "" or "s")
-  if deferred then
-    message = ("%s The prune comes afterwards, because %s."):format(message, deferred)
-  elseif unpruned then
-    message = message .. " " .. Removal.warn_unpruned(self.rt, self.attempt, unpruned)
-  end
-  local pruned = not (unpruned or deferred) or nil
-  self.run = tables.merge({ name = self.run.name, pruned = pruned, deferred = deferred, cleanup = self.run.cleanup })
-  return { phase = "Succeeded", message = message, progress = ("%d/%d"):format(count, count) }
-end
-
----What a cancellation or a time-out finds. Once pruning has begun the release is in place, and that is a success.
+---Reports to a cancellation or a timeout. Once the prune has begun the release is in place, and that is a success.
 ---@return Observation
 function Rollout:interrupted()
   if self.run.step == "prune" then
@@ -343,40 +336,37 @@ function Rollout:interrupted()
   return { phase = "Running", reason = "Started", message = self.attempt.deployment.status.message }
 end
 
-local rollout = {}
-
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
-function rollout.advance(rt, attempt)
-  local revision, failure = revisions.load(rt, attempt, assert(attempt.run.name))
-  if failures.is_absence(failure) then
+---@return Observation
+function Rollout.advance(rt, attempt)
+  local revision, budget = revisions.find(rt, attempt, assert(attempt.run.name)), Budget.new(rt)
+  if not revision then
     local message = ("The revision %s is gone from the operator's namespace."):format(attempt.run.name)
     return { phase = "Failed", category = "RunLost", message = message, hint = "Rerun, which stores a new one." }
-  elseif not revision then
-    return nil, failure
   end
-  local run = tables.copy(rt, attempt.run) --[[@as RolloutHandle]]
-  local self = { rt = rt, attempt = attempt, revision = revision, run = run, budget = Budget.new(rt) }
-  self.list = entries.active(revision.entries)
-  setmetatable(self, Rollout)
-  local observation, problem = self[attempt.stopping and "interrupted" or run.step](self)
-  return observation and tables.merge(observation, { run = self.run }), problem
+  local self = setmetatable({
+    rt = rt,
+    attempt = attempt,
+    revision = revision,
+    entries = inventory.active(revision.entries),
+    run = tables.copy(rt, attempt.run),
+    budget = budget,
+    applier = Applier.new(rt, attempt, revision, budget),
+  }, Rollout)
+  local observation = self[attempt.stopping and "interrupted" or self.run.step](self)
+  observation.run = self.run
+  return observation
 end
 
 ---Says where a rollout that is being stopped had got to.
 ---@param attempt Attempt
 ---@return Observation?
-function rollout.diagnose(attempt)
-  local diagnostic = attempt.stopping
-    and {
-      component = "Manifests",
-      stepName = attempt.run.blocking,
-      reason = attempt.stopping.category,
-      message = attempt.deployment.status.message,
-    }
-  return diagnostic and { diagnostics = { diagnostic } }
+function Rollout.diagnose(attempt)
+  if attempt.stopping then
+    local diagnostic = { component = "Manifests", stepName = attempt.run.blocking, reason = attempt.stopping.category }
+    return { diagnostics = { tables.merge(diagnostic, { message = attempt.deployment.status.message }) } }
+  end
 end
 
-return rollout
+return Rollout

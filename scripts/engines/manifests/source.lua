@@ -1,13 +1,17 @@
--- The manifest files of a release, read a little at a time: 10 MB of YAML is too much for one reconcile.
+-- Gives the objects in the files under spec.manifests.path, a piece at a time: 10 MB of YAML is too much for one
+-- reconcile. A draft needs only `open`, `read` and `skipped`.
 local failures = require("lib.failures")
+local names = require("lib.names")
 local paths = require("lib.paths")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local need, check, fail = step.need, step.check, step.fail
 
 ---@alias SkippedPath { path: string, type: GitEntryType }
 
 ---@class ManifestSource
----@field files string[]
 ---@field skipped SkippedPath[] what is under the path and gives no object
+---@field private files string[]
 ---@field private position integer the file being read
 ---@field private offset integer the first byte of it that has not been read
 ---@field private has_objects? boolean that file has given some
@@ -15,83 +19,69 @@ local tables = require("lib.tables")
 local Source = {}
 Source.__index = Source
 
-local FIELD = "spec.manifests.path"
-local ENDINGS = tables.set("yaml yml json")
+Source.FIELD = "spec.manifests.path"
+
+local SUFFIXES = tables.set("yaml yml json")
 local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomization Chart.yaml")
-local MOST_ENTRIES, DEEPEST = 20000, 20
-local MOST_MIB = 64 -- of all files: comments and links cost time, and add no object
+local MOST_MIB = 64 -- of all files, since comments and links cost time without adding objects
 local PIECE = 128 * 1024
 
 ---@param path string
----@return boolean
-local function is_manifest(path)
-  return ENDINGS[(path:match("%.(%a+)$") or ""):lower()] == true
+---@return string suffix in lower case, or ""
+function Source.suffix(path)
+  return (path:match("%.(%a+)$") or ""):lower()
 end
 
----@private
----@param release Release
----@param folder string
----@param search { parameters: string?, seen: integer }
----@param depth integer
----@return Failure?
-function Source:search(release, folder, search, depth)
-  local found, failure = release:list(folder, FIELD)
-  if not found then
-    return failure
-  elseif depth > DEEPEST then
-    return failures.config(("%s is more than %d folders deep, or a link leads in a circle"):format(folder, DEEPEST))
+---A digest of a file's path that stays the same when the file or its folder is hidden, or its suffix changes.
+---@param rt Runtime
+---@param path string
+---@return string
+function Source.stem(rt, path)
+  local folder, name = ("/" .. path):gsub("/%.+", "/"):match("^(.*/)([^.]*)")
+  return names.digest(rt, folder .. name)
+end
+
+---@param spec DeploymentSpec
+---@return string path in its plain form
+function Source.path_in(spec)
+  local written = tables.dig(spec, "manifests", "path")
+  if not written then
+    fail(failures.config(Source.FIELD .. " is required by the manifests engine"))
   end
-  for _, name in ipairs(tables.sorted_keys(found)) do
-    local path, entry_type = folder == "" and name or folder .. "/" .. name, found[name]
-    search.seen = search.seen + 1
-    if search.seen > MOST_ENTRIES then
-      return failures.config(("%s has more than %d files and folders"):format(FIELD, MOST_ENTRIES))
-    elseif TEMPLATE_ROOTS[name] then
-      local message = ("%s is for Kustomize or Helm, and the manifests engine applies only plain YAML"):format(path)
-      return failures.config(message, ("Commit the rendered output, and point %s at that."):format(FIELD))
-    elseif name:find("^%.") or path == search.parameters or (entry_type == "file" and not is_manifest(name)) then
-      table.insert(self.skipped, { path = path, type = entry_type })
-    elseif entry_type ~= "folder" and is_manifest(name) then
-      table.insert(self.files, path)
-    else
-      failure = self:search(release, path, search, depth + 1)
-      if failure and failure.kind ~= "NotAFolder" then
-        return failure
-      elseif failure then -- a link may lead to a README
-        table.insert(self.skipped, { path = path, type = entry_type })
-      end
-    end
-  end
+  return need(paths.clean(written, Source.FIELD))
 end
 
 ---@param attempt Attempt
----@param release Release
----@return ManifestSource? source
----@return Failure? failure
-function Source.open(attempt, release)
-  local written = tables.dig(attempt.spec, "manifests", "path")
-  if not written then
-    return nil, failures.config(FIELD .. " is required by the manifests engine")
-  end
-  local path, failure = paths.clean(written, FIELD)
-  if not path then
-    return nil, failure
-  end
-  local source = setmetatable({ files = {}, skipped = {}, position = 1, offset = 1, size = 0 }, Source)
-  failure =
-    source:search(release, path, { parameters = paths.clean(attempt.spec.parameters or "", FIELD), seen = 0 }, 0)
+---@return ManifestSource
+function Source.open(attempt)
+  local self = setmetatable({ files = {}, skipped = {}, position = 1, offset = 1, size = 0 }, Source)
+  local path = Source.path_in(attempt.spec)
+  local parameters = paths.clean(attempt.spec.parameters or "", Source.FIELD)
+  local found, failure = need(attempt:release()):walk(path, Source.FIELD, function(entry)
+    if TEMPLATE_ROOTS[entry.name] then
+      local message = ("%s is for Kustomize or Helm, and the manifests engine applies only plain YAML"):format(
+        entry.path
+      )
+      fail(failures.config(message, ("Commit the rendered output, and point %s at that."):format(Source.FIELD)))
+    end
+    return entry.name:find("^%.") ~= nil or entry.path == parameters
+  end)
   if failure and failure.kind == "NotAFolder" then
-    source.files, failure = { path }, nil
+    self.files = { path }
+    return self
   end
-  return not failure and source or nil, failure
+  for _, entry in ipairs(need(found, failure)) do
+    if not entry.skipped and entry.type ~= "folder" and SUFFIXES[Source.suffix(entry.name)] then
+      table.insert(self.files, entry.path)
+    else
+      check(entry.failure) -- a folder or a link that cannot be listed may hold manifests
+      table.insert(self.skipped, entry)
+    end
+  end
+  return self
 end
 
----@return boolean
-function Source:is_finished()
-  return self.position > #self.files
-end
-
----Where a piece ends: at the first line that separates documents, once it is long enough.
+---A piece ends at the first document separator after PIECE bytes.
 ---@param content string
 ---@param first integer
 ---@return integer last
@@ -103,7 +93,7 @@ local function end_of_piece(content, first)
   return last or #content
 end
 
----The items of a ConfigMapList and its like take its place, as with kubectl.
+---The items of a ConfigMapList or the like replace the list, as with kubectl.
 ---@param objects Object[]
 ---@return Object[]
 local function without_lists(objects)
@@ -124,19 +114,19 @@ end
 ---@param content string
 ---@param first integer
 ---@param last integer
----@return Object[]? objects
----@return Failure? failure
+---@return Object[]
 local function parse(rt, path, content, first, last)
   local piece = content:sub(first, last)
   local objects, failure = rt.yaml.objects(piece)
-  if not failure or failure.kind == "Empty" then
-    return without_lists(objects or {})
-  elseif first > 1 then -- so that the line in the message counts from the top of the file
-    local _, lines = content:sub(1, first - 1):gsub("\n", "")
-    failure, path =
-      select(2, rt.yaml.objects(("\n"):rep(lines) .. piece)), ("%s from line %d on"):format(path, lines + 1)
+  if failure and failure.kind ~= "Empty" then
+    if first > 1 then -- it is parsed again behind blank lines, so that the message counts from the top of the file
+      local _, lines = content:sub(1, first - 1):gsub("\n", "")
+      failure = select(2, rt.yaml.objects(("\n"):rep(lines) .. piece))
+      path = ("%s from line %d on"):format(path, lines + 1)
+    end
+    fail(failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
   end
-  return nil, failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE)
+  return without_lists(objects or {})
 end
 
 ---A plain search first, since a pattern takes too long on megabytes of comments.
@@ -147,37 +137,50 @@ local function is_commented_out(content)
   return at ~= nil and content:sub(math.max(at - 80, 1), at - 1):find("#[ -]*$") ~= nil
 end
 
----Reads on, to the end of the current file or until `take` has had enough.
+---@private
 ---@param rt Runtime
 ---@param release Release
----@param take fun(objects: Object[], path: string, bytes: integer): boolean?, Failure? returns whether it wants more
----@return Failure?
-function Source:read(rt, release, take)
+---@param budget Budget
+---@param take fun(object: Object, path: string)
+function Source:read_file(rt, release, budget, take)
   local path = self.files[self.position]
-  local content, failure = release:read(path, FIELD)
-  self.size = self.size + (content and self.offset == 1 and #content or 0)
+  local content = need(release:read(path, Source.FIELD))
+  self.size = self.size + (self.offset == 1 and #content or 0)
   if self.size > MOST_MIB * 1024 * 1024 then
-    local message = ("the files under %s take more than %d MiB, counted up to %s"):format(FIELD, MOST_MIB, path)
-    return failures.config(message, "Point it at fewer files, or split them over several Deployments.")
+    local message = ("the files under %s take more than %d MiB, counted up to %s"):format(Source.FIELD, MOST_MIB, path)
+    fail(failures.config(message, "Point it at fewer files, or split them over several Deployments."))
   end
-  local wants_more = true ---@type boolean?
-  while content and wants_more and not failure and self.offset <= #content do
+  repeat
     local first, last = self.offset, end_of_piece(content, self.offset)
-    local objects
-    objects, failure = parse(rt, path, content, first, last)
-    if objects then
-      wants_more, failure = take(objects, path, last - first + 1)
-      self.offset, self.has_objects = last + 1, self.has_objects or objects[1] ~= nil
+    for _, object in ipairs(parse(rt, path, content, first, last)) do
+      take(object, path)
+      budget:spend()
+      self.has_objects = true
     end
-  end
-  if content and self.offset > #content then
-    -- A generator that fails leaves a file with no object. One whose objects are commented out is meant so.
+    budget:spend(last - first + 1)
+    self.offset = last + 1
+  until self.offset > #content or budget:is_spent()
+  if self.offset > #content then
+    -- A generator that fails leaves a file with no object. A file whose objects are commented out is meant that way.
     if not (self.has_objects or is_commented_out(content)) then
       table.insert(self.skipped, { path = path, type = "file" })
     end
     self.position, self.offset, self.has_objects = self.position + 1, 1, nil
   end
-  return failure
+end
+
+---Resumes where the last call stopped, and reads until the files or the budget end.
+---@param rt Runtime
+---@param release Release
+---@param budget Budget
+---@param take fun(object: Object, path: string)
+---@return boolean is_complete
+function Source:read(rt, release, budget, take)
+  while self.files[self.position] and not budget:is_spent() do
+    budget:spend()
+    self:read_file(rt, release, budget, take)
+  end
+  return not self.files[self.position]
 end
 
 return Source

@@ -4,7 +4,7 @@ local tables = require("lib.tables")
 local STATUSES = tables.set("Healthy Suspended Progressing Missing Degraded Unknown")
 local DATE_FIELDS = { Y = "year", m = "month", d = "day", H = "hour", M = "minute", S = "second" }
 
----Null is nil there, and a whole number prints with no fraction.
+---In Argo CD's Lua, null is nil and a whole number prints with no fraction.
 ---@param rt Runtime
 ---@param value any
 ---@return any
@@ -61,7 +61,7 @@ local function extended(library, additions)
   return setmetatable(additions, { __index = library })
 end
 
----A fresh one for each run, since scripts assign globals.
+---Each run gets a fresh environment, since scripts assign globals.
 ---@param rt Runtime
 ---@param object Object
 ---@return table

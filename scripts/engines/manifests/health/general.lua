@@ -1,66 +1,67 @@
--- The health of a kind that has no rule and no script. Each condition and field of its status that can be understood
--- is a sign, and the worst sign decides.
-local standard = require("engines.manifests.health.standard")
+-- The health of a custom kind that has no rule and no script. Each condition and status field whose words are known
+-- gives a verdict, and the worst verdict decides.
+local conditions = require("engines.manifests.health.conditions")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local vocabulary = require("engines.manifests.health.vocabulary")
 
 -- The first of these that an object has is its controller's own summary.
-local GOALS = { "Ready", "Available", "Succeeded", "Established", "Healthy" }
+local SUMMARIES = { "Ready", "Available", "Succeeded", "Established", "Healthy" }
 -- An object can go on serving an earlier spec while one of these is false, so no summary overrules them.
 local REFUSALS = tables.set("Accepted Admitted ResolvedRefs Valid")
 local PREREQUISITES = tables.set("Installed Programmed Reconciled Synced")
--- These are true after a failure too, which only their reason tells.
+-- These are True after a failure too, so their reason decides.
 local ENDINGS = tables.set("Complete Completed")
--- As the last word of a condition's type, these may well be false in health: Active, UpdateAvailable, BackupRunning.
+-- A condition whose type ends in one of these may be False on a healthy object: UpdateAvailable, BackupRunning.
 local OPTIONAL = tables.set("active available exists running")
--- The last word of a field's name says what it holds.
+-- A status field whose name ends in one of these holds a state, such as `syncStatus: Synced`.
 local STATE_FIELDS = tables.set("compliant health phase state status")
 local FLAG_FIELDS = tables.set("healthy ready readyToUse")
 local ERROR_FIELDS = tables.set("error errorMessage failureMessage")
-local OF_THE_PAST = tables.set("desired history last previous")
+-- A field whose name begins with one of these is not about the present state.
+local NOT_CURRENT = tables.set("desired history last previous")
 local DEEPEST = 2
 
 local SEVERITY = { Healthy = 1, Progressing = 2, Degraded = 3, Failed = 4 }
 local HEALTHY = { status = "Healthy" }
 
----@param sign Health?
+---@param verdict Health?
 ---@param other Health?
 ---@return Health?
-local function worse(sign, other)
-  return other and (not sign or SEVERITY[other.status] > SEVERITY[sign.status]) and other or sign
+local function worse(verdict, other)
+  return other and (not verdict or SEVERITY[other.status] > SEVERITY[verdict.status]) and other or verdict
 end
 
 ---@param status "Progressing"|"Degraded"|"Failed"
 ---@param condition Condition
 ---@return Health
 local function because(status, condition)
-  return { status = status, message = standard.words(condition) }
+  return { status = status, message = conditions.describe(condition) }
 end
 
----Ready speaks of the whole object, while Available and the like may speak of an earlier spec.
----@param goal Condition?
+---Ready covers the whole object, while Available and the like may be True for an earlier spec.
+---@param summary Condition?
 ---@return boolean
-local function speaks_for_all(goal)
-  return goal ~= nil and goal.type:lower() == "ready"
+local function covers_everything(summary)
+  return summary ~= nil and summary.type:lower() == "ready"
 end
 
----A condition that is true in trouble, such as Degraded or SpecError.
+---Reads a condition that is True when something is wrong, such as Degraded or SpecError.
 ---@param condition Condition
----@param goal Condition?
+---@param summary Condition?
 ---@return Health?
-local function read_alarm(condition, goal)
+local function read_negative(condition, summary)
   local words = vocabulary.split(condition.type)
-  local is_overruled = #words > 1 and speaks_for_all(goal) -- BackupFailed is about a part
+  local is_overruled = #words > 1 and covers_everything(summary) -- BackupFailed is about one part only
   local is_outdated = #words > 1 and words[1] == "failed" and vocabulary.sense(condition.reason) == "good"
   return condition.status == "True" and not (is_overruled or is_outdated) and because("Degraded", condition) or nil
 end
 
----A condition that is true in health, such as Accepted, or its denial, such as NotReady.
+---Reads a condition that is True when all is well, such as Accepted, or its negation, such as NotReady.
 ---@param condition Condition
 ---@param sense Sense "good" or "unmet"
 ---@return Health?
-local function read_aim(condition, sense)
+local function read_positive(condition, sense)
   local words, cause = vocabulary.split(condition.type), vocabulary.sense(condition.reason)
   if condition.status == (sense == "good" and "True" or "False") then
     return cause == "broken" and ENDINGS[condition.type] and because("Degraded", condition) or HEALTHY
@@ -72,25 +73,25 @@ local function read_aim(condition, sense)
 end
 
 ---@param condition Condition
----@param goal Condition? beside the object's summary, few conditions count
+---@param summary Condition? if the object has one, few other conditions count
 ---@return Health?
-local function read_condition(condition, goal)
+local function read_condition(condition, summary)
   local name, holds, sense = condition.type, condition.status == "True", vocabulary.sense(condition.type)
   local gave_up = condition.status == "False" and vocabulary.sense(condition.reason) == "broken"
-  if name == "Reconciling" or (name == "Progressing" and holds and not goal) then
+  if name == "Reconciling" or (name == "Progressing" and holds and not summary) then
     return holds and because("Progressing", condition) or nil
   elseif name == "Progressing" then
     return gave_up and because("Degraded", condition) or nil
   elseif sense == "broken" then
-    return read_alarm(condition, goal)
+    return read_negative(condition, summary)
   elseif REFUSALS[name] or PREREQUISITES[name] then
-    return read_aim(condition, "good")
-  elseif goal or tables.dig(condition, "severity") == "Info" then
+    return read_positive(condition, "good")
+  elseif summary or tables.dig(condition, "severity") == "Info" then
     return nil
-  elseif name == "Running" and holds and condition.reason == "Running" then -- an Ansible operator's, in mid-run
+  elseif name == "Running" and holds and condition.reason == "Running" then -- an Ansible operator is reconciling
     return because("Progressing", condition)
   elseif sense == "good" or sense == "unmet" then
-    return read_aim(condition, sense)
+    return read_positive(condition, sense)
   end
   return gave_up and because("Degraded", condition) or nil
 end
@@ -99,10 +100,10 @@ end
 ---@param status table
 ---@return Condition[]
 local function all_conditions(status)
-  local found = standard.conditions(status)
+  local found = conditions.list(status)
   for _, key in ipairs(tables.sorted_keys(status)) do
     for _, part in ipairs(type(status[key]) == "table" and status[key] or {}) do
-      for _, condition in ipairs(standard.conditions(part)) do
+      for _, condition in ipairs(conditions.list(part)) do
         found[#found + 1] = (REFUSALS[condition.type] or PREREQUISITES[condition.type]) and condition or nil
       end
     end
@@ -110,18 +111,18 @@ local function all_conditions(status)
   return found
 end
 
----Conditions of an earlier generation are passed over, and if there are no others the object is waited for.
+---Conditions of an earlier generation are ignored. If there are no others, the object is waited for.
 ---@param object Object
----@param goal Condition?
+---@param summary Condition?
 ---@return Health?
-local function read_conditions(object, goal)
-  local sign, stale = nil, nil
+local function read_conditions(object, summary)
+  local verdict, stale = nil, nil
   for _, condition in ipairs(all_conditions(object.status)) do
-    local own, is_stale = read_condition(condition, goal), standard.stale(object, condition)
+    local own, is_stale = read_condition(condition, summary), conditions.stale(object, condition)
     stale = stale or (own and is_stale)
-    sign = worse(sign, not is_stale and own or nil)
+    verdict = worse(verdict, not is_stale and own or nil)
   end
-  return sign or (not goal and stale or nil)
+  return verdict or (not summary and stale or nil)
 end
 
 ---@param key string
@@ -143,26 +144,26 @@ local function read_field(key, value, path)
   return { status = sense == "broken" and "Degraded" or "Progressing", message = message }
 end
 
----A part that is not in use may be pending for ever, so of a part only trouble holds the object up.
+---A component that is not in use may be pending for ever, so a component's field never makes the object wait.
 ---@param map table
 ---@param prefix string
 ---@param depth integer
 ---@return Health?
 local function read_fields(map, prefix, depth)
-  local sign, has_phase = nil, vocabulary.sense(map.phase or map.state) == "good"
+  local verdict, has_phase = nil, vocabulary.sense(map.phase or map.state) == "good"
   for _, key in ipairs(map[1] == nil and tables.sorted_keys(map) or {}) do
-    if not OF_THE_PAST[vocabulary.split(key)[1]] then
+    if not NOT_CURRENT[vocabulary.split(key)[1]] then
       local value, path = map[key], prefix .. key
       local own = read_field(key, value, path)
         or (type(value) == "table" and depth < DEEPEST and read_fields(value, path .. ".", depth + 1) or nil)
-      local is_of_a_part = depth > 0 or (has_phase and not FLAG_FIELDS[key])
-      sign = worse(sign, own and not (is_of_a_part and own.status == "Progressing") and own or nil)
+      local is_of_a_component = depth > 0 or (has_phase and not FLAG_FIELDS[key])
+      verdict = worse(verdict, own and not (is_of_a_component and own.status == "Progressing") and own or nil)
     end
   end
-  return sign
+  return verdict
 end
 
----A Route is born with `ingress: []`.
+---Empty lists and maps do not count: a new Route has `ingress: []`.
 ---@param rt Runtime
 ---@param status any
 ---@return boolean
@@ -177,9 +178,9 @@ end
 
 ---@param object Object
 ---@return Condition?
-local function goal_of(object)
-  for _, name in ipairs(GOALS) do
-    local condition = standard.find(object, name)
+local function summary_of(object)
+  for _, name in ipairs(SUMMARIES) do
+    local condition = conditions.find(object, name)
     if condition then
       return condition
     end
@@ -191,18 +192,18 @@ return function(object, rt)
   if is_blank(rt, tables.dig(object, "status")) then
     return { status = "Progressing", reason = "NoStatus", message = "it has no status yet" }
   end
-  local goal = goal_of(object)
-  local stale = standard.stale(object, goal)
+  local summary = summary_of(object)
+  local stale = conditions.stale(object, summary)
   if stale then
     return stale
-  elseif goal and goal.type == "Succeeded" and goal.status == "False" then
-    return because("Failed", goal)
+  elseif summary and summary.type == "Succeeded" and summary.status == "False" then
+    return because("Failed", summary)
   end
-  local sign = goal and (goal.status == "True" and HEALTHY or because("Progressing", goal))
-  sign = worse(sign, read_conditions(object, goal))
-  if not speaks_for_all(goal) then
+  local verdict = summary and (summary.status == "True" and HEALTHY or because("Progressing", summary))
+  verdict = worse(verdict, read_conditions(object, summary))
+  if not covers_everything(summary) then
     local field = read_fields(object.status, "", 0)
-    sign = worse(sign, field and (not goal or field.status == "Degraded") and field or nil)
+    verdict = worse(verdict, field and (not summary or field.status == "Degraded") and field or nil)
   end
-  return sign or { status = "Healthy", reason = "NotUnderstood" }
+  return verdict or { status = "Healthy", reason = "NotUnderstood" }
 end

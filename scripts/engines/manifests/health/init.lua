@@ -1,19 +1,27 @@
--- Whether an object lets the next phase begin: by its `wait-for` annotation, else a site's script, else our own rules.
-local entries = require("engines.manifests.entries")
-local failures = require("lib.failures")
+-- Whether an object lets the next phase begin. The first of these that applies decides:
+--
+--   its `wait-for` annotation   the named condition must be True
+--   a site's script             `scripts` finds it, and `argo` runs it
+--   a rule for its kind         in `workloads` or `kinds`
+--   the words in its status     `general` reads any custom kind, with `vocabulary`
+--
+-- Healthy passes. Progressing, Missing and Suspended are waited for. Degraded and Unknown are transient failures, and
+-- Failed is a permanent one.
+local conditions = require("engines.manifests.health.conditions")
 local general = require("engines.manifests.health.general")
 local hooks = require("engines.manifests.hooks")
-local rules = require("engines.manifests.health.rules")
+local inventory = require("engines.manifests.inventory")
+local kinds = require("engines.manifests.health.kinds")
 local scripts = require("engines.manifests.health.scripts")
-local standard = require("engines.manifests.health.standard")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local workloads = require("engines.manifests.health.workloads")
 
 ---@class Health
----@field status "Healthy"|"Suspended"|"Progressing"|"Missing"|"Degraded"|"Unknown"|"Failed" only Failed is final
+---@field status "Healthy"|"Suspended"|"Progressing"|"Missing"|"Degraded"|"Unknown"|"Failed"
 ---@field message? string
 ---@field reason? "Stuck"|"NoStatus"|"NotUnderstood"
----@field at? string when it failed, where a failure can outlast its cause
+---@field at? string when it failed, for a kind whose status keeps a failure after its cause has gone
 
 ---@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): Health
 
@@ -25,8 +33,8 @@ local TROUBLED = tables.set("Degraded Failed")
 ---@param ref ObjectRef|Object
 ---@return HealthRule?
 local function built_in_rule(ref)
-  local kind = entries.group_kind(ref)
-  return workloads[kind] or rules[kind] or (not entries.is_built_in(ref) and general or nil)
+  local kind = inventory.group_kind(ref)
+  return workloads[kind] or kinds[kind] or (not inventory.is_built_in(ref) and general or nil)
 end
 
 ---Whether there is anything to wait for. A ConfigMap is not worth a request.
@@ -34,17 +42,20 @@ end
 ---@return boolean
 function health.is_judged(entry)
   return entry.wait ~= "None"
-    and (entry.wait or built_in_rule(entry) or scripts.find(entries.group(entry), entry.kind)) ~= nil
+    and (entry.wait or built_in_rule(entry) or scripts.find(inventory.group(entry), entry.kind)) ~= nil
 end
 
 ---@param object Object
 ---@param name string
 ---@return Health
 local function by_condition(object, name)
-  local condition = standard.find(object, name)
-  return standard.stale(object, condition)
+  local condition = conditions.find(object, name)
+  return conditions.stale(object, condition)
     or (tables.dig(condition, "status") == "True" and { status = "Healthy" })
-    or { status = "Progressing", message = condition and standard.words(condition) or "it has no condition " .. name }
+    or {
+      status = "Progressing",
+      message = condition and conditions.describe(condition) or "it has no condition " .. name,
+    }
 end
 
 ---@param rt Runtime
@@ -56,7 +67,7 @@ function health.judge(rt, kube, object, wait)
   if object.metadata.deletionTimestamp then
     return { status = "Progressing", message = "it is being deleted" }
   end
-  local script, rule = scripts.find(entries.group(object), object.kind), built_in_rule(object)
+  local script, rule = scripts.find(inventory.group(object), object.kind), built_in_rule(object)
   local verdict = script and require("engines.manifests.health.argo")(rt, script, object)
     or rule and rule(object, rt, kube)
   if wait and wait ~= "Optional" then
@@ -67,42 +78,44 @@ function health.judge(rt, kube, object, wait)
   return not expects_none and verdict or { status = "Healthy" }
 end
 
----What is fine for a service is not for a hook that runs: the release must not go on beside it, nor its delete policy
----take it half way.
+---A service is healthy while it runs, but a hook only once it has ended. Otherwise the release would go on beside it,
+---or its delete policy would remove it half way.
 ---@param object Object
 ---@param verdict Health
 ---@return Health
 local function until_it_ends(object, verdict)
   local state = tables.dig(object, "status", "phase") or tables.dig(object, "status", "state")
-  local is_held = tables.dig(object, "spec", "suspend") == true and not standard.holding(object, "Complete")
+  local is_held = tables.dig(object, "spec", "suspend") == true and not conditions.holding(object, "Complete")
   local has_not_ended = verdict.reason == "NoStatus"
     or (verdict.status == "Healthy" and (is_held or tostring(state):lower() == "running"))
   return has_not_ended and { status = "Progressing", message = "it is a hook, and has not run to its end" } or verdict
 end
 
+---Ends the step unless the object is healthy.
 ---@param rt Runtime
 ---@param kube Kube the service account's
 ---@param entry InventoryEntry
----@return Failure? hindrance Waiting while it is under way, and retryable while it may yet recover
----@return boolean? is_guess it passes because nothing in its status is understood
-function health.probe(rt, kube, entry)
+---@param started_at string the attempt's start: an object that failed before it may yet recover
+---@return boolean is_guess it passes because nothing in its status is understood
+function health.await(rt, kube, entry, started_at)
   local object, failure = kube.get(entry)
-  if failure and failure.kind == "NotFound" then -- a Job that was made again would run twice
+  if failure and failure.kind == "NotFound" then -- it is not applied again, since a Job would run twice
     local hint = "Find what deleted it. If it is meant to go, annotate it techzone.ibm.com/wait-for: None."
-    return { kind = "Missing", message = "it was deleted before it was seen to be healthy", hint = hint }
-  elseif not object then
-    return failure
+    step.fail({ kind = "Missing", message = "it was deleted before it was seen to be healthy", hint = hint })
   end
+  object = step.need(object, failure)
   local verdict = health.judge(rt, kube, object, entry.wait)
   if entry.hook and hooks.is_run(entry) and not entry.wait then
     verdict = until_it_ends(object, verdict)
   end
   local message = verdict.message or ("it is " .. verdict.status)
-  if UNDER_WAY[verdict.status] then
-    return failures.waiting(message, nil, verdict.reason)
+  local status = verdict.at and verdict.at <= started_at and "Degraded" or verdict.status
+  if UNDER_WAY[status] then
+    step.wait(message, nil, verdict.reason)
+  elseif status ~= "Healthy" then
+    step.fail({ kind = status, retryable = status ~= "Failed", message = message })
   end
-  local trouble = { kind = verdict.status, retryable = verdict.status ~= "Failed", message = message, at = verdict.at }
-  return verdict.status ~= "Healthy" and trouble or nil, verdict.reason == "NotUnderstood"
+  return verdict.reason == "NotUnderstood"
 end
 
 ---Whether the kind is meant to have a status, so that an object with none has not been seen by its controller.

@@ -1,7 +1,7 @@
 -- What the words in a status mean. Controllers share few names, but they build them from the same few words.
 local tables = require("lib.tables")
 
----@alias Sense "good"|"unmet"|"busy"|"broken" "unmet" is the denial of something good, such as NotReady
+---@alias Sense "good"|"unmet"|"busy"|"broken" "unmet" is the negation of something good, such as NotReady
 
 local vocabulary = {}
 
@@ -17,7 +17,7 @@ local BUSY = tables.set([[
 local BROKEN = tables.set([[
   aborted degraded error errored errors exceeded exception failed failing failure invalid red rejected stalled unhealthy
 ]])
-local DENIALS = tables.set("no non not partially")
+local NEGATIONS = tables.set("no non not partially")
 
 ---The words of NotReady, not-ready or NOT_READY, in lower case. A name is short, so a long text is cut.
 ---@param name string
@@ -31,20 +31,20 @@ function vocabulary.split(name)
   return words
 end
 
----Trouble counts wherever it stands, as in FailedToCreate. Otherwise the last word decides, as in ClusterRunning.
+---A word of failure counts wherever it stands, as in FailedToCreate. Otherwise the last word decides, as in ClusterRunning.
 ---@param name any a condition's type or reason, or the value of a field such as `phase`
 ---@return Sense? sense nothing if it has no word that is known
 function vocabulary.sense(name)
   local words = type(name) == "string" and vocabulary.split(name) or {}
   for index, word in ipairs(words) do
     local before = words[index - 1]
-    if BROKEN[word] and not (DENIALS[before] or before == "on" or before == "without") then
+    if BROKEN[word] and not (NEGATIONS[before] or before == "on" or before == "without") then
       return "broken"
     end
   end
   local last = words[#words] or ""
   if GOOD[last] then
-    return DENIALS[words[#words - 1]] and "unmet" or "good"
+    return NEGATIONS[words[#words - 1]] and "unmet" or "good"
   end
   return GOOD[last:match("^un(.+)")] and "unmet" or BUSY[last] and "busy" or nil
 end

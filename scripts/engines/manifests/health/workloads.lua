@@ -1,6 +1,6 @@
 -- The health of the kinds that run pods.
+local conditions = require("engines.manifests.health.conditions")
 local pods = require("engines.common.pods")
-local standard = require("engines.manifests.health.standard")
 local tables = require("lib.tables")
 
 ---@type table<string, HealthRule>
@@ -28,61 +28,50 @@ local function why_stuck(rt, kube, pod)
   return (pods.why_stuck(tables.merge(rt, { kube = kube }), pod))
 end
 
----Progressing, with what holds its pods up, if the service account may see them.
+---Why the workload's first unready pod is stuck, if the service account may see its pods.
+---@param object Object
+---@param rt Runtime
+---@param kube Kube
+---@return string?
+local function why_pods_are_stuck(object, rt, kube)
+  local labels, terms = tables.dig(object, "spec", "selector", "matchLabels") or {}, {}
+  for index, name in ipairs(tables.sorted_keys(labels)) do
+    terms[index] = name .. "=" .. labels[name]
+  end
+  local query = { apiVersion = "v1", kind = "Pod", namespace = object.metadata.namespace, keep = pods.watch.keep }
+  query.labelSelector = table.concat(terms, ",")
+  for _, pod in ipairs(terms[1] and kube.page(query) or {}) do
+    if not (conditions.holding(pod, "Ready") or pod.metadata.deletionTimestamp) then
+      return why_stuck(rt, kube, pod)
+    end
+  end
+end
+
 ---@param object Object
 ---@param rt Runtime
 ---@param kube Kube
 ---@param message string
 ---@return Health
-local function under_way(object, rt, kube, message)
-  local terms, refused = {}, standard.holding(object, "ReplicaFailure")
-  for name, value in pairs(tables.dig(object, "spec", "selector", "matchLabels") or {}) do
-    terms[#terms + 1] = name .. "=" .. value
-  end
-  local own = terms[1]
-    and not refused
-    and kube.page({
-      apiVersion = "v1",
-      kind = "Pod",
-      namespace = object.metadata.namespace,
-      labelSelector = table.concat(terms, ","),
-      keep = pods.watch.keep,
-    })
-  local cause = refused and refused.message
-  for _, pod in ipairs(own or {}) do
-    if not (cause or standard.holding(pod, "Ready") or pod.metadata.deletionTimestamp) then
-      cause = why_stuck(rt, kube, pod) or ""
-    end
-  end
-  cause = cause ~= "" and cause or nil
+local function progressing(object, rt, kube, message)
+  local cause = tables.dig(conditions.holding(object, "ReplicaFailure"), "message")
+    or why_pods_are_stuck(object, rt, kube)
   return { status = "Progressing", reason = cause and "Stuck", message = cause and message .. "; " .. cause or message }
-end
-
----@param object Object
----@return Health?
-local function unseen(object)
-  local is_new = not tables.dig(object, "status", "observedGeneration")
-  return standard.stale(object) or (is_new and { status = "Progressing", message = "it has no status yet" } or nil)
 end
 
 ---@param shortfall fun(object: Object): string? what is still missing
 ---@return HealthRule
 local function replicated(shortfall)
   return function(object, rt, kube)
-    local early, progressing = unseen(object), standard.find(object, "Progressing") or {}
-    local missing = not early and shortfall(object)
-    if not missing then
-      return early or HEALTHY
-    elseif tables.dig(object, "spec", "paused") then
+    local stale, missing = conditions.stale(object), shortfall(object)
+    if stale or not tables.dig(object, "status", "observedGeneration") then
+      return stale or { status = "Progressing", message = "it has no status yet" }
+    elseif not missing or tables.dig(object, "spec", "paused") then
       return HEALTHY
     end
-    local verdict = under_way(object, rt, kube, missing)
-    if progressing.reason == "ProgressDeadlineExceeded" then
-      return {
-        status = "Failed",
-        message = "it passed its progress deadline: " .. verdict.message,
-        at = tables.dig(progressing, "lastUpdateTime"),
-      }
+    local verdict, progress = progressing(object, rt, kube, missing), conditions.find(object, "Progressing") or {}
+    if progress.reason == "ProgressDeadlineExceeded" then
+      local message = "it passed its progress deadline: " .. verdict.message
+      return { status = "Failed", message = message, at = tables.dig(progress, "lastUpdateTime") }
     end
     return verdict
   end
@@ -115,7 +104,7 @@ workloads["Deployment.apps"] = replicated(function(object)
     or short_of(count(object, "availableReplicas"), replicas(object), "available")
 end)
 
--- By its counts: a StatefulSet never has the condition Available.
+-- A StatefulSet never has the condition Available, so its counts decide.
 workloads["StatefulSet.apps"] = replicated(function(object)
   local held_back = tables.dig(object, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
   local to_update = updates_itself(object) and replicas(object) - held_back or 0
@@ -136,13 +125,13 @@ workloads.ReplicationController = workloads["ReplicaSet.apps"]
 workloads["DeploymentConfig.apps.openshift.io"] = workloads["Deployment.apps"]
 
 workloads["Job.batch"] = function(object, rt, kube)
-  local failed = standard.holding(object, "Failed")
+  local failed = conditions.holding(object, "Failed")
   if failed then
     return { status = "Failed", message = ("%s (%s)"):format(failed.message or "it has failed", failed.reason) }
-  elseif standard.holding(object, "Complete") then
+  elseif conditions.holding(object, "Complete") then
     return HEALTHY
   end
-  return tables.dig(object, "spec", "suspend") and HEALTHY or under_way(object, rt, kube, "it has not completed")
+  return tables.dig(object, "spec", "suspend") and HEALTHY or progressing(object, rt, kube, "it has not completed")
 end
 
 workloads.Pod = function(object, rt, kube)
@@ -150,7 +139,7 @@ workloads.Pod = function(object, rt, kube)
   local serves = (tables.dig(object, "spec", "restartPolicy") or "Always") == "Always"
   if phase == "Failed" then
     return { status = "Failed", message = tables.dig(object, "status", "message") or "it has failed" }
-  elseif phase == "Succeeded" or (serves and standard.holding(object, "Ready")) then
+  elseif phase == "Succeeded" or (serves and conditions.holding(object, "Ready")) then
     return HEALTHY
   end
   local cause = why_stuck(rt, kube, object)
