@@ -2,19 +2,27 @@ VERSION := 0.1.0
 
 # SANITIZE=1 builds everything again under build/sanitized, with ASan and UBSan.
 BUILD := build$(if $(SANITIZE),/sanitized)
-LIBRARIES := libcurl yaml-0.1 libgit2 openssl libevent_core libevent_extra libevent_openssl libevent_pthreads json-c zlib
+
+# Each library as pkg-config names it, with the oldest version that will do.
+OLDEST := libcurl=7.87 libgit2=1.5 openssl=3.0 yaml-0.1=0.2 json-c=0.15 zlib=1.2 \
+	libevent_core=2.1 libevent_extra=2.1 libevent_openssl=2.1 libevent_pthreads=2.1
+LIBRARIES := $(foreach library,$(OLDEST),$(firstword $(subst =, ,$(library))))
+# Debian puts the version in Lua's name, and packages lua-cjson as a library. Fedora has `lua`, and only the module.
+LUA = $(shell pkg-config --exists lua5.4 && echo lua5.4 || echo lua)
+CJSON = $(shell pkg-config --exists lua5.4-cjson && echo -llua5.4-cjson || \
+	ls "$$(pkg-config --variable=libdir $(LUA))/lua/5.4/cjson.so" 2>/dev/null)
 
 CFLAGS ?= -O2 -g
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -DDEPLOYER_VERSION='"$(VERSION)"' -Wall -Wextra -Iinclude \
-	$(shell pkg-config --cflags lua5.4 $(LIBRARIES))
+	$(shell pkg-config --cflags $(LUA) $(LIBRARIES))
 CODE_OPTIONS := -pthread -fPIC -fvisibility=hidden -fstack-protector-strong \
 	$(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
-	-llua5.4-cjson $(shell pkg-config --libs $(LIBRARIES)) -lm
+	$(CJSON) $(shell pkg-config --libs $(LIBRARIES)) -lm
 
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
-.PHONY: all binaries libraries deps demo test test-unit bench soak fuzz lint-deps lint format run clean
+.PHONY: all binaries libraries deps demo test test-unit test-runtime bench soak fuzz lint-deps lint format run clean
 all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(BUILD)/kubectl-deployer
 
 $(BUILD)/objects/%.o: %.c Makefile | libraries
@@ -24,7 +32,7 @@ $(BUILD)/objects/%.o: %.c Makefile | libraries
 
 $(BUILD)/itz-deployer: $(BUILD)/objects/runtime/main.o $(RUNTIME)
 	@echo "LD $@"
-	@$(LINK) $(shell pkg-config --libs lua5.4)
+	@$(LINK) $(shell pkg-config --libs $(LUA))
 
 # The interpreter that loads this module supplies Lua. It stays mapped, because it becomes that Lua's allocator.
 $(BUILD)/lua/deployer/native.so: $(BUILD)/objects/runtime/native.o $(RUNTIME)
@@ -34,14 +42,14 @@ $(BUILD)/lua/deployer/native.so: $(BUILD)/objects/runtime/native.o $(RUNTIME)
 
 $(BUILD)/spec-host: $(BUILD)/objects/spec/support/host.o $(BUILD)/objects/runtime/native.o $(RUNTIME)
 	@echo "LD $@"
-	@$(LINK) $(shell pkg-config --libs lua5.4)
+	@$(LINK) $(shell pkg-config --libs $(LUA))
 
 # From an archive, a harness takes only what it lacks, so it can stand in for a module. fuzz/run sets FUZZ_MAIN.
 FUZZERS := $(patsubst fuzz/%.c,$(BUILD)/fuzz-%,$(wildcard fuzz/*.c))
 FUZZ_MAIN ?= $(BUILD)/objects/fuzz/support/replay.o
 $(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/objects/fuzz/%.o $(FUZZ_MAIN) $(BUILD)/runtime.a
 	@echo "LD $@"
-	@$(LINK) $(shell pkg-config --libs lua5.4)
+	@$(LINK) $(shell pkg-config --libs $(LUA))
 
 $(BUILD)/runtime.a: $(RUNTIME)
 	@rm -f $@ && $(AR) qcs $@ $^
@@ -62,8 +70,17 @@ $(BUILD)/itz-deployer-test: kit/itz-deployer-test
 binaries: all $(BUILD)/spec-host $(FUZZERS)
 
 libraries:
-	@pkg-config --print-errors --short-errors --exists lua5.4 lua5.4-cjson $(LIBRARIES) || \
-		{ echo "Libraries are missing: run 'make deps'." >&2; exit 1; }
+	@lacks() { echo "$$*" >&2; status=1; }; status=0; \
+	for library in $(LUA)=5.4 $(OLDEST); do \
+		name=$${library%=*} oldest=$${library#*=}; \
+		if ! found=$$(pkg-config --modversion $$name 2>/dev/null); then lacks "$$name is missing: run 'make deps'."; \
+		elif ! pkg-config --atleast-version=$$oldest $$name; then lacks "$$name $$found is too old: $$oldest or later is needed."; \
+		fi; \
+	done; \
+	! pkg-config --atleast-version=5.5 $(LUA) 2>/dev/null || lacks "Lua 5.4 is needed, and this one is later."; \
+	[ -n "$(CJSON)" ] || lacks "lua-cjson for Lua 5.4 is missing: run 'make deps'."; \
+	[ $$status = 0 ] || echo "The release's archive and images bring their own libraries: see docs/guides/install.md." >&2; \
+	exit $$status
 
 deps:
 	@tools/deps build test
@@ -72,13 +89,17 @@ demo: deps
 	@$(MAKE) --no-print-directory -s -j$(shell nproc)
 	@NODE=$${NODE:-1} tools/with-cluster tools/demo
 
+# THOROUGH=1 runs the specs under the sanitizers, and adds the slow ones.
 test: deps
 	@$(MAKE) --no-print-directory -s -j$(shell nproc) binaries
-	@$(MAKE) --no-print-directory -s -j$(shell nproc) binaries SANITIZE=1
+	@$(if $(filter 1,$(THOROUGH)),$(MAKE) --no-print-directory -s -j$(shell nproc) binaries SANITIZE=1)
 	@tools/test
 
 test-unit: all
 	@tools/test unit
+
+test-runtime: binaries
+	@tools/test runtime --exclude-tags=cluster spec/runtime
 
 bench: deps
 	@$(MAKE) --no-print-directory -s -j$(shell nproc)

@@ -16,11 +16,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, lint]
+        target: [test THOROUGH=1, lint]
     name: make ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      # Ubuntu forbids the user namespaces in which the specs run sshd and the archive's bare root.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # tools/deps finds the runner's own conda, for Kubernetes and the linters.
       - run: make ${{ matrix.target }}

@@ -21,6 +21,18 @@ function Sshd.new_key(passphrase)
   return path
 end
 
+---From OpenSSH 9.8 sshd starts programs of its own, which an unpacked one would look for in vain under /usr/lib.
+---@param program string
+---@return string lines of configuration
+local function helper_paths(program)
+  local lines = {}
+  for _, helper in ipairs({ "session", "auth" }) do
+    local path = program:gsub("sbin/sshd$", "lib/openssh/sshd-" .. helper)
+    lines[#lines + 1] = path ~= program and files.read(path) and ("sshd%spath %s"):format(helper, path) or nil
+  end
+  return table.concat(lines, "\n")
+end
+
 ---@return spec.Sshd
 function Sshd.start()
   local host, port = os.getenv("DEPLOYER_HOST") or "127.0.0.1", process.free_address():match("%d+$")
@@ -33,6 +45,7 @@ function Sshd.start()
     "NSS_WRAPPER_PASSWD=" .. files.temp_file(("admin:*:1000:1000::%s:/bin/sh\n"):format(home)),
     "NSS_WRAPPER_GROUP=" .. files.temp_file("admin:x:1000:\n"),
   }
+  local program = shell.run({ "sh", "-c", 'command -v sshd || echo "$DEPLOYER_CACHE/debian/usr/sbin/sshd"' })
   local config = files.temp_file(table.concat({
     ("ListenAddress %s:%s"):format(host, port),
     "HostKey " .. host_key,
@@ -42,8 +55,8 @@ function Sshd.start()
     "PidFile none",
     "SetEnv " .. table.concat(users, " "),
     "Subsystem sftp internal-sftp",
+    helper_paths(program),
   }, "\n") .. "\n")
-  local program = shell.run({ "sh", "-c", 'command -v sshd || echo "$DEPLOYER_CACHE/debian/usr/sbin/sshd"' })
   self.process = process.start(
     shell.words({ "unshare", "--map-user=1000", "--map-group=1000", "env" }, users, { program, "-De", "-f", config })
   )
