@@ -15,6 +15,11 @@ void loop_turn(void);
 /* Seconds that never go back. */
 double clock_steady(void);
 double clock_unix(void);
+/* For the mock kit: clock_steady stands at that time, and waits have no jitter, until this is called with 0. It returns
+ * what was set before. Timers and clock_running take no notice. */
+double clock_set(double seconds);
+bool clock_is_set(void);
+double clock_running(void);
 
 /* The callback may free its timer. */
 struct timer *timer_new(void (*fire)(void *), void *argument);

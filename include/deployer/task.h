@@ -42,6 +42,7 @@ bool tasks_are_running(void);
 /* Of the task that is running; empty if there is none. */
 const struct task_scope *task_scope(void);
 struct vm *task_vm(void);
+bool task_can_wait(lua_State *L);
 /* The running task. Raises if it cannot wait here, so call it before any work is started. */
 struct task *task_that_can_wait(lua_State *L);
 /* Gives the task something to own, in place of what it had. It is dropped at the latest when the task ends. */

@@ -4,6 +4,8 @@
 #include <openssl/rand.h>
 #include <stdint.h>
 
+#include "deployer/loop.h"
+
 double random_between(double least, double most)
 {
     uint32_t random = 0;
@@ -16,5 +18,5 @@ double backoff_wait(const struct backoff_curve *curve, unsigned failures)
 {
     double interval = fmin(curve->first * pow(curve->factor, failures - 1.0), curve->longest);
 
-    return interval * random_between(curve->least, curve->most);
+    return interval * (clock_is_set() ? (curve->least + curve->most) / 2 : random_between(curve->least, curve->most));
 }

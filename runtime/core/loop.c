@@ -18,6 +18,7 @@ struct timer {
 };
 
 static struct event_base *base;
+static _Thread_local double set_time;
 
 void loop_open(void)
 {
@@ -56,9 +57,27 @@ static double read_clock(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-double clock_steady(void)
+double clock_running(void)
 {
     return read_clock(CLOCK_MONOTONIC);
+}
+
+double clock_steady(void)
+{
+    return clock_is_set() ? set_time : clock_running();
+}
+
+double clock_set(double seconds)
+{
+    double before = set_time;
+
+    set_time = seconds;
+    return before;
+}
+
+bool clock_is_set(void)
+{
+    return set_time > 0;
 }
 
 double clock_unix(void)

@@ -7,6 +7,7 @@
 #include "deployer/text.h"
 
 #define DEFAULT_LIMIT 360.0
+#define ROUNDING 1e-6
 #define ABANDONED_AFTER 120.0 /* a streak that nobody came back to is over */
 
 static const struct backoff_curve CURVE = {.first = 0.5, .factor = 1.5, .longest = 60, .least = 0.5, .most = 1.5};
@@ -86,9 +87,10 @@ static int call_returned(lua_State *L, int status, lua_KContext context)
     streak->due_at = clock_steady() + fmin(fmax(asked, backoff_wait(&CURVE, ++streak->failures)), left);
     json_object_put(streak->failure);
     streak->failure = keep_failure(L, 5);
-    json_set(streak->failure, "exhausted", json_object_new_boolean(left <= 0));
+    bool exhausted = left <= ROUNDING;
+    json_set(streak->failure, "exhausted", json_object_new_boolean(exhausted));
     push_streak(L, streak);
-    if (left <= 0)
+    if (exhausted)
         end_streak(name);
     return 2;
 }

@@ -60,6 +60,8 @@ void set_text(lua_State *L, const char *name, const char *text);
 void push_json(lua_State *L, json_object *value);
 void push_packed(lua_State *L, const struct packed *value);
 void push_array(lua_State *L, size_t size);
+/* Replaces the table on top of the stack with a copy, and so the tables that it holds, to that many levels. */
+void copy_top(lua_State *L, int levels);
 void mark_array(lua_State *L, int index);
 bool is_array(lua_State *L, int index);
 /* Raises on what JSON cannot hold. True if the text reveals a secret. */

@@ -160,7 +160,7 @@ static void end(struct task *task, const char *error)
 static void resume(void *argument)
 {
     struct task *task = argument;
-    double started_at = clock_steady();
+    double started_at = clock_running();
 
     if (started_at < quiet_until) {
         timer_start(task->wake, quiet_until - started_at);
@@ -168,7 +168,7 @@ static void resume(void *argument)
     }
     int ticks = task->ticks, forgiven = task->forgiven, status = step(task);
     if (task->ticks - ticks > TICKS_PER_SECOND / 4 || task->forgiven != forgiven)
-        quiet_until = clock_steady() + QUIET_SECONDS;
+        quiet_until = clock_running() + QUIET_SECONDS;
     if (status != LUA_YIELD)
         end(task, status == LUA_OK ? NULL : error_text(task->thread));
 }
@@ -218,9 +218,14 @@ struct vm *task_vm(void)
     return running ? running->vm : NULL;
 }
 
+bool task_can_wait(lua_State *L)
+{
+    return running && running->thread == L && running->wake && lua_isyieldable(L);
+}
+
 struct task *task_that_can_wait(lua_State *L)
 {
-    if (!running || running->thread != L || !running->wake || !lua_isyieldable(L))
+    if (!task_can_wait(L))
         luaL_error(L, "this call waits, which it cannot do while a module loads or inside a callback");
     return running;
 }

@@ -45,6 +45,23 @@ bool is_array(lua_State *L, int index)
     return marked;
 }
 
+void copy_top(lua_State *L, int levels)
+{
+    int count = 0;
+
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        count++;
+    lua_createtable(L, 0, count); /* growing it would cost more than the rest */
+    for (lua_pushnil(L); lua_next(L, -3);) {
+        if (levels > 1 && lua_istable(L, -1))
+            copy_top(L, levels - 1);
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, -4);
+    }
+    lua_remove(L, -2);
+}
+
 void push_json(lua_State *L, json_object *value)
 {
     luaL_checkstack(L, 6, NULL);

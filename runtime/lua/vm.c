@@ -178,24 +178,6 @@ bool vm_is_crowded(struct vm *vm)
     return vm->used > MEMORY_LIMIT / 4;
 }
 
-/* Replaces the table on top of the stack with a copy, and so the tables that it holds, to that many levels. */
-static void copy_top(lua_State *L, int levels)
-{
-    int count = 0;
-
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-        count++;
-    lua_createtable(L, 0, count); /* growing it would cost more than the rest */
-    for (lua_pushnil(L); lua_next(L, -3);) {
-        if (levels > 1 && lua_istable(L, -1))
-            copy_top(L, levels - 1);
-        lua_pushvalue(L, -2);
-        lua_insert(L, -2);
-        lua_rawset(L, -4);
-    }
-    lua_remove(L, -2);
-}
-
 /* A copy, so that what one call does to its rt reaches no other. */
 void vm_push_primitives(lua_State *L)
 {

@@ -714,6 +714,7 @@ function CASES.secret(side, secrets)
   end)
 
   it("turns an error or nonsense into PolicyError", function()
+    mocked.world:expect_error("oops")
     for _, body in ipairs({
       "error('oops')",
       "return 'text', 5",

@@ -11,9 +11,11 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field logs table<string, string>
 ---@field pages table<string, Object[]> the rest of a list, by its token
 ---@field applied table<string, table<string, table>> for each object, what each manager last applied
----@field on_change? fun(old: Object?, new: Object?)
----@field private world World
+---@field on_change fun(old: Object?, new: Object?)
+---@field world World
 ---@field private objects table<string, Object>
+---@field private by_kind table<string, table<string, Object>> the same objects
+---@field private served table<string, table<string, table>> the kinds, by apiVersion and name
 ---@field private faults table[]
 ---@field private schema table
 ---@field private own_rules table
@@ -30,15 +32,25 @@ function Cluster.refuse(kind, status, message)
 end
 
 ---@param world World
----@param bundled fun(name: string): any
+---@param schema table lib.schema
+---@param own_rules table the Deployment's
 ---@return MockCluster
-function Cluster.new(world, bundled)
-  local cluster = setmetatable(
-    { world = world, kinds = {}, objects = {}, allowed = {}, logs = {}, applied = {}, pages = {}, faults = {} },
-    Cluster
-  )
-  cluster.schema = bundled("lib.schema")
-  cluster.own_rules = cluster.schema.of_deployment(rt)
+function Cluster.new(world, schema, own_rules)
+  local cluster = setmetatable({
+    world = world,
+    schema = schema,
+    own_rules = own_rules,
+    kinds = {},
+    served = {},
+    objects = {},
+    by_kind = {},
+    allowed = {},
+    logs = {},
+    applied = {},
+    pages = {},
+    faults = {},
+    on_change = function() end,
+  }, Cluster)
   for _, kind in ipairs(require("deployer.mock.kinds")) do
     cluster:serve(kind)
   end
@@ -52,6 +64,8 @@ end
 function Cluster:serve(kind)
   local plural = kind.plural or kind.kind:lower():gsub("y$", "ie"):gsub("s$", "se") .. "s"
   table.insert(self.kinds, tables.merge(kind, { namespaced = kind.namespaced ~= false, plural = plural }))
+  local served = tables.ensure(self.served, kind.apiVersion)
+  served[kind.kind] = served[kind.kind] or self.kinds[#self.kinds]
 end
 
 ---@param name string
@@ -60,6 +74,7 @@ function Cluster:withdraw(name)
   for _, object in ipairs(assert(self:list({ apiVersion = ref.apiVersion, kind = name }))) do
     self:remove(object)
   end
+  self.served[ref.apiVersion][name] = nil
   for index = #self.kinds, 1, -1 do
     if self.kinds[index].kind == name and self.kinds[index].apiVersion == ref.apiVersion then
       table.remove(self.kinds, index)
@@ -71,10 +86,9 @@ end
 ---@return table? kind
 ---@return Failure? failure
 function Cluster:kind_of(ref)
-  for _, kind in ipairs(self.kinds) do
-    if kind.kind == ref.kind and kind.apiVersion == ref.apiVersion then
-      return kind
-    end
+  local kind = (self.served[ref.apiVersion] or {})[ref.kind]
+  if kind then
+    return kind
   end
   return nil,
     {
@@ -142,7 +156,7 @@ end
 ---@return Failure? failure
 function Cluster:list(query)
   local keys, found = {}, rt.json.array()
-  for key, object in pairs(self.objects) do
+  for key, object in pairs(self.by_kind[query.kind] or {}) do
     keys[#keys + 1] = selectors.matches(query, object) and (not query.where or query.where(object)) and key or nil
   end
   table.sort(keys)
@@ -153,31 +167,40 @@ function Cluster:list(query)
   return kind and found, failure
 end
 
+---@private
+---@param ref table
+---@param new Object? nil removes it
+function Cluster:replace(ref, new)
+  local key = self:key(ref)
+  local old = self.objects[key]
+  self.objects[key], tables.ensure(self.by_kind, ref.kind)[key] = new, new
+  self.on_change(old, new)
+end
+
 ---@param object Object
 function Cluster:remove(object)
-  local key = self:key(object)
-  local old = self.objects[key]
-  self.objects[key], self.applied[key] = nil, nil
-  if self.on_change then
-    self.on_change(old, nil)
-  end
+  self.applied[self:key(object)] = nil
+  self:replace(object, nil)
   local dependants = {}
-  for _, other in pairs(self.objects) do
+  for key, other in pairs(self.objects) do
     local is_owned = object.kind == "Namespace" and other.metadata.namespace == object.metadata.name
     for _, owner in ipairs(other.metadata.ownerReferences or {}) do
       is_owned = is_owned or owner.uid == object.metadata.uid
     end
-    dependants[#dependants + 1] = is_owned and other or nil
+    dependants[#dependants + 1] = is_owned and key or nil
   end
-  for _, dependant in ipairs(dependants) do
-    self:delete(dependant)
+  table.sort(dependants)
+  for _, key in ipairs(dependants) do
+    if self.objects[key] then
+      self:delete(self.objects[key])
+    end
   end
 end
 
 ---@param object table
 ---@return string
 local function intent(object)
-  return rt.json.encode(patches.merge(object, { metadata = rt.json.null, status = rt.json.null }))
+  return rt.json.encode(tables.merge(object, { metadata = false, status = false }))
 end
 
 ---Stores a new version, which becomes the store's own.
@@ -220,11 +243,11 @@ function Cluster:store(new, dry_run)
   end
   metadata.generation = metadata.generation + (old and intent(old) ~= intent(new) and 1 or 0)
   metadata.resourceVersion = tostring(self.world:tick())
-  self.objects[key] = new
   if metadata.deletionTimestamp and not metadata.finalizers then
+    self.objects[key] = new -- a watch tells of the last version
     self:remove(new)
-  elseif self.on_change then
-    self.on_change(old, new)
+  else
+    self:replace(new, new)
   end
   return patches.copy(new), nil, warnings
 end
@@ -271,13 +294,8 @@ function Cluster:delete(ref, resource_version)
   elseif not metadata.finalizers then
     self:remove(object)
   elseif not metadata.deletionTimestamp then
-    local key = self:key(object)
-    local old = self.objects[key]
     metadata.deletionTimestamp, metadata.resourceVersion = rt.time.format(self.world.now), tostring(self.world:tick())
-    self.objects[key] = object
-    if self.on_change then
-      self.on_change(old, object)
-    end
+    self:replace(object, object)
   end
   return patches.copy(object)
 end

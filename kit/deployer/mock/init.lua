@@ -24,8 +24,11 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field metrics table<string, number> by name and labels, such as `runs_total{phase="Failed"}`
 ---@field requests HttpRequest[] those sent, with their `body` encoded and their secrets revealed
 ---@field writes { verb: string, kind: string, name: string }[] those that policy has made
----@field errors string[] Lua errors that ended a reconcile, if `tolerate_errors` is set; otherwise they are raised
----@field tolerate_errors? boolean
+---@field errors string[] the Lua errors of policy, also those that it caught with `rt.guard`
+---@field tolerate_errors? boolean no error fails the spec; `expect_error` is narrower
+---@field private expected_errors string[]
+---@field private unexpected_error? string
+---@field private site MockOptions
 ---@field proxies table<string, string|Secret> what `rt.http.proxies` returns
 ---@field cluster MockCluster
 ---@field memory table what the C runtime keeps over a reload
@@ -34,7 +37,7 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field routes table[]
 ---@field recorded table[]
 ---@field in_policy? boolean
----@field asked_at? integer
+---@field asked_at? number
 ---@field ticks integer
 ---@field runner MockRunner
 local World = {}
@@ -42,10 +45,14 @@ World.__index = World
 
 local mock = {}
 
+local bundled_is_sound = false -- with no site, the policy is the same for every world, and is checked once
+
 local DEPLOYMENT = "techzone.techzone.ibm.com/v1alpha1"
 local GIT_BASE = "https://git.example.test"
 ---@diagnostic disable-next-line: undefined-global -- the kit runs outside the sandbox
 local BUNDLED = assert(package.searchpath("deployer.scripts.main", package.path)):match("^(.*)/main%.lua$")
+local SCHEMA = native.sandbox(BUNDLED)("lib.schema")
+local DEPLOYMENT_RULES = SCHEMA.of_deployment(native.rt)
 
 -- Every world starts with these in the repository `app`, at the tag v1.
 local STARTER_FILES = {
@@ -84,13 +91,14 @@ function mock.new(options)
     requests = {},
     writes = {},
     errors = {},
+    expected_errors = {},
     proxies = {},
     memory = {},
     repositories = {},
     routes = {},
     recorded = {},
   }, World)
-  world.cluster = Cluster.new(world, native.sandbox(BUNDLED))
+  world.cluster = Cluster.new(world, SCHEMA, DEPLOYMENT_RULES)
   world.rt = primitives.new(world)
   world.runner = Runner.new(world)
   local defaults =
@@ -106,29 +114,63 @@ function mock.new(options)
   return world
 end
 
----Swaps in another site policy, as a reload does. It raises if the operator would reject it.
----@param options MockOptions
-function World:load(options)
-  local sandboxed_require, site_modules = native.sandbox(BUNDLED, options.policy_dir, options.policy)
+---Loads the policy into a new sandbox, so that no module's state and no memo is left.
+---@private
+---@param site MockOptions
+---@return Controller[]
+function World:load_modules(site)
+  local sandboxed_require, site_modules = native.sandbox(BUNDLED, site.policy_dir, site.policy)
   if not sandboxed_require then
     error(site_modules.message, 0)
   end
-  local sound, failure = native.check(sandboxed_require, site_modules)
-  if not sound then
-    error(failure.message, 0)
+  local is_bundled = not (site.policy_dir or site.policy)
+  if not (is_bundled and bundled_is_sound) then
+    local sound, failure = native.check(sandboxed_require, site_modules)
+    if not sound then
+      error(failure.message, 0)
+    end
+    bundled_is_sound = bundled_is_sound or is_bundled
   end
   self.require = function(name)
     return native.call(sandboxed_require, name)
   end
-  self.memos = {}
-  self.rt.policy = { version = native.rt.hash.sha256(tostring(self:tick())):sub(1, 12) }
-  self.runner:adopt(self.require("main"))
+  self.site, self.memos = site, {}
+  return self.require("main")
 end
 
----Forgets everything that the operator holds in memory, as a restart does.
+---Swaps in another site policy, as a reload does. It raises if the operator would reject it.
+---@param options MockOptions
+function World:load(options)
+  local controllers = self:load_modules(options)
+  self.rt.policy = { version = native.rt.hash.sha256(tostring(self:tick())):sub(1, 12) }
+  self.runner:adopt(controllers)
+end
+
+---Forgets everything that the operator holds in memory, as a restart does: modules, memos, secrets and back-offs.
 function World:restart()
-  self.memory, self.memos = {}, {}
-  self.runner:adopt(self.require("main"))
+  self.memory = {}
+  self.runner:adopt(self:load_modules(self.site))
+end
+
+---Lets policy raise errors that contain this text where `rt.guard` catches them, as in a hook or an engine. Any other
+---error fails the spec.
+---@param text string
+function World:expect_error(text)
+  table.insert(self.expected_errors, text)
+end
+
+---Records an error that `rt.guard` has caught.
+---@param raised any
+function World:note_error(raised)
+  local message = type(raised) == "table" and rawget(raised, "message") or raised
+  message = type(message) == "string" and message or "an error that is not text was raised"
+  table.insert(self.errors, message)
+  for _, text in ipairs(self.expected_errors) do
+    if message:find(text, 1, true) then
+      return
+    end
+  end
+  self.unexpected_error = self.unexpected_error or (not self.tolerate_errors and message or nil)
 end
 
 ---A number that rises with each call. It orders what happens while the clock stands still.
@@ -144,11 +186,15 @@ end
 ---@return any ...
 function World:call(call, ...)
   local in_policy, asked_at = self.in_policy, self.asked_at
-  self.in_policy, self.asked_at = true, self:tick()
+  self.in_policy, self.asked_at = true, nil
   local results = table.pack(pcall(native.call, call, ...))
   self.in_policy, self.asked_at = in_policy, asked_at
+  local unexpected = self.unexpected_error
+  self.unexpected_error = nil
   if not results[1] then
     error(results[2], 0)
+  elseif unexpected then
+    error("policy raised an error that the spec does not expect (see world:expect_error): " .. unexpected, 0)
   end
   return table.unpack(results, 2, results.n)
 end

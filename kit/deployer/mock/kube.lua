@@ -106,7 +106,8 @@ VERBS.create = function(cluster, object, options)
   end
   local new = patches.copy(object)
   new.metadata = new.metadata or {}
-  new.metadata.name = new.metadata.name or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(new)):sub(1, 5)
+  new.metadata.name = new.metadata.name
+    or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(cluster.world:tick())):sub(1, 5)
   local old, failure = cluster:get(new)
   if old then
     return Cluster.refuse(

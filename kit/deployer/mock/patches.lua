@@ -1,15 +1,13 @@
 -- Patches as the API server applies them. Each returns a new value.
-local json = require("deployer.native").rt.json
-local secret = require("deployer.native").rt.secret
+local native = require("deployer.native")
+
+local json = native.rt.json
 
 local patches = {}
 
 ---What is left of a value after it has crossed the wire. It raises on what JSON cannot hold.
----@param value any
----@return any
-function patches.copy(value)
-  return (json.decode(secret.reveal(json.encode(value))))
-end
+---@type fun(value: any): any
+patches.copy = native.copy
 
 ---@param value any
 ---@return boolean

@@ -1,87 +1,89 @@
--- The mock rt. What needs no clock, network or cluster is the runtime's own code.
-local real = require("deployer.native").rt
+-- The mock rt. What needs no network or cluster is the runtime's own code, on the world's clock.
+local native = require("deployer.native")
 local tables = require("deployer.scripts.lib.tables")
 local waiting = require("deployer.mock.waiting")
 
+local real = native.rt
+
 local primitives = {}
 
-local ABANDONED_AFTER = 120
+local INSTANT = 1e-6
+local processes = 0
 
----Only plain fields last between calls.
----@param failure table
----@return Failure
-local function kept(failure)
-  local copy = tables.merge(failure)
-  for key, value in pairs(copy) do
-    copy[key] = nil
-    if type(value) == "string" or type(value) == "number" or type(value) == "boolean" then
-      copy[key] = value
-    end
+---@param clock number the runtime's, as it was before a call
+---@param succeeded boolean
+---@param ... any
+---@return any ...
+local function restore(clock, succeeded, ...)
+  native.set_clock(clock)
+  if not succeeded then
+    error(..., 0)
   end
-  return copy
+  return ...
+end
+
+---@param time number
+---@param call function
+---@param ... any
+---@return any ...
+local function at(time, call, ...)
+  return restore(native.set_clock(time), pcall(call, ...))
+end
+
+---The runtime keeps one set of keys for all worlds, so each world, and each restart of one, has a prefix.
+---@param world World
+---@param key string
+---@return string
+local function own_key(world, key)
+  if not world.memory.prefix then
+    processes = processes + 1
+    world.memory.prefix = processes .. " "
+  end
+  return world.memory.prefix .. key
 end
 
 ---@param world World
----@param fetch function
----@return table
-local function run_fetch(world, fetch)
-  local entry, outer = { fetched = world:tick() }, world.asked_at
-  world.asked_at = entry.fetched
-  local succeeded, value, outcome = pcall(fetch)
-  world.asked_at = outer
-  if succeeded and not value and type(outcome) == "table" then
-    return tables.merge(entry, { failure = kept(outcome) })
-  elseif not succeeded or type(value) ~= "table" or type(outcome) ~= "number" then
-    local message = succeeded and "a fetch must return a table and its lifetime in seconds, or nil and a failure"
-      or value
-    return tables.merge(entry, { failure = { kind = "PolicyError", retryable = true, message = tostring(message) } })
+---@param primitive function one that takes a key first
+---@return function
+local function keyed(world, primitive)
+  return function(key, ...)
+    return at(world.now, primitive, own_key(world, key), ...)
   end
-  for name, field in pairs(value) do
-    if type(name) == "string" and real.secret.is(field) then
-      real.secret.wrap(field)
-    elseif type(name) ~= "string" or type(field) ~= "string" then
-      local message = "a cached value's fields must be strings or secrets, by name"
-      return tables.merge(entry, { failure = { kind = "PolicyError", retryable = true, message = message } })
-    end
-  end
-  return tables.merge(entry, { value = tables.merge(value), expires_at = world.now + outcome })
 end
 
+---The cache tells by the clock whether a fetch came after a question, so each call is an instant after the last.
 ---@param world World
 ---@return function
 local function cached(world)
   return function(key, fetch, options)
     waiting.check(world)
-    local entry, asked_at = world.memory["secret " .. key], world.asked_at or world:tick()
-    local fresh = options and options.fresh
-    local is_current = entry and entry.value and world.now < entry.expires_at and not fresh
-    local is_answer = entry and entry.fetched >= asked_at and (entry.renewed or entry.failure or not fresh)
-    if not (is_current or is_answer) then
-      entry = run_fetch(world, fetch)
-      entry.renewed = fresh
-      world.memory["secret " .. key] = entry
-    end
-    if entry.failure then
-      return nil, tables.merge(entry.failure)
-    end
-    return tables.merge(entry.value), nil, math.max(entry.expires_at - world.now, 0)
+    local time = math.max(world.now, world.memory.cached_at or 0) + INSTANT
+    world.memory.cached_at, world.asked_at = time, world.in_policy and world.asked_at or time
+    return at(time, native.await, world.asked_at, real.secret.cached, own_key(world, key), function()
+      local succeeded, value, outcome = world.rt.guard(fetch)
+      if not succeeded then
+        error(value, 0)
+      end
+      return value, type(outcome) == "number" and outcome - (time - world.now) or outcome
+    end, options)
   end
 end
 
 ---@param world World
----@return Secrets
-local function secret(world)
-  return tables.merge(real.secret, {
-    cached = cached(world),
-    keep = function(key, text, seconds)
-      world.memory["kept " .. key] = { text = text, expires_at = world.now + seconds }
-      return true
-    end,
-    kept = function(key)
-      local entry = world.memory["kept " .. key]
-      return entry and world.now < entry.expires_at and entry.text or nil
-    end,
-  })
+---@return function
+local function guard(world)
+  ---@param succeeded boolean
+  ---@param ... any
+  ---@return any ...
+  local function note(succeeded, ...)
+    if not succeeded then
+      world:note_error(...)
+    end
+    return succeeded, ...
+  end
+  return function(...)
+    return note(real.guard(...))
+  end
 end
 
 ---@param world World
@@ -98,42 +100,6 @@ local function memo(world)
       world.memos[key] = value ~= nil and { value = value, expires_at = world.now + seconds } or nil
     end,
   }
-end
-
----The middle of the real range, so that specs repeat.
----@param failures integer
----@return number
-local function delay(failures)
-  real.backoff.delay(failures)
-  return math.min(0.5 * 1.5 ^ (failures - 1), 60)
-end
-
----@param world World
----@return function
-local function retry(world)
-  return function(name, call, options)
-    local key, limits = "backoff " .. name, tables.merge({ limit = 360, elapsed = 0 }, options)
-    local streak = world.memory[key]
-    if streak and world.now < streak.due_at then
-      return nil, tables.merge(streak.failure, { after = streak.due_at - world.now })
-    end
-    local results = table.pack(call())
-    local failure = not results[1] and type(results[2]) == "table" and results[2]
-    if not (failure and failure.retryable) then
-      world.memory[key] = nil
-    end
-    if not (failure and failure.retryable) or failure.kind == "InProgress" then
-      return table.unpack(results, 1, results.n)
-    end
-    streak = streak and world.now <= streak.due_at + ABANDONED_AFTER and streak
-      or { failures = 0, began_at = world.now }
-    local left = limits.limit - math.max(limits.elapsed, world.now - streak.began_at)
-    streak.failures = streak.failures + 1
-    streak.due_at = world.now + math.min(math.max(failure.after or 0, delay(streak.failures)), left)
-    streak.failure = tables.merge(kept(failure), { exhausted = left <= 1e-6 })
-    world.memory[key] = not streak.failure.exhausted and streak or nil
-    return nil, tables.merge(streak.failure, { after = math.max(streak.due_at - world.now, 0) })
-  end
 end
 
 ---@param world World
@@ -179,14 +145,24 @@ end
 ---@return Runtime
 function primitives.new(world)
   return tables.merge(real, {
-    backoff = { delay = delay, retry = retry(world) },
+    backoff = {
+      delay = function(failures)
+        return at(world.now, real.backoff.delay, failures)
+      end,
+      retry = keyed(world, real.backoff.retry),
+    },
     git = require("deployer.mock.git").new(world),
+    guard = guard(world),
     http = require("deployer.mock.http").new(world),
     kube = require("deployer.mock.kube").new(world, {}),
     log = log(world),
     memo = memo(world),
     metrics = metrics(world),
-    secret = secret(world),
+    secret = tables.merge(real.secret, {
+      cached = cached(world),
+      keep = keyed(world, real.secret.keep),
+      kept = keyed(world, real.secret.kept),
+    }),
     time = tables.merge(real.time, {
       now = function()
         return world.now

@@ -1,5 +1,6 @@
 -- Runs the policy's controllers against the mock cluster: a change wakes what the watches say, and nothing else.
 local kube = require("deployer.mock.kube")
+local native = require("deployer.native")
 local patches = require("deployer.mock.patches")
 local selectors = require("deployer.scripts.lib.selectors")
 local tables = require("deployer.scripts.lib.tables")
@@ -13,6 +14,7 @@ local tables = require("deployer.scripts.lib.tables")
 local Runner = {}
 Runner.__index = Runner
 
+local NONE = {}
 local MOST_AT_ONE_TIME = 200 -- reconciles of one object while the clock stands still
 
 ---@param world World
@@ -53,9 +55,10 @@ end
 ---Has a change to what the reconcile under way has read wake it again.
 ---@param read table a Query, which may have a name
 function Runner:note_read(read)
-  local reads = self.at_work and self.at_work.controller.reads[self.at_work]
-  if reads then
-    table.insert(reads, read)
+  local item = self.at_work
+  if item and item.exists then
+    item.controller.reads[item] = item.controller.reads[item] or {}
+    table.insert(item.controller.reads[item], read)
   end
 end
 
@@ -90,7 +93,7 @@ end
 ---@param known_to? table an item that it need not wake
 function Runner:wake_readers(controller, watch, object, known_to)
   local woken = {}
-  for item, reads in pairs(object and controller.reads or {}) do
+  for item, reads in pairs(object and controller.reads or NONE) do
     for _, read in ipairs(reads) do
       if
         selectors.matches(read, object)
@@ -128,19 +131,14 @@ end
 ---@param group? table
 function Runner:declare(declared, group)
   for _, declaration in ipairs(declared) do
-    local watches = {}
-    for position, watch in ipairs({ declaration.watch, table.unpack(declaration.watches or {}) }) do
-      watches[position] = setmetatable(
-        { namespace = watch.own_namespace and self.world.namespace or nil, terms = {} },
-        { __index = watch }
-      )
-    end
     local controller =
-      { name = declaration.name, declaration = declaration, watches = watches, kube = kube.new(self.world, watches) }
-    for _, watch in ipairs(watches) do
-      watch.controller = controller
+      { name = declaration.name, declaration = declaration, group = group, watches = {}, by_kind = {}, reads = {} }
+    for position, declared_watch in ipairs({ declaration.watch, table.unpack(declaration.watches or {}) }) do
+      local namespace = declared_watch.own_namespace and self.world.namespace or nil
+      local watch = tables.merge(declared_watch, { namespace = namespace, controller = controller, terms = {} })
+      controller.watches[position] = watch
+      table.insert(tables.ensure(controller.by_kind, watch.kind), watch)
     end
-    controller.group, controller.reads = group, {}
     table.insert(self.controllers, controller)
     self:wake_all(controller)
   end
@@ -175,10 +173,8 @@ end
 ---@return any failure
 function Runner:call(controller, call, object)
   local world = self.world
-  local rt = tables.merge(world.rt, { kube = controller.kube })
-  for name, primitive in pairs(rt) do
-    rt[name] = type(primitive) == "table" and tables.merge(primitive) or primitive
-  end
+  controller.kube = controller.kube or kube.new(world, controller.watches)
+  local rt = native.copy_primitives(tables.merge(world.rt, { kube = controller.kube }))
   local succeeded, result, failure = pcall(world.call, world, call, rt, object)
   world.memory.in_callback = nil
   if not succeeded then
@@ -225,7 +221,7 @@ function Runner:deliver_changes()
   self.changes = {}
   for _, change in ipairs(changes) do
     for _, controller in ipairs(self.controllers) do
-      for _, watch in ipairs(controller.watches) do
+      for _, watch in ipairs(controller.by_kind[(change.new or change.old).kind] or NONE) do
         local new = change.new and selectors.matches(watch, change.new) and change.new or nil
         local old = change.old and selectors.matches(watch, change.old) and change.old or nil
         if new or old then
@@ -250,7 +246,7 @@ function Runner:reconcile(item)
   local ref = { apiVersion = own.apiVersion, kind = own.kind, namespace = item.namespace, name = item.name }
   local object = world.cluster:find(ref)
   object = object and selectors.matches(own, object) and kube.hide(selectors.trim(object, own.keep))
-  controller.reads[item] = object and {} or nil
+  controller.reads[item], item.exists = nil, object and true
   local call = object and controller.declaration.reconcile or controller.declaration.gone
   if not call then
     return
