@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "binding.h"
+#include "chunks.h"
 #include "deployer/log.h"
 #include "deployer/text.h"
 
@@ -175,7 +176,8 @@ static int require_module(lua_State *L)
         return luaL_error(L, "there is no module %s", name);
     lua_rawgeti(L, 3, 1);
     push_text_of(L, 3);
-    bool loaded = compile(L, 5, lua_tostring(L, 4), lua_upvalueindex(ENVIRONMENT));
+    bool loaded = chunks_push(L, 3, lua_upvalueindex(ENVIRONMENT)) ||
+                  (compile(L, 5, lua_tostring(L, 4), lua_upvalueindex(ENVIRONMENT)) && chunks_keep(L, 3));
     lua_pushlightuserdata(L, NULL); /* marks it as loading */
     lua_setfield(L, lua_upvalueindex(LOADED), name);
     loaded = loaded && lua_pcall(L, 0, 1, 0) == LUA_OK;

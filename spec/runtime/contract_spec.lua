@@ -598,6 +598,12 @@ function CASES.git(side, git)
     fails("BadPath", git.read(side.remote, commit("v1"), "../a.txt"))
   end)
 
+  it("lists tags and branches", function()
+    assert.same({ v1 = commit("v1") }, git.tags(side.remote))
+    assert.equal(commit("topic"), ok(git.branches(side.remote)).v1)
+    fails("Unauthorized", git.tags(merge(side.remote, { password = "wrong" })))
+  end)
+
   it("reports a refused token, a missing repository and a URL that is not HTTP", function()
     assert.equal(401, fails("Unauthorized", git.resolve(merge(side.remote, { password = "wrong" }), "v1")).status)
     local missing = merge(side.remote, { url = side.remote.url:gsub("repo%.git$", "none.git") })
