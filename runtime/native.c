@@ -144,6 +144,15 @@ static int set_clock(lua_State *L)
     return 1;
 }
 
+/* A number that no earlier call gave. A module could not count so, since busted loads it anew for each file. */
+static int serial(lua_State *L)
+{
+    static lua_Integer last;
+
+    lua_pushinteger(L, ++last);
+    return 1;
+}
+
 /* (rt): a copy such as each call of policy gets. */
 static int copy_primitives(lua_State *L)
 {
@@ -221,6 +230,7 @@ __attribute__((visibility("default"))) int luaopen_deployer_native(lua_State *L)
                                          {"check", check},
                                          {"copy", copy},
                                          {"copy_primitives", copy_primitives},
+                                         {"serial", serial},
                                          {"set_clock", set_clock},
                                          {"opaque", opaque},
                                          {"sandbox", sandbox},

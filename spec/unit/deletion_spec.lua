@@ -109,6 +109,7 @@ describe("deleting a Deployment", function()
     for _, body in ipairs({ 'error("no calendar")', 'return { deny = "no" }', 'return nil, { message = "down" }' }) do
       it("is held by a hook that says: " .. body, function()
         start("return { teardown = function() " .. body .. " end }")
+        world:expect_error(body:find("deny") and "teardown must return" or "no calendar")
         world:delete(slow("app"))
         world:advance(600)
         assert.same({ { "False", "PolicyError" }, {} }, { removing(), finalized() })

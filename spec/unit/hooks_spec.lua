@@ -74,6 +74,7 @@ describe("admit", function()
   }) do
     it("holds the Deployment, for as long as it takes, after " .. body, function()
       local world = admitting(body)
+      world:expect_error(message)
       world:deploy()
       world:advance(1000)
       assert.equal("Pending", status_of(world).phase)
@@ -107,7 +108,9 @@ describe("route", function()
   end)
 
   it("holds the Deployment if it names no engine", function()
-    local status = mock.new(site('route = function() return "helm" end')):deploy().status
+    local world = mock.new(site('route = function() return "helm" end'))
+    world:expect_error("route must return")
+    local status = world:deploy().status
     assert.equal("Pending", status.phase)
     assert.matches("one of ansible, awx, ", status.message)
   end)
@@ -131,16 +134,17 @@ describe("mutate", function()
     assert.equal("PipelineRunPending", world:list("PipelineRun")[1].spec.status)
   end)
 
-  for _, body in ipairs({
-    'if object.kind == "PipelineRun" then error("late") end',
-    'object.metadata.namespace = "kube-system"',
-    'object.metadata.name = "other"',
-    "return { kind = object.kind }",
-    "object.spec.hook = print",
-    'object.metadata.labels.team = "not a label"',
+  for body, message in pairs({
+    ['if object.kind == "PipelineRun" then error("late") end'] = "late",
+    ['object.metadata.namespace = "kube-system"'] = "mutate must not change",
+    ['object.metadata.name = "other"'] = "mutate must not change",
+    ["return { kind = object.kind }"] = "mutate must return nothing",
+    ["object.spec.hook = print"] = "cannot encode a function",
+    ['object.metadata.labels.team = "not a label"'] = "is not valid",
   }) do
     it("holds the Deployment and creates no run after " .. body, function()
       local world = mutating(body)
+      world:expect_error(message)
       world:deploy()
       world:advance(1000)
       assert.equal("PolicyError", status_of(world).conditions[1].reason)
@@ -152,6 +156,7 @@ end)
 describe("chain", function()
   it("may not return a list with a gap", function()
     local world = mock.new(site('chain = function(_, d) return { [2] = { name = "b", spec = d.spec } } end'))
+    world:expect_error("no gaps")
     assert.matches("no gaps", world.rt.json.encode(world:finish(world:deploy()).status.conditions))
   end)
 
@@ -180,6 +185,7 @@ describe("chain", function()
 
   it("leaves the success alone if it raises, and chains once it is mended", function()
     local world = mock.new(site('chain = function() error("oops") end'))
+    world:expect_error("oops")
     local status = world:finish(world:deploy({ postDeployment = { repoName = "app", release = "v1" } })).status
     assert.same({ "Succeeded", "site.lua:2: oops" }, { status.phase, status.conditions[4].message })
     world:load({})
@@ -206,6 +212,7 @@ describe("notify", function()
 
   it("changes no phase by failing", function()
     local world = mock.new(site('notify = function() error("oops") end'))
+    world:expect_error("oops")
     local deployment = world:finish(world:deploy())
     assert.equal("Succeeded", deployment.status.phase)
     assert.same(
@@ -243,6 +250,7 @@ describe("a site's modules", function()
     it("hold a Deployment whose engine starts by returning " .. result, function()
       local world =
         mock.new({ policy = { ["engines/odd.lua"] = "return { advance = function() return " .. result .. " end }" } })
+      world:expect_error("engine odd")
       local status = world:deploy({ engine = "odd" }).status
       assert.equal("Pending", status.phase)
       assert.matches("engine odd", status.message)
@@ -259,6 +267,7 @@ describe("a site's modules", function()
   it("keep a Deployment until its engine can finalize it", function()
     local world =
       mock.new({ policy = { ["engines.timer.lua"] = TIMER:gsub("{ advance", "{ finalize = error, advance") } })
+    world:expect_error("bad argument #2")
     local deployment = world:deploy({ engine = "timer" })
     world:delete(deployment)
     assert.is_table(world:get("Deployment", "app"))

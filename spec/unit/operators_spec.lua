@@ -144,6 +144,7 @@ describe("a Deployment with operators", function()
 
   it("lets the site's mutate edit what is created, and waits while that is broken", function()
     start({ policy = { ["site.lua"] = "return { mutate = function() error('slip') end }" } })
+    world:expect_error("slip")
     expect(bench:deploy("app", DB), "Pending", "slip")
     world:load({ policy = { ["site.lua"] = "return { mutate = function(_, _, o) o.metadata.labels.site = 'a' end }" } })
     expect(bench:await("app"), "Succeeded")

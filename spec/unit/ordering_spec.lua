@@ -141,6 +141,7 @@ describe("admission", function()
     it("takes the place back from one whose admit hook " .. fault, function()
       local hook = "return { admit = function(_, it) if it.spec.values then %s end end }"
       world = helpers.new({ settings = { maxRunning = "1" }, policy = { ["site.lua"] = hook:format(code) } })
+      world:expect_error("broken")
       local first = world:deploy({}, { namespace = "b", name = "first" })
       world:patch(world:deploy({}, { namespace = "a" }), { spec = { values = { size = 1 } } })
       world:deploy({}, { namespace = "b" })

@@ -8,7 +8,6 @@ local real = native.rt
 local primitives = {}
 
 local INSTANT = 1e-6
-local processes = 0
 
 ---@param clock number the runtime's, as it was before a call
 ---@param succeeded boolean
@@ -35,10 +34,7 @@ end
 ---@param key string
 ---@return string
 local function own_key(world, key)
-  if not world.memory.prefix then
-    processes = processes + 1
-    world.memory.prefix = processes .. " "
-  end
+  world.memory.prefix = world.memory.prefix or native.serial() .. " "
   return world.memory.prefix .. key
 end
 
