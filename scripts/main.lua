@@ -9,10 +9,4 @@ return tables.concat({
   require("reconcile.summary"),
   require("reconcile.settings"),
   require("reconcile.snapshots"),
-  require("reconcile.bootstrap.run_access"),
-  require("reconcile.bootstrap.role_binding"),
-  require("reconcile.bootstrap.argocd"),
-  require("reconcile.bootstrap.tasks"),
-  require("reconcile.bootstrap.manifests"),
-  require("reconcile.tower"),
-}, hooks.controllers)
+}, require("reconcile.bootstrap"), { (require("reconcile.tower")) }, hooks.controllers)
