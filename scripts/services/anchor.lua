@@ -50,7 +50,7 @@ function Anchor:is_owned(object)
   return object ~= nil and owners.owns(self.attempt.deployment, object)
 end
 
----Only such an anchor is known to have had a witness, because the witness is made first.
+---Only such an anchor is known to have had a witness. A stored one may be the Deployment's alone, and have none.
 ---@param anchor Object?
 ---@return boolean
 local function is_owned_by_namespace(anchor)

@@ -69,37 +69,53 @@ describe("a placeholder with no value", function()
   end)
 end)
 
-describe("a value that has gone since the installed revision", function()
-  local function upgraded(v1, v2)
-    local world = manifests.world({ v1 = v1, v2 = v2 or v1 })
-    assert.equal("Succeeded", manifests.deploy(world, { values = { host = "db1" } }).status.phase)
-    world:restart()
-    world:patch(world:get("Deployment", "app"), { spec = { release = "v2", values = world.rt.json.null } })
-    world:advance(2)
-    return world:get("Deployment", "app").status, world
-  end
+for _, is_listed in ipairs({ true, false }) do
+  describe("a value that has gone since a revision " .. (is_listed and "that lists it" or "with no list"), function()
+    local function forget_the_list(world)
+      local rt = world.rt
+      local stored = world:get("Secret", world:get("Deployment", "app").status.run.name, world.namespace)
+      local inventory = rt.json.decode(rt.hash.unbase64(stored.data["inventory.json"]))
+      inventory.filled, inventory.warnings = nil, nil
+      world:delete(stored)
+      stored.data["inventory.json"] = rt.hash.base64(rt.json.encode(inventory))
+      stored.metadata.uid, stored.metadata.resourceVersion = nil, nil
+      world:apply(stored)
+    end
 
-  for name, releases in pairs({
-    ["a whole value"] = { config('k: "${host}"') },
-    ["a part of one"] = { config('k: "tcp://${host}:5432/${HOME}"') },
-    ["a Secret"] = { doc("Secret", "a", nil, 'stringData: {k: "tcp://${host}"}') },
-    ["a file whose other lines change"] = { config('k: "a=1\\nh=${host}"'), config('k: "b=2\\nh=${host}\\nc=3"') },
-  }) do
-    it("fails the upgrade, and a rerun of it, in " .. name, function()
-      local status, world = upgraded(table.unpack(releases))
-      assert.matches("k8s/all.yaml: %a+ a: %${host} has no value", status.message)
-      require("spec.support.world").annotate(world, world:get("Deployment", "app"), "rerun", "1")
+    local function upgraded(v1, v2)
+      local world = manifests.world({ v1 = v1, v2 = v2 or v1 })
+      assert.equal("Succeeded", manifests.deploy(world, { values = { host = "db1" } }).status.phase)
+      if not is_listed then
+        forget_the_list(world)
+      end
+      world:restart()
+      world:patch(world:get("Deployment", "app"), { spec = { release = "v2", values = world.rt.json.null } })
       world:advance(2)
-      status = world:get("Deployment", "app").status
-      assert.same({ 3, "Failed", "ConfigError" }, { status.attempt, status.phase, status.failureCategory })
-    end)
-  end
+      return world:get("Deployment", "app").status, world
+    end
 
-  it("is no fault once its placeholder has gone or is escaped, and nor is a script's new variable", function()
-    local status = upgraded(
-      config('a: "${host}", b: "${host}", run: "echo hi\\ncd ${HOME}"'),
-      config('a: db2, b: "$${host}", run: "echo hi\\necho ${USER}\\ncd ${HOME}/bin"')
-    )
-    assert.same({ 2, "Succeeded" }, { status.attempt, status.phase })
+    for name, releases in pairs({
+      ["a whole value"] = { config('k: "${host}"') },
+      ["a part of one"] = { config('k: "tcp://${host}:5432/${HOME}"') },
+      ["a Secret"] = { doc("Secret", "a", nil, 'stringData: {k: "tcp://${host}"}') },
+      ["a file whose other lines change"] = { config('k: "a=1\\nh=${host}"'), config('k: "b=2\\nh=${host}\\nc=3"') },
+    }) do
+      it("fails the upgrade, and a rerun of it, in " .. name, function()
+        local status, world = upgraded(table.unpack(releases))
+        assert.matches("k8s/all.yaml: %a+ a: %${host} has no value", status.message)
+        require("spec.support.world").annotate(world, world:get("Deployment", "app"), "rerun", "1")
+        world:advance(2)
+        status = world:get("Deployment", "app").status
+        assert.same({ 3, "Failed", "ConfigError" }, { status.attempt, status.phase, status.failureCategory })
+      end)
+    end
+
+    it("is no fault once its placeholder has gone or is escaped, and nor is a script's new variable", function()
+      local status = upgraded(
+        config('a: "${host}", b: "${host}", run: "echo hi\\ncd ${HOME}"'),
+        config('a: db2, b: "$${host}", run: "echo hi\\necho ${USER}\\ncd ${HOME}/bin"')
+      )
+      assert.same({ 2, "Succeeded" }, { status.attempt, status.phase })
+    end)
   end)
-end)
+end

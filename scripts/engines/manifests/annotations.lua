@@ -39,6 +39,7 @@ end
 
 local WAVE_RULE = "a whole number of at most nine digits"
 
+---@type [string, function, string][] the name, what tests a value, and what a failure asks for
 local RULES = {
   { annotations.PLACEHOLDERS, one_of("off"), '"off"' },
   { annotations.SYNC_WAVE, is_wave, WAVE_RULE },
@@ -65,7 +66,7 @@ end
 ---@return string? problem
 function annotations.check(object)
   for _, rule in ipairs(RULES) do
-    local name, accepts, expected = table.unpack(rule)
+    local name, accepts, expected = rule[1], rule[2], rule[3]
     local value = annotations.get(object, name)
     if math.type(value) == "integer" or (value == false and name == annotations.PLACEHOLDERS) then
       value = tostring(value or "off")

@@ -39,12 +39,12 @@ local LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration" -- it wo
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param filled_before? table<string, true> the values that the installed objects took
+---@param installed? InstalledValues
 ---@return Draft
-function Draft.open(rt, attempt, filled_before)
+function Draft.open(rt, attempt, installed)
   return setmetatable({
     source = Source.open(attempt),
-    placeholders = Placeholders.open(rt, attempt, filled_before),
+    placeholders = Placeholders.open(rt, attempt, installed),
     event = hooks.event(attempt),
     entries = {},
     files = {},
@@ -111,7 +111,7 @@ end
 function Draft:complete(rt, attempt, object, path)
   local name = text.given(tables.dig(object, "metadata", "name")) or ""
   local title = text.trim(("%s: %s %s"):format(path, object.kind, name))
-  self.placeholders:fill(rt, object, path, title)
+  local filling = self.placeholders:fill(rt, object, path, title)
   local prefix = hooks.is_hook(object) and not object.metadata.name and text.given(object.metadata.generateName)
   if prefix then -- the next attempt gives the hook another name, and prunes this one
     object.metadata.name = attempt:unique_name((prefix:gsub("[.-]$", "")), ("%s %d"):format(path, #self.entries))
@@ -133,6 +133,7 @@ function Draft:complete(rt, attempt, object, path)
   elseif inventory.group_kind(object) == "Secret" then
     fold_string_data(rt, object, title)
   end
+  self.placeholders:check_against_installed(filling, object)
 end
 
 ---@param crd Object

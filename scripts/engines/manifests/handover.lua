@@ -159,7 +159,7 @@ function Handover:forecast(sibling, budget)
     return
   end
   local listing = preview.forecast(self.rt, self.attempt.settings, whole, budget)
-  local reason = not listing and "Unread" or not listing.keys and self:reason_to_wait_for(sibling)
+  local reason = not listing and "Unread" or not tables.dig(listing, "keys") and self:reason_to_wait_for(sibling)
   self.forecasts[name] = listing
   if reason and not self.unread then
     self.unread = failures.waiting(("the Deployment %s has yet to read its release"):format(name), nil, reason)

@@ -71,15 +71,14 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return table<string, true> names of the values that the placeholders of installed objects took
-function history.filled_values(rt, attempt)
-  local lineage, filled = revisions.lineage(rt, attempt), {}
+---@param visit fun(revision: Revision) is given each revision that may have objects, newest first
+function history.each_installed(rt, attempt, visit)
+  local lineage = revisions.lineage(rt, attempt)
   for _, head in ipairs(lineage.heads) do
     if may_have_objects(attempt, lineage, head) then
-      filled = tables.merge(filled, open(rt, attempt, head).filled)
+      visit(open(rt, attempt, head))
     end
   end
-  return filled
 end
 
 ---Deletes all but the latest revisions, and the parts of any that was never finished. An older inventory stays for as

@@ -10,8 +10,8 @@
 -- When the Deployment is deleted, `teardown` removes the objects in reverse order, and then the revisions.
 --
 --   States      prepare, rollout (check, apply and prune), tidy, teardown
---   Reading     source (files to objects), placeholders, annotations, hooks, draft (objects to an inventory),
---               skipped_files, preview (a draft that is not stored)
+--   Reading     source (files to objects), placeholders, installed_values, annotations, hooks,
+--               draft (objects to an inventory), skipped_files, preview (a draft that is not stored)
 --   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
 --   Applying    phases (the order), apply, health/, ownership, handover (between Deployments)
 --   Removing    removal, cascade (what a Namespace or a CRD would take along)

@@ -11,7 +11,7 @@ local need, fail = step.need, step.fail
 
 ---@class Placeholders
 ---@field filled table<string, true> the names of the values that have been used
----@field private filled_before table<string, true> the same for what is installed
+---@field private installed? InstalledValues
 ---@field private values table<string, string|Secret>
 ---@field private has_values boolean the Deployment gives some, even if all are optional and missing
 ---@field private unfilled table<string, string> the first file of each
@@ -25,6 +25,7 @@ Placeholders.__index = Placeholders
 ---@field path string of its file
 ---@field title string
 ---@field added integer bytes
+---@field unfilled string[] as they are written
 ---@field takes_secrets? boolean the walk is in the data of a Secret
 
 local MOST_ADDED_MIB = 3 -- to one object; the API server takes no more
@@ -36,9 +37,9 @@ local GIVE_THE_VALUE = ('Give the value. To keep the text, double its $, or anno
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param filled_before? table<string, true>
+---@param installed? InstalledValues
 ---@return Placeholders
-function Placeholders.open(rt, attempt, filled_before)
+function Placeholders.open(rt, attempt, installed)
   local values = need(inputs.merged(rt, attempt, need(attempt:release()), attempt:account()))
   for name, value in pairs(values) do
     if type(value) ~= "string" and not rt.secret.is(value) then
@@ -49,7 +50,7 @@ function Placeholders.open(rt, attempt, filled_before)
     values = values,
     has_values = (next(values) or tables.dig(attempt.spec, "valuesFrom", 1)) ~= nil,
     filled = {},
-    filled_before = filled_before or {},
+    installed = installed,
     unfilled = {},
     unfilled_count = 0,
   }, Placeholders)
@@ -71,7 +72,7 @@ end
 ---@param is_whole? boolean
 function Placeholders:leave(filling, inside, is_double, is_whole)
   local name = inside:sub(1, LONGEST_NAME):match("^%s*([%a_][%w_.-]*)")
-  if self.filled_before[inside] and not self.values[inside] then
+  if self.installed and self.installed.filled[inside] and not self.values[inside] then
     refuse(filling, ("${%s} has no value, and had one before"):format(inside), GIVE_THE_VALUE)
   elseif not name then -- such as `${1}`
     return
@@ -82,7 +83,10 @@ function Placeholders:leave(filling, inside, is_double, is_whole)
     local meant = typos.meant(name, tables.sorted_keys(self.values))
     local aside = meant and (", though %s is given"):format(meant) or ""
     refuse(filling, ("%s has no value%s"):format(shown, aside), GIVE_THE_VALUE)
-  elseif not self.unfilled[shown] and self.unfilled_count < MOST_NOTED then
+  elseif #filling.unfilled < MOST_NOTED and not tables.index_of(filling.unfilled, shown) then
+    table.insert(filling.unfilled, shown)
+  end
+  if not self.unfilled[shown] and self.unfilled_count < MOST_NOTED then
     self.unfilled[shown], self.unfilled_count = filling.path, self.unfilled_count + 1
   end
 end
@@ -169,15 +173,26 @@ end
 ---@param object Object edited in place
 ---@param path string of its file
 ---@param title string of the object, for a failure
+---@return Filling
 function Placeholders:fill(rt, object, path, title)
+  local filling = { rt = rt, path = path, title = title, added = 0, unfilled = {} }
   if annotations.get(object, annotations.PLACEHOLDERS) ~= nil then -- a value other than "off" is refused later
-    return
+    return filling
   end
-  local filling = { rt = rt, path = path, title = title, added = 0 }
   local is_secret = object.apiVersion == "v1" and object.kind == "Secret"
   for _, key in ipairs(tables.sorted_keys(object)) do
     filling.takes_secrets = is_secret and (key == "data" or key == "stringData")
     object[key] = self:walk(filling, object[key])
+  end
+  return filling
+end
+
+---@param filling Filling
+---@param object Object as it will be stored
+function Placeholders:check_against_installed(filling, object)
+  local placeholder = self.installed and self.installed:find_replaced(filling.rt, object, filling.unfilled)
+  if placeholder then
+    refuse(filling, placeholder .. " has no value, and the installed object has one there", GIVE_THE_VALUE)
   end
 end
 

@@ -1,6 +1,7 @@
 -- Turns a release into a stored revision, over as many reconciles as that takes. Nothing of the release is applied.
 local Budget = require("engines.manifests.budget")
 local Draft = require("engines.manifests.draft")
+local InstalledValues = require("engines.manifests.installed_values")
 local SkippedSearch = require("engines.manifests.skipped_files")
 local history = require("engines.manifests.history")
 local revisions = require("engines.manifests.revisions")
@@ -47,7 +48,7 @@ end
 ---@return Preparation? unfinished
 local function write_revision(rt, attempt, name, work)
   if not work then
-    work = { draft = Draft.open(rt, attempt, history.filled_values(rt, attempt)), writer = revisions.writer(name) }
+    work = { draft = Draft.open(rt, attempt, InstalledValues.open(rt, attempt)), writer = revisions.writer(name) }
     history.sweep(rt, attempt, name)
   end
   if not read(rt, attempt, name, work) then

@@ -97,7 +97,7 @@ end
 ---@param rt Runtime
 ---@param health_script HealthScript
 ---@param object Object
----@return Health? health nothing if the script has no opinion
+---@return HealthVerdict? health nothing if the script has no opinion
 return function(rt, health_script, object)
   local chunk = assert(load(health_script.text, health_script.chunk_name, "t", environment(rt, object)))
   local succeeded, result = pcall(chunk)

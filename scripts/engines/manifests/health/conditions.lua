@@ -38,7 +38,7 @@ end
 ---A status from before the latest edit says nothing about it. Some controllers write the generation as text.
 ---@param object Object
 ---@param condition? Condition
----@return Health? verdict nothing if the status is up to date
+---@return HealthVerdict? verdict nothing if the status is up to date
 function conditions.stale(object, condition)
   local seen = tables.dig(condition, "observedGeneration") or tables.dig(object, "status", "observedGeneration")
   seen = type(seen) == "string" and tonumber(seen:match("^-?%d+$") or "") or seen

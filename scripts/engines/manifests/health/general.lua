@@ -25,16 +25,16 @@ local DEEPEST = 2
 local SEVERITY = { Healthy = 1, Progressing = 2, Degraded = 3, Failed = 4 }
 local HEALTHY = { status = "Healthy" }
 
----@param verdict Health?
----@param other Health?
----@return Health?
+---@param verdict HealthVerdict?
+---@param other HealthVerdict?
+---@return HealthVerdict?
 local function worse(verdict, other)
   return other and (not verdict or SEVERITY[other.status] > SEVERITY[verdict.status]) and other or verdict
 end
 
 ---@param status "Progressing"|"Degraded"|"Failed"
 ---@param condition Condition
----@return Health
+---@return HealthVerdict
 local function because(status, condition)
   return { status = status, message = conditions.describe(condition) }
 end
@@ -49,7 +49,7 @@ end
 ---Reads a condition that is True when something is wrong, such as Degraded or SpecError.
 ---@param condition Condition
 ---@param summary Condition?
----@return Health?
+---@return HealthVerdict?
 local function read_negative(condition, summary)
   local words = vocabulary.split(condition.type)
   local is_overruled = #words > 1 and covers_everything(summary) -- BackupFailed is about one part only
@@ -60,7 +60,7 @@ end
 ---Reads a condition that is True when all is well, such as Accepted, or its negation, such as NotReady.
 ---@param condition Condition
 ---@param sense Sense "good" or "unmet"
----@return Health?
+---@return HealthVerdict?
 local function read_positive(condition, sense)
   local words, cause = vocabulary.split(condition.type), vocabulary.sense(condition.reason)
   if condition.status == (sense == "good" and "True" or "False") then
@@ -74,7 +74,7 @@ end
 
 ---@param condition Condition
 ---@param summary Condition? if the object has one, few other conditions count
----@return Health?
+---@return HealthVerdict?
 local function read_condition(condition, summary)
   local name, holds, sense = condition.type, condition.status == "True", vocabulary.sense(condition.type)
   local gave_up = condition.status == "False" and vocabulary.sense(condition.reason) == "broken"
@@ -114,7 +114,7 @@ end
 ---Conditions of an earlier generation are ignored. If there are no others, the object is waited for.
 ---@param object Object
 ---@param summary Condition?
----@return Health?
+---@return HealthVerdict?
 local function read_conditions(object, summary)
   local verdict, stale = nil, nil
   for _, condition in ipairs(all_conditions(object.status)) do
@@ -128,7 +128,7 @@ end
 ---@param key string
 ---@param value any
 ---@param path string
----@return Health?
+---@return HealthVerdict?
 local function read_field(key, value, path)
   local words, fault = vocabulary.split(key), text.given(value) or text.given(tables.dig(value, "message"))
   if ERROR_FIELDS[key] then
@@ -148,7 +148,7 @@ end
 ---@param map table
 ---@param prefix string
 ---@param depth integer
----@return Health?
+---@return HealthVerdict?
 local function read_fields(map, prefix, depth)
   local verdict, has_phase = nil, vocabulary.sense(map.phase or map.state) == "good"
   for _, key in ipairs(map[1] == nil and tables.sorted_keys(map) or {}) do

@@ -17,13 +17,13 @@ local step = require("lib.step")
 local tables = require("lib.tables")
 local workloads = require("engines.manifests.health.workloads")
 
----@class Health
+---@class HealthVerdict
 ---@field status "Healthy"|"Suspended"|"Progressing"|"Missing"|"Degraded"|"Unknown"|"Failed"
 ---@field message? string
 ---@field reason? "Stuck"|"NoStatus"|"NotUnderstood"
 ---@field at? string when it failed, for a kind whose status keeps a failure after its cause has gone
 
----@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): Health
+---@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): HealthVerdict
 
 local health = {}
 
@@ -47,7 +47,7 @@ end
 
 ---@param object Object
 ---@param name string
----@return Health
+---@return HealthVerdict
 local function by_condition(object, name)
   local condition = conditions.find(object, name)
   return conditions.stale(object, condition)
@@ -62,7 +62,7 @@ end
 ---@param kube Kube the service account's
 ---@param object Object
 ---@param wait? string
----@return Health
+---@return HealthVerdict
 function health.judge(rt, kube, object, wait)
   if object.metadata.deletionTimestamp then
     return { status = "Progressing", message = "it is being deleted" }
@@ -81,8 +81,8 @@ end
 ---A service is healthy while it runs, but a hook only once it has ended. Otherwise the release would go on beside it,
 ---or its delete policy would remove it half way.
 ---@param object Object
----@param verdict Health
----@return Health
+---@param verdict HealthVerdict
+---@return HealthVerdict
 local function until_it_ends(object, verdict)
   local state = tables.dig(object, "status", "phase") or tables.dig(object, "status", "state")
   local is_held = tables.dig(object, "spec", "suspend") == true and not conditions.holding(object, "Complete")

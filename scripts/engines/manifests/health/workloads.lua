@@ -51,7 +51,7 @@ end
 ---@param rt Runtime
 ---@param kube Kube
 ---@param message string
----@return Health
+---@return HealthVerdict
 local function progressing(object, rt, kube, message)
   local cause = tables.dig(conditions.holding(object, "ReplicaFailure"), "message")
     or why_pods_are_stuck(object, rt, kube)
