@@ -27,6 +27,7 @@ struct stream {
     struct curl_slist *headers;
     char detail[CURL_ERROR_SIZE];
     struct buffer request, reply;
+    struct buffer unsearched; /* the end of the listing so far, in which a sign may have begun */
     size_t consumed, received;
     double heard_at;
     bool paused, checked, ended;
@@ -140,6 +141,22 @@ static void hide_thin_packs(struct buffer *listing)
         offer[1] = 'x';
 }
 
+/* What libgit2 says of these repositories differs with its version, so the listing is searched for their signs. */
+static bool check_listing(struct stream *stream)
+{
+    static const char SIGNS[][24] = {" object-format=sha256", "0034shallow ", "0035shallow "};
+    struct buffer *text = &stream->unsearched;
+
+    buffer_add(text, buffer_text(&stream->reply), stream->reply.size);
+    for (size_t i = 0; i < sizeof SIGNS / sizeof *SIGNS; i++)
+        if (memmem(buffer_text(text), text->size, SIGNS[i], strlen(SIGNS[i])))
+            return fail(&stream->transport->session->failure, "Unsupported",
+                        "the repository uses SHA-256 or is a shallow clone, and cannot be read");
+    if (text->size > sizeof *SIGNS)
+        buffer_drop_front(text, text->size - sizeof *SIGNS);
+    return true;
+}
+
 /* Returns when there is something to read, or the reply has ended. */
 static bool receive(struct stream *stream)
 {
@@ -182,7 +199,7 @@ static int stream_read(git_smart_subtransport_stream *parent, char *bytes, size_
     if (stream->consumed == stream->reply.size) {
         buffer_clear(&stream->reply);
         stream->consumed = 0;
-        if (!receive(stream))
+        if (!receive(stream) || (stream->listing && !check_listing(stream)))
             return GIT_EUSER;
         if (stream->listing)
             hide_thin_packs(&stream->reply);
@@ -206,6 +223,7 @@ static void stream_free(git_smart_subtransport_stream *parent)
         curl_multi_remove_handle(stream->transport->multi, stream->handle);
     curl_easy_cleanup(stream->handle);
     curl_slist_free_all(stream->headers);
+    buffer_clear(&stream->unsearched);
     buffer_clear(&stream->request);
     buffer_clear(&stream->reply);
     free(stream);

@@ -44,6 +44,10 @@ static void finish(struct http_call *call, CURLcode code)
         fail(&reply->failure, "TooLarge", "the reply is larger than %zu bytes", reply->body.limit);
     else if (call->header_size > HEADER_LIMIT)
         fail(&reply->failure, "TooLarge", "the reply's headers are larger than %zu bytes", HEADER_LIMIT);
+#if CURL_AT_LEAST_VERSION(8, 6, 0) /* it has limits of its own, such as on the number of headers */
+    else if (code == CURLE_TOO_LARGE && call->header_size)
+        fail(&reply->failure, "TooLarge", "the reply's headers are larger than libcurl takes");
+#endif
     else if (code == CURLE_ABORTED_BY_CALLBACK)
         transfer_fail(&reply->failure, call->handle, code, "the connection was lost before the reply");
     else if (code != CURLE_OK)
