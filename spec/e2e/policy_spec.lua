@@ -275,22 +275,20 @@ needs.describe("cluster", "site policy", function()
     site:wait("manual", "Running", "Waiting for a label.")
   end)
 
-  for name, times in pairs({ ["200 reloads"] = 200, ["1,000 reloads #slow"] = 1000 }) do
-    it("keeps its resident memory flat over " .. name, function()
-      -- ASan holds freed memory back, and the relay would only slow the edits.
-      start({ binary = "build/itz-deployer", kubeconfig = cluster.admin_kubeconfig() })
-      site:deploy("running")
-      site:run("running")
-      reloads.repeatedly(site, 50) -- until the heap has its working size
-      local before = site.operator:memory_kib("VmRSS")
-      reloads.repeatedly(site, times)
-      assert.is_true(metric('itz_deployer_policy_loads_total{result="loaded"}') > times + 50)
-      eventually("freed memory to go back, as it does every 20 s", function()
-        local grown = site.operator:memory_kib("VmRSS") - before
-        return grown < 2048, ("it grew by %d KiB from %d"):format(grown, before)
-      end)
-      site:finish("running")
-      site:wait("running", "Succeeded")
+  it("keeps its resident memory flat over 1,000 reloads #slow", function()
+    -- ASan holds freed memory back, and the relay would only slow the edits.
+    start({ binary = "build/itz-deployer", kubeconfig = cluster.admin_kubeconfig() })
+    site:deploy("running")
+    site:run("running")
+    reloads.repeatedly(site, 50) -- until the heap has its working size
+    local before = site.operator:memory_kib("VmRSS")
+    reloads.repeatedly(site, 1000)
+    assert.is_true(metric('itz_deployer_policy_loads_total{result="loaded"}') > 1050)
+    eventually("freed memory to go back, as it does every 20 s", function()
+      local grown = site.operator:memory_kib("VmRSS") - before
+      return grown < 2048, ("it grew by %d KiB from %d"):format(grown, before)
     end)
-  end
+    site:finish("running")
+    site:wait("running", "Succeeded")
+  end)
 end)

@@ -2,7 +2,7 @@ local faults = require("spec.soak.faults")
 local needs = require("spec.support.needs")
 local soak = require("spec.soak.soak")
 
-needs.describe("cluster", "the soak", function()
+needs.describe("cluster", "the soak #slow", function()
   it("loses nothing and does nothing twice, with each fault once", function()
     local report = soak.run({ seconds = 0, seed = 1 })
     assert(#report.violations == 0, report:text())
