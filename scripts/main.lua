@@ -9,4 +9,5 @@ return tables.concat({
   require("reconcile.summary"),
   require("reconcile.settings"),
   require("reconcile.snapshots"),
-}, require("reconcile.bootstrap"), { (require("reconcile.tower")) }, hooks.controllers)
+  require("reconcile.tower"),
+}, require("reconcile.bootstrap"), hooks.controllers)

@@ -1,5 +1,5 @@
 -- The marks by which people ask that an object outlive its release. A release is often written for another tool, so
--- that tool's mark counts too. Each holds for a prune and for a deletion, since neither can be undone.
+-- that tool's mark counts too. Every mark stops both a prune and a deletion, since neither can be undone.
 local tables = require("lib.tables")
 local text = require("lib.text")
 

@@ -16,7 +16,7 @@ names.INSTALL = "techzone.ibm.com/install"
 ---The annotation that repeats a Deployment's status for a backup.
 names.RECORD = "techzone.ibm.com/record"
 
----The Go operator's name for it, from when only the banner had to go.
+---The finalizer of a Deployment. It has the Go operator's name, so that each operator can remove the other's.
 names.FINALIZER = "techzone.ibm.com/console-notification-cleanup"
 
 names.RULE = "must be lower-case letters, digits, - and ., with a letter or digit at each end"

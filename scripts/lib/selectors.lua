@@ -32,11 +32,11 @@ local function holds(term, value_of)
   return (value_of(name) == wanted) == (comparison ~= "!=")
 end
 
----@param selector string?
+---@param selector string
 ---@param value_of fun(key: string): string?
 ---@return boolean
 local function selects(selector, value_of)
-  local masked = (selector or ""):gsub("%b()", function(set)
+  local masked = selector:gsub("%b()", function(set)
     return set:gsub(",", " ")
   end)
   for term in masked:gmatch("[^,]+") do
@@ -56,12 +56,15 @@ function selectors.matches(query, object)
     and query.kind == object.kind
     and (not query.namespace or not metadata.namespace or query.namespace == metadata.namespace)
     and (query.name or metadata.name) == metadata.name
-    and selects(query.labelSelector, function(key)
+    and (not query.labelSelector or selects(query.labelSelector, function(key)
       return (metadata.labels or {})[key]
-    end)
-    and selects(query.fieldSelector, function(path)
-      return tostring(at(object, path) or "")
-    end)
+    end))
+    and (
+      not query.fieldSelector
+      or selects(query.fieldSelector, function(path)
+        return tostring(at(object, path) or "")
+      end)
+    )
 end
 
 ---@param object Object

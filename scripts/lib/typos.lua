@@ -1,4 +1,4 @@
--- Tells a typo of a known name from a name of somebody's own.
+-- Tells a typo of a known name from a name that a user chose on purpose.
 local typos = {}
 
 ---The insertions, deletions, replacements and swaps of neighbours that make one text of the other.

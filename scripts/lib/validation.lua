@@ -1,4 +1,5 @@
--- Checks a Deployment's spec: by the CRD's CEL rules, for where there is no API server, and for what they cannot see.
+-- Checks a Deployment's spec. `problems` repeats the CRD's CEL rules, for `render` and the mock, which have no API
+-- server. `beyond_schema` finds what those rules let through.
 local git_url = require("lib.git_url")
 local names = require("lib.names")
 local quantity = require("lib.quantity")
@@ -207,7 +208,8 @@ function validation.problems(spec)
   return problems
 end
 
----The runtime reads what is nested far deeper than this as null, and a NUL in a key as U+FFFD.
+---Finds a value that the runtime may not have read as written: it gives null for what is nested very deep, and U+FFFD
+---for a NUL in a key.
 ---@param node any
 ---@param path string
 ---@param depth integer
@@ -255,7 +257,7 @@ end
 local function lost_playbook(spec)
   local ansible = not (playbook_of(spec) or text.given(spec.engine)) and spec.ansible or {}
   for _, field in ipairs(tables.sorted_keys(ansible)) do
-    if ansible[field] ~= "" then -- or the repository's Pipeline would run in its place
+    if ansible[field] ~= "" then -- with no playbook, the repository's Pipeline would run instead
       return ("spec.ansible.%s is set, so spec.ansible.ansiblePlaybook is required"):format(field)
     end
   end
@@ -283,7 +285,7 @@ local function room_after(node, room)
   return room
 end
 
----The API server stores specs that no reconcile has the time to go through.
+---Whether a reconcile would run out of processor time on it. The API server stores such a spec all the same.
 ---@param spec table
 ---@return boolean
 function validation.is_too_large(spec)

@@ -131,8 +131,8 @@ local function own_access(rt, deployment, url)
   return need(access, failure and failures.explain(failure, about, "CredentialError", failures.MEND_AND_RERUN))
 end
 
----Outside gitBaseURL the token may read more than the site means to offer. So it goes there only for a namespace that
----has a copy anyway.
+---Why the site's token is not sent, if it is not. It may open repositories outside gitBaseURL that the site does not
+---mean to offer, so it reads those only for a namespace whose pods get a copy of it anyway.
 ---@param current Settings
 ---@param namespace string
 ---@param url GitURL

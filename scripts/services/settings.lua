@@ -188,8 +188,8 @@ end
 ---@param parsed Settings edited in place
 local function find_misspelt_keys(parsed)
   for _, name in ipairs(tables.sorted_keys(parsed.raw)) do
-    local meant = typos.meant(name, KEY_NAMES)
-    if meant and meant ~= name then
+    local meant = not tables.index_of(KEY_NAMES, name) and typos.meant(name, KEY_NAMES)
+    if meant then
       parsed.problems[meant] = ("%s is not a setting; did you mean %s?"):format(name, meant)
       if not parsed.problem then
         parsed.problem, parsed.only_delays = parsed.problems[meant], true

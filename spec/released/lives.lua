@@ -104,7 +104,7 @@ end
 function lives.live(name)
   local engine, plot = name:match("(%S+) (%S+)")
   local site, spec = ENGINES[engine]()
-  local world, changes, first = site.world, {}, nil
+  local world, changes = site.world, {}
   plot = PLOTS[plot]
   local function note(old, new)
     local change =
@@ -117,7 +117,7 @@ function lives.live(name)
   end
   on_change(world, note)
   local deployment = helpers.submit(world, "app", tables.merge(spec, plot.spec))
-  first = #changes
+  local first = #changes
   if plot.edit then
     play(site, plot.outcome, plot.edit_at)
     first = #changes + 1
