@@ -3,7 +3,7 @@ local encodings = require("spec.support.encodings")
 local shell = require("spec.support.shell")
 local support = require("spec.runtime.support")
 
-local MASKED = "scripts/engines/ansible/files/masked.py"
+local MASKED = "scripts/engines/common/files/masked.py"
 
 local function masked(command, secrets, stdin)
   local env = { PYTHONDONTWRITEBYTECODE = "1" }

@@ -1,5 +1,4 @@
--- Why a playbook's pod failed, from the stage that its scripts left as the termination message.
-local pod = require("engines.ansible.pod")
+-- Why the Ansible runner failed, from the stage that its scripts left in the termination message.
 local text = require("lib.text")
 
 ---@class AnsibleStage
@@ -8,40 +7,8 @@ local text = require("lib.text")
 ---@field category? FailureCategory
 ---@field reason? string
 
----@type AnsibleStage
-local CHECKOUT = {
-  message = "The pod could not check out the commit.",
-  hint = "Check that pods can reach the Git host, and that the image has git and sh.",
-  category = "CloneError",
-}
-
 ---@type table<string, AnsibleStage>
 local STAGES = {
-  submodule = {
-    message = "The pod could not check out the submodule %s.",
-    hint = "Check that its commit was pushed, and that pods can reach its host.",
-    category = "CloneError",
-  },
-  ["submodule-url"] = {
-    message = "The submodule %s has no URL in .gitmodules.",
-    hint = "Add it with `git submodule add`, or remove it with `git rm --cached`.",
-    category = "ConfigError",
-  },
-  lfs = {
-    message = "The pod could not fetch %s from Git LFS.",
-    hint = "Check that the file was pushed, and that pods can reach the LFS server and its storage.",
-    category = "CloneError",
-  },
-  ["lfs-url"] = {
-    message = "%s is on a Git LFS server that may not be used.",
-    hint = "Correct the URL in .lfsconfig, or ask the cluster's administrator to add its host to gitHosts.",
-    category = "ConfigError",
-  },
-  ["no-git-lfs"] = {
-    message = "%s is in Git LFS, and the image has no git-lfs.",
-    hint = "Add git-lfs to the runner's image, or to the one in the setting gitImage.",
-    category = "ConfigError",
-  },
   ["ssh-key"] = {
     message = "ssh cannot read the key of spec.ansible.sshSecret.",
     hint = "Store the whole private key, with no passphrase.",
@@ -60,7 +27,7 @@ local STAGES = {
   task = { message = 'The task "%s" failed.' },
 }
 
----What Ansible says when it cannot load a playbook, with the place where it names one.
+---What Ansible says when it cannot load a playbook, with the file and line if it names them.
 ---@param log string
 ---@return string?
 local function loading_error(log)
@@ -87,8 +54,7 @@ end
 ---@param report string a stage, and after a space its subject
 return function(diagnosis, diagnostic, report)
   local name, subject = report:match("^(%a[%a-]*) ?(.*)$")
-  local log, is_clone = diagnostic.logTail or "", diagnostic.stepName == pod.CLONER
-  local stage = STAGES[name] or (is_clone and CHECKOUT)
+  local stage, log = STAGES[name], diagnostic.logTail or ""
   if not stage then
     diagnostic.message = loading_error(log) or diagnostic.message
     return
@@ -98,10 +64,4 @@ return function(diagnosis, diagnostic, report)
   diagnostic.message = stage.message:format(subject)
   diagnostic.remediationHint = stage.hint or ssh_hint(log) or diagnostic.remediationHint
   diagnostic.taskName = name == "task" and subject or nil
-  if is_clone and (log:find("Authentication failed", 1, true) or log:find("could not read Username", 1, true)) then
-    diagnosis.category = "CredentialError"
-    diagnostic.remediationHint = stage == CHECKOUT
-        and "Check that the token is still valid: that of spec.gitSecret, or the site's in pipelineNamespaces."
-      or "Check that the token may read it. Only the server of the Deployment's repository gets the token."
-  end
 end

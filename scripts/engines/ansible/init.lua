@@ -1,82 +1,78 @@
--- Runs a playbook in a Job.
+-- Runs a playbook in a Job: one container checks out the release, and the next runs Ansible. The Job is created
+-- suspended, resumed once status records it, and then runs to its end, as engines/common/held_run.lua describes.
+--
+--   preflight  checks the release's files and the SSH Secret
+--   variables  the extra vars
+--   pod        the Job and its ConfigMap
+--   explain    why the playbook failed
+--   files/     the scripts and plugins that run in the pod
 local explain = require("engines.ansible.explain")
-local failures = require("lib.failures")
-local inputs = require("engines.common.inputs")
 local job = require("engines.common.job")
-local layout = require("engines.ansible.layout")
 local pod = require("engines.ansible.pod")
+local preflight = require("engines.ansible.preflight")
 local settings = require("services.settings")
-local ssh = require("engines.ansible.ssh")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local variables = require("engines.ansible.variables")
 
----@param rt Runtime
----@return boolean? is_openshift
----@return Failure? failure
-local function is_openshift(rt)
-  local found, failure =
-    rt.kube.resource({ apiVersion = "security.openshift.io/v1", kind = "SecurityContextConstraints" })
-  if found or failures.is_absence(failure) then
-    return found ~= nil
-  end
-  return nil, failure
-end
+local fail, need = step.fail, step.need
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
----@return Failure? failure
+---@return Object[]
 local function objects(rt, attempt)
-  local release, failure = attempt:release()
-  if not release then
-    return nil, failure
-  end
-  local paths, layout_failure = layout.check(rt, attempt, release)
-  if not paths then
-    return nil, layout_failure
-  end
+  local release = need(attempt:release())
+  local paths = preflight.paths(rt, attempt, release)
   local image = text.given(attempt.spec.ansible.image) or attempt.settings.ansibleRunnerImage
   if not image then
-    return nil, settings.fault(rt, "ansibleRunnerImage is not set, and neither is spec.ansible.image")
-  end
-  local checkouts
-  checkouts, failure = release:checkouts()
-  failure = failure or release:check_clone()
-  if failure then
-    return nil, failure
-  end
-  local referenced, values_failure = inputs.referenced(rt, attempt, attempt:account())
-  local openshift, discovery_failure = is_openshift(rt)
-  local ssh_secret, ssh_failure = ssh.secret(rt, attempt)
-  if not referenced or openshift == nil or ssh_failure then
-    return nil, values_failure or discovery_failure or ssh_failure
-  end
-  for _, item in ipairs(referenced) do
-    if not utf8.len(rt.secret.reveal(item.value)) then
-      local message = ("spec.valuesFrom: %s is not UTF-8 text, which an extra var must be"):format(item.name)
-      return nil, failures.config(message, "Store it in base64, and use the filter b64decode or the program base64.")
-    end
+    fail(settings.fault(rt, "ansibleRunnerImage is not set, and neither is spec.ansible.image"))
   end
   return pod.objects(rt, attempt, {
     release = release,
-    checkouts = assert(checkouts),
     paths = paths,
-    image = image,
-    variables = variables.collect(rt, attempt, referenced),
-    ssh = ssh_secret,
-    openshift = openshift,
+    image = assert(image),
+    variables = variables.collect(rt, attempt),
+    ssh = preflight.ssh_secret(rt, attempt),
   })
 end
 
+---@param spec DeploymentSpec
+---@return boolean
+local function applies(spec)
+  return text.given(tables.dig(spec, "ansible", "ansiblePlaybook")) ~= nil
+end
+
+---@param list table[]?
+---@param field string
+---@param ... string the keys that lead to a reference in each item
+---@return string? problem
+local function bad_reference(list, field, ...)
+  for index, item in ipairs(list or {}) do
+    local reference = tables.dig(item, ...)
+    if reference ~= nil and not text.given(tables.dig(reference, "name")) then
+      return ("%s[%d].%s must be a map with a name"):format(field, index - 1, table.concat({ ... }, "."))
+    end
+  end
+end
+
+---@param spec DeploymentSpec
+---@return string? problem
+local function validate(spec)
+  local ansible = spec.ansible or {}
+  if not (applies(spec) or text.given(spec.engine)) then -- the repository's Pipeline would run instead
+    for _, field in ipairs(tables.sorted_keys(ansible)) do
+      if ansible[field] ~= "" then
+        return ("spec.ansible.%s is set, so spec.ansible.ansiblePlaybook is required"):format(field)
+      end
+    end
+  end
+  return bad_reference(ansible.env, "spec.ansible.env", "valueFrom", "secretKeyRef")
+    or bad_reference(ansible.envFrom, "spec.ansible.envFrom", "secretRef")
+end
+
+local engine =
+  job.engine({ suffix = "-ansible-runner", component = "AnsibleJob", objects = objects, explain = explain })
+
 ---@type Engine
-return tables.merge(
-  job.engine({ suffix = "-ansible-runner", component = "AnsibleJob", objects = objects, explain = explain }),
-  {
-    ---@param spec DeploymentSpec
-    ---@return boolean
-    applies = function(spec)
-      return text.given(tables.dig(spec, "ansible", "ansiblePlaybook")) ~= nil
-    end,
-  }
-)
+return tables.merge(engine, { applies = applies, validate = validate })

@@ -1,6 +1,11 @@
 -- The extra vars that come from the resource, named as the Operator SDK names them.
+local failures = require("lib.failures")
+local inputs = require("engines.common.inputs")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local fail, need = step.fail, step.need
 
 ---Ansible gets the parameters file, then `values`, `secrets` and `resource`; later ones win.
 ---@class AnsibleVariables
@@ -33,7 +38,8 @@ local function unsafe(rt, value, rename)
   end
   local is_list = rt.json.is_array(value)
   local copy = is_list and rt.json.array() or {}
-  for key, member in pairs(value) do
+  for _, key in ipairs(tables.sorted_keys(value)) do -- in order, since two keys may get the same new name
+    local member = value[key]
     if is_list then
       copy[key] = unsafe(rt, member, rename)
     elseif not key:find("^__ansible_") then -- Ansible would read such a map as a marker of its own
@@ -45,12 +51,15 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param referenced ReferencedValue[]
 ---@return AnsibleVariables
-function variables.collect(rt, attempt, referenced)
+function variables.collect(rt, attempt)
   local deployment = attempt.deployment
   local values, secrets = tables.merge(attempt.spec.values), {}
-  for _, item in ipairs(referenced) do
+  for _, item in ipairs(need(inputs.referenced(rt, attempt, attempt:account()))) do
+    if not utf8.len(rt.secret.reveal(item.value)) then
+      local message = ("spec.valuesFrom: %s is not UTF-8 text, which an extra var must be"):format(item.name)
+      fail(failures.config(message, "Store it in base64, and use the filter b64decode or the program base64."))
+    end
     values[item.name] = not item.secret and item.value or nil
     secrets[item.name] = item.secret and item or nil
   end
@@ -59,7 +68,7 @@ function variables.collect(rt, attempt, referenced)
     listed[index] = secrets[name]
   end
 
-  -- Without what changes between two tries at one attempt.
+  -- The fields that change between reconciles are left out, so that an attempt always gets the same ConfigMap.
   local resource = tables.merge(deployment, { metadata = tables.merge(deployment.metadata) })
   resource.status, resource.metadata.resourceVersion = nil, nil
   resource.metadata.annotations = tables.merge(resource.metadata.annotations)

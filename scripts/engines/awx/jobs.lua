@@ -53,7 +53,7 @@ end
 ---@return Output? output
 ---@return Failure? failure
 function jobs.output(rt, attempt)
-  return Output.knowing(rt, attempt.namespace, attempt.run.account, attempt.run.secrets or {})
+  return Output.new(rt, attempt.namespace, attempt.run.account, attempt.run.secrets or {})
 end
 
 ---@param message string

@@ -1,13 +1,19 @@
--- Starts a run that is one Kubernetes object exactly once, and tracks it.
+-- The base of an engine whose run is one Kubernetes object that can be created paused. It starts the run exactly once:
 --
--- The run is created held, under a name that the attempt determines. The controller then writes Running with the
--- run's uid, and only a run that status names is released. A crash or a stale cache can leave a held run behind,
--- but never a second one at work.
+--   no run   `advance` creates the run's parts, then the run itself, held, under a name that the attempt determines.
+--   held     The controller writes the run's uid into status. Only then does `advance` resume it.
+--   running  `advance` reports its progress.
+--   ended    `advance` reports its outcome, and `diagnose` says why it failed.
+--
+-- A crash or a stale cache can leave a held run behind, but never a second one at work.
+local Output = require("engines.common.output")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local owners = require("lib.owners")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local text = require("lib.text")
+
+local check, need, optional, try = step.check, step.need, step.optional, step.try
 
 ---@class HeldRun
 ---@field apiVersion string
@@ -16,7 +22,7 @@ local text = require("lib.text")
 ---@field watches? Watch[] of other kinds that tell of its progress, or that `check` waits for
 ---@field stop? table a merge patch of the spec that ends the run
 ---@field is_active? fun(run: Object): boolean whether any of it may still be at work
----@field observe? fun(rt: Runtime, attempt: Attempt, run: Object): Observation its progress, or what hinders it
+---@field observe? fun(rt: Runtime, attempt: Attempt, run: Object): Observation its progress, or what blocks it
 ---@field results? fun(rt: Runtime, attempt: Attempt, run: Object): table?, Failure? what a success hands back
 ---@field hold { field: string, value: any } the field of the spec that keeps the run from starting
 ---@field name fun(rt: Runtime, attempt: Attempt): string
@@ -29,10 +35,10 @@ local held_run = {}
 
 local HELD = "techzone.ibm.com/held"
 local COMMIT = "techzone.ibm.com/commit"
-local STAMP = "techzone.ibm.com/stamp"
-local PARTS = "techzone.ibm.com/parts"
+local SPEC_HASH = "techzone.ibm.com/stamp"
+local PARTS = "techzone.ibm.com/parts" -- lists the objects that were created for the run
 local NO_BACKUP = "velero.io/exclude-from-backup" -- a run or a pod that is restored has no status, and runs again
-held_run.SECRETS = "techzone.ibm.com/secrets"
+local NAME_HASH = "%-" .. ("%x"):rep(12) -- how `attempt:unique_name` ends a name
 
 ---@param kind HeldRun
 ---@param attempt Attempt
@@ -58,209 +64,245 @@ local function running(run)
     message = ("%s %s is running."):format(run.kind, run.metadata.name),
     run = { kind = run.kind, name = run.metadata.name, uid = run.metadata.uid },
     commit = annotation(run, COMMIT),
-    stamp = annotation(run, STAMP),
+    stamp = annotation(run, SPEC_HASH),
     held = annotation(run, HELD) ~= nil,
   }
 end
 
----@param kind HeldRun
----@param name string
----@return Observation
-local function lost(kind, name)
-  return {
-    phase = "Failed",
-    category = "RunLost",
-    message = ("%s %s was deleted before it finished."):format(kind.kind, name),
-    hint = "It is not started again, because some of it may have run. Find out what deleted it.",
-  }
+---Replaces the hashes in unique names, wherever a string has one.
+---@param node table edited in place
+---@param new_by_old table<string, string>
+local function replace_hashes(node, new_by_old)
+  for key, value in pairs(node) do
+    if type(value) == "table" then
+      replace_hashes(value, new_by_old)
+    elseif type(value) == "string" then
+      node[key] = value:gsub(NAME_HASH, new_by_old)
+    end
+  end
+end
+
+---An existing part is reused if it has the wanted name, but the engine chose that name before `mutate` ran. So if
+---`mutate` changed a part, the parts are renamed after their final content, and every reference follows.
+---@param rt Runtime
+---@param attempt Attempt
+---@param parts Object[]
+---@param run Object
+local function rename_mutated(rt, attempt, parts, run)
+  local mutated, new_by_old = {}, {}
+  for _, part in ipairs(parts) do
+    mutated[#mutated + 1] = attempt.unmutated[part] and rt.hash.sha256(rt.json.encode(part)) or nil
+  end
+  if not mutated[1] then
+    return
+  end
+  for _, part in ipairs(parts) do
+    local name = part.metadata.name
+    if attempt.unique_names[name] then
+      local old = name:match(NAME_HASH .. "$")
+      new_by_old[old] = attempt:unique_name(name, old .. table.concat(mutated)):match(NAME_HASH .. "$")
+    end
+  end
+  replace_hashes({ parts, run }, new_by_old)
 end
 
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
----@return Failure? failure
+---@return Object[] objects as they are to be created, with the held run last
 local function build(kind, rt, attempt)
-  local objects, failure = kind.objects(rt, attempt)
-  if not objects then
-    return nil, failure
-  end
-  local run = objects[#objects]
+  local objects = need(kind.objects(rt, attempt))
+  local parts, run = table.move(objects, 1, #objects - 1, 1, {}), objects[#objects]
   run.apiVersion, run.kind, run.metadata = kind.apiVersion, kind.kind, run.metadata or {}
   run.metadata.name = kind.name(rt, attempt)
-  local parts = {}
-  for index, object in ipairs(objects) do
-    parts[index] = object ~= run and { apiVersion = object.apiVersion, kind = object.kind, name = object.metadata.name }
-      or nil
-    failure = attempt:prepare(object)
-    if failure then
-      return nil, failure
-    end
+  for _, object in ipairs(objects) do
+    check(attempt:prepare(object))
   end
+  rename_mutated(rt, attempt, parts, run)
+
   run.spec[kind.hold.field] = kind.hold.value
   for _, labelled in ipairs({ run, run.spec.template }) do
     tables.ensure(labelled, "metadata", "labels")[NO_BACKUP] = "true"
   end
+  local refs = {}
+  for index, part in ipairs(parts) do
+    refs[index] = { apiVersion = part.apiVersion, kind = part.kind, name = part.metadata.name }
+  end
   run.metadata.annotations = tables.merge(run.metadata.annotations, {
     [HELD] = "true",
     [COMMIT] = attempt:commit(),
-    [STAMP] = attempt:stamp(),
-    [PARTS] = parts[1] and rt.json.encode(parts),
+    [SPEC_HASH] = attempt:stamp(),
+    [PARTS] = refs[1] and rt.json.encode(refs),
     [names.DEPLOYMENT_ANNOTATION] = attempt.name,
-    [held_run.SECRETS] = attempt.secret_keys[1] and rt.json.encode(attempt.secret_keys),
+    [Output.SECRETS] = attempt.secret_keys[1] and rt.json.encode(attempt.secret_keys),
   })
   return objects
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param object Object
+---@return Object created or the one that an earlier reconcile created
+local function create(rt, attempt, object)
+  local title = attempt.titles[object]
+  local created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title, { quiet = true })
+  for _, warning in ipairs(warnings or {}) do
+    attempt:warn("APIWarning", ("%s: %s"):format(title or object.kind, warning))
+  end
+  return need(created, failure and attempt:blame(object, failure))
 end
 
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
+---@return Observation
 local function start(kind, rt, attempt)
-  local objects, failure = build(kind, rt, attempt)
-  if not objects then
-    return nil, failure
+  local objects = build(kind, rt, attempt)
+  local run = objects[#objects]
+  check(attempt:grant_access())
+  if kind.check then
+    check(need(kind.check(rt, run, attempt, objects))) -- it may return its failure alone, or after nil
   end
-  failure = attempt:grant_access() or (kind.check and kind.check(rt, objects[#objects], attempt, objects))
-  local created
-  for _, object in ipairs(objects) do
-    if failure then
-      break
-    end
-    local title = attempt.titles[object]
-    local warnings
-    created, failure, warnings = owners.create_once(rt, attempt.deployment, object, title, { quiet = true })
-    failure = failure and attempt:blame(object, failure)
-    for _, warning in ipairs(warnings or {}) do
-      attempt:warn("APIWarning", ("%s: %s"):format(title or object.kind, warning))
-    end
+  for index = 1, #objects - 1 do
+    create(rt, attempt, objects[index])
   end
-  return created and running(created), failure
+  return running(create(rt, attempt, run))
 end
 
 ---The run that status names, or nothing if it is gone.
 ---@param kind HeldRun
 ---@param read fun(ref: ObjectRef): Object?, Failure?
 ---@param attempt Attempt
----@return Object? run
----@return Failure? failure
-local function named_run(kind, read, attempt)
-  local run, failure = read(ref(kind, attempt, attempt.run.name))
-  return run and run.metadata.uid == attempt.run.uid and run or nil, failures.unless_absent(failure)
+---@return Object?
+local function recorded_run(kind, read, attempt)
+  local run = optional(read(ref(kind, attempt, attempt.run.name)))
+  return run and run.metadata.uid == attempt.run.uid and run or nil
 end
 
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param run Object
----@return Object? released
----@return Failure? failure
-local function release(kind, rt, run)
+---@return Object resumed
+local function resume(kind, rt, run)
   local patch = {
     { op = "test", path = "/metadata/uid", value = run.metadata.uid },
     { op = "remove", path = "/metadata/annotations/" .. HELD:gsub("/", "~1") },
   }
-  if run.spec[kind.hold.field] == kind.hold.value then -- else someone has cancelled or released it
+  if run.spec[kind.hold.field] == kind.hold.value then -- else someone has cancelled or resumed it by hand
     patch[3] = { op = "test", path = "/spec/" .. kind.hold.field, value = kind.hold.value }
     patch[4] = { op = "remove", path = "/spec/" .. kind.hold.field }
   end
-  local released, failure = rt.kube.patch(run, patch, { quiet = true })
-  if failure and failure.status == 422 then -- a test that met a stale cache, or an admission policy's refusal
-    local version = tables.dig(rt.kube.get(run), "metadata", "resourceVersion")
-    failure = version == run.metadata.resourceVersion and failure
-      or tables.merge(failure, { kind = "Conflict", retryable = true })
+  local resumed, failure = rt.kube.patch(run, patch, { quiet = true })
+  -- A 422 is an admission policy's refusal, unless the run has changed: then a test failed because the cache was stale.
+  if failure and failure.status == 422 then
+    local is_stale = tables.dig(rt.kube.get(run), "metadata", "resourceVersion") ~= run.metadata.resourceVersion
+    failure = is_stale and tables.merge(failure, { kind = "Conflict", retryable = true }) or failure
   end
-  return released,
-    failure and failures.explain(failure, ("cannot release %s %s"):format(run.kind, run.metadata.name), "Unknown")
+  local doing = ("cannot release %s %s"):format(run.kind, run.metadata.name)
+  return need(resumed, failure and failures.explain(failure, doing, "Unknown"))
 end
 
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
+---@return Observation
 local function track(kind, rt, attempt)
-  local run, failure = named_run(kind, rt.kube.cached, attempt)
-  if not run then -- the cache may be behind, so only the server can say that it is gone
-    run, failure = named_run(kind, rt.kube.get, attempt)
-  end
+  -- The cache may be behind, so only the server can say that the run is gone.
+  local run = try(recorded_run, kind, rt.kube.cached, attempt) or recorded_run(kind, rt.kube.get, attempt)
   if not run then
-    return not failure and lost(kind, assert(attempt.run.name)) or nil, failure
+    return {
+      phase = "Failed",
+      category = "RunLost",
+      message = ("%s %s was deleted before it finished."):format(kind.kind, attempt.run.name),
+      hint = "It is not started again, because some of it may have run. Find out what deleted it.",
+    }
   end
 
-  local outcome, observation = kind.outcome(run), tables.merge(running(run), { run = attempt.run })
+  local outcome = kind.outcome(run)
   if outcome and outcome.phase == "Succeeded" and kind.results then
-    outcome.results, failure = kind.results(rt, attempt, run)
-    failure = failure and failure.retryable and failure or nil -- there is one chance to record them
+    local results, failure = try(kind.results, rt, attempt, run)
+    check(failure and failure.retryable and failure or nil) -- results are recorded only once, so an outage is waited out
+    outcome.results = results
   end
-  if not (outcome or attempt.stopping) and annotation(run, HELD) then
-    run, failure = release(kind, rt, run)
+  local observation = tables.merge(running(run), { run = attempt.run })
+  if outcome or attempt.stopping then
+    return outcome or observation
   end
-  if outcome or attempt.stopping or not run then
-    observation = outcome or observation
-  elseif not tables.dig(run, "metadata", "labels", names.DEPLOYMENT_LABEL) then -- the watch does not see it yet
-    failure = select(2, rt.kube.patch(run, { metadata = { labels = attempt:labels() } }))
-  elseif kind.observe then
-    observation = tables.merge(observation, kind.observe(rt, attempt, run))
+
+  if annotation(run, HELD) then
+    run = resume(kind, rt, run)
   end
-  return not failure and observation or nil, failure
+  if not tables.dig(run, "metadata", "labels", names.DEPLOYMENT_LABEL) then
+    need(rt.kube.patch(run, { metadata = { labels = attempt:labels() } })) -- so that the watch sees an adopted run
+    return observation
+  end
+  return tables.merge(observation, kind.observe and need(kind.observe(rt, attempt, run)))
 end
 
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Observation? outcome if it had ended already
----@return Failure? failure
 local function cancel(kind, rt, attempt)
-  local run, failure = named_run(kind, rt.kube.get, attempt)
+  local run = recorded_run(kind, rt.kube.get, attempt)
   if not run or kind.outcome(run) then
-    return run and kind.outcome(run), failure
+    return run and kind.outcome(run)
   elseif not (attempt.deployment.status.stopping or owners.owns(attempt.deployment, run)) then
-    return nil -- a deletion with `--cascade=orphan`, whose finalizer went before the operator saw it
+    return nil -- the Deployment was deleted with `--cascade=orphan`, which leaves the run going
   end
-  -- Without the annotation, a run that is still held can never be released.
+  -- Without the annotation, a run that is still held can never be resumed.
   local metadata = { uid = run.metadata.uid, annotations = { [HELD] = rt.json.null } }
-  return nil, select(2, rt.kube.patch(run, { metadata = metadata, spec = kind.stop }))
+  need(rt.kube.patch(run, { metadata = metadata, spec = kind.stop }))
 end
 
----The run goes last: it is the only record of its parts.
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Failure?
+---@return Observation?
+local function diagnose(kind, rt, attempt)
+  local run = recorded_run(kind, rt.kube.get, attempt)
+  return run and need(kind.diagnose(rt, attempt, run))
+end
+
+---Deletes a run and its parts. The run goes last, since it is the only record of them.
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
 local function discard(kind, rt, attempt)
-  local run, failure = named_run(kind, rt.kube.get, attempt)
-  for _, part in ipairs(run and rt.json.decode(annotation(run, PARTS) or "[]") or {}) do
+  local run = recorded_run(kind, rt.kube.get, attempt)
+  if not run then
+    return
+  end
+  for _, part in ipairs(rt.json.decode(annotation(run, PARTS) or "[]") or {}) do
     local object = rt.kube.get(tables.merge(part, { namespace = attempt.namespace }))
     if object and owners.owns(attempt.deployment, object) then -- a tenant can edit the annotation
-      failure = failure or select(2, rt.kube.delete(object))
+      need(rt.kube.delete(object))
     end
   end
-  return failure or (run and select(2, rt.kube.delete(run)))
+  need(rt.kube.delete(run))
 end
 
----The Go operator's runs have other names and none of our labels. It could start several, and where the file gave a
----fixed name it followed whichever run had that name. So the one that status names wins, and else the newest.
+---The Go operator's runs have other names and none of our labels, and it could start several for one Deployment. The
+---one that its status names wins, and else the newest that the Deployment owns.
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
-local function find_inherited(kind, rt, attempt)
+---@return Object?
+local function inherited_run(kind, rt, attempt)
   local query = { apiVersion = kind.apiVersion, kind = kind.kind, namespace = attempt.namespace, keep = {} }
-  local runs, failure = rt.kube.list(query)
-  local named, found = text.given(tables.dig(attempt.deployment, "status", "pipelineRunName")), nil
-  for _, run in ipairs(runs or {}) do
-    local is_newest = not found or run.metadata.creationTimestamp > found.metadata.creationTimestamp
+  local named, newest = tables.dig(attempt.deployment, "status", "pipelineRunName"), nil
+  for _, run in ipairs(optional(rt.kube.list(query)) or {}) do
+    local is_newer = not newest or run.metadata.creationTimestamp > newest.metadata.creationTimestamp
     if run.metadata.name == named then
-      return running(run)
-    elseif is_newest and owners.owns(attempt.deployment, run) then
-      found = run
+      return run
+    elseif is_newer and owners.owns(attempt.deployment, run) then
+      newest = run
     end
   end
-  return found and running(found), failures.unless_absent(failure)
+  return newest
 end
 
+---The run with this attempt's name, whether or not status records it.
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -271,54 +313,62 @@ local function cached_own_run(kind, rt, attempt)
 end
 
 ---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation?
+local function find(kind, rt, attempt)
+  local run = (attempt.inherited and inherited_run or cached_own_run)(kind, rt, attempt)
+  return run and running(run)
+end
+
+---Deletes a held run that status never recorded, as after a crash and then a cancel.
+---@param kind HeldRun
+---@param rt Runtime
+---@param attempt Attempt
+local function tidy(kind, rt, attempt)
+  local run = cached_own_run(kind, rt, attempt)
+  if run and annotation(run, HELD) and run.metadata.uid ~= tables.dig(attempt.run, "uid") then
+    need(rt.kube.delete(run, { resource_version = run.metadata.resourceVersion }))
+  end
+end
+
+---@param kind HeldRun
 ---@return Engine
 function held_run.engine(kind)
+  ---@type Watch
+  local watch = {
+    apiVersion = kind.apiVersion,
+    kind = kind.kind,
+    labelSelector = names.DEPLOYMENT_LABEL,
+    keep = tables.concat(kind.keep, { "spec." .. kind.hold.field }),
+    wake = "owner",
+  }
+  ---@param call function
+  ---@return fun(rt: Runtime, attempt: Attempt): any, Failure?
+  local function method(call)
+    return function(rt, attempt)
+      return try(call, kind, rt, attempt)
+    end
+  end
   ---@type Engine
   return {
-    watches = tables.concat({
-      {
-        apiVersion = kind.apiVersion,
-        kind = kind.kind,
-        labelSelector = names.DEPLOYMENT_LABEL,
-        keep = tables.concat(kind.keep, { "spec." .. kind.hold.field }),
-        wake = "owner",
-      },
-    }, kind.watches),
-    objects = function(rt, attempt)
-      return build(kind, rt, attempt)
-    end,
+    watches = tables.concat({ watch }, kind.watches),
+    objects = method(build),
     advance = function(rt, attempt)
-      return (attempt.run and track or start)(kind, rt, attempt)
+      return try(attempt.run and track or start, kind, rt, attempt)
     end,
-    find = function(rt, attempt)
-      if attempt.inherited then
-        return find_inherited(kind, rt, attempt)
-      end
-      local run = cached_own_run(kind, rt, attempt)
-      return run and running(run)
-    end,
-    diagnose = kind.diagnose and function(rt, attempt)
-      local run, failure = named_run(kind, rt.kube.get, attempt)
-      if not run then
-        return nil, failure
-      end
-      return kind.diagnose(rt, attempt, run)
-    end,
-    cancel = kind.stop and function(rt, attempt)
-      return cancel(kind, rt, attempt)
-    end,
+    find = method(find),
+    diagnose = kind.diagnose and method(diagnose),
+    cancel = kind.stop and method(cancel),
     is_active = kind.is_active and function(rt, attempt)
-      local run = named_run(kind, rt.kube.cached, attempt)
+      local run = try(recorded_run, kind, rt.kube.cached, attempt)
       return run ~= nil and kind.is_active(run)
     end,
     discard = function(rt, attempt)
-      return discard(kind, rt, attempt)
+      return step.failure_of(discard, kind, rt, attempt)
     end,
     tidy = function(rt, attempt)
-      local run = cached_own_run(kind, rt, attempt)
-      if run and annotation(run, HELD) and run.metadata.uid ~= tables.dig(attempt.run, "uid") then
-        return select(2, rt.kube.delete(run, { resource_version = run.metadata.resourceVersion }))
-      end
+      return step.failure_of(tidy, kind, rt, attempt)
     end,
   }
 end

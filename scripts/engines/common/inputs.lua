@@ -1,8 +1,11 @@
 -- A Deployment's `parameters` and `valuesFrom`.
 local failures = require("lib.failures")
 local secrets = require("services.secrets")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local fail, need, optional, try = step.fail, step.need, step.optional, step.try
 
 local inputs = {}
 
@@ -12,17 +15,14 @@ local inputs = {}
 ---@param release Release
 ---@return table<string, any>? parameters
 ---@return Failure? failure
-function inputs.parameters(rt, attempt, release)
+inputs.parameters = step.public(function(rt, attempt, release)
   local path = text.given(attempt.spec.parameters)
-  if not path then
-    return {}
+  local document = path and need(release:document(path, "spec.parameters")) or {}
+  if rt.json.is_array(document) and #document > 0 then
+    fail(failures.config(path .. " must be a map of `name: value` lines, and is a list"))
   end
-  local document, failure = release:document(path, "spec.parameters")
-  if document and rt.json.is_array(document) and #document > 0 then
-    return nil, failures.config(path .. " must be a map of `name: value` lines, and is a list")
-  end
-  return document, failure
-end
+  return document
+end)
 
 ---@class ReferencedValue
 ---@field name string
@@ -35,25 +35,20 @@ end
 ---@param account string
 ---@param item table
 ---@return ReferencedValue? value nothing if it is optional and missing
----@return Failure? failure
 local function read_reference(rt, attempt, account, item)
   local source, kind = item.secretKeyRef or item.configMapKeyRef, item.secretKeyRef and "Secret" or "ConfigMap"
-  if
-    not (text.given(item.name) and source and source.name and source.key)
-    or (item.secretKeyRef and item.configMapKeyRef)
-  then
-    return nil, failures.config("it needs a name, and one of secretKeyRef and configMapKeyRef with a name and a key")
+  local is_complete = text.given(item.name) and source and source.name and source.key
+  if not is_complete or (item.secretKeyRef and item.configMapKeyRef) then
+    fail(failures.config("it needs a name, and one of secretKeyRef and configMapKeyRef with a name and a key"))
   end
   local ref = { apiVersion = "v1", kind = kind, namespace = attempt.namespace, name = source.name }
-  local object, failure = rt.kube.as(attempt.namespace, account).get(ref)
+  local object = (source.optional and optional or need)(rt.kube.as(attempt.namespace, account).get(ref))
   local value = item.secretKeyRef and secrets.value(rt, object, source.key) or tables.dig(object, "data", source.key)
-  if value then
-    local secret = item.secretKeyRef and { name = source.name, key = source.key }
-    return { name = item.name, value = value, secret = secret, plain_text = item.plainText }
-  elseif source.optional and (object or failures.is_absence(failure)) then
-    return nil
+  if not (value or source.optional) then
+    fail(failures.config(("%s %s has no key %s"):format(kind, source.name, source.key)))
   end
-  return nil, failure or failures.config(("%s %s has no key %s"):format(kind, source.name, source.key))
+  local secret = item.secretKeyRef and { name = source.name, key = source.key }
+  return value and { name = item.name, value = value, secret = secret, plain_text = item.plainText } or nil
 end
 
 ---Reads `valuesFrom` as the account that does the work, so that a Deployment gains no right through the operator.
@@ -62,13 +57,13 @@ end
 ---@param account string
 ---@return ReferencedValue[]? values
 ---@return Failure? failure
-function inputs.referenced(rt, attempt, account)
+inputs.referenced = step.public(function(rt, attempt, account)
   local values = {}
   for index, item in ipairs(attempt.spec.valuesFrom or {}) do
-    local value, failure = read_reference(rt, attempt, account, item)
+    local value, failure = try(read_reference, rt, attempt, account, item)
     if failure then
       local hint = ("The object must exist, and service account %s needs the right to get it."):format(account)
-      return nil, failures.explain(failure, ("spec.valuesFrom[%d]"):format(index - 1), "ConfigError", hint)
+      fail(failures.explain(failure, ("spec.valuesFrom[%d]"):format(index - 1), "ConfigError", hint))
     end
     values[#values + 1] = value
     if value and value.secret then
@@ -76,7 +71,7 @@ function inputs.referenced(rt, attempt, account)
     end
   end
   return values
-end
+end)
 
 ---All of a run's values. Later sources win: `parameters`, `values`, `valuesFrom`.
 ---@param rt Runtime
@@ -86,20 +81,12 @@ end
 ---@return table<string, any>? values
 ---@return Failure? failure
 ---@return table<string, ReferencedValue>? references those of the values that are from `valuesFrom`
-function inputs.merged(rt, attempt, release, account)
-  local parameters, failure = inputs.parameters(rt, attempt, release)
-  if not parameters then
-    return nil, failure
-  end
-  local referenced, values_failure = inputs.referenced(rt, attempt, account)
-  if not referenced then
-    return nil, values_failure
-  end
-  local values, references = tables.merge(parameters, attempt.spec.values), {}
-  for _, item in ipairs(referenced) do
+inputs.merged = step.public(function(rt, attempt, release, account)
+  local values, references = tables.merge(need(inputs.parameters(rt, attempt, release)), attempt.spec.values), {}
+  for _, item in ipairs(need(inputs.referenced(rt, attempt, account))) do
     values[item.name], references[item.name] = item.value, item
   end
   return values, nil, references
-end
+end)
 
 return inputs

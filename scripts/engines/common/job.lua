@@ -1,15 +1,23 @@
--- The base of an engine whose run is a Job.
-local Output = require("engines.common.output")
-local conditions = require("lib.conditions")
+-- The base of an engine whose run is a Job. The engine says which Job to run, and this does the rest.
+--
+--   held_run        creates the Job suspended, and resumes it exactly once
+--   checkout        an init container that checks out the release, for an engine that wants it
+--   job_progress    how far the Job has got, and its results
+--   job_diagnose    why it failed
+--   job_disruption  a pod that is evicted, deleted, or on a lost node
 local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
+local job_diagnose = require("engines.common.job_diagnose")
 local job_disruption = require("engines.common.job_disruption")
 local job_progress = require("engines.common.job_progress")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
 local run_access = require("services.run_access")
 local snapshots = require("services.snapshots")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local fail, need = step.fail, step.need
 
 ---@class JobEngine
 ---@field suffix string of the Job's name, after the Deployment's
@@ -21,89 +29,6 @@ local job = {}
 
 -- A Job whose pod is refused or never scheduled would otherwise stay active for ever.
 local DEADLINE = 24 * 3600
-
----@param run Object
----@return Observation?
-local function outcome(run)
-  local failed = conditions.holding(run, "Failed")
-  if conditions.holding(run, "Complete") then
-    return { phase = "Succeeded", message = ("Job %s completed."):format(run.metadata.name) }
-  elseif failed then
-    return {
-      phase = "Failed",
-      category = failed.reason == "DeadlineExceeded" and "Timeout" or "JobFailed",
-      message = ("Job %s failed: %s"):format(run.metadata.name, failed.message or failed.reason),
-    }
-  end
-end
-
----@param found Object[]
----@return Object? pod
----@return table? container the status of the one that failed, else of the one at work
-local function culprit(found)
-  for _, pod in ipairs(found) do
-    for _, container in ipairs(pods.containers(pod)) do
-      if
-        tables.dig(container, "state", "running")
-        or (tables.dig(container, "state", "terminated", "exitCode") or 0) ~= 0
-      then
-        return pod, container
-      end
-    end
-  end
-  return found[1]
-end
-
----@param engine JobEngine
----@param rt Runtime
----@param attempt Attempt
----@param run Object
----@return Observation? diagnosis
----@return Failure? failure
-local function diagnose(engine, rt, attempt, run)
-  local found, failure = job_progress.list_pods(rt, run)
-  local output, output_failure = Output.of(rt, run, run.spec.template.spec.serviceAccountName or "default")
-  if not (found and output) then
-    return nil, failure or output_failure
-  end
-  local failed = attempt:cause_of_stop() or conditions.find(run, "Failed") or {}
-  local pod, container = culprit(found)
-  local disruption = not attempt.stopping and job_disruption.explain(rt, run, pod)
-  if disruption then
-    local is_readable = pod and container and disruption.reason ~= job_disruption.LOST
-    local diagnostic = tables.merge(disruption, {
-      component = engine.component,
-      stepName = container and container.name,
-      logTail = is_readable and output:log_tail(assert(pod).metadata.name, assert(container).name) or nil,
-    })
-    return { message = disruption.message, diagnostics = { diagnostic } }
-  end
-  local diagnostic = {
-    component = engine.component,
-    reason = tables.dig(pod, "status", "reason") or failed.reason,
-    message = tables.dig(pod, "status", "message") or failed.message,
-    remediationHint = ("Its pod was stopped or never started: see `kubectl describe job %s`."):format(
-      run.metadata.name
-    ),
-  }
-  local diagnosis = { diagnostics = { diagnostic } }
-  if pod and container and container.state.running then
-    diagnostic.stepName, diagnostic.logTail = container.name, output:log_tail(pod.metadata.name, container.name)
-  elseif pod and container then
-    local ended = container.state.terminated
-    diagnostic.stepName, diagnostic.exitCode, diagnostic.reason = container.name, ended.exitCode, ended.reason
-    diagnostic.message = ("Container %s exited with code %d."):format(container.name, ended.exitCode)
-    diagnostic.logTail = output:log_tail(pod.metadata.name, container.name)
-    diagnostic.remediationHint = ("Read `kubectl logs %s -c %s`."):format(pod.metadata.name, container.name)
-    if ended.reason == "OOMKilled" then
-      diagnostic.remediationHint = "It ran out of memory: raise spec.podTemplate.resources.limits.memory."
-    elseif engine.explain then
-      engine.explain(diagnosis, diagnostic, output:scrub(ended.message or ""))
-    end
-    diagnosis.message = diagnostic.message
-  end
-  return diagnosis
-end
 
 ---Notes the Secrets in a container's environment, so that their values are kept out of status.
 ---@param attempt Attempt
@@ -127,11 +52,10 @@ end
 ---Fills in what every Job needs: one try, a deadline, the account, and the Deployment's podTemplate.
 ---@param attempt Attempt
 ---@param object Object
----@return Failure?
 local function complete(attempt, object)
   local pod, wanted = tables.dig(object, "spec", "template", "spec"), attempt.spec.podTemplate or {}
   if not pod then
-    return failures.config("the engine's last object is not a Job with spec.template.spec")
+    fail(failures.config("the engine's last object is not a Job with spec.template.spec"))
   end
   object.spec.backoffLimit = object.spec.backoffLimit or 0
   if object.spec.backoffLimit == 0 then
@@ -154,33 +78,17 @@ local function complete(attempt, object)
   end
 end
 
----Without its account a Job makes no pod, and does not fail either. The account may be applied a moment later.
+---Without its account a Job makes no pod, and does not fail either. This is transient, as the account may come next.
 ---@param rt Runtime
----@param run Object
----@return Failure?
-local function check_account(rt, run)
-  local namespace, name = run.metadata.namespace, run.spec.template.spec.serviceAccountName
+---@param namespace string
+---@param name string
+local function check_account(rt, namespace, name)
   local _, failure = rt.kube.get({ apiVersion = "v1", kind = "ServiceAccount", namespace = namespace, name = name })
   if failures.is_absence(failure) then
     local message = ("there is no service account %s in namespace %s"):format(name, namespace)
     local hint = "Create it, name another in spec.serviceAccountName, or add the namespace to pipelineNamespaces."
-    return tables.merge(failures.config(message, hint), { retryable = true })
+    fail(tables.merge(failures.config(message, hint), { retryable = true }))
   end
-end
-
----The pods are asked, not the Job: it may have been deleted, and before Kubernetes 1.31 it fails while they still run.
----@param rt Runtime
----@param attempt Attempt
----@return boolean
-local function is_active(rt, attempt)
-  local namespace, uid = attempt.namespace, attempt.run.uid
-  local ref = { apiVersion = "batch/v1", kind = "Job", namespace = namespace, name = attempt.run.name }
-  local run = rt.kube.cached(ref)
-  if run and run.metadata.uid == uid and not (outcome(run) or tables.dig(run, "spec", "suspend")) then
-    return true
-  end
-  local found = job_progress.list_pods(rt, tables.merge(ref, { metadata = { namespace = namespace, uid = uid } }))
-  return not found or job_progress.live_pod(found) ~= nil
 end
 
 ---@param engine JobEngine
@@ -210,20 +118,21 @@ function job.engine(engine)
       return names.fit(rt, attempt.name, suffix, 63)
     end,
     objects = function(rt, attempt)
-      local objects, failure = engine.objects(rt, attempt)
-      failure = failure or complete(attempt, assert(objects)[#objects])
-      return not failure and objects or nil, failure
+      local objects = need(engine.objects(rt, attempt))
+      complete(attempt, objects[#objects])
+      return objects
     end,
     check = function(rt, run, attempt)
       local account = run.spec.template.spec.serviceAccountName
-      return check_account(rt, run) or snapshots.take(rt, attempt.namespace, account, attempt.secret_keys)
+      check_account(rt, attempt.namespace, account)
+      return snapshots.take(rt, attempt.namespace, account, attempt.secret_keys)
     end,
-    outcome = outcome,
+    outcome = job_progress.outcome,
     diagnose = function(rt, attempt, run)
-      return diagnose(engine, rt, attempt, run)
+      return job_diagnose.run(engine, rt, attempt, run)
     end,
   })
-  return tables.merge(held, { is_active = is_active })
+  return tables.merge(held, { is_active = job_progress.is_active })
 end
 
 return job

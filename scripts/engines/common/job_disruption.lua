@@ -9,16 +9,16 @@ local job_disruption = {}
 job_disruption.LOST = "NodeLost"
 
 local DISRUPTED = "DisruptionTarget"
-local PATIENCE = 30 -- seconds past the pod's grace period, in which a live kubelet would have reported its end
+local KUBELET_DELAY = 30 -- seconds past the pod's grace period, in which a live kubelet would have reported its end
 
----The cause of an eviction goes with the pod. With this, the Job's own condition records that there was one.
+---An evicted pod is soon deleted, and the cause with it. This policy makes the Job's own condition record the eviction.
 ---@return table
 function job_disruption.failure_policy()
   return { rules = { { action = "FailJob", onPodConditions = { { type = DISRUPTED, status = "True" } } } } }
 end
 
 ---@param pod Object?
----@return string? words the evictor's, if it was evicted
+---@return string? message why it was evicted, if it was
 local function eviction(pod)
   local condition = pod and conditions.holding(pod, DISRUPTED)
   local status = tables.dig(pod, "status") or {}
@@ -31,13 +31,13 @@ local function job_failure(run)
   return conditions.holding(run, "Failed") or conditions.holding(run, "FailureTarget") or {}
 end
 
----A Job waits for its pod's end to be confirmed, even past its deadline, and a dead node never does that.
+---Fails a run whose node has stopped answering. The Job would wait for the kubelet for ever, even past its deadline.
 ---@param rt Runtime
 ---@param run Object
 ---@param pod Object one that is being deleted, and has not ended
 ---@return Observation
 function job_disruption.observe(rt, run, pod)
-  local left = PATIENCE - duration.since(rt, pod.metadata.deletionTimestamp)
+  local left = KUBELET_DELAY - duration.since(rt, pod.metadata.deletionTimestamp)
   local failure, words = job_failure(run), eviction(pod)
   local will_try_again = (tables.dig(run, "spec", "backoffLimit") or 0) > 0 and not failure.type
   if left <= 0 and not will_try_again then
@@ -58,7 +58,7 @@ end
 function job_disruption.explain(rt, run, pod)
   local failure, words, name = job_failure(run), eviction(pod), run.metadata.name
   local deleted_at, phase = tables.dig(pod, "metadata", "deletionTimestamp"), tables.dig(pod, "status", "phase")
-  if deleted_at and duration.since(rt, deleted_at) >= PATIENCE and phase ~= "Failed" and phase ~= "Succeeded" then
+  if deleted_at and duration.since(rt, deleted_at) >= KUBELET_DELAY and phase ~= "Failed" and phase ~= "Succeeded" then
     local message = "Node %s has not confirmed that the pod of Job %s has stopped, so it may still be at work."
     return {
       reason = job_disruption.LOST,

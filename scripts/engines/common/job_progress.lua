@@ -1,19 +1,23 @@
--- How far a Job has got, and what it has handed back. Its tasks are its pod's containers.
+-- How far a Job has got, whether it is still at work, and its results. Its tasks are its pod's containers.
 local Output = require("engines.common.output")
+local conditions = require("lib.conditions")
 local job_disruption = require("engines.common.job_disruption")
 local pods = require("engines.common.pods")
 local results = require("engines.common.results")
 local snapshots = require("services.snapshots")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local check, need = step.check, step.need
 
 local job_progress = {}
 
 local ENDED = tables.set("Succeeded Failed")
 
----One that has not ended. If the Job has replaced one that is being deleted, it is the new one.
+---A pod that has not ended. If the Job has replaced one that is being deleted, it is the replacement.
 ---@param found Object[]?
 ---@return Object?
-function job_progress.live_pod(found)
+local function live_pod(found)
   local live
   for _, pod in ipairs(found or {}) do
     if not ENDED[tables.dig(pod, "status", "phase")] and (not live or live.metadata.deletionTimestamp) then
@@ -32,6 +36,36 @@ function job_progress.list_pods(rt, run)
   return rt.kube.list({ apiVersion = "v1", kind = "Pod", namespace = run.metadata.namespace, labelSelector = selector })
 end
 
+---@param run Object
+---@return Observation?
+function job_progress.outcome(run)
+  local failed = conditions.holding(run, "Failed")
+  if conditions.holding(run, "Complete") then
+    return { phase = "Succeeded", message = ("Job %s completed."):format(run.metadata.name) }
+  elseif failed then
+    return {
+      phase = "Failed",
+      category = failed.reason == "DeadlineExceeded" and "Timeout" or "JobFailed",
+      message = ("Job %s failed: %s"):format(run.metadata.name, failed.message or failed.reason),
+    }
+  end
+end
+
+---The pods are asked, not the Job: it may have been deleted, and before Kubernetes 1.31 it fails while they still run.
+---@param rt Runtime
+---@param attempt Attempt
+---@return boolean
+function job_progress.is_active(rt, attempt)
+  local namespace, uid = attempt.namespace, attempt.run.uid
+  local ref = { apiVersion = "batch/v1", kind = "Job", namespace = namespace, name = attempt.run.name }
+  local run = rt.kube.cached(ref)
+  if run and run.metadata.uid == uid and not (job_progress.outcome(run) or tables.dig(run, "spec", "suspend")) then
+    return true
+  end
+  local found = job_progress.list_pods(rt, tables.merge(ref, { metadata = { namespace = namespace, uid = uid } }))
+  return not found or live_pod(found) ~= nil
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param run Object
@@ -41,11 +75,11 @@ function job_progress.observe(rt, attempt, run)
   local pod = name and rt.kube.cached({ apiVersion = "v1", kind = "Pod", namespace = attempt.namespace, name = name })
   local has_pods = (tables.dig(run, "status", "active") or 0) + (tables.dig(run, "status", "terminating") or 0) > 0
   if has_pods and (not pod or pod.metadata.deletionTimestamp) then
-    pod = job_progress.live_pod(job_progress.list_pods(rt, run))
+    pod = live_pod(job_progress.list_pods(rt, run))
   end
   if pod and pod.metadata.deletionTimestamp then
     return job_disruption.observe(rt, run, pod)
-  elseif name and not pod then -- it has ended, and the Job is about to say so or to make another
+  elseif name and not pod then -- the pod has ended, so status stays as it is until the Job reacts
     return { message = status.message, reason = tables.dig(tables.find(status.conditions, "type", "Ready"), "reason") }
   elseif not pod then
     local refusal, after = pods.event_about(rt, run, "FailedCreate")
@@ -73,8 +107,7 @@ end
 ---@param pod Object
 ---@param container table its status
 ---@return string? encoded
----@return Failure? failure
-local function handed_back(rt, pod, container)
+local function encoded_results(rt, pod, container)
   local encoded = (tables.dig(container, "state", "terminated", "message") or ""):match("^results (.*)$")
   if encoded ~= "in the log" then
     return encoded
@@ -85,30 +118,31 @@ local function handed_back(rt, pod, container)
   for line in ("\n" .. (log or "")):gmatch("\nDEPLOYER_RESULTS ([^\n]*)") do
     encoded = line
   end
-  return encoded, failure and failure.retryable and failure or nil
+  check(failure and failure.retryable and failure or nil)
+  return encoded
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param run Object
----@return table<string, any>? results
----@return Failure? failure
+---@return table<string, any>?
 function job_progress.results(rt, attempt, run)
-  local found, failure = job_progress.list_pods(rt, run)
-  local pod, values = nil, {}
-  for _, each in ipairs(found or {}) do -- a Job that may try again has several
+  local pod
+  for _, each in ipairs(need(job_progress.list_pods(rt, run))) do -- a Job with a backoffLimit may have several
     pod = pod or (tables.dig(each, "status", "phase") == "Succeeded" and each or nil)
   end
-  local had_success = (tables.dig(run, "status", "succeeded") or 0) > 0
-  if found and not pod and had_success and tables.dig(run, "metadata", "annotations", Output.MASKED) then
-    attempt:warn("ResultsIncomplete", "The pod was deleted before its results, if it had any, could be read.")
+  if not pod then
+    local had_success = (tables.dig(run, "status", "succeeded") or 0) > 0
+    if had_success and tables.dig(run, "metadata", "annotations", Output.MASKED) then
+      attempt:warn("ResultsIncomplete", "The pod was deleted before its results, if it had any, could be read.")
+    end
+    return nil
   end
-  for _, container in ipairs(pod and pods.containers(pod) or {}) do
-    local encoded, unread = handed_back(rt, assert(pod), container)
+  local values = {}
+  for _, container in ipairs(pods.containers(pod)) do
+    local encoded = encoded_results(rt, pod, container)
     local decoded = encoded and rt.json.decode(encoded)
-    if unread then
-      return nil, unread
-    elseif tables.is_map(rt, decoded) then
+    if tables.is_map(rt, decoded) then
       values = tables.merge(values, decoded)
     elseif encoded == "in the log" then
       attempt:warn("ResultsIncomplete", "The results are left out: the pod's log, which had them, is gone.")
@@ -116,14 +150,8 @@ function job_progress.results(rt, attempt, run)
       attempt:warn("ResultsTooLarge", "The results are left out: they must be a JSON map of at most 16 KiB.")
     end
   end
-  if not next(values) then
-    return nil, failure
-  end
-  local output, output_failure = Output.of(rt, run, tables.dig(pod, "spec", "serviceAccountName") or "default")
-  if not output then
-    return nil, output_failure
-  end
-  return results.presentable(rt, attempt, output, values)
+  local account = tables.dig(pod, "spec", "serviceAccountName") or "default"
+  return next(values) and results.presentable(rt, attempt, Output.of(rt, run, account), values)
 end
 
 return job_progress

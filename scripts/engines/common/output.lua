@@ -1,12 +1,15 @@
--- What a run printed, made fit for status: free of secrets, plain and short.
+-- Makes what a run printed fit for status: free of secrets, plain and short. Where a Secret of the run cannot be read,
+-- its values cannot be removed, so the text is withheld.
 local failures = require("lib.failures")
-local held_run = require("engines.common.held_run")
-local logs = require("engines.common.logs")
+local pods = require("engines.common.pods")
 local run_access = require("services.run_access")
 local secrets = require("services.secrets")
 local snapshots = require("services.snapshots")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local check, need = step.check, step.need
 
 ---@class Output
 ---@field account string the run's
@@ -17,7 +20,10 @@ local text = require("lib.text")
 local Output = {}
 Output.__index = Output
 
----The annotation of a run whose pods mask their own output. Nothing of it need be withheld.
+---The annotation in which a run lists the Secrets that it was given.
+Output.SECRETS = "techzone.ibm.com/secrets"
+
+---The annotation of a run whose pods mask their own output, which then never has to be withheld.
 Output.MASKED = "techzone.ibm.com/masked"
 
 local LONGEST_TAIL = 8192
@@ -54,21 +60,18 @@ local function within_limit(rt, values)
   return fitting, size <= MOST_SECRET_BYTES
 end
 
----Learns the secrets that the run was given, as they are and as they were. They come from the cluster: tracking needs
----no credential provider.
+---Reads the Secrets that the run was given, both as they are and as their snapshots have them. All come from the
+---cluster, so tracking a run needs no credential provider.
 ---@param rt Runtime
 ---@param namespace string
 ---@param account string the run's service account
 ---@param sources SecretSource[]
----@return Output? output
----@return Failure? failure
-function Output.knowing(rt, namespace, account, sources)
+---@return Output
+function Output.new(rt, namespace, account, sources)
   local keys = keys_by_secret(sources)
-  local originals, failure = snapshots.read_originals(rt, namespace, account, sources)
+  local originals = need(snapshots.read_originals(rt, namespace, account, sources))
   local versions, list_failure = snapshots.list(rt, namespace, tables.sorted_keys(keys))
-  if not originals or (list_failure and list_failure.retryable) then
-    return nil, failure or list_failure
-  end
+  check(list_failure and list_failure.retryable and list_failure or nil)
   local output, hidden = setmetatable({ rt = rt, namespace = namespace, account = account }, Output), {}
   output.unreadable = list_failure and "the operator cannot list the snapshots of its Secrets"
   for _, source in ipairs(sources) do
@@ -101,31 +104,30 @@ end
 ---@param run Object
 ---@return SecretSource[]
 function Output.sources_of(rt, run)
-  local sources = rt.json.decode(tables.dig(run, "metadata", "annotations", held_run.SECRETS) or "[]")
+  local sources = rt.json.decode(tables.dig(run, "metadata", "annotations", Output.SECRETS) or "[]")
   return type(sources) == "table" and sources or {}
 end
 
 ---@param rt Runtime
 ---@param run Object
 ---@param account string
----@return Output? output
----@return Failure? failure
+---@return Output
 function Output.of(rt, run, account)
-  local output, failure = Output.knowing(rt, run.metadata.namespace, account, Output.sources_of(rt, run))
-  if output and tables.dig(run, "metadata", "annotations", Output.MASKED) then
+  local output = Output.new(rt, run.metadata.namespace, account, Output.sources_of(rt, run))
+  if tables.dig(run, "metadata", "annotations", Output.MASKED) then
     output.unreadable = nil
   end
-  return output, failure
+  return output
 end
 
----For text that is not expected to hold the run's input, and so is never withheld.
+---Removes the known secrets from text that is not expected to quote the run's input. It is never withheld.
 ---@param message string
 ---@return string
 function Output:scrub(message)
   return self.scrubber(message)
 end
 
----A message that may quote the run's input.
+---Removes the secrets from a message that may quote the run's input, or withholds it.
 ---@param message string?
 ---@return string?
 function Output:clean(message)
@@ -140,7 +142,7 @@ end
 ---@param container string?
 ---@return string?
 function Output:log_tail(pod, container)
-  return self:tail(logs.read(self.rt, self.namespace, pod, container))
+  return self:tail(pods.log(self.rt, self.namespace, pod, container))
 end
 
 ---@param log string?

@@ -1,4 +1,4 @@
--- The pods of runs: why one cannot start.
+-- The pods of runs: their watch, their logs, and why one cannot start.
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local names = require("lib.names")
@@ -7,11 +7,12 @@ local text = require("lib.text")
 
 local pods = {}
 
--- The kubelet's reasons that are no step on the way to running.
+-- The kubelet's reasons for a waiting container that will not start without help.
 local STUCK = tables.set([[
   CreateContainerConfigError CreateContainerError ErrImageNeverPull ErrImagePull ImagePullBackOff InvalidImageName
 ]])
-local PATIENCE = 2 -- seconds before a wait is worth a request
+local EVENT_DELAY = 2 -- seconds for which an object must have existed before its Events are listed
+local LOG_LINES = 50
 
 ---Wakes the Deployment that an object's annotation names. Tekton hands a run's annotations down to its pods.
 ---@param _ Runtime
@@ -41,7 +42,20 @@ function pods.containers(pod)
   )
 end
 
----Some causes show only in Events, which are not watched: the cluster's are far more than ours.
+---The end of a container's log. It may hold secrets: `Output:tail` makes it fit for status.
+---@param rt Runtime
+---@param namespace string
+---@param pod string?
+---@param container string?
+---@return string? log nil if there is none any more
+function pods.log(rt, namespace, pod, container)
+  local query = { namespace = namespace, name = pod, container = container, lines = LOG_LINES }
+  local log = pod and container and text.given((rt.kube.logs(query)))
+  -- For a container that has just been removed, the kubelet answers 200 with its own error.
+  return log and not log:find("^unable to retrieve container logs for ") and log or nil
+end
+
+---The message of an Event about an object. Events are polled, since a watch would carry those of the whole cluster.
 ---@param rt Runtime
 ---@param object Object
 ---@param reason string
@@ -49,7 +63,7 @@ end
 ---@return number after seconds until it is worth asking again
 function pods.event_about(rt, object, reason)
   local age = duration.since(rt, object.metadata.creationTimestamp)
-  local events = age >= PATIENCE
+  local events = age >= EVENT_DELAY
     and rt.kube.list({
       apiVersion = "v1",
       kind = "Event",
@@ -57,7 +71,7 @@ function pods.event_about(rt, object, reason)
       fieldSelector = ("involvedObject.uid=%s,reason=%s"):format(object.metadata.uid, reason),
       keep = { "message" },
     })
-  return tables.dig(events, 1, "message"), math.max(PATIENCE, age / 2)
+  return tables.dig(events, 1, "message"), math.max(EVENT_DELAY, age / 2)
 end
 
 ---@param rt Runtime
@@ -72,7 +86,7 @@ function pods.why_stuck(rt, pod)
   local has_begun = false
   for _, container in ipairs(pods.containers(pod)) do
     local waiting = tables.dig(container, "state", "waiting")
-    if waiting and STUCK[waiting.reason] and waiting.reason:find("Image") then -- its words change with every try
+    if waiting and STUCK[waiting.reason] and waiting.reason:find("Image") then -- the kubelet's message changes at each pull
       return ("the image %s cannot be pulled"):format(container.image)
     elseif waiting and STUCK[waiting.reason] then
       return ("container %s cannot start: %s"):format(container.name, waiting.message or waiting.reason)

@@ -1,8 +1,11 @@
--- What a run hands back, made fit for status. A child gets a result from there, unless a secret was removed from it.
--- Such a result is kept whole in a Secret, which the run's account creates, so that a Deployment gains no right.
+-- Makes a run's results fit for status, from where a child inherits them. A result that holds a secret is redacted there,
+-- and stored whole in a Secret. The run's account creates that Secret, so that a Deployment gains no right.
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local check = step.check
 
 local results = {}
 
@@ -71,14 +74,14 @@ function results.empty_secret(rt, deployment, number)
   return { apiVersion = "v1", kind = "Secret", metadata = metadata, immutable = true }
 end
 
----What a playbook's pod has masked is not here to be kept: the pod has made the Secret itself.
+---Stores the redacted results whole. One that a playbook's pod has masked is skipped, since the pod has stored it.
+---A permanent failure is ignored here, and reported when a child needs the result.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param account string
 ---@param values table<string, any> as the run gave them
----@param redacted string[] the names of those that status shows in part
----@return Failure? a transient one; after any other, the child says what it lacks
-local function keep_exact(rt, attempt, account, values, redacted)
+---@param redacted string[] the names of those that are redacted in status
+local function store_whole(rt, attempt, account, values, redacted)
   local data = {}
   for _, name in ipairs(redacted) do
     local value = values[name]
@@ -89,14 +92,14 @@ local function keep_exact(rt, attempt, account, values, redacted)
   if next(data) then
     local secret = tables.merge(results.empty_secret(rt, attempt.deployment, attempt.number), { data = data })
     local _, failure = rt.kube.as(attempt.namespace, account).create(secret)
-    return failure and failure.retryable and failure.kind ~= "AlreadyExists" and failure or nil
+    check(failure and failure.retryable and failure.kind ~= "AlreadyExists" and failure or nil)
   end
 end
 
 ---Whether a Secret of that name is one that holds results.
 ---@param name string
 ---@return boolean
-function results.is_in(name)
+function results.is_results_secret(name)
   return name:find("%-results%-%x+%-%d+$") ~= nil
 end
 
@@ -106,9 +109,8 @@ end
 ---@param output Output
 ---@param values table<string, any>
 ---@return table<string, any>? results
----@return Failure? failure
 function results.presentable(rt, attempt, output, values)
-  if output.unreadable then -- words in their place would reach a child as values
+  if output.unreadable then -- a placeholder would reach a child as if it were the value
     local message = ("The results are left out: %s, so its values cannot be removed."):format(output.unreadable)
     attempt:warn("ResultsWithheld", message)
     return nil
@@ -136,8 +138,8 @@ function results.presentable(rt, attempt, output, values)
     local message = ("Results may take %d bytes in all, so these are left out: %s"):format(LARGEST, listed)
     attempt:warn("ResultsTooLarge", message)
   end
-  local failure = keep_exact(rt, attempt, output.account, values, redacted)
-  return not failure and next(kept) and kept or nil, failure
+  store_whole(rt, attempt, output.account, values, redacted)
+  return next(kept) and kept or nil
 end
 
 return results

@@ -7,11 +7,11 @@ local tables = require("lib.tables")
 
 local causes = {}
 
-local MEND = "Mend the Pipeline or the PipelineRun, and release it again."
+local FIX_THE_FILES = "Fix the Pipeline or the PipelineRun, and release it again."
 local OUT_OF_MEMORY = "The step ran out of memory: raise its computeResources, or spec.podTemplate.resources."
 
--- The first row wins whose reasons have the failure's, and whose pattern, if any, is in its message. A reason that is
--- not here may be a newer Tekton's, so it is never taken for permanent.
+-- Each row has Tekton's reasons, our category, a hint, and optionally a pattern that the message must match. The first
+-- matching row wins. An unlisted reason may be from a newer Tekton, so it is never treated as permanent.
 local ROWS = {
   { "Cancelled PipelineRunCancelled", "Cancelled", "Someone cancelled the PipelineRun." },
   { "TaskRunCancelled", "Cancelled", "Someone cancelled the task's TaskRun." },
@@ -38,7 +38,7 @@ local ROWS = {
   {
     "CreateContainerConfigError",
     "StepFailed",
-    "Create the Secret or ConfigMap that the step uses, or mend its name.",
+    "Create the Secret or ConfigMap that the step uses, or fix its name.",
   },
 
   {
@@ -60,7 +60,7 @@ local ROWS = {
   {
     "CouldntCreateWorkspacePVC",
     "ConfigError",
-    "Mend the workspace's volumeClaimTemplate in the PipelineRun file.",
+    "Fix the workspace's volumeClaimTemplate in the PipelineRun file.",
     " is invalid",
   },
   {
@@ -94,18 +94,18 @@ local ROWS = {
   {
     "PipelineValidationFailed PipelineInvalidGraph InvalidWorkspaceBindings RequiredWorkspaceMarkedOptional",
     "ConfigError",
-    MEND,
+    FIX_THE_FILES,
   },
   {
     "InvalidTaskRunSpecs InvalidTaskResultReference InvalidPipelineResultReference CELEvaluationFailed",
     "ConfigError",
-    MEND,
+    FIX_THE_FILES,
   },
-  { "ResourceVerificationFailed InvalidPipelineResourceBindings", "ConfigError", MEND },
+  { "ResourceVerificationFailed InvalidPipelineResourceBindings", "ConfigError", FIX_THE_FILES },
 }
 
--- A resolver that is down gives the same reason as a Task that does not exist. These are the words of Git, Go's
--- network code and the resolvers for a fault that may pass.
+-- A resolver that is down gives the same reason as a Task that does not exist. These are what Git, Go's network
+-- code and the resolvers say for a transient fault.
 local OUTAGES = {
   "took longer than",
   "time[d ]* ?out",

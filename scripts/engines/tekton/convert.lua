@@ -19,11 +19,7 @@ local function move(from, old, new, into)
   if not from or from[old] == nil then
     return
   end
-  local to = from
-  if into then
-    from[into] = from[into] or {}
-    to = from[into]
-  end
+  local to = into and tables.ensure(from, into) or from
   if to[new] == nil then
     to[new], from[old] = from[old], nil
   end
@@ -72,7 +68,7 @@ local function drop_old_step_fields(spec, dropped)
   end
 end
 
----Converts in place. A file that says v1 gets the same care, since it often keeps an old field.
+---Converts in place. A file that says v1 is converted too, since it often keeps an old field.
 ---@param object table
 ---@return string? problem
 ---@return string[]? dropped the fields of steps that v1 does not have

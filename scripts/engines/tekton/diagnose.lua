@@ -1,12 +1,14 @@
--- What became of a PipelineRun, and why. Its own reason is often only a consequence, so its tasks are asked first.
+-- Why a PipelineRun failed. Its own reason is often only a consequence, so its tasks are examined first.
 local Output = require("engines.common.output")
 local causes = require("engines.tekton.causes")
-local children = require("engines.tekton.children")
 local conditions = require("lib.conditions")
 local last_logs = require("engines.tekton.last_logs")
 local progress = require("engines.tekton.progress")
-local secret_env = require("engines.tekton.secret_env")
+local run_secrets = require("engines.tekton.run_secrets")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local need = step.need
 
 ---@class TektonFinding
 ---@field child? TektonChild nil for the run itself
@@ -22,27 +24,8 @@ local diagnose = {}
 local MOST_DIAGNOSTICS = 5
 local STEP_EXITED = tables.set("Failed FailureIgnored StepFailed StepOOM")
 
----The status decides and the reason only explains, because releases add reasons.
----@param run Object
----@return Observation?
-function diagnose.outcome(run)
-  local condition = conditions.find(run, "Succeeded")
-  if condition and condition.status == "True" then
-    local message = ("PipelineRun %s succeeded."):format(run.metadata.name)
-    return { phase = "Succeeded", message = message, progress = progress.count(run) }
-  elseif condition and condition.status == "False" then
-    local cause = causes.of(condition.reason, condition.message)
-    return {
-      phase = "Failed",
-      category = cause and cause.category or "Unknown",
-      message = ("PipelineRun %s failed (%s)."):format(run.metadata.name, condition.reason or "no reason given"),
-      progress = progress.count(run),
-    }
-  end
-end
-
----The step that could not start, else the one that failed, else the one that was at work. Those after a failure exit 1
----too, and all do when one image cannot be pulled.
+---The step that could not start, else the first that failed or was at work. The exit code alone does not tell: the steps
+---after a failed one exit with 1 too, and all of them do when one image cannot be pulled.
 ---@param child TektonChild
 ---@return table step
 local function culprit_step(child)
@@ -117,7 +100,7 @@ end
 local function findings_among(all, run, condition)
   local own, stopped, unread = {}, {}, {}
   for _, child in ipairs(all) do
-    if children.has_failed(child) or withheld_a_result(child, condition) then
+    if progress.has_failed(child) or withheld_a_result(child, condition) then
       table.insert(own, own_failure(child))
     elseif child.object and child.condition.status ~= "True" and child.condition.reason ~= "FailureIgnored" then
       table.insert(stopped, interruption(child, run, condition))
@@ -149,14 +132,14 @@ local function present(rt, output, run, finding)
     reason = finding.reason,
     message = output:clean(answer and "A resolver failed: " .. answer or finding.message),
     logTail = child and child.object and output:tail(last_logs.read(rt, child.object, step.container)),
-    remediationHint = (finding.reason == "ParameterTypeMismatch" and secret_env.hint(run, finding.message or ""))
+    remediationHint = (finding.reason == "ParameterTypeMismatch" and run_secrets.hint(run, finding.message or ""))
       or (cause and cause.hint)
       or finding.hint
       or ("See `kubectl describe %s %s`."):format(about.kind:lower(), about.name),
   }
 end
 
----A retry is of no use while any task fails in the same way each time, or somebody wants the run stopped.
+---The first finding's category, unless any is a ConfigError or a cancel: then a retry would not help.
 ---@param findings TektonFinding[]
 ---@return FailureCategory
 local function category_of(findings)
@@ -175,16 +158,11 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param run Object
----@return Observation? diagnosis
----@return Failure? failure
+---@return Observation
 function diagnose.run(rt, attempt, run)
   local own = conditions.find(run, "Succeeded")
   local condition = assert(own and own.status == "False" and own or attempt:cause_of_stop() or own)
-  local output, failure = Output.of(rt, run, progress.account(run))
-  local all, child_failure = children.of(run, rt.kube.get)
-  if not output or child_failure then
-    return nil, failure or child_failure
-  end
+  local output, all = Output.of(rt, run, progress.account(run)), need(progress.children(run, rt.kube.get))
   local findings, diagnostics = findings_among(all, run, condition), {}
   findings[1] = findings[1] or { reason = condition.reason, message = condition.message }
   for index = 1, math.min(#findings, MOST_DIAGNOSTICS) do

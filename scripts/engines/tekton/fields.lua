@@ -1,5 +1,5 @@
 -- Gives Tekton objects the field names and shapes that the rest of the engine relies on. The Go operator matched
--- keys in any case, so released files have such slips as `TaskRef`.
+-- keys in any case, so released files have such typos as `TaskRef`.
 local tables = require("lib.tables")
 
 local fields = {}
@@ -98,15 +98,16 @@ end
 ---@field rt Runtime
 ---@field as_typed fun(): table
 ---@field path (string|integer)[] to the node, with the keys as they were written
----@field mended table<string, true>
+---@field renamed table<string, true>
 
 ---@param walk FieldWalk
 ---@param node table
 ---@param parent? string|integer the node's own key
 ---@return string? problem
-local function mend_node(walk, node, parent)
+local function normalize_node(walk, node, parent)
   local rt, path, renames = walk.rt, walk.path, {}
-  for written, value in pairs(node) do
+  for _, written in ipairs(tables.sorted_keys(node)) do -- in order, so that a file always gives the same first error
+    local value = node[written]
     local key = (KNOWN[written] or type(written) ~= "string") and written or BY_LOWER_CASE[written:lower()] or written
     local role = parent == "timeouts" and "timeout" or key -- its `tasks` and `finally` are no lists
     local is_foreign = parent == "taskSpec" and key == "spec" -- a custom task's own
@@ -117,37 +118,38 @@ local function mend_node(walk, node, parent)
       node[written] = tables.dig(walk.as_typed(), table.unpack(path)) or value
     elseif not is_foreign then
       local problem = wrong_shape(rt, role, value)
-        or (type(value) == "table" and not FREE_FORM[key] and mend_node(walk, value, key))
+        or (type(value) == "table" and not FREE_FORM[key] and normalize_node(walk, value, key))
       if problem then
         return problem
       end
     end
     path[#path] = nil
-    renames[written] = key ~= written and key or nil
+    renames[#renames + 1] = key ~= written and { written, key } or nil
   end
-  for written, key in pairs(renames) do
+  for _, rename in ipairs(renames) do
+    local written, key = rename[1], rename[2]
     if node[key] == nil then
       node[key], node[written] = node[written], nil
-      walk.mended[("%s as %s"):format(written, key)] = true
+      walk.renamed[("%s as %s"):format(written, key)] = true
     end
   end
 end
 
----Mends the case of keys, drops null fields and restores text, in place.
+---Fixes the case of keys, drops null fields and restores text, in place.
 ---@param rt Runtime
 ---@param document table
 ---@param as_typed fun(): table the same document, with its scalars as they were typed
----@return string[] mended such as "TaskRef as taskRef"
+---@return string[] renamed such as "TaskRef as taskRef"
 ---@return string? problem a field of the wrong shape
-function fields.mend(rt, document, as_typed)
-  local walk = { rt = rt, as_typed = as_typed, path = {}, mended = {} }
+function fields.normalize(rt, document, as_typed)
+  local walk = { rt = rt, as_typed = as_typed, path = {}, renamed = {} }
   document.status = nil
-  local problem = mend_node(walk, document)
-  local place = ""
-  for _, step in ipairs(walk.path) do
-    place = place .. (type(step) == "string" and "." .. step or ("[%d]"):format(step - 1))
+  local problem = normalize_node(walk, document)
+  local field = ""
+  for _, key in ipairs(walk.path) do
+    field = field .. (type(key) == "string" and "." .. key or ("[%d]"):format(key - 1))
   end
-  return tables.sorted_keys(walk.mended), problem and place:sub(2) .. " " .. problem
+  return tables.sorted_keys(walk.renamed), problem and field:sub(2) .. " " .. problem
 end
 
 return fields

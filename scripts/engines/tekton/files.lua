@@ -3,17 +3,25 @@ local convert = require("engines.tekton.convert")
 local failures = require("lib.failures")
 local fields = require("engines.tekton.fields")
 local names = require("lib.names")
+local parts = require("engines.tekton.parts")
 local paths = require("lib.paths")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local fail, need = step.fail, step.need
 
 ---@class TektonContent
 ---@field run Object
 ---@field run_path string
 ---@field definitions Object[] the Pipelines, Tasks and StepActions
----@field digest string of the files
 ---@field old_names? table<Object, string> what the files call each definition, once it has been renamed
 ---@field missing? Failure the default pipeline file does not exist
+
+---@class TektonFile
+---@field objects Object[]
+---@field titles table<Object, string> what to call each in a message
+---@field warnings { reason: string, message: string }[]
 
 local files = {}
 
@@ -21,56 +29,59 @@ local files = {}
 local KINDS = tables.set("Pipeline PipelineRun Task StepAction")
 local VERSIONS = tables.set("tekton.dev/v1 tekton.dev/v1beta1")
 local LARGEST_FILE, MOST_OBJECTS = 1024 * 1024, 200 -- the largest real file has 80 KB
+local LARGEST_MEMO, MEMO_SECONDS = 256 * 1024, 600
 local APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
----@param document table
----@return boolean?
-local function is_served(document)
-  return KINDS[document.kind]
-    and (
-      VERSIONS[document.apiVersion] or (document.kind == "StepAction" and document.apiVersion == "tekton.dev/v1alpha1")
-    )
+---@param message string
+local function reject(message)
+  fail(failures.config(message, failures.MEND_THE_FILE))
 end
 
+---@param document table
+---@param name any
+---@return string? problem why it cannot be created
+local function refusal(document, name)
+  local is_old_step_action = document.kind == "StepAction" and document.apiVersion == "tekton.dev/v1alpha1"
+  if not document.apiVersion then
+    return "it has no apiVersion"
+  elseif not (KINDS[document.kind] and (VERSIONS[document.apiVersion] or is_old_step_action)) then
+    local message =
+      "it is %s, but only Pipeline, PipelineRun, Task and StepAction of tekton.dev/v1 or v1beta1 are created"
+    return message:format(document.apiVersion)
+  elseif not document.spec then
+    return "it has no spec"
+  elseif document.kind ~= "PipelineRun" and not names.is_valid(name) then
+    return text.given(name) and "metadata.name " .. names.RULE or "it has no metadata.name"
+  end
+end
+
+---Turns a document into a v1 object, and adds it to the file's.
 ---@param rt Runtime
----@param attempt Attempt
+---@param file TektonFile
 ---@param path string
 ---@param document table
 ---@param as_typed fun(): table the same document, with its scalars as they were typed
----@return Object? object
----@return string? problem
-local function adopt(rt, attempt, path, document, as_typed)
-  local mended, problem = fields.mend(rt, document, as_typed)
+local function add_object(rt, file, path, document, as_typed)
+  local renamed, problem = fields.normalize(rt, document, as_typed)
   local metadata = type(document.metadata) == "table" and document.metadata or {}
-  local title = ("%s %s"):format(document.kind, metadata.name or metadata.generateName or "")
-  if not document.apiVersion then
-    problem = "it has no apiVersion"
-  elseif not is_served(document) then
-    problem = ("it is %s, but only Pipeline, PipelineRun, Task and StepAction of tekton.dev/v1 or v1beta1 are created"):format(
-      document.apiVersion
-    )
-  elseif not document.spec then
-    problem = "it has no spec"
-  elseif document.kind ~= "PipelineRun" and not text.given(metadata.name) then
-    problem = "it has no metadata.name"
-  elseif document.kind ~= "PipelineRun" and not names.is_valid(metadata.name) then
-    problem = "metadata.name " .. names.RULE
-  end
+  local title = text.trim(("%s %s"):format(document.kind, metadata.name or metadata.generateName or ""))
   local dropped
+  problem = refusal(document, metadata.name) or problem
   if not problem then
     problem, dropped = convert.to_v1(document)
   end
   if problem then
-    return nil, ("%s: %s"):format(text.trim(title), problem)
-  elseif dropped then
-    attempt:warn(
-      "FieldsDropped",
-      ("%s: %s: Tekton ignores a step's %s"):format(path, title, table.concat(dropped, ", "))
-    )
+    reject(("%s: %s: %s"):format(path, title, problem))
   end
-  if #mended > 0 then
-    attempt:warn("KeyCase", ("%s: %s: read %s"):format(path, title, table.concat(mended, ", ")))
+  if dropped then
+    local message = ("%s: %s: Tekton ignores a step's %s"):format(path, title, table.concat(dropped, ", "))
+    table.insert(file.warnings, { reason = "FieldsDropped", message = message })
   end
+  if renamed[1] then
+    local message = ("%s: %s: read %s"):format(path, title, table.concat(renamed, ", "))
+    table.insert(file.warnings, { reason = "KeyCase", message = message })
+  end
+
   local annotations = tables.merge(metadata.annotations)
   annotations[APPLIED] = nil
   local object = {
@@ -79,114 +90,92 @@ local function adopt(rt, attempt, path, document, as_typed)
     metadata = { name = metadata.name, labels = metadata.labels, annotations = annotations },
     spec = document.spec,
   }
-  attempt.titles[object] = ("%s from %s"):format(text.trim(title), path)
-  return object
+  table.insert(file.objects, object)
+  file.titles[object] = ("%s from %s"):format(title, path)
 end
 
----The documents of a file, with the items of a List in its place.
+---The documents of a file, with each List replaced by its items.
 ---@param rt Runtime
+---@param path string
 ---@param content string
 ---@param as_typed? boolean
----@return any[]? documents
----@return Failure? failure
-local function documents_of(rt, content, as_typed)
+---@return any[]
+local function documents_of(rt, path, content, as_typed)
   local documents, failure = rt.yaml.decode(content, { as_typed = as_typed })
   local flat = {}
-  for _, document in ipairs(documents or {}) do
+  for _, document in
+    ipairs(need(documents, failure and failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE)))
+  do
     local items = tables.dig(document, "kind") == "List" and tables.dig(document, "items")
     items = type(items) == "table" and items or { document }
     table.move(items, 1, #items, #flat + 1, flat)
   end
-  return documents and flat, failure
+  return flat
 end
 
 ---@param rt Runtime
----@param attempt Attempt
 ---@param path string
 ---@param content string
----@return Object[]? objects
+---@return TektonFile? file
 ---@return Failure? failure
-function files.parse(rt, attempt, path, content)
-  local hint = failures.MEND_THE_FILE
+files.parse = step.public(function(rt, path, content)
   if #content > LARGEST_FILE then
-    return nil, failures.config(("%s is larger than %d bytes"):format(path, LARGEST_FILE), hint)
+    reject(("%s is larger than %d bytes"):format(path, LARGEST_FILE))
   end
-  local documents, failure = documents_of(rt, content)
-  if not documents then
-    return nil, failures.explain(failure, path, "ConfigError", hint)
-  elseif #documents > MOST_OBJECTS then
-    return nil, failures.config(("%s has more than %d objects"):format(path, MOST_OBJECTS), hint)
+  local documents = documents_of(rt, path, content)
+  if #documents > MOST_OBJECTS then
+    reject(("%s has more than %d objects"):format(path, MOST_OBJECTS))
   end
-  local objects, typed = {}, nil
+  local file, typed = { objects = {}, titles = {}, warnings = {} }, nil
   for index, document in ipairs(documents) do
-    if type(document) ~= "table" or rt.json.is_array(document) or not (document.kind or document.Kind) then
-      return nil,
-        failures.config(("%s: document %d is not a Kubernetes object: it has no kind"):format(path, index), hint)
+    if not (tables.is_map(rt, document) and (document.kind or document.Kind)) then
+      reject(("%s: document %d is not a Kubernetes object: it has no kind"):format(path, index))
     end
-    local object, problem = adopt(rt, attempt, path, document, function()
-      typed = typed or assert(documents_of(rt, content, true))
+    add_object(rt, file, path, document, function()
+      typed = typed or documents_of(rt, path, content, true)
       return typed[index]
     end)
-    if not object then
-      return nil, failures.config(("%s: %s"):format(path, problem), hint)
-    end
-    objects[index] = object
   end
-  return objects
-end
+  return file
+end)
 
--- The last two files that were parsed, by the field that named them. A burst is mostly of one release.
----@type table<string, { path: string, content: string, objects: Object[], notes: table }>
-local last_parsed = {}
-local LARGEST_KEPT = 256 * 1024
+---Parses a file, unless it is the last one that this field named: a burst of Deployments is mostly of one release.
+---@param rt Runtime
+---@param path string
+---@param field string
+---@param bytes string
+---@return TektonFile file shared with other reconciles, so it must not be edited
+local function parse_once(rt, path, field, bytes)
+  local key = "tekton file " .. field
+  local last = rt.memo.get(key)
+  if not (last and last.path == path and last.bytes == bytes) then
+    last = { path = path, bytes = bytes, file = need(files.parse(rt, path, bytes)) }
+    rt.memo.set(key, #bytes <= LARGEST_MEMO and last or nil, MEMO_SECONDS)
+  end
+  return last.file
+end
 
 ---@param rt Runtime
 ---@param attempt Attempt
+---@param content TektonContent edited in place
 ---@param path string
----@param field string
----@param content string
----@return Object[]? objects
----@return Failure? failure
-local function parse_once(rt, attempt, path, field, content)
-  local parsed = last_parsed[field]
-  if not (parsed and parsed.path == path and parsed.content == content) then
-    local notes = setmetatable({ titles = {}, warnings = {} }, { __index = attempt })
-    local objects, failure = files.parse(rt, notes, path, content)
-    if not objects then
-      return nil, failure
-    end
-    parsed = { path = path, content = content, objects = objects, notes = setmetatable(notes, nil) }
-    last_parsed[field] = #content <= LARGEST_KEPT and parsed or nil
-  end
-  for _, warning in ipairs(parsed.notes.warnings) do
+---@param file TektonFile
+local function add_file(rt, attempt, content, path, file)
+  for _, warning in ipairs(file.warnings) do
     attempt:warn(warning.reason, warning.message)
   end
-  local copies = {}
-  for index, object in ipairs(parsed.objects) do
-    copies[index] = tables.copy(rt, object)
-    attempt.titles[copies[index]] = parsed.notes.titles[object]
-  end
-  return copies
-end
-
----@param attempt Attempt
----@param content TektonContent
----@param path string
----@param objects Object[]
----@return Failure?
-local function sort_in(attempt, content, path, objects)
-  for _, object in ipairs(objects) do
+  for _, parsed in ipairs(file.objects) do
+    local object = tables.copy(rt, parsed)
+    attempt.titles[object] = file.titles[parsed]
     if object.kind ~= "PipelineRun" then
-      for _, other in ipairs(content.definitions) do
-        if other.kind == object.kind and other.metadata.name == object.metadata.name then
-          return failures.config(("%s: %s %s is defined twice"):format(path, object.kind, object.metadata.name))
-        end
+      if parts.find(content.definitions, object.kind, object.metadata.name) then
+        fail(failures.config(("%s: %s %s is defined twice"):format(path, object.kind, object.metadata.name)))
       end
-      content.definitions[#content.definitions + 1] = object
+      table.insert(content.definitions, object)
     elseif path ~= content.run_path then
       attempt:warn("RunIgnored", ("%s: its PipelineRun is ignored; the one in %s runs"):format(path, content.run_path))
     elseif content.run then
-      return failures.config(path .. " has more than one PipelineRun", "A Deployment starts one run: keep one.")
+      fail(failures.config(path .. " has more than one PipelineRun", "A Deployment starts one run: keep one."))
     else
       content.run = object
     end
@@ -196,32 +185,26 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
----@return TektonContent? content
----@return Failure? failure
+---@return TektonContent
 function files.read(rt, attempt, release)
   local wanted = attempt.spec.tekton or {}
   local run_path = text.given(wanted.pipelineRun) or "pipelinerun.yaml"
   local pipeline_path = text.given(wanted.pipeline) or "pipeline.yaml"
-  local sources = { { run_path, "spec.tekton.pipelineRun" } }
-  if paths.clean(pipeline_path, "") ~= paths.clean(run_path, "") then
-    sources[2] = { pipeline_path, "spec.tekton.pipeline", optional = not text.given(wanted.pipeline) }
+  local content = { run_path = run_path, definitions = {} }
+  ---@param path string
+  ---@param field string
+  local function read(path, field)
+    add_file(rt, attempt, content, path, parse_once(rt, path, field, need(release:read(path, field))))
   end
 
-  local content = { run_path = run_path, definitions = {}, digest = "" }
-  for _, source in ipairs(sources) do
-    local bytes, failure = release:read(source[1], source[2])
-    local objects
-    if bytes then
-      content.digest = content.digest .. rt.hash.sha256(bytes)
-      objects, failure = parse_once(rt, attempt, source[1], source[2], bytes)
-      failure = failure or sort_in(attempt, content, source[1], assert(objects))
-    end
-    if failure and source.optional and failure.kind == "NoSuchFile" then
-      content.missing = failure
-    elseif failure then
-      return nil, failure
-    elseif not content.run then
-      return nil, failures.config(run_path .. " has no PipelineRun")
+  read(run_path, "spec.tekton.pipelineRun")
+  if not content.run then
+    fail(failures.config(run_path .. " has no PipelineRun"))
+  end
+  if paths.clean(pipeline_path, "") ~= paths.clean(run_path, "") then
+    content.missing = step.failure_of(read, pipeline_path, "spec.tekton.pipeline")
+    if content.missing and (content.missing.kind ~= "NoSuchFile" or text.given(wanted.pipeline)) then
+      fail(content.missing)
     end
   end
   return content

@@ -1,6 +1,6 @@
 -- Gives spec.gitSecret to Git in every step, whichever Task the step is from.
 --
--- Tekton's own way needs a Secret of one type that the account lists, and has no place for a CA. A variable would show
+-- Tekton's own mechanism needs a typed Secret that the account lists, and cannot pass a CA. A variable would show
 -- the token in any step that prints its environment, and Git reads a CA only from a file. A pod template cannot mount
 -- files, with one exception: where a pod has a volume named kube-api-access-*, Kubernetes mounts it in place of the one
 -- that it would make for the account's token. So this is that volume, with a folder added.
@@ -27,8 +27,8 @@ local function account_volume()
   return { name = VOLUME_PREFIX .. "git", projected = { sources = sources } }
 end
 
----Both settings are for the repository's server alone. The empty helper sets aside those that came before, which would
----offer another token, or store this one.
+---A Git configuration that applies to the repository's server alone, and the files that it names. The empty `helper`
+---turns off earlier helpers, which would offer another token or store this one.
 ---@param release Release
 ---@return table<string, string> files
 local function files_for(release)

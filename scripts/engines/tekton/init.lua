@@ -1,4 +1,18 @@
--- Runs a Tekton Pipeline.
+-- Runs a Tekton Pipeline. The PipelineRun is created pending, resumed once status records it, and then runs to its end,
+-- as engines/common/held_run.lua describes.
+--
+-- To build the run:
+--   files         reads the release's files into v1 objects, with `fields`, `convert` and `parts`
+--   link          finds the Pipeline, and gives the release's definitions unique names
+--   params        merges the Deployment's values into the run's params
+--   run_secrets   passes secret values as variables instead
+--   git           gives spec.gitSecret to Git in every step
+--   shared_tasks  waits for the shared Tasks that the run needs
+-- To follow it:
+--   progress      how far it has got, its outcome and its results
+--   blockers      what it waits for
+--   last_logs     saves a log before a time-out deletes it
+--   diagnose      why it failed, with the table in `causes`
 local diagnose = require("engines.tekton.diagnose")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
@@ -6,14 +20,16 @@ local files = require("engines.tekton.files")
 local git = require("engines.tekton.git")
 local held_run = require("engines.common.held_run")
 local link = require("engines.tekton.link")
-local named_secrets = require("engines.tekton.named_secrets")
 local names = require("lib.names")
 local params = require("engines.tekton.params")
 local progress = require("engines.tekton.progress")
-local results = require("engines.tekton.results")
+local run_secrets = require("engines.tekton.run_secrets")
+local shared_tasks = require("engines.tekton.shared_tasks")
 local snapshots = require("services.snapshots")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local task_gate = require("reconcile.bootstrap.task_gate")
+
+local fail, need = step.fail, step.need
 
 local PIPELINE_RUN = { apiVersion = "tekton.dev/v1", kind = "PipelineRun" }
 
@@ -47,8 +63,8 @@ local function apply_pod_template(attempt, spec, pipeline)
   end
 end
 
----Tekton's default of one hour could come before spec.timeout. It refuses a limit on the run that is shorter than
----one on its parts, and none on a part is the longest of all.
+---Sets the run's time-out, since Tekton's default of one hour could come before spec.timeout. Tekton refuses one that is
+---shorter than those of the run's parts, and 0 on a part means no limit, so the run then gets none either.
 ---@param attempt Attempt
 ---@param spec table the run's
 local function apply_backstop(attempt, spec)
@@ -66,33 +82,22 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
----@return Failure? failure
+---@return Object[]
 local function objects(rt, attempt)
-  local served, failure = rt.kube.resource(PIPELINE_RUN)
-  if not served then
-    local hint = "Install Tekton Pipelines, or select another engine, such as with spec.ansible.ansiblePlaybook."
-    return nil, failures.explain(failure, "this Deployment needs Tekton", "ConfigError", hint)
-  end
-  local release, release_failure = attempt:release()
-  if not release then
-    return nil, release_failure
-  end
-  local content, files_failure = files.read(rt, attempt, release)
-  if not content then
-    return nil, files_failure
-  end
-
-  named_secrets.note(attempt, content)
-  local spec = content.run.spec
-  local pipeline, link_failure = link.resolve(rt, attempt, content)
-  spec.taskRunTemplate = spec.taskRunTemplate or {}
-  spec.taskRunTemplate.serviceAccountName = attempt:account(spec.taskRunTemplate.serviceAccountName)
-  failure = link_failure or params.merge(rt, attempt, release, spec, pipeline)
+  local _, failure = rt.kube.resource(PIPELINE_RUN)
   if failure then
-    return nil, failure
+    local hint = "Install Tekton Pipelines, or select another engine, such as with spec.ansible.ansiblePlaybook."
+    fail(failures.explain(failure, "this Deployment needs Tekton", "ConfigError", hint))
   end
-  params.review(attempt, spec, pipeline)
+  local release = need(attempt:release())
+  local content = files.read(rt, attempt, release)
+  run_secrets.note_named(attempt, content)
+  local pipeline = link.resolve(rt, attempt, content)
+
+  local spec = content.run.spec
+  local template = tables.ensure(spec, "taskRunTemplate")
+  template.serviceAccountName = attempt:account(template.serviceAccountName)
+  params.merge(rt, attempt, release, spec, pipeline)
   apply_pod_template(attempt, spec, pipeline)
   apply_backstop(attempt, spec)
   link.hide_new_names(content)
@@ -113,10 +118,10 @@ return tables.merge(
       "spec.taskRunTemplate.serviceAccountName",
       "spec.timeouts",
     },
-    watches = tables.concat(progress.watches, task_gate.watches),
+    watches = tables.concat(progress.watches, shared_tasks.watches),
     stop = { status = "Cancelled" },
     observe = progress.observe,
-    results = results,
+    results = progress.results,
     hold = { field = "status", value = "PipelineRunPending" },
     name = function(rt, attempt)
       local suffix = ("-%s-%d"):format(names.digest(rt, attempt.deployment.metadata.uid), attempt.number)
@@ -124,10 +129,10 @@ return tables.merge(
     end,
     objects = objects,
     check = function(rt, run, attempt, made)
-      return task_gate.check(rt, run, attempt, made)
-        or snapshots.take(rt, attempt.namespace, progress.account(run), attempt.secret_keys)
+      shared_tasks.await_references(rt, attempt, made)
+      return snapshots.take(rt, attempt.namespace, progress.account(run), attempt.secret_keys)
     end,
-    outcome = diagnose.outcome,
+    outcome = progress.outcome,
     diagnose = diagnose.run,
   }),
   {

@@ -1,7 +1,7 @@
 -- Tekton deletes a task's pod the moment that it times out, and the log with it. So in the seconds before each
 -- time-out the log is read ahead. It is held in memory until the run ends, which `finally` tasks may put off.
 local duration = require("lib.duration")
-local logs = require("engines.common.logs")
+local pods = require("engines.common.pods")
 local tables = require("lib.tables")
 
 local last_logs = {}
@@ -33,14 +33,14 @@ local function deadlines(rt, run, task_run)
   return found
 end
 
----Every step's container runs from the start, and waits for the one before it.
+---Saves the log of the first step that has not ended. Later steps' containers run too, but only wait for it.
 ---@param rt Runtime
 ---@param cached Object
 local function read_ahead(rt, cached)
   local task_run = rt.kube.get(cached)
   for _, step in ipairs(tables.dig(task_run, "status", "steps") or {}) do
     if task_run and not step.terminated then
-      local log = logs.read(rt, task_run.metadata.namespace, task_run.status.podName, step.container)
+      local log = pods.log(rt, task_run.metadata.namespace, task_run.status.podName, step.container)
       if log then
         rt.secret.keep(key(task_run, step.container), log:sub(-LONGEST), KEPT_FOR)
       end
@@ -73,7 +73,7 @@ end
 ---@return string? log with its secrets
 function last_logs.read(rt, task_run, container)
   local pod = tables.dig(task_run, "status", "podName")
-  return logs.read(rt, task_run.metadata.namespace, pod, container)
+  return pods.log(rt, task_run.metadata.namespace, pod, container)
     or (
       pod
       and container

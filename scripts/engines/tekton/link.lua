@@ -1,65 +1,70 @@
--- Ties a run to its Pipeline. Definitions get names of their own, so that no two Deployments share one.
+-- Finds the Pipeline that a run refers to, and gives the release's definitions unique names, so that no two Deployments
+-- share one.
 local failures = require("lib.failures")
 local parts = require("engines.tekton.parts")
+local shared_tasks = require("engines.tekton.shared_tasks")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local task_gate = require("reconcile.bootstrap.task_gate")
 local text = require("lib.text")
+
+local fail = step.fail
 
 local link = {}
 
+---A run whose Pipeline is nowhere to be found gets the release's only one, as under the Go operator.
+---@param attempt Attempt
 ---@param content TektonContent
----@return Object[]
-local function pipelines_of(content)
-  local pipelines = {}
+---@param name string? of the Pipeline that the run refers to
+---@return table spec
+local function guess_pipeline(attempt, content, name)
+  local own, problem = {}, content.run_path .. " has neither pipelineRef nor pipelineSpec"
   for _, object in ipairs(content.definitions) do
-    pipelines[#pipelines + 1] = object.kind == "Pipeline" and object or nil
+    own[#own + 1] = object.kind == "Pipeline" and object or nil
   end
-  return pipelines
+  if name then
+    local message = "%s refers to Pipeline %s, which is neither in the release nor in namespace %s"
+    problem = message:format(content.run_path, name, attempt.namespace)
+  end
+  if #own ~= 1 then
+    problem = content.missing and ("%s, and %s"):format(content.missing.message, problem) or problem
+    fail(failures.config(problem, "Add the Pipeline to the release, or name its file in spec.tekton.pipeline."))
+  end
+  attempt:warn("PipelineGuessed", ("%s; the release's only Pipeline, %s, runs"):format(problem, own[1].metadata.name))
+  content.run.spec.pipelineRef = { name = own[1].metadata.name }
+  return own[1].spec
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param name string
+---@return Object? pipeline nothing if the namespace has none, and none is on its way
+local function pipeline_in_namespace(rt, attempt, name)
+  local ref = { apiVersion = "tekton.dev/v1", kind = "Pipeline", namespace = attempt.namespace, name = name }
+  rt.kube.cached(ref, { wake = true }) -- before the read, so that one that arrives just after it ends the wait
+  local pipeline, failure = rt.kube.get(ref)
+  if failures.is_absence(failure) then
+    shared_tasks.await(rt, attempt, { "Pipeline " .. name })
+  elseif failure then
+    fail(failures.explain(failure, "cannot read Pipeline " .. name, "ConfigError"))
+  end
+  return pipeline
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param content TektonContent
 ---@return table? spec of the Pipeline; nothing if a resolver supplies it
----@return Failure? failure
 local function choose_pipeline(rt, attempt, content)
-  local spec, own = content.run.spec, pipelines_of(content)
-  local name = text.given(tables.dig(spec, "pipelineRef", "name"))
+  local spec = content.run.spec
   if spec.pipelineSpec or tables.dig(spec, "pipelineRef", "resolver") then
     return spec.pipelineSpec
   end
-  for _, pipeline in ipairs(own) do
-    if pipeline.metadata.name == name then
-      return pipeline.spec
-    end
+  local name = text.given(tables.dig(spec, "pipelineRef", "name"))
+  local found = name and (parts.find(content.definitions, "Pipeline", name) or pipeline_in_namespace(rt, attempt, name))
+  if found then
+    return found.spec
   end
-  if name then
-    local ref = { apiVersion = "tekton.dev/v1", kind = "Pipeline", namespace = attempt.namespace, name = name }
-    local shared, failure = rt.kube.get(ref)
-    if not failures.is_absence(failure) then
-      return shared and shared.spec,
-        failure and failures.explain(failure, "cannot read Pipeline " .. ref.name, "ConfigError")
-    end
-    failure = task_gate.await_pipeline(rt, attempt, name)
-    if failure then
-      return nil, failure
-    end
-  end
-
-  local problem = name
-      and ("%s refers to Pipeline %s, which is neither in the release nor in namespace %s"):format(
-        content.run_path,
-        name,
-        attempt.namespace
-      )
-    or content.run_path .. " has neither pipelineRef nor pipelineSpec"
-  if #own ~= 1 then
-    problem = content.missing and ("%s, and %s"):format(content.missing.message, problem) or problem
-    return nil, failures.config(problem, "Add the Pipeline to the release, or name its file in spec.tekton.pipeline.")
-  end
-  attempt:warn("PipelineGuessed", ("%s; the release's only Pipeline, %s, runs"):format(problem, own[1].metadata.name))
-  spec.pipelineRef = { name = own[1].metadata.name }
-  return own[1].spec
+  return guess_pipeline(attempt, content, name)
 end
 
 ---Calls `visit` for each reference in the files.
@@ -81,8 +86,8 @@ local function by_name(content)
   return index
 end
 
----The cluster resolver would look for the old name. Where it asks this namespace for what the files define, a plain
----reference means the same.
+---The cluster resolver would look for a definition under its old name. So where it asks this namespace for one that the
+---files define, it is replaced by a plain reference, which is renamed with the rest.
 ---@param attempt Attempt
 ---@param content TektonContent
 local function bypass_cluster_resolver(attempt, content)
@@ -99,14 +104,16 @@ local function bypass_cluster_resolver(attempt, content)
   end)
 end
 
+---Each name depends on all the definitions, since one that is renamed changes those that refer to it.
+---@param rt Runtime
 ---@param attempt Attempt
 ---@param content TektonContent
-local function rename(attempt, content)
-  local defined = by_name(content)
+local function rename(rt, attempt, content)
+  local defined, digest = by_name(content), rt.hash.sha256(rt.json.encode(content.definitions))
   content.old_names = {}
   for _, object in ipairs(content.definitions) do
     content.old_names[object] = object.metadata.name
-    object.metadata.name = attempt:unique_name(object.metadata.name, content.digest)
+    object.metadata.name = attempt:unique_name(object.metadata.name, digest)
   end
   each_reference(content, function(ref, kind)
     local object = defined[kind][parts.local_name(ref, kind)]
@@ -127,8 +134,8 @@ local function fill(node, pattern, name)
   end
 end
 
----Tekton would fill `$(context.pipeline.name)` and `$(context.task.name)` with the new names, so they get the author's
----now. That goes for the params that are passed in too, since Tekton fills those first.
+---Fills in `$(context.pipeline.name)` and `$(context.task.name)` with the author's names, where Tekton would put the
+---unique ones. It does so in the params that are passed in too, since Tekton substitutes those first.
 ---@param content TektonContent edited in place, once the run has its params
 function link.hide_new_names(content)
   local defined, old_names = by_name(content), assert(content.old_names)
@@ -150,12 +157,11 @@ end
 ---@param attempt Attempt
 ---@param content TektonContent edited in place
 ---@return table? spec of the Pipeline that will run; nothing if a resolver supplies it
----@return Failure? failure
 function link.resolve(rt, attempt, content)
   bypass_cluster_resolver(attempt, content)
-  local pipeline, failure = choose_pipeline(rt, attempt, content)
-  rename(attempt, content)
-  return pipeline, failure
+  local pipeline = choose_pipeline(rt, attempt, content)
+  rename(rt, attempt, content)
+  return pipeline
 end
 
 return link

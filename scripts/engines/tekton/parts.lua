@@ -15,7 +15,7 @@ local parts = {}
 local function add_task(found, spec)
   if spec then
     table.insert(found.tasks, spec)
-    found.steps = tables.concat(found.steps, spec.steps)
+    table.move(spec.steps or {}, 1, #(spec.steps or {}), #found.steps + 1, found.steps)
   end
 end
 
@@ -74,6 +74,18 @@ function parts.local_name(ref, kind)
   local is_local = ref and not ref.resolver and (ref.kind or kind) == kind
   local is_tekton = ref and (not ref.apiVersion or tostring(ref.apiVersion):find("^tekton%.dev/"))
   return is_local and is_tekton and ref and ref.name or nil
+end
+
+---@param objects Object[]
+---@param kind string
+---@param name string?
+---@return Object?
+function parts.find(objects, kind, name)
+  for _, object in ipairs(objects) do
+    if object.kind == kind and object.metadata.name == name then
+      return object
+    end
+  end
 end
 
 return parts

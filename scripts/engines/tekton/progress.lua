@@ -1,14 +1,24 @@
--- How far a PipelineRun has got, and whether any of it is still at work.
+-- How far a PipelineRun has got, how it ended, and whether any of it is still at work.
 local Output = require("engines.common.output")
-local children = require("engines.tekton.children")
+local blockers = require("engines.tekton.blockers")
+local causes = require("engines.tekton.causes")
 local conditions = require("lib.conditions")
 local last_logs = require("engines.tekton.last_logs")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
+local results = require("engines.common.results")
 local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local waits = require("engines.tekton.waits")
+
+---A TaskRun, CustomRun or PipelineRun that does one of a run's tasks.
+---@class TektonChild
+---@field task string its name in the Pipeline
+---@field kind string
+---@field name string
+---@field object? Object nil if it cannot be read
+---@field condition table its condition Succeeded; empty until its controller has seen it
+---@field has_ended boolean
 
 local progress = {}
 
@@ -30,7 +40,44 @@ function progress.account(run)
   return tables.dig(run, "spec", "taskRunTemplate", "serviceAccountName") or "default"
 end
 
----Tekton's own count. The other source, the Pipeline's copy in status, is too large to cache.
+---@param run Object
+---@param read fun(ref: ObjectRef): Object?, Failure?
+---@return TektonChild[] children
+---@return Failure? failure a transient one, by which some could not be read
+function progress.children(run, read)
+  local found, transient = {}, nil
+  for index, reference in ipairs(tables.dig(run, "status", "childReferences") or {}) do
+    local object, failure = read({
+      apiVersion = reference.kind == "CustomRun" and "tekton.dev/v1beta1" or run.apiVersion,
+      kind = reference.kind,
+      namespace = run.metadata.namespace,
+      name = reference.name,
+    })
+    local condition = object and conditions.find(object, "Succeeded") or {}
+    found[index] = {
+      task = reference.pipelineTaskName,
+      kind = reference.kind,
+      name = reference.name,
+      object = object,
+      condition = condition,
+      has_ended = condition.status == "True" or condition.status == "False",
+    }
+    transient = transient or (failure and failure.retryable and failure.kind ~= "NoSuchKind" and failure) or nil
+  end
+  return found, transient
+end
+
+---Whether it has failed by itself, in a way that fails the run.
+---@param child TektonChild
+---@return boolean
+function progress.has_failed(child)
+  local condition = child.condition
+  return condition.status == "False"
+    and condition.reason ~= "FailureIgnored"
+    and not (condition.reason or ""):find("RunCancelled$")
+end
+
+---The count in Tekton's message. The only other source, the copy of the Pipeline in status, is too large to cache.
 ---@param run Object
 ---@return integer? done
 ---@return integer? total
@@ -43,19 +90,19 @@ end
 
 ---@param run Object
 ---@return string?
-function progress.count(run)
+local function count(run)
   local done, total = counted_by_tekton(run)
   return done and ("%d/%d"):format(done, total)
 end
 
----Many failures replace Tekton's count with other words. Then a task is done if it ended by itself.
+---The count of a failed run. Where an error has replaced Tekton's count, a task is done if it ended without a cancel.
 ---@param run Object the whole of one that has failed
 ---@param all TektonChild[]
 ---@return string?
 function progress.final_count(run, all)
   local pipeline = tables.dig(run, "status", "pipelineSpec")
   if not pipeline then
-    return progress.count(run)
+    return count(run)
   end
   local done = counted_by_tekton(run)
   if not done then
@@ -71,6 +118,25 @@ function progress.final_count(run, all)
     end
   end
   return ("%d/%d"):format(done, #(pipeline.tasks or {}) + #(pipeline.finally or {}))
+end
+
+---The condition's status decides the outcome. Its reason only explains, because new versions of Tekton add reasons.
+---@param run Object
+---@return Observation?
+function progress.outcome(run)
+  local condition = conditions.find(run, "Succeeded")
+  if condition and condition.status == "True" then
+    local message = ("PipelineRun %s succeeded."):format(run.metadata.name)
+    return { phase = "Succeeded", message = message, progress = count(run) }
+  elseif condition and condition.status == "False" then
+    local cause = causes.of(condition.reason, condition.message)
+    return {
+      phase = "Failed",
+      category = cause and cause.category or "Unknown",
+      message = ("PipelineRun %s failed (%s)."):format(run.metadata.name, condition.reason or "no reason given"),
+      progress = count(run),
+    }
+  end
 end
 
 ---A custom task's controller says in its own words what it waits for, such as an approval.
@@ -89,16 +155,16 @@ end
 ---@return Observation
 function progress.observe(rt, attempt, run)
   local at_work, failed, stage = {}, {}, {}
-  local cause, after = waits.of_run(rt, attempt, run)
-  for _, child in ipairs((children.of(run, rt.kube.cached))) do
-    failed[child.task] = children.has_failed(child) or failed[child.task] or nil
+  local cause, after = blockers.of_run(rt, attempt, run)
+  for _, child in ipairs((progress.children(run, rt.kube.cached))) do
+    failed[child.task] = progress.has_failed(child) or failed[child.task] or nil
     if not child.has_ended and (child.object or child.kind == "CustomRun") then
       at_work[title_of(child)] = true
     end
     if child.object and not child.has_ended then
       -- The reason is Running once its steps have started.
       table.insert(stage, ("%s %s"):format(tables.dig(child.object, "status", "podName"), child.condition.reason))
-      local own_cause, own_after = waits.of_child(rt, child)
+      local own_cause, own_after = blockers.of_child(rt, child)
       local log_after = child.kind == "TaskRun" and last_logs.save_if_due(rt, run, child.object)
       cause = cause or (own_cause and ("task %s: %s"):format(child.task, own_cause))
       after = math.min(after or math.huge, own_after or math.huge, log_after or math.huge)
@@ -114,11 +180,23 @@ function progress.observe(rt, attempt, run)
       text.listing(tables.sorted_keys(failed), 5)
     )
   end
-  return tables.merge(observation, { progress = progress.count(run), after = after ~= math.huge and after or nil })
+  return tables.merge(observation, { progress = count(run), after = after ~= math.huge and after or nil })
 end
 
----A sidecar does not count, nor the affinity assistant. Nor does a pod that Tekton gave up on before it started: its
----steps wait for a signal that never comes.
+---@param rt Runtime
+---@param attempt Attempt
+---@param run Object
+---@return table<string, any>?
+function progress.results(rt, attempt, run)
+  local values = {}
+  for _, result in ipairs(tables.dig(run, "status", "results") or {}) do
+    values[result.name] = result.value
+  end
+  return next(values) and results.presentable(rt, attempt, Output.of(rt, run, progress.account(run)), values)
+end
+
+---Whether a step of the pod is still at work. Sidecars and the affinity assistant do not count. Nor does a pod whose
+---TaskRun ended before it started: its steps wait for a signal that never comes.
 ---@param rt Runtime
 ---@param pod Object
 ---@return boolean
@@ -128,7 +206,10 @@ local function runs_a_step(rt, pod)
   local task_run = name and rt.kube.cached(ref)
   local has_ended = task_run
     and (tables.dig(conditions.find(task_run, "Succeeded"), "status") or "Unknown") ~= "Unknown"
-  for _, container in ipairs(name and (pod.metadata.deletionTimestamp or not has_ended) and pods.containers(pod) or {}) do
+  if not name or (has_ended and not pod.metadata.deletionTimestamp) then
+    return false
+  end
+  for _, container in ipairs(pods.containers(pod)) do
     if container.name:find("^step%-") and not tables.dig(container, "state", "terminated") then
       return true
     end

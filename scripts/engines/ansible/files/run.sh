@@ -6,7 +6,7 @@ if [ "${1:-}" != masked ]; then
   if [ -d /deployer/secrets ]; then (umask 077 && python3 /deployer/secret_vars.py >/scratch/secrets.json); fi
   exec python3 -E /deployer/masked.py /bin/sh "$0" masked
 fi
-# shellcheck source=scripts/engines/ansible/files/setup.sh
+# shellcheck source=scripts/engines/common/files/setup.sh
 . /deployer/setup.sh
 # shellcheck source=scripts/engines/ansible/files/ssh.sh
 . /deployer/ssh.sh

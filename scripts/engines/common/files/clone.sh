@@ -4,7 +4,7 @@ set -eu
 if [ "${1:-}" != masked ] && command -v python3 >/dev/null; then
   exec python3 -E /deployer/masked.py /bin/sh "$0" masked
 fi
-# shellcheck source=scripts/engines/ansible/files/setup.sh
+# shellcheck source=scripts/engines/common/files/setup.sh
 . /deployer/setup.sh
 
 # The image in the setting gitImage need not have Python. Git itself prints no password, so only a line that has the
@@ -20,10 +20,10 @@ if [ "${1:-}" != masked ]; then
   trap show_safe_lines EXIT
 fi
 
-# shellcheck source=scripts/engines/ansible/files/checkout.sh
+# shellcheck source=scripts/engines/common/files/checkout.sh
 . /deployer/checkout.sh
 
-# The runner has this copy as its /etc/passwd, so that it can add the user that it runs as.
+# The Ansible runner has this copy as its /etc/passwd, so that it can add the user that it runs as.
 cat /etc/passwd >/scratch/passwd || true
 run check_out /workspace "$DEPLOYER_GIT_URL" "$DEPLOYER_COMMIT" "$DEPLOYER_LFS_SERVER"
 echo "Checked out $DEPLOYER_COMMIT"

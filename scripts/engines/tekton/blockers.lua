@@ -1,13 +1,13 @@
--- What a PipelineRun waits for, where that is not a step at work.
+-- What blocks a PipelineRun that has no step at work, such as a missing controller or an unbound claim.
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local pods = require("engines.common.pods")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
-local waits = {}
+local blockers = {}
 
-local PATIENCE = 20 -- seconds in which a controller or a provisioner may simply be slow
+local GRACE = 20 -- seconds in which a controller or a provisioner may simply be slow
 local IS_TEKTON_RUNNING = "Is Tekton's controller running?"
 -- A TaskRun's reasons for having no pod, or one that will not start.
 local NO_POD = tables.set("CreateContainerConfigError ExceededNodeResources ExceededResourceQuota PullImageFailed")
@@ -15,38 +15,38 @@ local NO_POD = tables.set("CreateContainerConfigError ExceededNodeResources Exce
 ---@param rt Runtime
 ---@param since string
 ---@param cause string
----@return string? cause once it has lasted
+---@return string? cause once it has lasted for the grace period
 ---@return number? after
-local function if_it_lasts(rt, since, cause)
-  local left = PATIENCE - duration.since(rt, since)
+local function after_grace(rt, since, cause)
+  local left = GRACE - duration.since(rt, since)
   return left <= 0 and cause or nil, left > 0 and left or nil
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param run Object one that has been let go
+---@param run Object one that has been resumed
 ---@return string? cause
 ---@return number? after
-function waits.of_run(rt, attempt, run)
+function blockers.of_run(rt, attempt, run)
   local condition = conditions.find(run, "Succeeded")
   local message = condition and condition.message or ""
   local started_at = attempt.deployment.status.startedAt or run.metadata.creationTimestamp -- the Go operator kept none
   if not condition or message:find(" is pending$") then
     -- Every run is like this at first, so it is left to the resync and costs no timer.
-    return (if_it_lasts(rt, started_at, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
+    return (after_grace(rt, started_at, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
   elseif condition.reason == "PipelineRunPending" or (condition.reason or ""):find("^PipelineRunCouldnt") then
     return message -- such as a claim that is over quota
   elseif (condition.reason or ""):find("^Resolving") then
-    return if_it_lasts(rt, started_at, "a resolver has yet to answer: " .. message)
+    return after_grace(rt, started_at, "a resolver has yet to answer: " .. message)
   end
 end
 
----A provisioner tells only the claim's Events.
+---A provisioner reports its trouble only in the claim's Events.
 ---@param rt Runtime
 ---@param namespace string
 ---@param claim string
 ---@return Object? event the latest
-local function news_of_claim(rt, namespace, claim)
+local function latest_claim_event(rt, namespace, claim)
   local selector = "involvedObject.kind=PersistentVolumeClaim,involvedObject.name=" .. claim
   local query = { apiVersion = "v1", kind = "Event", namespace = namespace, fieldSelector = selector }
   local latest
@@ -65,7 +65,7 @@ end
 ---@return number? after
 local function unbound_claim(rt, pod)
   local scheduled = conditions.find(pod, "PodScheduled")
-  local left = PATIENCE - duration.since(rt, pod.metadata.creationTimestamp)
+  local left = GRACE - duration.since(rt, pod.metadata.creationTimestamp)
   if scheduled and scheduled.status == "True" then
     return nil
   elseif left > 0 then
@@ -73,7 +73,7 @@ local function unbound_claim(rt, pod)
   end
   for _, volume in ipairs(tables.dig(rt.kube.get(pod), "spec", "volumes") or {}) do
     local claim = tables.dig(volume, "persistentVolumeClaim", "claimName")
-    local event = claim and news_of_claim(rt, pod.metadata.namespace, claim)
+    local event = claim and latest_claim_event(rt, pod.metadata.namespace, claim)
     if
       event
       and event.reason ~= "ProvisioningSucceeded"
@@ -86,7 +86,7 @@ local function unbound_claim(rt, pod)
   end
 end
 
----The watch has only pods that are at work, so one that it lacks may have ended.
+---The cache has only pods that have not ended. If this one has, and its TaskRun is still Running, Tekton may be down.
 ---@param rt Runtime
 ---@param ref ObjectRef
 ---@return string? cause
@@ -99,7 +99,7 @@ local function unrecorded_end(rt, ref)
     ended_at = finished_at and finished_at > (ended_at or "") and finished_at or ended_at
   end
   if ended_at then
-    return if_it_lasts(rt, ended_at, "its pod has ended, and Tekton has not noticed. " .. IS_TEKTON_RUNNING)
+    return after_grace(rt, ended_at, "its pod has ended, and Tekton has not noticed. " .. IS_TEKTON_RUNNING)
   end
 end
 
@@ -107,14 +107,14 @@ end
 ---@param child TektonChild one that can be read, and has not ended
 ---@return string? cause
 ---@return number? after
-function waits.of_child(rt, child)
+function blockers.of_child(rt, child)
   local object, condition = assert(child.object), child.condition
   local name = text.given(tables.dig(object, "status", "podName"))
   if not (condition.status or name) then
     local kind = tables.dig(object, "spec", "customRef", "kind") or tables.dig(object, "spec", "customSpec", "kind")
     local question = kind and ("Is the controller of %s installed?"):format(kind) or IS_TEKTON_RUNNING
     local cause = ("nothing has taken up %s %s. %s"):format(child.kind, child.name, question)
-    return if_it_lasts(rt, object.metadata.creationTimestamp, cause)
+    return after_grace(rt, object.metadata.creationTimestamp, cause)
   end
   local ref = name and { apiVersion = "v1", kind = "Pod", namespace = object.metadata.namespace, name = name }
   local pod = ref and rt.kube.cached(ref)
@@ -128,4 +128,4 @@ function waits.of_child(rt, child)
   return NO_POD[condition.reason] and (condition.message or condition.reason) or nil
 end
 
-return waits
+return blockers

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Sourced by both containers: a way to stop, a home, trust, and Git's credentials, under any user id.
+# Sourced by the checkout and the Ansible runner: sets up signals, a home, CAs and Git credentials, under any user id.
 
 # Process 1 ignores a signal that it does not handle, and a shell handles none while a command is in the foreground.
 trap 'kill ${!:-} 2>/dev/null || true; exit 143' TERM
