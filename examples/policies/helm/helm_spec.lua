@@ -16,6 +16,30 @@ describe("the Helm engine", function()
     assert.equal("Succeeded", world:finish(deployment).status.phase)
   end)
 
+  it("checks out a chart that is in Git, and gives the token to the checkout alone", function()
+    local world = mock.new({ policy_dir = mock.here(), settings = { helmImage = "helm", gitImage = "git" } })
+    world:repository(
+      "https://git.example.test/team/shop.git",
+      { v1 = { ["chart/Chart.yaml"] = "name: shop" } },
+      "token"
+    )
+    local data = { password = world.rt.hash.base64("token") }
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { namespace = "default", name = "git" }, data = data })
+    local deployment = world:deploy({
+      engine = "helm",
+      repoURL = "https://git.example.test/team/shop.git",
+      release = "v1",
+      gitSecret = "git",
+    })
+    local pod = world:run_of(deployment).spec.template.spec
+    local cloner, helm = pod.initContainers[1], pod.containers[1]
+    assert.same({ "git", { "app", "/workspace/chart" } }, { cloner.image, helm.args })
+    assert.same({ name = "workspace", mountPath = "/workspace" }, helm.volumeMounts[1])
+    assert.matches('"secretKeyRef":{"key":"password","name":"git"', world.rt.json.encode(cloner.env), 1, true)
+    assert.same({ { name = "HOME", value = "/tmp" } }, helm.env)
+    assert.equal("Succeeded", world:finish(deployment).status.phase)
+  end)
+
   it("reports a Job that fails", function()
     local deployment, world = deploy(SETTINGS, "shop")
     local status = world:finish(deployment, "Failed").status

@@ -5,10 +5,9 @@ local conditions = require("lib.conditions")
 local last_logs = require("engines.tekton.last_logs")
 local progress = require("engines.tekton.progress")
 local run_secrets = require("engines.tekton.run_secrets")
-local step = require("lib.step")
 local tables = require("lib.tables")
 
-local need = step.need
+local need = require("lib.step").need
 
 ---@class TektonFinding
 ---@field child? TektonChild nil for the run itself
