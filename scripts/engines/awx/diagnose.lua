@@ -1,8 +1,11 @@
 -- Why a job failed, or where it had got to: the end of its output, or that of each node that a workflow stopped at.
 local jobs = require("engines.awx.jobs")
 local statuses = require("services.awx.statuses")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local fail, need, try = step.fail, step.need, step.try
 
 ---@class AwxInquiry
 ---@field rt Runtime
@@ -10,13 +13,13 @@ local text = require("lib.text")
 ---@field output Output
 ---@field diagnostics Diagnostic[]
 ---@field is_stopping boolean
----@field is_final boolean a passing fault is noted, and no longer waited out
+---@field is_final boolean a transient failure is reported, and no longer waited out
 local Inquiry = {}
 Inquiry.__index = Inquiry
 
 local MOST_DIAGNOSTICS, DEEPEST = 3, 4
 local LARGEST_OUTPUT_MIB = 16
-local PATIENCE = 60
+local LONGEST_WAIT = 60
 
 ---@param log string
 ---@return string? task the last that failed, and was not ignored
@@ -37,28 +40,28 @@ end
 
 ---@param job AwxJob
 ---@param format string
----@return string? log
----@return Failure? failure
+---@return string log
 function Inquiry:download(job, format)
   local options = { query = { format = format }, accept = "*/*", size_limit = LARGEST_OUTPUT_MIB * 1024 * 1024 }
   local response, failure = self.client:send("GET", jobs.path(job) .. "stdout/", options)
-  if response and not (response.headers["content-type"] or ""):find("^text/plain") then
-    return nil, { kind = "BadReply", retryable = true, message = "the reply is not a job's output" }
-  elseif failure and failure.kind == "TooLarge" then
+  if failure and failure.kind == "TooLarge" then
     failure.message = ("it is larger than %d MiB"):format(LARGEST_OUTPUT_MIB)
   end
-  return response and response.body, failure
+  response = need(response, failure)
+  if not (response.headers["content-type"] or ""):find("^text/plain") then
+    fail({ kind = "BadReply", retryable = true, message = "the reply is not a job's output" })
+  end
+  return response.body
 end
 
 ---@param job AwxJob
----@return string? tail
----@return Failure? failure
+---@return string?
 function Inquiry:log_tail(job)
-  local log, failure = self:download(job, "txt")
-  if log and #log < 500 and log:find("too large to display", 1, true) then
-    log, failure = self:download(job, "txt_download")
+  local log = self:download(job, "txt")
+  if #log < 500 and log:find("too large to display", 1, true) then
+    log = self:download(job, "txt_download")
   end
-  return self.output:tail(log), failure
+  return self.output:tail(log)
 end
 
 ---@param job AwxJob
@@ -70,14 +73,13 @@ end
 
 ---@param job AwxJob one that has output, or an approval
 ---@param fault? Failure why only its summary is known
----@return Failure?
 function Inquiry:describe(job, fault)
   local log
   if not fault and job.type ~= "workflow_approval" and job.type ~= "workflow_job" then
-    log, fault = self:log_tail(job)
+    log, fault = try(self.log_tail, self, job)
   end
   if fault and fault.retryable and not self.is_final then
-    return fault
+    fail(fault)
   end
   local task = log and failed_task(log)
   local words = { ("AWX %s: %s."):format(jobs.title(job), job.status) }
@@ -100,8 +102,7 @@ end
 
 ---The jobs in which the cause lies, if not in this one.
 ---@param job AwxJob
----@return AwxJob[]? causes
----@return Failure? failure
+---@return AwxJob[]
 function Inquiry:causes(job)
   if job.type ~= "workflow_job" then -- AWX names a sync that had to come first
     local said = (text.given(job.job_explanation) or ""):match("^Previous Task Failed: (.*)$")
@@ -110,84 +111,72 @@ function Inquiry:causes(job)
     local reference = jobs.reference({ type = tables.dig(earlier, "job_type"), id = id })
     return { reference and tables.merge(reference, { status = "failed", node = job.node }) }
   end
-  local parts, failure = jobs.parts(self.client, job)
-  local causes = {}
-  for index = #(parts or {}), 1, -1 do -- an earlier failure may have been handled
-    local part = assert(parts)[index]
-    local is_cause = statuses.FAILED[part.status] or (self.is_stopping and jobs.is_active(part))
-    causes[#causes + 1] = is_cause and part or nil
+  local started, causes = jobs.of_nodes(self.client, job), {}
+  for index = #started, 1, -1 do -- the latest first, since an earlier failure may have been handled
+    local node = started[index]
+    local is_cause = statuses.FAILED[node.status] or (self.is_stopping and jobs.is_active(node))
+    causes[#causes + 1] = is_cause and node or nil
   end
-  return parts and causes, failure
+  return causes
 end
 
+---Describes a job, or else the jobs that caused its failure.
 ---@param summary AwxJob
 ---@param depth integer
----@return Failure?
 function Inquiry:examine(summary, depth)
-  local job, failure = jobs.get(self.client, summary)
-  local causes = {} ---@type AwxJob[]?
-  job = tables.merge(summary, job)
-  if not failure and depth < DEEPEST then
-    causes, failure = self:causes(job)
+  local whole, fault = try(jobs.get, self.client, summary)
+  local job, causes = tables.merge(summary, whole), nil
+  if whole and depth < DEEPEST then
+    causes, fault = try(self.causes, self, job)
   end
   if not (causes and causes[1]) then
-    return self:describe(job, failure)
+    self:describe(job, fault)
   end
-  for _, cause in ipairs(causes) do
-    failure = failure or (#self.diagnostics < MOST_DIAGNOSTICS and self:examine(cause, depth + 1) or nil)
+  for _, cause in ipairs(causes or {}) do
+    if #self.diagnostics < MOST_DIAGNOSTICS then
+      self:examine(cause, depth + 1)
+    end
   end
-  return failure
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param is_final boolean
----@return Observation? diagnosis
----@return Failure? failure
+---@return Observation
 local function inquire(rt, attempt, is_final)
-  local run = attempt.run --[[@as AwxRun]]
-  local output, failure = jobs.output(rt, attempt)
-  local client, job
-  if output then
-    client, job, failure = jobs.open(rt, attempt, run)
-  end
-  if not job then
-    return nil, not is_final and assert(failure).kind ~= "RunLost" and failure or nil
-  end
+  local output, client = jobs.output(rt, attempt), jobs.reconnect(rt, attempt)
+  local job, diagnostics = jobs.get(client, attempt.run), {}
   local inquiry = setmetatable({
     rt = rt,
     client = client,
     output = output,
-    diagnostics = {},
+    diagnostics = diagnostics,
     is_stopping = attempt.stopping ~= nil,
     is_final = is_final,
   }, Inquiry)
-  failure = inquiry:examine(job, 1)
-  local first = inquiry.diagnostics[1]
-  if failure or attempt.stopping or job.status == "canceled" then
-    return { diagnostics = inquiry.diagnostics }, failure
+  inquiry:examine(job, 1)
+  if attempt.stopping or job.status == "canceled" then
+    return { diagnostics = diagnostics }
   end
-  local place = first.stepName and ('AWX %s failed at "%s". '):format(jobs.title(job), first.stepName) or ""
-  return { diagnostics = inquiry.diagnostics, message = place .. first.message }
+  local first = diagnostics[1]
+  local node = first.stepName and ('AWX %s failed at "%s". '):format(jobs.title(job), first.stepName) or ""
+  return { diagnostics = diagnostics, message = node .. first.message }
 end
 
----An output that cannot be had delays the verdict for a while, and then no longer.
+---While the output cannot be read, the failure is not recorded. After a minute, or in a stop, it is recorded without.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? diagnosis
----@return Failure? failure
+---@return Observation?
 return function(rt, attempt)
   if not attempt.run.id or attempt.run.ignored then
     return nil
-  elseif attempt.stopping then
-    return inquire(rt, attempt, true)
+  elseif not attempt.stopping then
+    local diagnosis, failure = rt.backoff.retry("awx diagnosis " .. attempt.run.ticket, function()
+      return try(inquire, rt, attempt, false)
+    end, { limit = LONGEST_WAIT })
+    if not (failure and (failure.exhausted or failure.kind == "RunLost")) then
+      return need(diagnosis, failure)
+    end
   end
-  local diagnosis, failure = rt.backoff.retry("awx diagnosis " .. attempt.run.ticket, function()
-    local found, fault = inquire(rt, attempt, false)
-    return not fault and (found or {}) or nil, fault
-  end, { limit = PATIENCE })
-  if failure and failure.exhausted then
-    return inquire(rt, attempt, true)
-  end
-  return diagnosis, failure
+  return (try(inquire, rt, attempt, true))
 end

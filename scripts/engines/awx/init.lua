@@ -1,4 +1,16 @@
--- Runs a job template or a workflow in AWX, Tower or Automation Platform.
+-- Runs a job template or a workflow in AWX, Tower or Automation Platform. `status.run` shows the state:
+--
+--   no run    `advance` checks the template and prepares the launch. AWX is only read.
+--   no id     `advance` sends the launch, at most once, and learns the job's id from the answer or by a search.
+--   id        `advance` polls the job until it ends. An outage of AWX is waited out.
+--   outcome   The job has ended, or was never launched.
+--
+--   variables  the extra vars
+--   template   finds the template, and checks that it accepts the launch
+--   launch     sends the launch, and finds its job
+--   jobs       reads and cancels jobs
+--   progress   the job's progress and results
+--   diagnose   why it failed
 local Anchor = require("services.anchor")
 local conditions = require("lib.conditions")
 local diagnose = require("engines.awx.diagnose")
@@ -6,11 +18,15 @@ local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
 local launch = require("engines.awx.launch")
 local progress = require("engines.awx.progress")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local variables = require("engines.awx.variables")
 
+local fail, need, try = step.fail, step.need, step.try
+
 local LONGEST_DELETION = 300
 
+---The job is no Kubernetes object, so an anchor shows whether a deletion of the Deployment was meant to cascade to it.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Anchor
@@ -19,51 +35,44 @@ local function anchor_of(rt, attempt)
 end
 
 ---@param rt Runtime
----@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
-local function prepare(rt, attempt)
-  local observation, failure = launch.prepare(rt, attempt)
-  failure = failure or anchor_of(rt, attempt):ensure()
-  return not failure and observation or nil, failure
-end
-
----@param rt Runtime
----@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
-local function start_or_track(rt, attempt)
-  local run = attempt.run --[[@as AwxRun]]
-  if run.id then
-    anchor_of(rt, attempt):ensure() -- it may have been deleted; the job is followed whether or not this succeeds
+---@param attempt Attempt one that has a run
+---@return Observation
+local function launch_or_poll(rt, attempt)
+  if attempt.run.id then
+    local anchor = anchor_of(rt, attempt)
+    try(anchor.ensure, anchor) -- it may have been deleted; the job is polled whether or not this succeeds
     return progress.observe(rt, attempt)
   elseif not attempt.stopping then
     launch.send(rt, attempt)
   end
-  local known, failure = launch.identify(rt, attempt)
-  if known then
-    return progress.launched(known)
-  elseif launch.is_verdict(failure) then
-    return progress.abandoned(run, assert(failure))
-  end
-  return nil, failure
+  return progress.launched(launch.identify(rt, attempt))
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
+---@return Observation
 local function advance(rt, attempt)
   if not attempt.run then
-    return prepare(rt, attempt)
+    local prepared = launch.prepare(rt, attempt)
+    anchor_of(rt, attempt):ensure()
+    return prepared
   end
-  local observation, failure = start_or_track(rt, attempt)
-  if not (failure and failure.retryable) or failure.kind == "InProgress" then
-    return observation, failure
+  local observation, failure = try(launch_or_poll, rt, attempt)
+  if failure and launch.is_final(failure) then
+    return {
+      phase = "Failed",
+      category = failure.category,
+      reason = failure.kind,
+      message = failure.message,
+      hint = failure.hint or failures.MEND_AND_RERUN,
+      run = tables.merge(attempt.run, { outcome = failure.kind == "NotLaunched" and "not launched" or nil }),
+    }
+  elseif not (failure and failure.retryable) or failure.kind == "InProgress" then
+    return need(observation, failure)
   end
-  -- A job goes on while AWX is away, so this has no deadline.
+  -- A job goes on while AWX cannot be reached, so this wait has no deadline.
   local after = math.max(failure.after or 0, progress.interval(rt, attempt))
-  if failure.kind == "Congested" then
+  if failure.kind == "Congested" then -- the operator's own limit on requests is no news for status
     local ready = conditions.find(attempt.deployment, "Ready") or {}
     return { phase = "Running", reason = ready.reason, message = ready.message, after = after }
   end
@@ -72,22 +81,11 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? outcome
----@return Failure? failure
-local function stop(rt, attempt)
-  launch.withdraw(rt, attempt.run --[[@as AwxRun]])
-  local run, failure = launch.identify(rt, attempt)
-  local client, job
-  if run then
-    client, job, failure = jobs.open(rt, attempt, run)
-  end
-  if client and job then
-    job, failure = jobs.cancel(client, job)
-  end
-  if launch.is_verdict(failure) then
-    return { phase = "Failed", category = assert(failure).category, message = assert(failure).message }
-  end
-  return job and job.status == "successful" and { phase = "Succeeded" } or nil, failure
+---@return AwxJob job
+---@return AwxClient client
+local function read_job(rt, attempt)
+  local run, client = launch.identify(rt, attempt), jobs.reconnect(rt, attempt)
+  return jobs.get(client, run), client
 end
 
 ---@param rt Runtime
@@ -97,67 +95,73 @@ local function is_active(rt, attempt)
   if attempt.run.outcome then
     return false
   end
-  local run, failure = launch.identify(rt, attempt)
-  local job
-  if run then
-    job, failure = select(2, jobs.open(rt, attempt, run))
+  local job, failure = try(read_job, rt, attempt)
+  if job then
+    return jobs.is_active(job)
   end
-  return job and jobs.is_active(job) or tables.dig(failure, "retryable") == true
+  return tables.dig(failure, "retryable") == true
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation? outcome if it had ended already
+local function stop(rt, attempt)
+  launch.withdraw(rt, attempt.run --[[@as AwxRun]])
+  local job, failure = try(function()
+    local found, client = read_job(rt, attempt)
+    return jobs.cancel(client, found)
+  end)
+  if failure and launch.is_final(failure) then
+    return { phase = "Failed", category = failure.category, message = failure.message }
+  end
+  return need(job, failure).status == "successful" and { phase = "Succeeded" } or nil
 end
 
 ---Stops the job of a deleted Deployment, but only with proof that the deletion was not `--cascade=orphan`.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Observation? outcome
----@return Failure? failure
-local function stop_if_meant(rt, attempt)
-  local is_meant, failure, is_unknown = anchor_of(rt, attempt):is_removal_meant()
-  if is_meant then
-    return stop(rt, attempt)
-  end
+local function stop_unless_orphaned(rt, attempt)
   launch.withdraw(rt, attempt.run --[[@as AwxRun]])
-  if not failure and is_unknown and is_active(rt, attempt) then
-    failure = failures.config("nothing shows whether the Deployment was deleted with --cascade=orphan")
+  local propagation = anchor_of(rt, attempt):propagation()
+  if propagation == "Cascade" then
+    return stop(rt, attempt)
+  elseif propagation == "Unknown" and is_active(rt, attempt) then
+    fail(failures.config("nothing shows whether the Deployment was deleted with --cascade=orphan"))
   end
-  return nil, failure
 end
 
----An AWX or a Secret that is gone for good must not keep a Deployment from going.
+---An AWX or a Secret that is gone for good must not block a deletion, so that ends with a warning instead.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Observation? outcome
----@return Failure? failure
 local function cancel(rt, attempt)
   local deleted_at = attempt.deployment.metadata.deletionTimestamp
   if not deleted_at then
     return stop(rt, attempt)
   end
-  local outcome, failure = (attempt.deployment.status.stopping and stop or stop_if_meant)(rt, attempt)
+  local outcome, failure = try(attempt.deployment.status.stopping and stop or stop_unless_orphaned, rt, attempt)
   local is_unidentified = not attempt.run.id and tables.dig(outcome, "category") == "RunLost"
   local cause = failure or (is_unidentified and outcome)
   if not cause then
     return outcome
   elseif failure and failure.retryable and rt.time.now() < rt.time.parse(deleted_at) + LONGEST_DELETION then
-    return nil, failure
+    fail(failure)
   end
   local message = ("Its job at %s may still be running: %s"):format(attempt.run.host, cause.message)
   rt.log.warn(message)
   rt.kube.event(attempt.deployment, { reason = "NotCancelled", message = message, warning = true })
 end
 
----No object is made, so `render` shows the request.
+---No object is created, so `render` shows the request.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Object[]? objects
----@return Failure? failure
+---@return Object[]
 local function objects(rt, attempt)
-  local extra_vars, failure = variables.collect(rt, attempt)
-  if not extra_vars then
-    return nil, failure
-  end
+  local extra_vars = variables.collect(rt, attempt).values
   attempt:warn("NotChecked", "AWX was not asked whether the template exists and accepts these values.")
   local metadata = { name = attempt.name, namespace = attempt.namespace }
-  return { tables.merge(attempt.spec.awx, { kind = "AwxLaunch", metadata = metadata, extra_vars = extra_vars.values }) }
+  return { tables.merge(attempt.spec.awx, { kind = "AwxLaunch", metadata = metadata, extra_vars = extra_vars }) }
 end
 
 ---@type Engine
@@ -165,13 +169,14 @@ return {
   applies = function(spec)
     return spec.awx ~= nil
   end,
-  advance = advance,
-  cancel = cancel,
-  diagnose = diagnose,
+  advance = step.public(advance),
+  cancel = step.public(cancel),
+  diagnose = step.public(diagnose),
   finalize = function(rt, attempt)
-    return anchor_of(rt, attempt):remove()
+    local anchor = anchor_of(rt, attempt)
+    return step.failure_of(anchor.remove, anchor)
   end,
   is_active = is_active,
   keeps_state = true,
-  objects = objects,
+  objects = step.public(objects),
 }

@@ -4,8 +4,11 @@ local awx = require("services.awx")
 local failures = require("lib.failures")
 local replies = require("services.awx.replies")
 local statuses = require("services.awx.statuses")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local fail, need = step.fail, step.need
 
 ---@class AwxJob
 ---@field id integer
@@ -24,34 +27,32 @@ local TYPES = tables.set("job workflow_job workflow_approval project_update inve
 ---@param attempt Attempt
 ---@param account string
 ---@param secret string
----@return AwxClient? client
----@return Failure? failure
+---@return AwxClient
 function jobs.connect(rt, attempt, account, secret)
   local client, failure = awx.connect(rt, rt.kube.as(attempt.namespace, account), attempt.namespace, secret)
   if failure and (failure.kind == "NotFound" or failure.kind == "Forbidden") then
     local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
-    return nil, failures.config("spec.awx.secret: " .. failure.message, hint)
+    fail(failures.config("spec.awx.secret: " .. failure.message, hint))
   end
-  return client, failure
+  return need(client, failure)
+end
+
+---Connects to the AWX that has the attempt's run. In any other, the same id would be somebody else's job.
+---@param rt Runtime
+---@param attempt Attempt
+---@return AwxClient
+function jobs.reconnect(rt, attempt)
+  local run = attempt.run --[[@as AwxRun]]
+  local client = jobs.connect(rt, attempt, run.account, run.secret)
+  if client.place.base ~= run.host then
+    fail(failures.config(("Secret %s no longer names %s, where the job is"):format(run.secret, run.host)))
+  end
+  return client
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param run AwxRun
----@return AwxClient? client
----@return Failure? failure
-function jobs.reconnect(rt, attempt, run)
-  local client, failure = jobs.connect(rt, attempt, run.account, run.secret)
-  if client and client.place.base ~= run.host then -- where the same id is somebody else's job
-    return nil, failures.config(("Secret %s no longer names %s, where the job is"):format(run.secret, run.host))
-  end
-  return client, failure
-end
-
----@param rt Runtime
----@param attempt Attempt
----@return Output? output
----@return Failure? failure
+---@return Output
 function jobs.output(rt, attempt)
   return Output.new(rt, attempt.namespace, attempt.run.account, attempt.run.secrets or {})
 end
@@ -102,20 +103,18 @@ local function is_job(job)
   return jobs.reference(job) ~= nil and (statuses.ACTIVE[job.status] or statuses.FINAL[job.status]) == true
 end
 
----A list has the job's artifacts too. But whether a filter matches can be told without reading the match.
+---The status of a job whose artifacts make it too large to read, in a list too. Each final status is tried as a filter:
+---a reply that is too large shows that it matched.
 ---@param client AwxClient
----@param reference table a job that is too large to read
----@return AwxJob? job
----@return Failure? failure
+---@param reference table
+---@return AwxJob
 local function status_only(client, reference)
   local job = { type = reference.type, id = reference.id, status = "running", is_abridged = true }
-  for status in pairs(statuses.FINAL) do
+  for _, status in ipairs(tables.sorted_keys(statuses.FINAL)) do
     local options = { query = { id = job.id, status = status }, size_limit = 4096 }
     local page, failure = client:call("GET", "unified_jobs/", options)
-    if tables.dig(page, "results", 1) or tables.dig(failure, "kind") == "TooLarge" then
+    if tables.dig(failure, "kind") == "TooLarge" or tables.dig(need(page, failure), "results", 1) then
       return tables.merge(job, { status = status })
-    elseif failure then
-      return nil, failure
     end
   end
   return job
@@ -123,8 +122,7 @@ end
 
 ---@param client AwxClient
 ---@param reference table
----@return AwxJob? job
----@return Failure? failure
+---@return AwxJob
 function jobs.get(client, reference)
   local response, failure = client:send("GET", jobs.path(reference))
   local job, undecoded = client.rt.json.decode(response and response.body or "")
@@ -133,49 +131,33 @@ function jobs.get(client, reference)
     return status_only(client, reference)
   elseif is_another or (failure and failure.kind == "NotFound") then
     local message = ("AWX no longer has %s, and its outcome is not known."):format(jobs.title(reference))
-    return nil, jobs.lost(message, "Check what it changed.")
+    fail(jobs.lost(message, "Check what it changed."))
   elseif not is_job(job) then
-    return nil, failure or replies.foreign(client.place)
+    fail(failure or replies.foreign(client.place))
   end
   return job
 end
 
----@param rt Runtime
----@param attempt Attempt
----@param run AwxRun
----@return AwxClient? client
----@return AwxJob? job
----@return Failure? failure
-function jobs.open(rt, attempt, run)
-  local client, failure = jobs.reconnect(rt, attempt, run)
-  if not client then
-    return nil, nil, failure
-  end
-  return client, jobs.get(client, run)
-end
-
 ---@param client AwxClient
 ---@param job AwxJob
----@return AwxJob? job as it was last seen
----@return Failure? failure
+---@return AwxJob job as it was last seen
 function jobs.cancel(client, job)
   if not jobs.is_active(job) then
     return job
   end
-  local accepted, failure = client:post(jobs.path(job) .. "cancel/")
+  local _, failure = client:post(jobs.path(job) .. "cancel/")
   if failure and failure.status == 405 and failure.reply then -- it has just ended
     return jobs.get(client, job)
   end
-  return accepted and job, failure
+  return need(job, failure)
 end
 
 ---@param client AwxClient
 ---@param workflow table
----@return AwxJob[]? started the jobs of its nodes, in short, and in the order of their start
----@return Failure? failure
----@return integer? total the nodes that have run or still may
-function jobs.parts(client, workflow)
-  local nodes, failure = client:list(jobs.path(workflow) .. "workflow_nodes/", nil, function(node)
+---@return AwxJob[] started a summary of the job of each node, in the order of their start
+---@return integer total the nodes that have run or still may
+function jobs.of_nodes(client, workflow)
+  local nodes = need(client:list(jobs.path(workflow) .. "workflow_nodes/", nil, function(node)
     local job = tables.dig(node, "summary_fields", "job")
     return {
       job = is_job(job) and tables.merge(jobs.reference(job), {
@@ -185,19 +167,19 @@ function jobs.parts(client, workflow)
       }),
       is_skipped = node.do_not_run == true,
     }
-  end)
+  end))
   local started, total = {}, 0
-  for _, node in ipairs(nodes or {}) do
+  for _, node in ipairs(nodes) do
     started[#started + 1], total = node.job or nil, total + (node.is_skipped and 0 or 1)
   end
   table.sort(started, function(a, b)
     return a.id < b.id
   end)
-  return nodes and started, failure, total
+  return started, total
 end
 
----The jobs of the run's template that came after it was prepared, and through the API. A slice or a relaunch would
----carry the marker too.
+---The template's jobs that were launched through the API after the run was prepared. Slices and relaunches are left
+---out, since they would carry the marker too.
 ---@param client AwxClient
 ---@param run AwxRun
 ---@return { type: string, id: integer, created: string?, has_marker: boolean }[]? jobs

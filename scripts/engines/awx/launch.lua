@@ -1,17 +1,19 @@
--- Launches at most once, though AWX would take a second request for a second job.
+-- Launches a job at most once. AWX has no idempotency key, so a second request would start a second job.
 --
--- `prepare` keeps the request in this process's memory, as a ticket with a name that nobody else can make up, and the
--- controller writes that name into status. Only a ticket that status names is sent, and sending uses it up. So a stale
--- cache, a restart and another leader have nothing to send: they can only look for the job.
+-- `prepare` keeps the request in this process's memory, as a ticket with an unguessable name, and the controller writes
+-- that name into status. Only a ticket that status names is sent, and sending uses it up. So after a stale read, a
+-- restart or a change of leader there is nothing to send, and `identify` can only search AWX for the job.
 local Template = require("engines.awx.template")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
 local jobs = require("engines.awx.jobs")
 local snapshots = require("services.snapshots")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local tickets = require("engines.awx.tickets")
 local variables = require("engines.awx.variables")
+
+local check, fail, need, try = step.check, step.fail, step.need, step.try
 
 ---@class AwxRun: RunHandle
 ---@field host string
@@ -28,18 +30,47 @@ local variables = require("engines.awx.variables")
 ---@field created? string when AWX made the job, in its own words
 ---@field ignored? string what AWX has left out of the launch
 ---@field endedAt? string when it was first seen to have ended
----@field outcome? string AWX's last word, or "not launched"
+---@field outcome? string the job's final status, or "not launched"
+
+---What this process knows of a launch that status does not. It outlives a reload of the policy, but not the process.
+---@class AwxTicket
+---@field request? { path: string, body: table, secrets: (Secret|string)[] } until it is sent
+---@field job? table the fields of the run that AWX's answer gave
+---@field failure? Failure of the last try
 
 local launch = {}
+
+local TICKET_KEY, TICKET_SECONDS = "awx ticket ", 600
 
 local SEND_WITHIN = 60
 local FOUND_WITHIN = 120 -- by then, a request that left at the last moment has long timed out
 local UNCERTAIN_REFUSALS = { [408] = true, [499] = true } -- a proxy's, which may have passed the request on
 
----@param failure Failure?
+---@param rt Runtime
+---@param run AwxRun
+---@return AwxTicket ticket empty if this process has none for the run
+local function ticket_of(rt, run)
+  return rt.json.decode(rt.secret.reveal(rt.secret.kept(TICKET_KEY .. run.ticket) or "{}")) or {}
+end
+
+---What the ticket held before is gone, even if this fails.
+---@param rt Runtime
+---@param run AwxRun
+---@param ticket AwxTicket
+---@return any kept
+---@return Failure? failure
+local function keep_ticket(rt, run, ticket)
+  local failure = ticket.failure and tables.merge(ticket.failure) --[[@as AwxFailure?]]
+  if failure then
+    failure.reply = nil -- it may take megabytes
+  end
+  local encoded = rt.json.encode({ request = ticket.request, job = ticket.job, failure = failure })
+  return rt.secret.keep(TICKET_KEY .. run.ticket, encoded, TICKET_SECONDS)
+end
+
+---@param failure Failure
 ---@return Failure
 local function categorized(failure)
-  assert(failure)
   if failure.category or failure.kind == "InProgress" then
     return failure
   elseif failure.kind == "NoSuchObject" or failure.kind == "Ambiguous" then
@@ -55,24 +86,20 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param client AwxClient
 ---@param extra_vars AwxVariables
----@return Observation? observation
----@return Failure? failure
-local function plan(rt, attempt, client, extra_vars)
-  local template, failure = Template.find(rt, client, attempt.spec.awx)
-  local body
-  if template then
-    body, failure = template:body(attempt, extra_vars)
-  end
-  if not (template and body) then
-    return nil, categorized(failure)
-  end
-  local name = tickets.new_name(rt, attempt)
+---@return Observation
+local function issue_ticket(rt, attempt, extra_vars)
+  local wanted = assert(attempt.spec.awx)
+  local client = jobs.connect(rt, attempt, attempt:account(), wanted.secret)
+  local template = Template.find(rt, client, wanted)
+  local body = template:body(wanted, extra_vars)
+  -- A nonce, and so random on purpose: with equal inputs, a second process must not get the name that status has.
+  local nonce = ("%s %.6f %d %s"):format(attempt.deployment.metadata.uid, rt.time.now(), math.random(0), attempt)
+  local name = rt.hash.sha256(nonce):sub(1, 24)
   ---@type AwxRun
   local run = {
     host = client.place.base,
-    secret = attempt.spec.awx.secret,
+    secret = wanted.secret,
     account = attempt:account(),
     secrets = attempt.secret_keys[1] and attempt.secret_keys,
     template = template.id,
@@ -82,31 +109,21 @@ local function plan(rt, attempt, client, extra_vars)
     newerThan = template:last_job(),
   }
   local request = { path = template.path .. "launch/", body = body, secrets = attempt.secret_values }
-  failure = tickets.put(rt, name, { request = request })
-  if failure then
-    return nil, categorized(failure)
-  end
+  need(keep_ticket(rt, run, { request = request }))
   return { phase = "Running", reason = "Launching", message = ("Launching %s."):format(template.title), run = run }
 end
 
 ---Checks all that can be checked, and changes nothing in AWX.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation? observation
----@return Failure? failure
+---@return Observation
 function launch.prepare(rt, attempt)
-  local extra_vars, failure = variables.collect(rt, attempt)
-  if extra_vars and attempt.secret_keys[1] then -- at once, so that they have the values that were read
-    failure = snapshots.take(rt, attempt.namespace, attempt:account(), attempt.secret_keys)
+  local extra_vars = variables.collect(rt, attempt)
+  if attempt.secret_keys[1] then -- at once, so that the snapshots have the values that were just read
+    check(snapshots.take(rt, attempt.namespace, attempt:account(), attempt.secret_keys))
   end
-  if failure or not extra_vars then
-    return nil, failure
-  end
-  local client, unconnected = jobs.connect(rt, attempt, attempt:account(), attempt.spec.awx.secret)
-  if not client then
-    return nil, categorized(unconnected)
-  end
-  return plan(rt, attempt, client, extra_vars)
+  local observation, failure = try(issue_ticket, rt, attempt, extra_vars)
+  return need(observation, failure and categorized(failure))
 end
 
 ---@param reply table
@@ -139,41 +156,41 @@ local function post(rt, client, run, request)
   elseif failure and status >= 400 and status < 500 and not UNCERTAIN_REFUSALS[status] then
     local said = failure.reply and rt.secret.scrub(rt.json.encode(failure.reply), request.secrets) -- it quotes values
     local message = "AWX refused the launch: " .. text.head(said or failure.message, 600)
-    local verdict = tables.merge(failure, { kind = "NotLaunched", retryable = false, message = message })
-    return { failure = categorized(verdict) }
+    local refusal = tables.merge(failure, { kind = "NotLaunched", retryable = false, message = message })
+    return { failure = categorized(refusal) }
   end
   return { failure = failure }
 end
 
----Sends the run's request, if this process holds it and never has.
+---Sends the run's request, if this process holds it unsent.
 ---@param rt Runtime
 ---@param attempt Attempt
 function launch.send(rt, attempt)
   local run = attempt.run --[[@as AwxRun]]
-  if not tickets.get(rt, run.ticket).request then
+  if not ticket_of(rt, run).request then
     return
   end
-  local client, failure = jobs.reconnect(rt, attempt, run)
-  local request = tickets.get(rt, run.ticket).request -- nothing waits between this and using it up
+  local client, failure = try(jobs.reconnect, rt, attempt)
+  local request = ticket_of(rt, run).request -- read again, so that nothing yields between this and using it up
   if not request or duration.since(rt, run.preparedAt) > SEND_WITHIN then
     return
   elseif not client then
-    tickets.put(rt, run.ticket, { request = request, failure = tables.merge(failure, { retryable = true }) })
+    keep_ticket(rt, run, { request = request, failure = tables.merge(failure, { retryable = true }) })
     return
   end
-  tickets.put(rt, run.ticket, {})
-  tickets.put(rt, run.ticket, post(rt, client, run, request))
+  keep_ticket(rt, run, {})
+  keep_ticket(rt, run, post(rt, client, run, request))
 end
 
----Sees that a request which has not been sent never is.
+---Drops a request that has not been sent, so that it never is.
 ---@param rt Runtime
 ---@param run AwxRun
 function launch.withdraw(rt, run)
-  local ticket = tickets.get(rt, run.ticket)
+  local ticket = ticket_of(rt, run)
   if ticket.request then
     local cause = ticket.failure and ticket.failure.message or "the launch was not sent in time"
     local failure = { kind = "NotLaunched", category = "Unknown", message = "No job was launched: " .. cause }
-    tickets.put(rt, run.ticket, { failure = failure })
+    keep_ticket(rt, run, { failure = failure })
   end
 end
 
@@ -188,60 +205,54 @@ local function lost(rt, run, others)
   if not run.marked then
     hint = hint .. " A template that prompts for variables lets the operator find its job."
   end
-  local cause = tables.dig(tickets.get(rt, run.ticket), "failure", "message")
+  local cause = tables.dig(ticket_of(rt, run), "failure", "message")
   local message = "The answer to the launch was lost%s, and it is not sent twice. %s"
   return jobs.lost(message:format(cause and (" (%s)"):format(cause) or "", seen), hint)
 end
 
+---Searches AWX for the job of a launch whose answer was lost.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param run AwxRun
----@return AwxRun? run
----@return Failure? failure
+---@return AwxRun? run nothing if AWX shows no job yet, and still may
 local function search(rt, attempt, run)
-  local is_last_look = duration.since(rt, run.preparedAt) > FOUND_WITHIN
-  local client, failure = jobs.reconnect(rt, attempt, run)
-  local later
-  if client then
-    later, failure = jobs.launched_since(client, run)
-  end
-  local others = {}
-  for _, job in ipairs(later or {}) do
+  local is_last_poll, others = duration.since(rt, run.preparedAt) > FOUND_WITHIN, {}
+  for _, job in ipairs(need(jobs.launched_since(jobs.reconnect(rt, attempt), run))) do
     if job.has_marker then
       return tables.merge(run, jobs.identity(job))
     end
     others[#others + 1] = not run.marked and jobs.title(job) or nil
   end
-  if later and (others[1] or is_last_look) then
-    return nil, lost(rt, run, others)
+  if others[1] or is_last_poll then
+    fail(lost(rt, run, others))
   end
-  local message = "the answer to the launch was lost, and AWX shows no job for it yet"
-  return nil, failure or { kind = "Unconfirmed", retryable = true, after = 2, message = message }
 end
 
----The run with its job's id. It sends no launch.
+---The run with its job's id. The step ends with a final failure if there is no job, or a transient one while that is
+---not known. It sends no launch.
 ---@param rt Runtime
 ---@param attempt Attempt
----@return AwxRun? run
----@return Failure? failure a verdict, or why it is not known yet
+---@return AwxRun
 function launch.identify(rt, attempt)
   local run = attempt.run --[[@as AwxRun]]
   if duration.since(rt, run.preparedAt) > SEND_WITHIN then
     launch.withdraw(rt, run)
   end
-  local ticket = tickets.get(rt, run.ticket)
+  local ticket = ticket_of(rt, run)
   if run.id or ticket.job then
     return tables.merge(ticket.job, run)
-  elseif ticket.request or launch.is_verdict(ticket.failure) then
-    return nil, ticket.failure or tables.merge(failures.waiting("the launch is not sent yet"), { retryable = true })
+  elseif ticket.request or launch.is_final(ticket.failure) then
+    fail(ticket.failure or tables.merge(failures.waiting("the launch is not sent yet"), { retryable = true }))
   end
-  return search(rt, attempt, run)
+  local found = search(rt, attempt, run)
+  local message = "the answer to the launch was lost, and AWX shows no job for it yet"
+  return need(found, not found and { kind = "Unconfirmed", retryable = true, after = 2, message = message } or nil)
 end
 
 ---Whether a failure ends the attempt: there is no job, or none that can be followed.
 ---@param failure Failure?
 ---@return boolean
-function launch.is_verdict(failure)
+function launch.is_final(failure)
   return failure ~= nil and (failure.kind == "NotLaunched" or failure.kind == "RunLost")
 end
 

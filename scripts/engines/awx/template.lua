@@ -1,8 +1,12 @@
--- Finds the template, and makes the body of a launch of which AWX will drop nothing.
+-- Finds the template, and builds the body of a launch. AWX silently ignores what a template does not prompt for, so
+-- that is refused here.
 local failures = require("lib.failures")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local variables = require("engines.awx.variables")
+
+local check, fail, need = step.check, step.fail, step.need
 
 ---@class AwxTemplate
 ---@field path string
@@ -28,34 +32,25 @@ end
 
 ---@param client AwxClient
 ---@param path string
----@return table<string, any>? questions
----@return AwxFailure? failure
+---@return table<string, any> questions
 local function read_survey(client, path)
-  local survey, failure = client:get(path .. "survey_spec/")
-  local questions = {}
-  for _, question in ipairs(survey and type(survey.spec) == "table" and survey.spec or {}) do
+  local survey, questions = need(client:get(path .. "survey_spec/")), {}
+  for _, question in ipairs(type(survey.spec) == "table" and survey.spec or {}) do
     questions[tostring(tables.dig(question, "variable"))] = tables.dig(question, "type")
   end
-  return survey and questions, failure
+  return questions
 end
 
 ---@param rt Runtime
 ---@param client AwxClient
 ---@param wanted table spec.awx
----@return AwxTemplate? template
----@return Failure? failure
+---@return AwxTemplate
 function Template.find(rt, client, wanted)
   local is_workflow, name = wanted.jobTemplate == nil, wanted.jobTemplate or wanted.workflowTemplate
   local endpoint = is_workflow and "workflow_job_templates" or "job_templates"
-  local fields, failure = client:lookup(endpoint, name, { organization__name = wanted.organization })
-  if not fields then
-    return nil, failure
-  end
-  local path, questions = ("%s/%d/"):format(endpoint, fields.id), {} ---@type string, table?
-  if fields.survey_enabled == true then
-    questions, failure = read_survey(client, path)
-  end
-  local template = {
+  local fields = need(client:lookup(endpoint, name, { organization__name = wanted.organization }))
+  local path = ("%s/%d/"):format(endpoint, fields.id)
+  return setmetatable({
     rt = rt,
     client = client,
     fields = fields,
@@ -63,9 +58,8 @@ function Template.find(rt, client, wanted)
     path = path,
     title = ('the %s template "%s"'):format(is_workflow and "workflow" or "job", name),
     is_workflow = is_workflow,
-    questions = questions,
-  }
-  return questions and setmetatable(template, Template), failure
+    questions = fields.survey_enabled == true and read_survey(client, path) or {},
+  }, Template)
 end
 
 ---@return integer id or 0
@@ -88,112 +82,80 @@ function Template:accepts(name)
   return self:asks_for("variables") or self.questions[name] ~= nil
 end
 
+---Ends the step unless the template prompts for something.
 ---@private
----@param what string
 ---@param prompt string
----@return Failure
-function Template:would_ignore(what, prompt)
-  local hint = ('Turn on "Prompt on launch" for its %s (ask_%s_on_launch)%s.'):format(
-    prompt,
-    prompt,
-    prompt == "variables" and ", or ask for them in its survey" or ""
-  )
-  return failures.config(("%s would ignore %s, so it is not launched"):format(self.title, what), hint)
+---@param what string for the message
+function Template:require_prompt(prompt, what)
+  if not self:asks_for(prompt) then
+    local survey = prompt == "variables" and ", or ask for them in its survey" or ""
+    local hint = ('Turn on "Prompt on launch" for its %s (ask_%s_on_launch)%s.'):format(prompt, prompt, survey)
+    fail(failures.config(("%s would ignore %s, so it is not launched"):format(self.title, what), hint))
+  end
 end
 
----@private
----@param names string[] of variables from Secrets
----@return Failure
-function Template:would_show(names)
-  local message = "%s would show the secret value of %s to whoever can see the job, so it is not launched. "
-    .. "Either ask for it in an enabled survey, with a question of the type password, "
-    .. "or set plainText: true on its entry in spec.valuesFrom."
-  return failures.config(message:format(self.title, listed(names)), failures.MEND_AND_RERUN)
-end
-
----AWX keeps the variables of a launch from Jinja, unless a setting that only its auditors can read says otherwise.
+---Whether AWX evaluates Jinja in a launch's variables depends on a setting that only its auditors can read.
 ---@private
 ---@param names string[] of variables that look like templates
----@return Failure?
 function Template:check_jinja(names)
   local settings, failure = self.client:get("settings/all/")
-  if failure and failure.retryable then
-    return failure
-  elseif not NEVER_EVALUATED[tables.dig(settings, "ALLOW_JINJA_IN_EXTRA_VARS")] then
+  check(failure and failure.retryable and failure or nil)
+  if not NEVER_EVALUATED[tables.dig(settings, "ALLOW_JINJA_IN_EXTRA_VARS")] then
     local cause = settings and "AWX is set to evaluate it"
       or "the Secret's user cannot see whether AWX would evaluate it"
-    return failures.config(
-      ("there is Jinja syntax in %s, and %s"):format(listed(names), cause),
+    local hint =
       "Remove {{, {% and {#. Or set ALLOW_JINJA_IN_EXTRA_VARS to template, and let the user read AWX's settings."
-    )
+    fail(failures.config(("there is Jinja syntax in %s, and %s"):format(listed(names), cause), hint))
   end
 end
 
 ---@private
 ---@param extra_vars AwxVariables
----@return Failure?
 function Template:check_variables(extra_vars)
+  if extra_vars.values[MARKER] ~= nil then
+    fail(failures.config(("the variable %s is the operator's own"):format(MARKER)))
+  end
   local ignored, templated, exposed = {}, {}, {}
   for _, name in ipairs(tables.sorted_keys(extra_vars.values)) do
-    local value = extra_vars.values[name]
     ignored[#ignored + 1] = not self:accepts(name) and name or nil
-    templated[#templated + 1] = variables.has_jinja(self.rt, { name, value }) and name or nil
+    templated[#templated + 1] = variables.has_jinja(self.rt, { name, extra_vars.values[name] }) and name or nil
     exposed[#exposed + 1] = extra_vars.confidential[name] and self.questions[name] ~= "password" and name or nil
   end
-  if extra_vars.values[MARKER] ~= nil then
-    return failures.config(("the variable %s is the operator's own"):format(MARKER))
-  elseif ignored[1] then
-    return self:would_ignore("the variables " .. listed(ignored), "variables")
+  if ignored[1] then
+    self:require_prompt("variables", "the variables " .. listed(ignored))
   elseif exposed[1] then
-    return self:would_show(exposed)
+    local message = "%s would show the secret value of %s to whoever can see the job, so it is not launched. "
+      .. "Either ask for it in an enabled survey, with a question of the type password, "
+      .. "or set plainText: true on its entry in spec.valuesFrom."
+    fail(failures.config(message:format(self.title, listed(exposed)), failures.MEND_AND_RERUN))
+  elseif templated[1] then
+    self:check_jinja(templated)
   end
-  return templated[1] and self:check_jinja(templated)
 end
 
----@private
----@param body table edited in place
----@param limit string?
----@return Failure?
-function Template:set_limit(body, limit)
-  if not limit or limit == self.fields.limit then
-    return nil
-  elseif variables.has_jinja(self.rt, limit) then
-    return failures.config("spec.awx.limit must be a pattern of hosts, with no Jinja syntax")
-  end
-  body.limit = limit
-  return not self:asks_for("limit") and self:would_ignore("spec.awx.limit", "limit") or nil
-end
-
----@private
----@param body table edited in place
 ---@param wanted table spec.awx
----@return Failure?
-function Template:set_inventory(body, wanted)
-  if not wanted.inventory then
-    return nil
-  end
-  local inventory, failure =
-    self.client:lookup("inventories", wanted.inventory, { organization__name = wanted.organization })
-  if not inventory or inventory.id == self.fields.inventory then
-    return failure
-  end
-  body.inventory = inventory.id
-  return not self:asks_for("inventory") and self:would_ignore("spec.awx.inventory", "inventory") or nil
-end
-
----@param attempt Attempt
 ---@param extra_vars AwxVariables
----@return table? body
----@return Failure? failure
-function Template:body(attempt, extra_vars)
-  local body, wanted = { extra_vars = tables.merge(extra_vars.values) }, assert(attempt.spec.awx)
-  local failure = self:check_variables(extra_vars)
-    or self:set_limit(body, wanted.limit)
-    or self:set_inventory(body, wanted)
-  return not failure and body or nil, failure
+---@return table
+function Template:body(wanted, extra_vars)
+  self:check_variables(extra_vars)
+  local body = { extra_vars = tables.merge(extra_vars.values) }
+  if wanted.limit and wanted.limit ~= self.fields.limit then
+    if variables.has_jinja(self.rt, wanted.limit) then
+      fail(failures.config("spec.awx.limit must be a pattern of hosts, with no Jinja syntax"))
+    end
+    self:require_prompt("limit", "spec.awx.limit")
+    body.limit = wanted.limit
+  end
+  local inventory = wanted.inventory
+    and need(self.client:lookup("inventories", wanted.inventory, { organization__name = wanted.organization }))
+  if inventory and inventory.id ~= self.fields.inventory then
+    self:require_prompt("inventory", "spec.awx.inventory")
+    body.inventory = inventory.id
+  end
+  return body
 end
 
----Puts a word into the launch by which its job can be told from any other.
+---Puts a marker into the launch, by which its job can be found if AWX's answer is lost. Not every template takes one.
 ---@param body table edited in place
 ---@param word string
 ---@return boolean is_marked

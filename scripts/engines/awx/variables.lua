@@ -2,12 +2,15 @@
 local failures = require("lib.failures")
 local git_url = require("lib.git_url")
 local inputs = require("engines.common.inputs")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
+local fail, need = step.fail, step.need
+
 local variables = {}
 
----kubectl takes more for a number than Ansible does, such as the commit `1234e56`.
+---kubectl's YAML reads more as numbers than Ansible's does, such as the commit `1234e56`.
 ---@param typed string
 ---@param number number
 ---@return number|string
@@ -21,11 +24,11 @@ end
 ---Numbers and booleans keep their type. But keys stay as they were typed, and so do `y` and `n`, which are text to
 ---Ansible.
 ---@param rt Runtime
----@param typed any
+---@param path string the file's
+---@param typed any a node with every scalar as it was typed
 ---@param resolved any the same node as kubectl reads it
----@return any value
----@return string? problem
-local function as_ansible_reads(rt, typed, resolved)
+---@return any
+local function as_ansible_reads(rt, path, typed, resolved)
   if type(typed) == "string" and type(resolved) == "number" then
     return number_or_text(typed, resolved)
   elseif type(typed) ~= "table" or type(resolved) ~= "table" then
@@ -35,21 +38,21 @@ local function as_ansible_reads(rt, typed, resolved)
   for _, key in ipairs(tables.sorted_keys(typed)) do
     local resolved_key = resolved[key] == nil and tostring(tables.dig(rt.yaml.decode(key), 1)) or key
     if typed_key_of[resolved_key] and resolved[resolved_key] ~= nil then -- only the last one's type is known
-      return nil, ("YAML reads the keys %s and %s as one; quote them"):format(typed_key_of[resolved_key], key)
+      local message = ("%s: YAML reads the keys %s and %s as one; quote them"):format(
+        path,
+        typed_key_of[resolved_key],
+        key
+      )
+      fail(failures.config(message, failures.MEND_THE_FILE))
     end
-    local value, problem = as_ansible_reads(rt, typed[key], resolved[resolved_key])
-    if problem then
-      return nil, problem
-    end
-    typed[key], typed_key_of[resolved_key] = value, key
+    typed[key], typed_key_of[resolved_key] = as_ansible_reads(rt, path, typed[key], resolved[resolved_key]), key
   end
   return typed
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return table<string, any>? parameters
----@return Failure? failure
+---@return table<string, any>
 local function read_parameters(rt, attempt)
   local path = text.given(attempt.spec.parameters)
   if not path then
@@ -57,25 +60,13 @@ local function read_parameters(rt, attempt)
   elseif not (git_url.named_by(attempt.spec) and text.given(attempt.spec.release)) then
     local message =
       "spec.parameters is a file in a repository, so it needs spec.repoName or spec.repoURL, and spec.release"
-    return nil, failures.config(message)
+    fail(failures.config(message))
   end
-  local release, failure = attempt:release()
-  local typed, content
-  if release then
-    typed, failure = inputs.parameters(rt, attempt, release)
-  end
-  if release and typed then
-    content, failure = release:read(path, "spec.parameters")
-  end
-  if not content then
-    return nil, failure
-  end
-  local documents, unreadable = rt.yaml.decode(content)
-  if not documents then
-    return nil, failures.explain(unreadable, path, "ConfigError", failures.MEND_THE_FILE)
-  end
-  local parameters, problem = as_ansible_reads(rt, typed, documents[1])
-  return parameters, problem and failures.config(("%s: %s"):format(path, problem), failures.MEND_THE_FILE)
+  local release = need(attempt:release())
+  local typed = need(inputs.parameters(rt, attempt, release))
+  local documents, failure = rt.yaml.decode(need(release:read(path, "spec.parameters")))
+  documents = need(documents, failure and failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
+  return as_ansible_reads(rt, path, typed, documents[1])
 end
 
 ---@class AwxVariables
@@ -84,24 +75,15 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@return AwxVariables? variables
----@return Failure? failure
+---@return AwxVariables
 function variables.collect(rt, attempt)
-  if not attempt.spec.awx then
-    return nil, failures.config("the engine awx needs spec.awx")
+  if not attempt.spec.awx then -- a site's `route` may have chosen the engine
+    fail(failures.config("the engine awx needs spec.awx"))
   end
-  local parameters, failure = read_parameters(rt, attempt)
-  local referenced
-  if parameters then
-    referenced, failure = inputs.referenced(rt, attempt, attempt:account())
-  end
-  if not referenced then
-    return nil, failure
-  end
-  local values, confidential = tables.merge(parameters, attempt.spec.values), {}
-  for _, item in ipairs(referenced) do
+  local values, confidential = tables.merge(read_parameters(rt, attempt), attempt.spec.values), {}
+  for _, item in ipairs(need(inputs.referenced(rt, attempt, attempt:account()))) do
     if not utf8.len(rt.secret.reveal(item.value)) then
-      return nil, failures.config(("spec.valuesFrom: %s is not UTF-8 text, which AWX needs"):format(item.name))
+      fail(failures.config(("spec.valuesFrom: %s is not UTF-8 text, which AWX needs"):format(item.name)))
     end
     values[item.name], confidential[item.name] = item.value, item.secret and not item.plain_text or nil
   end

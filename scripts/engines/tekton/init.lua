@@ -7,7 +7,7 @@
 --   params        merges the Deployment's values into the run's params
 --   run_secrets   passes secret values as variables instead
 --   git           gives spec.gitSecret to Git in every step
---   shared_tasks  waits for the shared Tasks that the run needs
+--   task_gate     waits for the shared Tasks that the run needs
 -- To follow it:
 --   progress      how far it has got, its outcome and its results
 --   blockers      what it waits for
@@ -24,10 +24,10 @@ local names = require("lib.names")
 local params = require("engines.tekton.params")
 local progress = require("engines.tekton.progress")
 local run_secrets = require("engines.tekton.run_secrets")
-local shared_tasks = require("engines.tekton.shared_tasks")
 local snapshots = require("services.snapshots")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local task_gate = require("engines.tekton.task_gate")
 
 local fail, need = step.fail, step.need
 
@@ -118,7 +118,7 @@ return tables.merge(
       "spec.taskRunTemplate.serviceAccountName",
       "spec.timeouts",
     },
-    watches = tables.concat(progress.watches, shared_tasks.watches),
+    watches = tables.concat(progress.watches, task_gate.watches),
     stop = { status = "Cancelled" },
     observe = progress.observe,
     results = progress.results,
@@ -129,7 +129,7 @@ return tables.merge(
     end,
     objects = objects,
     check = function(rt, run, attempt, made)
-      shared_tasks.await_references(rt, attempt, made)
+      task_gate.await_references(rt, attempt, made)
       return snapshots.take(rt, attempt.namespace, progress.account(run), attempt.secret_keys)
     end,
     outcome = progress.outcome,

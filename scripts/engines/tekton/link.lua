@@ -2,9 +2,9 @@
 -- share one.
 local failures = require("lib.failures")
 local parts = require("engines.tekton.parts")
-local shared_tasks = require("engines.tekton.shared_tasks")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local task_gate = require("engines.tekton.task_gate")
 local text = require("lib.text")
 
 local fail = step.fail
@@ -40,10 +40,9 @@ end
 ---@return Object? pipeline nothing if the namespace has none, and none is on its way
 local function pipeline_in_namespace(rt, attempt, name)
   local ref = { apiVersion = "tekton.dev/v1", kind = "Pipeline", namespace = attempt.namespace, name = name }
-  rt.kube.cached(ref, { wake = true }) -- before the read, so that one that arrives just after it ends the wait
-  local pipeline, failure = rt.kube.get(ref)
+  local pipeline, failure = task_gate.get(rt, attempt, ref)
   if failures.is_absence(failure) then
-    shared_tasks.await(rt, attempt, { "Pipeline " .. name })
+    task_gate.await(rt, attempt, { "Pipeline " .. name })
   elseif failure then
     fail(failures.explain(failure, "cannot read Pipeline " .. name, "ConfigError"))
   end

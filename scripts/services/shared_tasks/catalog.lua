@@ -69,12 +69,11 @@ end
 ---@return Object[]
 local function parse(rt, file)
   step.check(file.failure)
-  local no_attempt = { titles = {}, warn = function() end }
-  local survived, found, failure = pcall(step.try, files.parse, rt, no_attempt, file.path, file.content)
+  local survived, found, failure = pcall(files.parse, rt, file.path, file.content)
   if not survived then -- a file of a shape that the parser does not expect must not hold up the others
     step.fail(failures.config(("%s: %s"):format(file.path, found)))
   end
-  return step.need(found, failure)
+  return step.need(found, failure).objects
 end
 
 ---@param rt Runtime

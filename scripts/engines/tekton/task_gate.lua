@@ -1,28 +1,23 @@
 -- Holds a run back until the shared Pipeline, Tasks and StepActions that it needs have arrived in its namespace. Tekton
 -- would fail it permanently.
-local catalog = require("reconcile.bootstrap.catalog")
+local catalog = require("services.shared_tasks.catalog")
 local failures = require("lib.failures")
-local objects = require("reconcile.bootstrap.objects")
 local parts = require("engines.tekton.parts")
 local run_access = require("services.run_access")
+local shared_tasks = require("services.shared_tasks")
 local step = require("lib.step")
 local tables = require("lib.tables")
-local task_sync = require("reconcile.bootstrap.task_sync")
 
 local check, fail, need, wait = step.check, step.fail, step.need, step.wait
 
-local shared_tasks = {}
+local task_gate = {}
 
 local POLL = 30
 local MEMO_SECONDS = 600
 
 -- The same watches as the bootstrap's, so they cost nothing more. Argo CD's Tasks show in its Application's status.
 ---@type Watch[]
-shared_tasks.watches = { tables.merge(task_sync.APPLICATION) }
-shared_tasks.watches[1].wake = nil
-for _, kind in ipairs(task_sync.KINDS) do
-  table.insert(shared_tasks.watches, tables.merge(kind, { labelSelector = objects.selector(catalog.PART), keep = {} }))
-end
+task_gate.watches = tables.concat({ shared_tasks.APPLICATION }, shared_tasks.WATCHES)
 
 ---@param attempt Attempt
 ---@return boolean
@@ -30,12 +25,26 @@ local function is_enabled(attempt)
   return attempt.settings.taskSync ~= "off" and attempt.settings.argoCDRepoURL ~= nil
 end
 
+---Reads an object that may be a shared one. The wakes come first, so that one that arrives after the read ends a wait.
+---@param rt Runtime
+---@param attempt Attempt
+---@param ref ObjectRef
+---@return Object? object
+---@return Failure? failure
+function task_gate.get(rt, attempt, ref)
+  if is_enabled(attempt) then
+    rt.kube.cached(ref, { wake = true })
+    shared_tasks.application(rt, { wake = true })
+  end
+  return rt.kube.get(ref)
+end
+
 ---What the run refers to, at any depth, that neither its release nor its namespace has.
 ---@param rt Runtime
----@param namespace string
+---@param attempt Attempt
 ---@param made Object[] with the run last
 ---@return string[] titles such as "Task ibm-pak"
-local function missing_objects(rt, namespace, made)
+local function missing_objects(rt, attempt, made)
   local queue, seen, missing = { made[#made] }, {}, {}
   ---@param reference table
   ---@param kind string
@@ -48,11 +57,12 @@ local function missing_objects(rt, namespace, made)
     seen[title] = true
     local found, failure = parts.find(made, kind, name), nil
     if not found then
-      local ref = tables.merge(tables.find(task_sync.KINDS, "kind", kind), { namespace = namespace, name = name })
-      if rt.kube.cached(ref, { wake = true }) and kind == "Task" then
+      local ref =
+        tables.merge(tables.find(shared_tasks.KINDS, "kind", kind), { namespace = attempt.namespace, name = name })
+      if kind == "Task" and rt.kube.cached(ref) then
         return -- a shared Task is applied after its StepActions, so its spec need not be read
       end
-      found, failure = rt.kube.get(ref)
+      found, failure = task_gate.get(rt, attempt, ref)
     end
     check(failure and failure.retryable and failure or nil) -- Tekton reports a permanent one
     queue[#queue + 1], missing[title] = found and found.spec and found, not found or nil
@@ -75,8 +85,7 @@ local function promised_objects(rt, attempt, by_argo)
   if not by_argo then
     return read and not failure and read.by_title or nil, failure
   end
-  local status, titles =
-    tables.dig(rt.kube.cached(task_sync.APPLICATION --[[@as ObjectRef]], { wake = true }), "status") or {}, {}
+  local status, titles = tables.dig(shared_tasks.application(rt), "status") or {}, {}
   for _, resource in ipairs(status.resources or {}) do
     titles[("%s %s"):format(resource.kind, resource.name)] = true
   end
@@ -100,19 +109,19 @@ local function hold(rt, attempt, titles, cause)
       "Ask the cluster's administrator to look at the Events with the reason BootstrapFailed or BootstrapWaiting."
     fail(failures.config(("Gave up after %g s of waiting for %s"):format(limit, what), hint))
   end
-  wait("Waiting for " .. what, math.min(left, POLL), task_sync.WAITING)
+  wait("Waiting for " .. what, math.min(left, POLL), shared_tasks.WAITING)
 end
 
 ---Waits for those of the missing objects that may yet come. It returns if none will.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param missing string[] titles such as "Pipeline deploy"
-function shared_tasks.await(rt, attempt, missing)
+function task_gate.await(rt, attempt, missing)
   if not (missing[1] and is_enabled(attempt)) then
     return
   end
-  local mode = need(task_sync.mode(rt, attempt.settings))
-  local by_argo = mode == "argocd" and attempt.namespace == task_sync.destination(attempt.settings)
+  local mode = need(shared_tasks.mode(rt, attempt.settings))
+  local by_argo = mode == "argocd" and attempt.namespace == shared_tasks.destination(attempt.settings)
   if not (by_argo or (mode == "direct" and run_access.covers(attempt.settings, attempt.namespace))) then
     return
   end
@@ -133,10 +142,10 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param made Object[] what the attempt is about to create, with the run last
-function shared_tasks.await_references(rt, attempt, made)
+function task_gate.await_references(rt, attempt, made)
   if is_enabled(attempt) then
-    shared_tasks.await(rt, attempt, missing_objects(rt, attempt.namespace, made))
+    task_gate.await(rt, attempt, missing_objects(rt, attempt, made))
   end
 end
 
-return shared_tasks
+return task_gate
