@@ -1,7 +1,7 @@
--- An operator's `config`: whether it may and must be written, and whether the cluster has kept it. A digest records
--- what was asked for, because what is stored may differ from that for good, by `mutate` or by pruning.
+-- An operator's `config`: whether it must and may be written, and whether the cluster has kept it. An annotation has the
+-- hash of what was asked for, because `mutate` or the API server's pruning may make what is stored differ for good.
 local Install = require("services.olm.install")
-local hindrances = require("services.olm.hindrances")
+local blockers = require("services.olm.blockers")
 local names = require("lib.names")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
@@ -62,9 +62,8 @@ end
 ---An operator without its config is not the one that was asked for.
 ---@param message string
 ---@param remedy string
----@return Hindrance
-function config.refusal(message, remedy)
-  return hindrances.refuse("ConfigNotApplied", message, remedy .. ", or take config out of the entry. Then rerun.")
+function config.refuse(message, remedy)
+  blockers.refuse("ConfigNotApplied", message, remedy .. ", or take config out of the entry. Then rerun.")
 end
 
 ---@class ConfigChange
@@ -75,34 +74,37 @@ end
 ---@param object Object a Subscription or a ClusterExtension
 ---@param stored table? the config in it
 ---@param others Sharer[]
----@return ConfigChange? change
----@return Hindrance? hindrance
+---@return ConfigChange? change nothing if there is nothing to write
 function config.change(install, object, stored, others)
   local rt, asked = install.rt, install.operator.config
   local digest, written = digest_of(install, asked), tables.dig(object, "metadata", "annotations", DIGEST)
   local missing = dropped(asked or {}, stored, "config")
-  local is_in_place = digest == written or (asked and tables.equal(asked, stored))
-  if is_in_place and not (missing[1] and not install.before) then -- the cluster may keep it by now
-    if missing[1] then
-      local cause = object.kind == "ClusterExtension" and not stored and " Only its experimental CRD has config." or ""
-      local message = ("The cluster dropped %s from the %s.%s"):format(table.concat(missing, ", "), object.kind, cause)
-      return nil, config.refusal(message, "Use an OLM that knows those fields")
-    end
+  local was_written = digest == written or (asked and tables.equal(asked, stored))
+  if was_written and not missing[1] then
     return nil
+  elseif was_written and install.before then -- a new attempt writes it once more, since OLM may have been upgraded
+    local cause = object.kind == "ClusterExtension" and not stored and " Only its experimental CRD has config." or ""
+    local message = ("The cluster dropped %s from the %s.%s"):format(table.concat(missing, ", "), object.kind, cause)
+    config.refuse(message, "Use an OLM that knows those fields")
   end
+
   for _, other in ipairs(others) do
-    if other.operator.config and not tables.equal(other.operator.config, asked) then
-      return nil, asked and sharing.conflict(other, "one config", "a different config")
+    if other.operator.config and not asked then
+      return nil
+    elseif other.operator.config and not tables.equal(other.operator.config, asked) then
+      sharing.conflict(other, "one config", "a different config")
     end
   end
-  local has_config = dropped(stored or {}, nil, "config")[1] ~= nil
   local objection = (not Install.is_managed(object) and "no Deployment created the %s")
-    or (has_config and "the %s has one that no Deployment gave it")
-  if not asked and not sharing.has_claim(install, object) then
+    or (dropped(stored or {}, nil, "config")[1] and "the %s has one that no Deployment gave it")
+  local is_barred = objection and not (written or install.operator.force)
+  if not asked and (is_barred or not sharing.has_claim(install, object)) then
     return nil
-  elseif objection and not (written or install.operator.force) then
-    local message = ("config is not applied, as %s."):format(objection:format(object.kind))
-    return nil, asked and config.refusal(message, "Set force: true to apply it")
+  elseif objection and is_barred then
+    config.refuse(
+      ("config is not applied, as %s."):format(objection:format(object.kind)),
+      "Set force: true to apply it"
+    )
   end
   local annotations = tables.merge(sharing.claim(install, others), { [DIGEST] = digest or rt.json.null })
   return { annotations = annotations, value = replacement(rt, stored, asked) }

@@ -1,14 +1,33 @@
--- Installs operators through either OLM. Each look starts from what the cluster has, so it can be repeated.
+-- Installs the entries of spec.operators through OLM v0 or v1. Each poll starts from what the cluster has, and finds each
+-- operator in one of three states:
+--
+--   Ready       It is installed at a version that the entry accepts, and healthy.
+--   Installing  It has a blocker that may clear. The blocker may name the one write that takes it further.
+--   Failed      It is refused, or its blocker has lasted too long.
+--
+-- Inspecting an operator changes no installation, so nothing is installed while any of the entries is refused.
+--
+--   operators  what the controller calls: polls all the entries, makes their writes, and builds status
+--   init       inspects one entry, through the OLM that has it
+--   wanted     the entries, with their defaults
+--   install    one entry during one poll, and its access to the cluster
+--   blockers   the ways in which an inspection ends
+--   sharing    other Deployments that want the same installation
+--   config     the entry's `config`
+--   v0/, v1/   the two OLMs
+local blockers = require("services.olm.blockers")
 local failures = require("lib.failures")
-local hindrances = require("services.olm.hindrances")
 local refusals = require("lib.refusals")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local check, optional, try = step.check, step.optional, step.try
 
 ---@class Olm
 ---@field KIND table what a cluster serves if it has this OLM
----@field find fun(install: Install): table?, Failure? an installation of the package that bears on the entry
----@field converge fun(install: Install, found: table): Failure? why that is not yet what is wanted
----@field begin fun(install: Install): Failure how to install it
+---@field find fun(install: Install): table? an installation of the package that serves the entry
+---@field converge fun(install: Install, found: table) returns if that is ready, and else ends with a blocker
+---@field begin fun(install: Install) ends with the blocker whose write installs it, or with a refusal
 ---@field objects fun(install: Install): Object[] what `begin` creates, as far as that is known without a cluster
 
 local olm = {}
@@ -17,90 +36,82 @@ local olm = {}
 local BY_NAME = { v0 = require("services.olm.v0"), v1 = require("services.olm.v1") }
 local OTHER = { v0 = "v1", v1 = "v0" }
 
+---The OLM that the entry names, else the first that the cluster serves.
 ---@param install Install
----@return string? name
----@return Failure? failure
+---@return "v0"|"v1"
 local function choose(install)
-  local asked = install.operator.olm
+  local asked, chosen = install.operator.olm, nil
   for _, name in ipairs(asked and { asked } or { "v0", "v1" }) do
-    local served, failure = install.rt.kube.resource(BY_NAME[name].KIND)
-    if not failures.is_absence(failure) then
-      return served and name, failure
-    end
+    chosen = chosen or (optional(install.rt.kube.resource(BY_NAME[name].KIND)) and name)
   end
-  local message = asked and ("The cluster does not serve OLM %s."):format(asked)
-    or "The cluster serves neither OLM v0 nor OLM v1."
-  return nil, hindrances.refuse("NoOLM", message, "Install the Operator Lifecycle Manager. Then rerun.")
+  if not chosen then
+    local message = asked and ("The cluster does not serve OLM %s."):format(asked)
+      or "The cluster serves neither OLM v0 nor OLM v1."
+    blockers.refuse("NoOLM", message, "Install the Operator Lifecycle Manager. Then rerun.")
+  end
+  return assert(chosen)
 end
 
----The other OLM may have the package already. An account need not be able to look there.
+---Both OLMs are searched, since the other may have the package already. The account needs rights only in the chosen one.
 ---@param install Install
----@return Failure?
 local function inspect(install)
-  local chosen, failure = choose(install)
-  if not chosen then
-    return failure
-  end
+  local chosen = choose(install)
   local first = install.olm or chosen
   for _, name in ipairs({ first, OTHER[first] }) do
-    local found, problem = BY_NAME[name].find(install)
+    local found, failure = try(BY_NAME[name].find, install)
     if found then
       install.olm = name
       return BY_NAME[name].converge(install, found)
-    elseif problem and (name == chosen or not (failures.is_absence(problem) or refusals.is_forbidden(problem))) then
-      return problem
+    elseif name == chosen or not (failures.is_absence(failure) or refusals.is_forbidden(failure)) then
+      check(failure)
     end
   end
   install.olm = chosen
-  return BY_NAME[chosen].begin(install)
+  BY_NAME[chosen].begin(install)
 end
 
+---Runs a step, and gives the blocker that ends it. A failed request becomes one too.
 ---@param install Install
----@param failure Failure?
----@return Hindrance?
-local function as_hindrance(install, failure)
+---@param call fun(install: Install)
+---@return Blocker?
+local function blocker_of(install, call)
+  local failure = step.failure_of(call, install)
   if not failure or failure.kind == "Waiting" or failure.kind == "Refused" or failure.kind == "PolicyError" then
-    return failure --[[@as Hindrance?]]
+    return failure --[[@as Blocker?]]
   elseif failure.kind == "Conflict" or failure.kind == "AlreadyExists" or failure.kind == "NotFound" then
-    return hindrances.wait("Changed", "Looking again: " .. failure.message)
+    return { kind = "Waiting", reason = "Changed", message = "Looking again: " .. failure.message }
   elseif failure.retryable or failure.message:find("is being terminated", 1, true) then
-    return hindrances.trouble("Retrying", "Will retry: " .. failure.message)
+    return { kind = "Waiting", reason = "Retrying", message = "Will retry: " .. failure.message, is_stuck = true }
   end
   local explained = refusals.explain(failure, install.attempt.namespace, install.attempt:account())
-  local hint = explained.hint or "Mend what the message names. Then rerun."
-  return hindrances.refuse(failure.kind, explained.message, hint)
+  local hint = explained.hint or "Fix what the message names. Then rerun."
+  return { kind = "Refused", reason = failure.kind, message = explained.message, hint = hint }
 end
 
----What keeps an operator from being ready. It changes no installation: a hindrance's `act` does.
----@param install Install
----@return Hindrance?
+---Finds what keeps an operator from being ready, if anything.
+---@param install Install gets its blocker
 function olm.inspect(install)
-  return as_hindrance(install, inspect(install))
+  install.blocker = blocker_of(install, inspect)
 end
 
----@param install Install
----@param hindrance Hindrance
----@return Hindrance
-function olm.act(install, hindrance)
-  return as_hindrance(install, hindrance.act and hindrance.act()) or hindrance
+---Makes the write that its blocker names, if any.
+---@param install Install gets another blocker if that fails
+function olm.act(install)
+  local act = install.blocker and install.blocker.act
+  install.blocker = act and blocker_of(install, act) or install.blocker
 end
 
----What a cluster that has none of the operators would be given.
+---What would be created in a cluster that has none of the operators.
 ---@param installs Install[]
----@return Object[]? objects
----@return Failure? failure
+---@return Object[]
 function olm.objects(installs)
   local objects, seen = {}, {}
   for _, install in ipairs(installs) do
     local own = BY_NAME[install.operator.olm or "v0"].objects(install)
     for _, object in ipairs(tables.concat({ install:namespace_object() }, own)) do
       local key = ("%s %s %s"):format(object.kind, object.metadata.namespace, object.metadata.name)
-      local prepared, failure = install:prepare(object)
-      if failure then
-        return nil, failure
-      end
       local exists = object.kind == "Namespace" and object.metadata.name == install.attempt.namespace
-      objects[#objects + 1], seen[key] = not (seen[key] or exists) and prepared or nil, true
+      objects[#objects + 1], seen[key] = not (seen[key] or exists) and install:prepare(object) or nil, true
     end
   end
   return objects

@@ -1,10 +1,14 @@
--- One look at one entry of spec.operators. It reaches the cluster as the Deployment's service account.
+-- One entry of spec.operators during one poll. It reaches the cluster as the Deployment's service account.
+local blockers = require("services.olm.blockers")
 local conditions = require("lib.conditions")
-local hindrances = require("services.olm.hindrances")
 local hooks = require("services.hooks")
+local kinds = require("services.olm.v0.kinds")
 local names = require("lib.names")
 local refusals = require("lib.refusals")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local check, need = step.check, step.need
 
 ---@class Install
 ---@field rt Runtime
@@ -12,7 +16,9 @@ local tables = require("lib.tables")
 ---@field attempt Attempt
 ---@field operator WantedOperator
 ---@field index integer in spec.operators
----@field before? OperatorStatus what the last look of this attempt found for this very entry
+---@field digest string of the entry as it is written
+---@field before? OperatorStatus what the last poll of this attempt found, unless the entry has been edited since
+---@field blocker? Blocker why it is not ready
 ---@field olm? "v0"|"v1" the one that has it, or is to install it
 ---@field home? string the namespace that it was found in
 ---@field bundle? Bundle what is installed
@@ -69,11 +75,12 @@ function Install:warn_of_deprecation(object)
   for _, name in ipairs(DEPRECATIONS) do
     local condition = conditions.holding(object, name)
     if condition then
-      self:warn(("%s%s."):format(name, hindrances.cause({ message = condition.message })))
+      self:warn(("%s%s."):format(name, blockers.cause({ message = condition.message })))
     end
   end
 end
 
+---Lists once in a reconcile. A query that is repeated gets the same answer.
 ---@param kind table
 ---@param query? table
 ---@return Object[]? objects
@@ -85,33 +92,30 @@ function Install:list(kind, query)
   return self.lists[key][1], self.lists[key][2]
 end
 
----Everywhere, or else in the operator's namespace.
+---Lists in all namespaces, or only in the operator's if the account may not.
 ---@param kind table
 ---@param query? table
----@return Object[]? objects
----@return Failure? failure
+---@return Object[] objects
 ---@return boolean is_partial
 function Install:list_widely(kind, query)
   local objects, failure = self:list(kind, query)
-  if not refusals.is_forbidden(failure) then
-    return objects, failure, false
+  if refusals.is_forbidden(failure) then
+    return need(self:list(kind, tables.merge(query, { namespace = self.operator.namespace }))), true
   end
-  objects, failure = self:list(kind, tables.merge(query, { namespace = self.operator.namespace }))
-  return objects, failure, true
+  return need(objects, failure), false
 end
 
 ---Labels a new object and lets the site's `mutate` edit it. It gets no owner, so it outlives the Deployment.
 ---@param object Object
----@return Object? object
----@return Failure? failure
+---@return Object
 function Install:prepare(object)
   local metadata = object.metadata
   metadata.labels, metadata.annotations = tables.merge(metadata.labels), tables.merge(metadata.annotations)
-  local failure = hooks.mutate(self.rt, self.attempt.deployment, object)
+  check(hooks.mutate(self.rt, self.attempt.deployment, object))
   metadata = object.metadata
   metadata.labels = tables.merge(metadata.labels, { [names.MANAGED_BY] = names.OPERATOR })
   metadata.annotations = next(metadata.annotations or {}) and metadata.annotations
-  return not failure and object or nil, failure
+  return object
 end
 
 ---@param object Object
@@ -119,12 +123,7 @@ end
 ---@return Object? created
 ---@return Failure? failure
 function Install:create(object, options)
-  local prepared, failure = self:prepare(object)
-  if not prepared then
-    return nil, failure
-  end
-  local created, refusal = self.kube.create(prepared, options)
-  return created, refusal
+  return self.kube.create(self:prepare(object), options)
 end
 
 ---@return Object
@@ -132,20 +131,31 @@ function Install:namespace_object()
   return { apiVersion = "v1", kind = "Namespace", metadata = { name = self.operator.namespace } }
 end
 
----@return Failure?
+---Another Deployment may have created it a moment ago.
 function Install:create_namespace()
   local _, failure = self:create(self:namespace_object())
-  return failure and failure.kind ~= "AlreadyExists" and failure or nil
+  check(failure and failure.kind ~= "AlreadyExists" and failure or nil)
 end
 
----It is a Conflict if the object has changed, so no decision rests on an old reading.
+---It is a Conflict if the object has changed, so no decision rests on a stale read.
 ---@param object Object
 ---@param annotations? table
 ---@param spec? table
----@return Failure?
 function Install:patch(object, annotations, spec)
   local metadata = { resourceVersion = object.metadata.resourceVersion, annotations = annotations }
-  return (select(2, self.kube.patch(object, { metadata = metadata, spec = spec })))
+  need(self.kube.patch(object, { metadata = metadata, spec = spec }))
+end
+
+---Like `patch`, it is a Conflict if the object has changed.
+---@param object Object
+function Install:delete(object)
+  need(self.kube.delete(object, { resource_version = object.metadata.resourceVersion }))
+end
+
+---The Subscriptions in the operator's namespace, for a caller that can do without them.
+---@return Object[] subscriptions none if they cannot be listed
+function Install:visible_subscriptions()
+  return self:list(kinds.SUBSCRIPTION, { namespace = self.home or self.operator.namespace }) or {}
 end
 
 return Install

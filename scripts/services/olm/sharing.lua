@@ -1,11 +1,14 @@
--- Who else relies on an installation. An annotation names them, so only an account that may write to it can hold it
--- at a version. What they want is read from their specs, so an edit or a deletion lets go of it at once.
+-- The other Deployments that share an installation. An annotation on it names them, so only an account that may write
+-- to it can pin its version. What they want is read from their specs, so an edit or a deletion takes effect at once.
 local KIND = require("lib.deployment_kind")
-local hindrances = require("services.olm.hindrances")
+local blockers = require("services.olm.blockers")
 local phases = require("lib.phases")
 local refusals = require("lib.refusals")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local wanted = require("services.olm.wanted")
+
+local check = step.check
 
 ---@class Sharer
 ---@field key string namespace/name of the Deployment
@@ -40,7 +43,7 @@ function sharing.has_claim(install, object)
   return tables.index_of(keys_on(object), own_key(install)) ~= nil
 end
 
----The entries that an object serves: those of its package, and of those the one for its namespace if there is one.
+---Tells which of a Deployment's entries an object serves: the one for its package and namespace, else any for its package.
 ---@param object Object a Subscription or a ClusterExtension
 ---@return fun(operator: WantedOperator, all: WantedOperator[]): boolean
 local function served_by(object)
@@ -59,17 +62,14 @@ end
 ---@param install Install
 ---@param object Object
 ---@param is_served? fun(operator: WantedOperator, all: WantedOperator[]): boolean
----@return Sharer[]? sharers in the order in which they came, without the entry that asks
----@return Failure? failure
+---@return Sharer[] sharers in the order in which they came, without the entry that asks
 function sharing.others(install, object, is_served)
   is_served = is_served or served_by(object)
   local sharers = {}
   for _, key in ipairs(keys_on(object)) do
     local namespace, name = key:match("(.*)/(.*)")
     local deployment, failure = install.rt.kube.cached(tables.merge(KIND, { namespace = namespace, name = name }))
-    if failure and failure.retryable then
-      return nil, failure
-    end
+    check(failure and failure.retryable and failure or nil)
     ---@cast deployment Deployment?
     local operators = deployment and not deployment.metadata.deletionTimestamp and wanted.of(deployment) or {}
     for index, operator in ipairs(operators) do
@@ -86,7 +86,7 @@ function sharing.others(install, object, is_served)
   return sharers
 end
 
----The annotation that adds this Deployment, and leaves out those that have let go.
+---The annotation that names this Deployment and those that still share the installation.
 ---@param install Install
 ---@param others? Sharer[]
 ---@return table<string, string>
@@ -99,63 +99,59 @@ function sharing.claim(install, others)
   return { [WANTED_BY] = table.concat(keys, ",") }
 end
 
----Records a version or a config that others must respect. An account that may only read shares it all the same.
+---Adds this Deployment to the sharers, if it has a version or a config that they must respect. An account that may not
+---write the annotation still uses the installation, with a warning.
 ---@param install Install
 ---@param object Object
 ---@param others Sharer[]
----@return Hindrance?
 function sharing.join(install, object, others)
   local operator = install.operator
   if not (operator.pin or operator.config or operator.catalogImage) or sharing.has_claim(install, object) then
-    return nil
+    return
   end
-  local failure = install:patch(object, sharing.claim(install, others))
+  local failure = step.failure_of(install.patch, install, object, sharing.claim(install, others))
   if refusals.is_forbidden(failure) then
     install:warn(("The account may not patch the %s, so other Deployments may change it."):format(object.kind))
-    return nil
+    return
   end
-  ---@cast failure Hindrance?
-  return failure or hindrances.wait("Joining", ("Sharing %s %s."):format(object.kind, object.metadata.name))
+  check(failure)
+  blockers.wait("Joining", ("Sharing %s %s."):format(object.kind, object.metadata.name))
 end
 
----The bundles that every sharer accepts. If there are none, `objector` is the sharer who ruled out the last.
----@param bundles Bundle[]
+---Refuses the entry. A spec in another namespace is not quoted, since the account could put any name in the annotation.
+---@param sharer Sharer
+---@param theirs string
+---@param ours string
+function sharing.conflict(sharer, theirs, ours)
+  local message = "Deployment %s shares it and wants %s, while this one wants %s."
+  local hint = ("Make the two agree, or take the operator out of %s. Then rerun."):format(sharer.key)
+  blockers.refuse("Conflict", message:format(sharer.key, sharer.is_foreign and "something else" or theirs, ours), hint)
+end
+
+---The bundles that every sharer accepts. The entry is refused if there are none.
+---@param bundles Bundle[] at least one
 ---@param others Sharer[]
----@return { [integer]: Bundle, objector: Sharer? }
-function sharing.suitable(bundles, others)
+---@param ours string what the entry wants, for the message
+---@return Bundle[]
+function sharing.agreed(bundles, others, ours)
   for _, other in ipairs(others) do
     bundles = wanted.accepted(other.operator, bundles)
     if not bundles[1] then
-      return { objector = other }
+      sharing.conflict(other, assert(other.operator.pin), ours)
     end
   end
   return bundles
 end
 
----The account has read the sharer's name in the annotation itself, where it may also have put any name.
----@param sharer Sharer
----@param theirs string
----@param ours string
----@return Hindrance
-function sharing.conflict(sharer, theirs, ours)
-  theirs = sharer.is_foreign and "something else" or theirs
-  return hindrances.refuse(
-    "Conflict",
-    ("Deployment %s shares it and wants %s, while this one wants %s."):format(sharer.key, theirs, ours),
-    ("Make the two agree, or take the operator out of %s. Then rerun."):format(sharer.key)
-  )
-end
-
----Two that are both on their way would each undo the other's channel or catalog.
+---Refuses a channel or a catalog other than that of a sharer that is still installing: each would undo the other's.
 ---@param install Install
 ---@param others Sharer[]
----@return Hindrance?
-function sharing.rival_source(install, others)
+function sharing.check_source(install, others)
   for _, other in ipairs(others) do
     for _, field in ipairs(other.is_pending and { "channel", "catalog", "catalogNamespace", "catalogImage" } or {}) do
       local theirs, ours = other.operator[field], install.operator[field]
       if theirs and ours and theirs ~= ours then
-        return sharing.conflict(other, field .. " " .. theirs, field .. " " .. ours)
+        sharing.conflict(other, field .. " " .. theirs, field .. " " .. ours)
       end
     end
   end

@@ -1,8 +1,11 @@
 -- The entries of spec.operators, with their defaults, and the faults in them that the CRD cannot see.
-local git_url = require("lib.git_url")
+local failures = require("lib.failures")
 local semver = require("lib.semver")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local version_range = require("lib.version_range")
+
+local fail = step.fail
 
 ---@class WantedOperator: OperatorSpec
 ---@field namespace string
@@ -99,9 +102,10 @@ local function clash(earlier, later)
   end
 end
 
+---Like `of`, but a mistake ends the step. This is no `Engine.validate`, since the defaults need the namespace.
 ---@param deployment Deployment
----@return string?
-function wanted.problem(deployment)
+---@return WantedOperator[]
+function wanted.checked(deployment)
   local operators = wanted.of(deployment)
   for index, operator in ipairs(operators) do
     local fault = fault_in(operator)
@@ -109,16 +113,10 @@ function wanted.problem(deployment)
       fault = fault or clash(operators[earlier], operator)
     end
     if fault then
-      return ("spec.operators[%d]%s"):format(index - 1, fault)
+      fail(failures.config(("spec.operators[%d]%s"):format(index - 1, fault)))
     end
   end
-end
-
----Whether the operators are all that a spec asks for.
----@param spec DeploymentSpec
----@return boolean
-function wanted.are_alone(spec)
-  return tables.dig(spec, "operators", 1) ~= nil and not (git_url.named_by(spec) or spec.awx)
+  return operators
 end
 
 return wanted

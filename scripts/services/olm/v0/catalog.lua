@@ -1,10 +1,14 @@
 -- What the catalogs offer of a package. A PackageManifest's name repeats, once for each catalog, so none is fetched
 -- by name.
-local hindrances = require("services.olm.hindrances")
+local blockers = require("services.olm.blockers")
 local kinds = require("services.olm.v0.kinds")
 local semver = require("lib.semver")
+local step = require("lib.step")
 local tables = require("lib.tables")
+local text = require("lib.text")
 local wanted = require("services.olm.wanted")
+
+local need = step.need
 
 ---One channel of a package in one catalog.
 ---@class Offer
@@ -23,13 +27,12 @@ local HINT = "Name one of those in spec.operators. Then rerun."
 ---@param install Install
 ---@param package string
 ---@param namespace string
----@return Object[]? manifests one for each catalog that the namespace can use
----@return Failure? failure
+---@return Object[] manifests one for each catalog that the namespace can use
 local function manifests_of(install, package, namespace)
-  return install:list(kinds.PACKAGE, { namespace = namespace, fieldSelector = "metadata.name=" .. package })
+  return need(install:list(kinds.PACKAGE, { namespace = namespace, fieldSelector = "metadata.name=" .. package }))
 end
 
----An OLM from before November 2022 tells only of the head.
+---A channel's versions, the highest first. An OLM from before November 2022 lists only the head.
 ---@param channel table
 ---@return Bundle[]
 local function bundles_in(channel)
@@ -50,19 +53,17 @@ end
 ---@param install Install
 ---@param package string
 ---@param namespace string
----@return table<string, Bundle>? bundles by name
----@return Failure? failure
+---@return table<string, Bundle> bundles by name
 function catalog.bundles(install, package, namespace)
-  local manifests, failure = manifests_of(install, package, namespace)
   local by_name = {}
-  for _, manifest in ipairs(manifests or {}) do
+  for _, manifest in ipairs(manifests_of(install, package, namespace)) do
     for _, channel in ipairs(tables.dig(manifest, "status", "channels") or {}) do
       for _, bundle in ipairs(bundles_in(channel)) do
         by_name[bundle.name] = bundle
       end
     end
   end
-  return manifests and by_name, failure
+  return by_name
 end
 
 ---@param manifest Object
@@ -73,7 +74,7 @@ end
 
 ---@param source Object
 ---@return string
-local function placed_name(source)
+local function title_of(source)
   return ("%s (in %s)"):format(source.metadata.name, source.metadata.namespace)
 end
 
@@ -95,89 +96,70 @@ local function packages_in(install, name, namespace)
   return tables.concat(alike, rest)
 end
 
----The package server fills its cache package by package, after a catalog is READY and after each of its own restarts.
----@param reason string
----@param message string
----@param hint string
----@return Hindrance
-local function not_shown_yet(reason, message, hint)
-  return tables.merge(hindrances.doubt(reason, message, hint), { is_unchecked = true })
+---@param asked { source: string?, sourceNamespace: string? }
+---@param name string a catalog's
+---@param namespace string
+---@return boolean
+local function is_asked(asked, name, namespace)
+  return (asked.source or name) == name and (asked.sourceNamespace or namespace) == namespace
 end
 
----Tells apart a catalog that is not there, one that is still loading, and one that lacks the package.
+---Ends the step for a package that is not on offer: its catalog does not exist, is still loading, or lacks it. The
+---package server fills its cache slowly, after a catalog is READY and after each restart, so an absence may clear.
 ---@param install Install
 ---@param asked { source: string?, sourceNamespace: string? }
 ---@param namespace string
 ---@param manifests Object[] of the package, in other catalogs
----@return Hindrance
 local function explain_absence(install, asked, namespace, manifests)
-  local sources, matching = install:list(kinds.CATALOG, { keep = { "status.connectionState" } }), {}
+  local sources, exists = install:list(kinds.CATALOG, { keep = { "status.connectionState" } }), false
+  local unchecked = { is_unchecked = true }
   for _, source in ipairs(sources or {}) do
-    local metadata = source.metadata
-    local is_asked = (asked.source or metadata.name) == metadata.name
-      and (asked.sourceNamespace or metadata.namespace) == metadata.namespace
-    local state = tables.dig(source, "status", "connectionState", "lastObservedState") or "not connected"
-    matching[#matching + 1] = is_asked and source or nil
-    if is_asked and state ~= "READY" then
-      local message = ("It is not on offer, and catalog %s is %s."):format(placed_name(source), state)
-      local hindrance = asked.source and hindrances.trouble or hindrances.doubt
-      local hint = "Check the package's name, and the pod of the CatalogSource."
-      return tables.merge(hindrance("CatalogNotReady", message, hint), { is_unchecked = true })
+    if is_asked(asked, source.metadata.name, source.metadata.namespace) then
+      exists = true
+      local state = tables.dig(source, "status", "connectionState", "lastObservedState") or "not connected"
+      if state ~= "READY" then
+        local message = ("It is not on offer, and catalog %s is %s."):format(title_of(source), state)
+        local block = asked.source and blockers.stuck or blockers.stuck_briefly
+        block("CatalogNotReady", message, "Check the package's name, and the pod of the CatalogSource.", unchecked)
+      end
     end
   end
-  local elsewhere = manifests[1] and (" The package is in %s."):format(hindrances.list(manifests, source_of)) or ""
+
+  local elsewhere = manifests[1] and (" The package is in %s."):format(blockers.list(manifests, source_of)) or ""
+  local catalogs = sources and (" The catalogs are: %s."):format(blockers.list(sources, title_of)) or ""
   local name = (asked.source or "") .. (asked.sourceNamespace and (" (in %s)"):format(asked.sourceNamespace) or "")
-  if asked.source and sources and not matching[1] then
-    local message = "There is no catalog %s. The catalogs are: %s.%s"
-    return hindrances.refuse(
-      "NoSuchCatalog",
-      message:format(name, hindrances.list(sources, placed_name), elsewhere),
-      HINT
-    )
-  elseif not asked.source then
-    local searched = sources and (" The catalogs are: %s."):format(hindrances.list(sources, placed_name)) or ""
-    local message = ("No catalog%s that namespace %s can use has it.%s%s"):format(name, namespace, searched, elsewhere)
-    return not_shown_yet("NoSuchPackage", message, "Check the package's name, or add its catalog. Then rerun.")
+  if not asked.source then
+    local message = ("No catalog%s that namespace %s can use has it.%s%s"):format(name, namespace, catalogs, elsewhere)
+    local hint = "Check the package's name, or add its catalog. Then rerun."
+    blockers.stuck_briefly("NoSuchPackage", message, hint, unchecked)
+  elseif sources and not exists then
+    blockers.refuse("NoSuchCatalog", ("There is no catalog %s.%s%s"):format(name, catalogs, elsewhere), HINT)
   end
   local packages = packages_in(install, asked.source, namespace)
   if packages[1] then
-    local message = ("Catalog %s does not have it.%s Its packages are: %s."):format(
-      name,
-      elsewhere,
-      hindrances.list(packages)
-    )
-    return not_shown_yet("NoSuchPackage", message, HINT)
+    local message = "Catalog %s does not have it.%s Its packages are: %s."
+    blockers.stuck_briefly("NoSuchPackage", message:format(name, elsewhere, blockers.list(packages)), HINT, unchecked)
   end
-  return not_shown_yet(
-    "NoSuchCatalog",
-    ("Namespace %s sees no package of a catalog %s.%s"):format(namespace, name, elsewhere),
-    "A catalog must be in the operator's namespace or in the global one, such as openshift-marketplace."
-  )
+  local message = ("Namespace %s sees no package of a catalog %s.%s"):format(namespace, name, elsewhere)
+  local hint = "A catalog must be in the operator's namespace or in the global one, such as openshift-marketplace."
+  blockers.stuck_briefly("NoSuchCatalog", message, hint, unchecked)
 end
 
 ---@param install Install
 ---@param asked { source: string?, sourceNamespace: string? }
 ---@param namespace string
----@return table? status of the PackageManifest
----@return Failure? failure
+---@return table status of the PackageManifest
 local function find_package(install, asked, namespace)
-  local manifests, failure = manifests_of(install, install.operator.package, namespace)
-  if not manifests then
-    return nil, failure
-  end
-  local matching = {}
+  local manifests, matching = manifests_of(install, install.operator.package, namespace), {}
   for _, manifest in ipairs(manifests) do
     local status = manifest.status
-    local is_asked = (asked.source or status.catalogSource) == status.catalogSource
-      and (asked.sourceNamespace or status.catalogSourceNamespace) == status.catalogSourceNamespace
-    matching[#matching + 1] = is_asked and manifest or nil
+    matching[#matching + 1] = is_asked(asked, status.catalogSource, status.catalogSourceNamespace) and manifest or nil
   end
   if matching[2] then
-    local message = ("Several catalogs have it: %s."):format(hindrances.list(matching, source_of))
-    return nil,
-      hindrances.refuse("AmbiguousCatalog", message, "Set catalog, and catalogNamespace if need be. Then rerun.")
+    local message = ("Several catalogs have it: %s."):format(blockers.list(matching, source_of))
+    blockers.refuse("AmbiguousCatalog", message, "Set catalog, and catalogNamespace if need be. Then rerun.")
   elseif not matching[1] then
-    return nil, explain_absence(install, asked, namespace, manifests)
+    explain_absence(install, asked, namespace, manifests)
   end
   return matching[1].status
 end
@@ -185,52 +167,42 @@ end
 ---@param operator WantedOperator
 ---@param package table
 ---@param channel table
----@return Hindrance
-local function no_such_version(operator, package, channel)
+local function refuse_version(operator, package, channel)
   local having = {}
   for _, other in ipairs(package.channels) do
     having[#having + 1] = wanted.accepted(operator, bundles_in(other))[1] and other or nil
   end
-  local offered = hindrances.list(bundles_in(channel), function(bundle)
+  local offered = blockers.list(bundles_in(channel), function(bundle)
     return operator.version and bundle.version or bundle.name
   end)
-  local elsewhere = having[1] and (" These channels have it: %s."):format(hindrances.list(having)) or ""
+  local elsewhere = having[1] and (" These channels have it: %s."):format(blockers.list(having)) or ""
   local message = ("Channel %s does not have %s. It has: %s.%s"):format(channel.name, operator.pin, offered, elsewhere)
-  return hindrances.refuse("NoSuchVersion", message, HINT)
+  blockers.refuse("NoSuchVersion", message, HINT)
 end
 
 ---@param install Install
----@param subscription? Object it stands in for what the entry leaves out
----@return Offer? offer
----@return Failure? failure
+---@param subscription? Object it supplies the catalog and the channel if the entry leaves them out
+---@return Offer
 function catalog.offer(install, subscription)
   local operator, current = install.operator, subscription and subscription.spec or {}
-  local asked = (operator.catalog or operator.catalogNamespace)
-      and { source = operator.catalog, sourceNamespace = operator.catalogNamespace }
-    or current
-  local package, failure = find_package(install, asked, install.home or operator.namespace)
-  if not package then
-    return nil, failure
+  local named = { source = operator.catalog, sourceNamespace = operator.catalogNamespace }
+  local package = find_package(install, next(named) and named or current, install.home or operator.namespace)
+  local name = operator.channel or text.given(current.channel) or package.defaultChannel
+  local channels = tables.dig(package, "channels") or {}
+  if not tables.find(channels, "name", name) then
+    local message = "It has no channel %s in catalog %s. Its channels are: %s."
+    blockers.refuse("NoSuchChannel", message:format(name, package.catalogSource, blockers.list(channels)), HINT)
   end
-  local name = operator.channel or (current.channel ~= "" and current.channel) or package.defaultChannel
-  local channel = tables.find(tables.dig(package, "channels"), "name", name)
-  if not channel then
-    local channels = hindrances.list(tables.dig(package, "channels") or {})
-    local message = ("It has no channel %s in catalog %s. Its channels are: %s."):format(
-      name,
-      package.catalogSource,
-      channels
-    )
-    return nil, hindrances.refuse("NoSuchChannel", message, HINT)
-  end
+  local channel = assert(tables.find(channels, "name", name))
   local bundles = bundles_in(channel)
+  -- An OLM that lists only the head may have the wanted CSV all the same.
   if operator.desiredCSV and not tables.dig(channel, "entries") and operator.desiredCSV ~= channel.currentCSV then
-    table.insert(bundles, { name = operator.desiredCSV, version = wanted.version_in(operator.desiredCSV) }) -- on trust
+    table.insert(bundles, { name = operator.desiredCSV, version = wanted.version_in(operator.desiredCSV) })
   end
   local head = not operator.pin and tables.find(bundles, "name", channel.currentCSV)
   local fitting = head and { head } or wanted.accepted(operator, bundles)
   if not fitting[1] then
-    return nil, no_such_version(operator, package, channel)
+    refuse_version(operator, package, channel)
   end
   return {
     source = package.catalogSource,

@@ -1,5 +1,5 @@
--- Reads ClusterServiceVersions: their packages, their places in an upgrade, and their health.
-local hindrances = require("services.olm.hindrances")
+-- Reads ClusterServiceVersions: their packages, their order in an upgrade, and their health.
+local blockers = require("services.olm.blockers")
 local kinds = require("services.olm.v0.kinds")
 local tables = require("lib.tables")
 
@@ -102,32 +102,31 @@ function csvs.describe(csv)
     csvs.copied_from(csv) or csv.metadata.namespace,
     csv.metadata.name,
     csvs.phase(csv),
-    hindrances.cause(csv.status),
-    unmet[1] and (" (%s)"):format(hindrances.list(unmet)) or ""
+    blockers.cause(csv.status),
+    unmet[1] and (" (%s)"):format(blockers.list(unmet)) or ""
   )
 end
 
----Failed is not final: OLM takes a CSV back to Pending when the cause clears.
+---Returns if the CSV has Succeeded. Failed is not final: OLM takes a CSV back to Pending when the cause clears.
 ---@param csv Object
----@return Hindrance?
-function csvs.health(csv)
+function csvs.check(csv)
   local name, namespace = csv.metadata.name, csvs.copied_from(csv) or csv.metadata.namespace
   if csv.metadata.deletionTimestamp then
-    return hindrances.wait("Deleting", ("CSV %s/%s is being deleted."):format(namespace, name))
+    blockers.wait("Deleting", ("CSV %s/%s is being deleted."):format(namespace, name))
   elseif csvs.phase(csv) == "Succeeded" then
-    return nil
+    return
   end
   local message, reason = csvs.describe(csv) .. ".", tables.dig(csv, "status", "reason") or ""
   local hint = ("See: kubectl describe csv %s -n %s, and the pods there."):format(name, namespace)
   if reason == "InterOperatorGroupOwnerConflict" then
     hint = "An operator in another namespace has the same APIs. Uninstall one of the two, then rerun."
-    return hindrances.doubt(reason, message, hint)
+    blockers.stuck_briefly(reason, message, hint)
   elseif BAD_GROUPS[reason] then
-    return hindrances.doubt(reason, message, hint)
+    blockers.stuck_briefly(reason, message, hint)
   elseif csvs.phase(csv) == "Failed" then
-    return hindrances.trouble("CSVFailed", message, hint)
+    blockers.stuck("CSVFailed", message, hint)
   end
-  return tables.merge(hindrances.wait("Starting", message), { hint = hint })
+  blockers.wait("Starting", message, { hint = hint })
 end
 
 return csvs

@@ -1,14 +1,17 @@
 -- A namespace's one OperatorGroup, which says what its operators watch.
-local hindrances = require("services.olm.hindrances")
+local blockers = require("services.olm.blockers")
 local kinds = require("services.olm.v0.kinds")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local need, optional = step.need, step.optional
 
 ---The namespaces that an operator watches. An empty list means all.
 ---@alias Targets string[]
 
 local groups = {}
 
----From the spec where it says, because status is filled in later.
+---The namespaces that a group targets, or nothing while its selector has yet to be resolved into status.
 ---@param group Object
 ---@return Targets?
 function groups.targets(group)
@@ -39,7 +42,7 @@ end
 function groups.describe(targets)
   local sorted = tables.concat(targets)
   table.sort(sorted)
-  return targets[1] and "only " .. hindrances.list(sorted --[[@as table[] ]], tostring) or "all namespaces"
+  return targets[1] and "only " .. blockers.list(sorted --[[@as table[] ]], tostring) or "all namespaces"
 end
 
 ---@param operator WantedOperator
@@ -52,54 +55,48 @@ function groups.object(operator)
   })
 end
 
+---The namespace is created only once it has turned out to be missing, so the account needs no right to read namespaces.
 ---@param install Install
----@return Failure?
 function groups.create(install)
-  local _, failure = install:create(groups.object(install.operator))
-  if failure and failure.kind == "NotFound" then -- found out this way, it takes no right to read namespaces
-    return install:create_namespace() or select(2, install:create(groups.object(install.operator)))
+  if not optional(install:create(groups.object(install.operator))) then
+    install:create_namespace()
+    need(install:create(groups.object(install.operator)))
   end
-  return failure
 end
 
 ---@param install Install
----@return { targets: Targets, exists: boolean }? group the one that fits the mode, or is to be created
----@return Failure? failure
+---@return { targets: Targets, exists: boolean } group the one that fits the mode, or is to be created
 function groups.check(install)
-  local operator = install.operator
-  local namespace = operator.namespace
-  local found, failure = install:list(kinds.GROUP, { namespace = namespace })
-  if not found then
-    return nil, failure
-  elseif not found[1] then
-    return { targets = { operator.mode == "self" and namespace or nil }, exists = false }
+  local mode, namespace = install.operator.mode, install.operator.namespace
+  local found = need(install:list(kinds.GROUP, { namespace = namespace }))
+  if not found[1] then
+    return { targets = { mode == "self" and namespace or nil }, exists = false }
   elseif found[2] then
-    local message = ("Namespace %s has several OperatorGroups: %s."):format(namespace, hindrances.list(found))
-    return nil,
-      hindrances.refuse("TooManyOperatorGroups", message, "OLM needs exactly one. Delete the others, then rerun.")
+    local message = ("Namespace %s has several OperatorGroups: %s."):format(namespace, blockers.list(found))
+    blockers.refuse("TooManyOperatorGroups", message, "OLM needs exactly one. Delete the others, then rerun.")
   end
   local targets, name = groups.targets(found[1]), namespace .. "/" .. found[1].metadata.name
   if not targets then
     local message = ("OperatorGroup %s has selected no namespace yet."):format(name)
-    return nil, hindrances.doubt("OperatorGroupPending", message, "Check its selector.")
-  elseif
-    operator.mode == "self" and not tables.index_of(targets, namespace) or operator.mode == "all" and targets[1]
-  then
-    local message = "OperatorGroup %s targets %s, which does not fit mode %s."
-    local hint = "Change mode, or give the operator another namespace. Then rerun."
-    return nil, hindrances.refuse("WrongMode", message:format(name, groups.describe(targets), operator.mode), hint)
+    blockers.stuck_briefly("OperatorGroupPending", message, "Check its selector.")
+  elseif (mode == "self" and not tables.index_of(targets, namespace)) or (mode == "all" and targets[1]) then
+    local message = ("OperatorGroup %s targets %s, which does not fit mode %s."):format(
+      name,
+      groups.describe(targets),
+      mode
+    )
+    blockers.refuse("WrongMode", message, "Change mode, or give the operator another namespace. Then rerun.")
   end
   return { targets = targets, exists = true }
 end
 
----A catalog tells only of its head's install modes, so `force` may try an older version.
+---A catalog lists only the install modes of a channel's head, so with `force` an older version is tried regardless.
 ---@param install Install
 ---@param offer Offer
 ---@param targets Targets which fit the mode
----@return Hindrance?
 function groups.check_support(install, offer, targets)
   if not offer.modes or (install.operator.force and offer.fitting[1].name ~= offer.head) then
-    return nil
+    return
   end
   local supported = {}
   for _, mode in ipairs(offer.modes) do
@@ -109,7 +106,7 @@ function groups.check_support(install, offer, targets)
     if not tables.find(supported, "name", needed) then
       local message = "%s does not support the install mode %s. It supports: %s."
       local hint = "mode all needs AllNamespaces, and mode self OwnNamespace. Change it, then rerun."
-      return hindrances.refuse("UnsupportedMode", message:format(offer.head, needed, hindrances.list(supported)), hint)
+      blockers.refuse("UnsupportedMode", message:format(offer.head, needed, blockers.list(supported)), hint)
     end
   end
 end

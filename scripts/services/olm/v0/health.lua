@@ -1,12 +1,15 @@
 -- Whether an installation works. A CSV can be Succeeded while the rest of its plan, or a dependency, is not.
 local Install = require("services.olm.install")
+local blockers = require("services.olm.blockers")
 local csvs = require("services.olm.v0.csvs")
-local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local neighbours = require("services.olm.v0.neighbours")
 local plans = require("services.olm.v0.plans")
 local refusals = require("lib.refusals")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local check, fail, need, try = step.check, step.fail, step.need, step.try
 
 local health = {}
 
@@ -14,47 +17,48 @@ local health = {}
 local OPAQUE = tables.set("olm.constraint olm.label.required")
 
 ---@param install Install
----@param found Installation with a Subscription and a CSV
----@return Failure?
-local function check_plan(install, found)
-  local subscription, csv = assert(found.subscription), assert(found.csv)
-  local plan, failure = plans.that_installed(install, csv)
+---@param subscription Object
+---@param csv Object
+local function check_plan(install, subscription, csv)
+  local plan, failure = try(plans.that_installed, install, csv)
+  check(not refusals.is_forbidden(failure) and failure or nil)
   if not plan then
-    return not refusals.is_forbidden(failure) and failure or nil
+    return
   end
-  failure = plans.trouble(install, subscription, plan)
-  if failure and csvs.phase(csv) == "Succeeded" and not Install.is_managed(subscription) then
-    install:warn(failure.message) -- its owner may have made up for that by hand
-    return nil
+  local has_succeeded, blocker =
+    csvs.phase(csv) == "Succeeded", step.failure_of(plans.check, install, subscription, plan)
+  if blocker and has_succeeded and not Install.is_managed(subscription) then
+    return install:warn(blocker.message) -- its owner may have made up for that by hand
   end
-  local is_all_that_is_left = csvs.phase(csv) == "Succeeded" and tables.dig(plan, "status", "phase") == "Installing"
-  return failure or is_all_that_is_left and plans.at_work(plan, csv.metadata.name) or nil
+  check(blocker)
+  if has_succeeded and tables.dig(plan, "status", "phase") == "Installing" then
+    plans.await(plan, csv.metadata.name)
+  end
 end
 
----The operator's own CSV, and what holds that up.
+---Checks the operator's own CSV and its plan.
 ---@param install Install
 ---@param found Installation with a CSV
 ---@param present Object[] the CSVs of its namespace
----@return Failure?
-function health.of_csv(install, found, present)
+function health.check_csv(install, found, present)
   local csv, namespace = assert(found.csv), found.namespace
-  local previous, failure = csvs.predecessor(present, csv), found.subscription and check_plan(install, found)
-  if failure or csvs.phase(csv) ~= "Pending" then
-    return failure or csvs.health(csv)
-  elseif previous and csvs.phase(previous) == "Failed" then
-    local message = "%s cannot start, as OLM replaces no CSV that has failed. %s."
-    local hint = "Delete the failed one, and the new one takes over: kubectl delete csv %s -n %s. Then rerun."
-    return hindrances.doubt(
-      "UpgradeBlocked",
-      message:format(csv.metadata.name, csvs.describe(previous)),
-      hint:format(previous.metadata.name, namespace)
+  if found.subscription then
+    check_plan(install, found.subscription, csv)
+  end
+  local previous, is_pending = csvs.predecessor(present, csv), csvs.phase(csv) == "Pending"
+  if is_pending and previous and csvs.phase(previous) == "Failed" then
+    local message = ("%s cannot start, as OLM replaces no CSV that has failed. %s."):format(
+      csv.metadata.name,
+      csvs.describe(previous)
     )
-  elseif not (found.subscription or csvs.copied_from(csv)) then
+    local hint = "Delete the failed one, and the new one takes over: kubectl delete csv %s -n %s. Then rerun."
+    blockers.stuck_briefly("UpgradeBlocked", message, hint:format(previous.metadata.name, namespace))
+  elseif is_pending and not (found.subscription or csvs.copied_from(csv)) then
     local hint = "If a failed installation left it, delete it: kubectl delete csv %s -n %s. Then rerun."
     local message = csvs.describe(csv) .. ". It has no Subscription, and keeps a new one from resolving."
-    return hindrances.doubt("CSVAbandoned", message, hint:format(csv.metadata.name, namespace))
+    blockers.stuck_briefly("CSVAbandoned", message, hint:format(csv.metadata.name, namespace))
   end
-  return csvs.health(csv)
+  csvs.check(csv)
 end
 
 ---@param install Install
@@ -83,71 +87,59 @@ end
 ---@param install Install
 ---@param namespace string
 ---@param requirement { type: string, value: any }
----@return Object[]? providers
----@return Failure? failure
+---@return Object[]
 local function providers_of(install, namespace, requirement)
   local providers = {}
   for _, kind in ipairs({ csvs.ORIGINALS, csvs.COPIES }) do
-    local present, failure = install:list(kind, { namespace = namespace })
-    for _, csv in ipairs(present or {}) do
-      local is_provider = provides(install, csv, requirement) and not csvs.successor(assert(present), csv)
-      providers[#providers + 1] = is_provider and csv or nil
-    end
-    if failure or providers[1] then
-      return present and providers, failure
+    local present = not providers[1] and need(install:list(kind, { namespace = namespace })) or {}
+    for _, csv in ipairs(present) do
+      providers[#providers + 1] = provides(install, csv, requirement) and not csvs.successor(present, csv) and csv
+        or nil
     end
   end
   return providers
 end
 
----OLM itself checks that a required API exists, which something other than an operator may serve.
+---A required API with no provider is left to OLM, since something other than an operator may serve it.
 ---@param install Install
 ---@param csv Object
 ---@param seen table<string, true> the names of the CSVs that have been checked
----@return Failure?
 local function check_dependencies(install, csv, seen)
   local name, namespace = csv.metadata.name, csv.metadata.namespace
   seen[name] = true
   for _, property in ipairs(csvs.properties(install.rt, csv)) do
-    local kind, providers, failure = tables.dig(property, "type") or "", nil, nil
-    if OPAQUE[kind] or kind == "olm.package.required" or kind == "olm.gvk.required" then
-      providers, failure = providers_of(install, namespace, property)
-    end
-    if providers and not providers[1] and kind == "olm.package.required" then
+    local kind = tables.dig(property, "type") or ""
+    local is_requirement = OPAQUE[kind] or kind == "olm.package.required" or kind == "olm.gvk.required"
+    local providers = is_requirement and providers_of(install, namespace, property) or {}
+    if kind == "olm.package.required" and not providers[1] then
       local package = tables.dig(property, "value", "packageName")
       local message = ("%s needs the package %s, of which namespace %s has no CSV."):format(name, package, namespace)
       local hint =
         "Delete its Subscription there, if any, and add it to spec.operators with that namespace. Then rerun."
-      failure = hindrances.doubt("DependencyMissing", message, hint)
+      blockers.stuck_briefly("DependencyMissing", message, hint)
     end
-    for _, provider in ipairs(providers or {}) do
-      if not (failure or seen[provider.metadata.name]) then
-        failure = hindrances.preface(("%s needs %s."):format(name, provider.metadata.name), csvs.health(provider))
-          or check_dependencies(install, provider, seen)
+    for _, provider in ipairs(providers) do
+      if not seen[provider.metadata.name] then
+        blockers.preface(("%s needs %s."):format(name, provider.metadata.name), csvs.check, provider)
+        check_dependencies(install, provider, seen)
       end
-    end
-    if failure then
-      return failure
     end
   end
 end
 
----A dependency in trouble is told of first, since it may be why the operator does not start.
+---Returns if the installation is healthy. While the operator is merely starting, a dependency that is stuck is named
+---instead, since it may be the cause.
 ---@param install Install
 ---@param found Installation with a CSV
----@return Failure?
 function health.check(install, found)
   local csv = assert(found.csv)
-  local present, failure = install:list(csvs.ORIGINALS, { namespace = csv.metadata.namespace })
-  if not present then
-    return failure
+  local present = need(install:list(csvs.ORIGINALS, { namespace = csv.metadata.namespace }))
+  local own = step.failure_of(health.check_csv, install, found, present) --[[@as Blocker?]]
+  if own and (own.kind ~= "Waiting" or own.is_stuck or own.reason == "Installing") then
+    fail(own)
   end
-  local own = health.of_csv(install, found, present) --[[@as Hindrance?]]
-  if own and (own.kind ~= "Waiting" or own.is_trouble or own.reason == "Installing") then
-    return own
-  end
-  local dependency = check_dependencies(install, csv, {}) --[[@as Hindrance?]]
-  return dependency and dependency.is_trouble and dependency or own or dependency
+  local dependency = step.failure_of(check_dependencies, install, csv, {}) --[[@as Blocker?]]
+  check(dependency and dependency.is_stuck and dependency or own or dependency)
 end
 
 return health

@@ -1,12 +1,16 @@
--- The other Subscriptions of a namespace, and whether they want their parts of its InstallPlan.
+-- The other Subscriptions of a namespace, and whether they want their parts of its InstallPlan. A Deployment records on
+-- its Subscription which CSV it consents to, so that another Deployment can approve a plan that has both.
 local Install = require("services.olm.install")
+local blockers = require("services.olm.blockers")
 local catalog = require("services.olm.v0.catalog")
-local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
-local parts_of = require("services.olm.v0.parts")
+local plans = require("services.olm.v0.plans")
 local sharing = require("services.olm.sharing")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local need = step.need
 
 local neighbours = {}
 
@@ -42,7 +46,8 @@ local function is_new(subscription)
   return consent_on(subscription) ~= nil and not installed_by(subscription)
 end
 
----Consent lapses when its entry asks for another version. That to an upgrade also does when its Deployment stops.
+---Consent lapses when the entry asks for another version. Consent to an upgrade also lapses when its Deployment is no
+---longer Pending.
 ---@param install Install
 ---@param subscription Object
 ---@param name string
@@ -50,13 +55,16 @@ end
 ---@return boolean
 local function consents(install, subscription, name, sharers)
   local csv, pin = consent_on(subscription)
-  sharers = csv == name and (sharers or sharing.others(install, subscription)) or nil
-  for _, sharer in ipairs(sharers or {}) do
+  if csv ~= name then
+    return false
+  end
+  sharers = sharers or sharing.others(install, subscription)
+  for _, sharer in ipairs(sharers) do
     if sharer.operator.pin == pin and (sharer.is_pending or is_new(subscription)) then
       return true
     end
   end
-  return sharers ~= nil and not sharers[1] and is_new(subscription)
+  return not sharers[1] and is_new(subscription)
 end
 
 ---Whether the entry's own Subscription shows consent, its own or a sharer's.
@@ -64,23 +72,24 @@ end
 ---@param subscription Object
 ---@param name string
 ---@return boolean
-function neighbours.are_told(install, subscription, name)
+function neighbours.has_consent(install, subscription, name)
   local own = { operator = install.operator, is_pending = true }
-  return consents(install, subscription, name, tables.concat({ own }, (sharing.others(install, subscription))))
+  return consents(install, subscription, name, tables.concat({ own }, sharing.others(install, subscription)))
 end
 
----The Subscription whose plan to follow. A newcomer's plan covers the others too, but OLM refers only it to that.
+---The plan with a Subscription's next CSV. A newer Subscription's plan covers the others too, though only that one
+---refers to it.
 ---@param install Install
 ---@param subscription Object
----@return Object
-function neighbours.last_planned(install, subscription)
+---@return Object?
+function neighbours.latest_plan(install, subscription)
   local function generation(of)
     return tables.dig(of, "status", "installPlanGeneration") or 0
   end
-  for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = install.home }) or {}) do
+  for _, neighbour in ipairs(install:visible_subscriptions()) do
     subscription = is_new(neighbour) and generation(neighbour) > generation(subscription) and neighbour or subscription
   end
-  return subscription
+  return plans.referred_by(install, subscription)
 end
 
 ---Whether OLM made a Subscription, for a dependency.
@@ -95,7 +104,7 @@ end
 ---@return boolean
 function neighbours.are_held_by_deployments(install)
   local is_held = false
-  for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = install.home }) or {}) do
+  for _, neighbour in ipairs(install:visible_subscriptions()) do
     if neighbour.spec.installPlanApproval == "Manual" then
       is_held = true
       if not Install.is_managed(neighbour) then
@@ -110,10 +119,10 @@ end
 ---@param install Install
 ---@param plan Object
 ---@param subscriptions Object[]
----@return table<string, PlanPart> parts by name
+---@return table<string, PlannedBundle> parts by name
 local function unclaimed_in(install, plan, subscriptions)
   local unclaimed = {}
-  for _, part in ipairs(parts_of(install.rt, plan)) do
+  for _, part in ipairs(plans.bundles(install.rt, plan)) do
     unclaimed[part.name] = not part.is_dependency and part or nil
   end
   for _, subscription in ipairs(subscriptions) do
@@ -122,70 +131,72 @@ local function unclaimed_in(install, plan, subscriptions)
   return unclaimed
 end
 
----A neighbour's CSV in a plan. Its status may lag behind the plan, and then the plan or its catalog tells.
+---A neighbour's CSV in a plan. If its status lags behind the plan, the CSV is recognised by its package.
 ---@param install Install
 ---@param neighbour Object
 ---@param plan Object
----@param unclaimed table<string, PlanPart> loses the CSV
+---@param unclaimed table<string, PlannedBundle>
 ---@return string? name
----@return Failure? failure
-local function part_of(install, neighbour, plan, unclaimed)
-  local next_csv = tables.dig(neighbour, "status", "currentCSV")
+local function csv_of(install, neighbour, plan, unclaimed)
+  local next_csv, package = tables.dig(neighbour, "status", "currentCSV"), neighbour.spec.name
   if tables.index_of(plan.spec.clusterServiceVersionNames, next_csv) then
     return next_csv
-  elseif not next(unclaimed) then
-    return nil
   end
-  local bundles, failure = catalog.bundles(install, neighbour.spec.name, neighbour.metadata.namespace)
-  for name, part in pairs(unclaimed) do
-    if part.package == neighbour.spec.name or tables.dig(bundles, name) then
-      unclaimed[name] = nil
+  local candidates = tables.sorted_keys(unclaimed)
+  for _, name in ipairs(candidates) do
+    if unclaimed[name].package == package then
       return name
     end
   end
-  return nil, failure
-end
-
----An Automatic Subscription wants whatever comes.
----@param install Install
----@param neighbour Object
----@param plan Object
----@param name string? its part of the plan
----@return Hindrance?
-local function objection(install, neighbour, plan, name)
-  if neighbour.spec.installPlanApproval ~= "Manual" then
-    return nil
-  elseif name and name ~= installed_by(neighbour) and not consents(install, neighbour, name) then
-    local message =
-      "InstallPlan %s/%s waits for approval: it would also install %s for Subscription %s, which nobody asked for."
-    return hindrances.trouble(
-      "SharedInstallPlan",
-      message:format(install.home, plan.metadata.name, name, neighbour.metadata.name),
-      "Approve the plan yourself if all of it is wanted, or give the operator a namespace of its own."
-    )
-  elseif is_new(neighbour) and not name then -- once this one is installed, its upgrades would be in that one's plan
-    return hindrances.wait("Resolving", ("Waiting for a plan that covers %s too."):format(neighbour.spec.name))
+  local bundles = candidates[1] and catalog.bundles(install, package, neighbour.metadata.namespace) or {}
+  for _, name in ipairs(candidates) do
+    if bundles[name] then
+      return name
+    end
   end
 end
 
+---@param install Install
+---@param neighbour Object a Manual Subscription
+---@param plan Object
+---@param name string? its CSV in the plan
+local function check_consent(install, neighbour, plan, name)
+  if name and name ~= installed_by(neighbour) and not consents(install, neighbour, name) then
+    local message =
+      "InstallPlan %s/%s waits for approval: it would also install %s for Subscription %s, which nobody asked for."
+    local hint = "Approve the plan yourself if all of it is wanted, or give the operator a namespace of its own."
+    blockers.stuck(
+      "SharedInstallPlan",
+      message:format(install.home, plan.metadata.name, name, neighbour.metadata.name),
+      hint
+    )
+  elseif is_new(neighbour) and not name then -- a later plan for it would also have the upgrades of this operator
+    blockers.wait("Resolving", ("Waiting for a plan that covers %s too."):format(neighbour.spec.name))
+  end
+end
+
+---Ends with a blocker if a neighbour does not want its part of the plan. An Automatic one wants whatever comes.
 ---@param install Install
 ---@param subscription Object
 ---@param plan Object
----@return boolean has_leftovers it has a part for a Subscription that has gone
----@return Failure? failure why it may not be approved
+---@return boolean has_leftovers the plan has a part for a Subscription that has gone, so no consent was checked
 function neighbours.review(install, subscription, plan)
-  local present, hindrance = install:list(kinds.SUBSCRIPTION, { namespace = install.home })
-  local unclaimed = present and unclaimed_in(install, plan, present) or {}
-  for _, neighbour in ipairs(present or {}) do
+  local present = need(install:list(kinds.SUBSCRIPTION, { namespace = install.home }))
+  local unclaimed, manual = unclaimed_in(install, plan, present), {}
+  for _, neighbour in ipairs(present) do
     if neighbour.metadata.name ~= subscription.metadata.name then
-      local name, failure = part_of(install, neighbour, plan, unclaimed)
-      if failure then
-        return false, failure
-      end
-      hindrance = hindrance or objection(install, neighbour, plan, name)
+      local name = csv_of(install, neighbour, plan, unclaimed)
+      unclaimed[name or ""] = nil
+      manual[#manual + 1] = neighbour.spec.installPlanApproval == "Manual" and { object = neighbour, csv = name } or nil
     end
   end
-  return next(unclaimed) ~= nil, hindrance
+  if next(unclaimed) then
+    return true
+  end
+  for _, neighbour in ipairs(manual) do
+    check_consent(install, neighbour.object, plan, neighbour.csv)
+  end
+  return false
 end
 
 return neighbours

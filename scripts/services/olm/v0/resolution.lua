@@ -1,30 +1,32 @@
--- Why OLM has no plan for a Subscription. Its conditions tell of OLM's last resolution, which may be long past.
+-- Why OLM has made no plan for a Subscription. Its conditions are from OLM's last resolution, which may be long past.
 local Install = require("services.olm.install")
+local blockers = require("services.olm.blockers")
 local conditions = require("lib.conditions")
 local csvs = require("services.olm.v0.csvs")
-local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local refusals = require("lib.refusals")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local check, fail, need = step.check, step.fail, step.need
 
 local resolution = {}
 
 local RESOLVE_AT = "techzone.ibm.com/resolve-at"
 local WAKE_EVERY = 10
 
----OLM resolves at a write to a Subscription, but not when a CSV goes. Its resync takes 15 minutes.
+---Makes OLM resolve again. It does so at any write to a Subscription, but not when a CSV goes, and resyncs only every
+---15 minutes.
 ---@param install Install
 ---@param subscription Object
----@return Failure?
 local function wake(install, subscription)
   local time = install.rt.time
   local now = time.format(math.floor(time.now() / WAKE_EVERY) * WAKE_EVERY)
-  if tables.dig(subscription, "metadata", "annotations", RESOLVE_AT) == now then
-    return nil
+  if tables.dig(subscription, "metadata", "annotations", RESOLVE_AT) ~= now then
+    local _, failure = install.kube.patch(subscription, { metadata = { annotations = { [RESOLVE_AT] = now } } })
+    check(refusals.is_forbidden(failure) and Install.is_managed(subscription) and failure or nil)
   end
-  local _, failure = install.kube.patch(subscription, { metadata = { annotations = { [RESOLVE_AT] = now } } })
-  return refusals.is_forbidden(failure) and Install.is_managed(subscription) and failure or nil
 end
 
 ---@param install Install
@@ -43,94 +45,94 @@ local function blames_lost_subscription(install, message)
   return false
 end
 
+---Returns if the Subscription or the CSV that a ResolutionFailed blames has gone since.
 ---@param install Install
 ---@param condition Condition
----@return Failure? failure none if what the condition blames has gone
-local function explain_failure(install, condition)
+local function check_resolution(install, condition)
   local words, namespace = condition.message or "", install.home
+  if blames_lost_subscription(install, words) then
+    return
+  end
   local message = ("OLM cannot resolve the Subscriptions of namespace %s%s."):format(
     namespace,
-    hindrances.cause(condition)
+    blockers.cause(condition)
   )
   local blamed = words:match("clusterserviceversion (%S+) exists and is not referenced by a subscription")
-  if blames_lost_subscription(install, words) then
-    return nil
-  elseif not blamed then
-    local hindrance = condition.reason == "ConstraintsNotSatisfiable" and hindrances.doubt or hindrances.trouble
+  if not blamed then
+    local block = condition.reason == "ConstraintsNotSatisfiable" and blockers.stuck_briefly or blockers.stuck
     local hint =
-      "One bad Subscription or catalog fails all those of a namespace. Mend the one that is named, then rerun."
-    return hindrance("ResolutionFailed", message, hint)
+      "One bad Subscription or catalog fails all those of a namespace. Fix the one that is named, then rerun."
+    block("ResolutionFailed", message, hint)
   end
-  local present, failure = install:list(csvs.ORIGINALS, { namespace = namespace })
-  local stray = present and csvs.named(present, blamed)
-  local successor = stray and csvs.successor(assert(present), stray)
+  local present = need(install:list(csvs.ORIGINALS, { namespace = namespace }))
+  local stray = csvs.named(present, blamed)
+  local successor = stray and csvs.successor(present, stray)
   if successor then
     local waiting = ("OLM plans nothing until %s has replaced %s."):format(successor.metadata.name, blamed)
-    return hindrances.preface(waiting, csvs.health(successor)) or hindrances.wait("Resolving", waiting)
+    blockers.preface(waiting, csvs.check, successor)
+    blockers.wait("Resolving", waiting)
+  elseif stray then
+    local hint = "If that CSV is not wanted, delete it: kubectl delete csv %s -n %s. Then rerun."
+    blockers.stuck_briefly("ResolutionFailed", message, hint:format(blamed, namespace))
   end
-  local hint = "If that CSV is not wanted, delete it: kubectl delete csv %s -n %s. Then rerun."
-  return stray and hindrances.doubt("ResolutionFailed", message, hint:format(blamed, namespace)) or failure
 end
 
----What is wrong, as far as the conditions still hold.
+---Ends with a blocker if the Subscription's conditions show a fault that still holds.
 ---@param install Install
 ---@param subscription Object
----@return Failure?
-function resolution.trouble(install, subscription)
+function resolution.check(install, subscription)
   local unresolved = conditions.holding(subscription, "ResolutionFailed")
+  if unresolved then
+    check_resolution(install, unresolved)
+  end
   local unpacking = conditions.holding(subscription, "BundleUnpacking")
   local unpack_failed = conditions.holding(subscription, "BundleUnpackFailed")
-  local failure = unresolved and explain_failure(install, unresolved)
   local hint = "Check the bundle's image and its mirror, and the Job that unpacks it in the catalog's namespace."
-  if failure then
-    return failure
-  elseif unpack_failed then
-    local message = ("OLM cannot unpack the bundle%s."):format(hindrances.cause(unpack_failed))
-    return hindrances.doubt("BundleUnpackFailed", message, hint)
+  if unpack_failed then
+    local message = ("OLM cannot unpack the bundle%s."):format(blockers.cause(unpack_failed))
+    blockers.stuck_briefly("BundleUnpackFailed", message, hint)
   elseif unpacking and text.given(unpacking.message) then -- it has one only when the image cannot be pulled
-    local message = ("OLM cannot unpack the bundle yet%s."):format(hindrances.cause({ message = unpacking.message }))
-    return hindrances.trouble("BundleNotPulled", message, hint)
+    local message = ("OLM cannot unpack the bundle yet%s."):format(blockers.cause({ message = unpacking.message }))
+    blockers.stuck("BundleNotPulled", message, hint)
   end
 end
 
 ---@param install Install
 ---@param subscription Object
 ---@param goal string
----@return Hindrance
-local function quiet_wait(install, subscription, goal)
-  local status = subscription.status or {}
+local function explain(install, subscription, goal)
+  resolution.check(install, subscription)
   if conditions.holding(subscription, "ResolutionFailed") then
-    return hindrances.wait("Resolving", ("Having OLM resolve again, to plan %s."):format(goal))
+    blockers.wait("Resolving", ("Having OLM resolve again, to plan %s."):format(goal))
   elseif conditions.holding(subscription, "BundleUnpacking") then
-    return hindrances.wait("Resolving", ("OLM is unpacking %s."):format(goal))
-  elseif install.bundle and status.state ~= "UpgradePending" then
-    local message = "OLM has offered no step from %s towards %s in channel %s."
-    return hindrances.expect(
-      "NoUpgradePath",
-      message:format(install.bundle.name, goal, text.given(subscription.spec.channel) or "(the default)"),
-      "Ask first for a channel and a version that replace the installed one, or uninstall that. Then rerun."
+    blockers.wait("Resolving", ("OLM is unpacking %s."):format(goal))
+  elseif install.bundle and tables.dig(subscription, "status", "state") ~= "UpgradePending" then
+    local channel = text.given(subscription.spec.channel) or "(the default)"
+    local message = ("OLM has offered no step from %s towards %s in channel %s."):format(
+      install.bundle.name,
+      goal,
+      channel
     )
+    local hint = "Ask first for a channel and a version that replace the installed one, or uninstall that. Then rerun."
+    blockers.wait_briefly("NoUpgradePath", message, hint)
   end
-  return hindrances.wait("Resolving", ("Waiting for OLM to plan %s."):format(goal))
+  blockers.wait("Resolving", ("Waiting for OLM to plan %s."):format(goal))
 end
 
----The wait for a plan. While a condition may be out of date, OLM is made to resolve again.
+---Waits for a plan. While a condition may be out of date, OLM is made to resolve again.
 ---@param install Install
 ---@param subscription Object
 ---@param goal string
----@return Failure
 function resolution.await(install, subscription, goal)
-  local hindrance = resolution.trouble(install, subscription) or quiet_wait(install, subscription, goal)
+  local blocker = tables.merge(step.failure_of(explain, install, subscription, goal))
   for _, name in ipairs({ "ResolutionFailed", "BundleUnpackFailed", "BundleUnpacking" }) do
     if conditions.holding(subscription, name) then
-      return tables.merge(hindrance, {
-        act = function()
-          return wake(install, subscription)
-        end,
-      })
+      blocker.act = function()
+        wake(install, subscription)
+      end
     end
   end
-  return hindrance
+  fail(blocker)
 end
 
 return resolution

@@ -1,12 +1,14 @@
 -- Finds an installation by its package. Neither a CSV's name nor a CRD says which package it came from.
+local blockers = require("services.olm.blockers")
 local catalog = require("services.olm.v0.catalog")
 local csvs = require("services.olm.v0.csvs")
-local failures = require("lib.failures")
 local groups = require("services.olm.v0.groups")
-local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local check, need, optional, try = step.check, step.need, step.optional, step.try
 
 ---@class Installation
 ---@field namespace string
@@ -18,100 +20,87 @@ local text = require("lib.text")
 local search = {}
 
 ---@param install Install
----@param found Installation gets its targets
----@return Failure?
-local function add_targets(install, found)
+---@param found Installation
+---@return Installation found with its targets, if they are known
+local function with_targets(install, found)
   local annotation = tables.dig(found.csv, "metadata", "annotations", "olm.targetNamespaces")
   if annotation then
     found.targets = {}
     for namespace in annotation:gmatch("[^,]+") do
       table.insert(found.targets, namespace)
     end
-    return nil
+    return found
   end
-  local present, failure = install:list(kinds.GROUP, { namespace = found.namespace })
-  if present and #present == 1 then
+  local present = need(install:list(kinds.GROUP, { namespace = found.namespace }))
+  if #present == 1 then
     found.targets = groups.targets(present[1])
-  elseif tables.dig(found.csv, "status", "phase") == "Succeeded" then
+  elseif csvs.phase(found.csv) == "Succeeded" then
     found.targets = {}
   end
-  return failure
+  return found
 end
 
 ---@param install Install
 ---@param namespace string
----@return Installation? installation
----@return Failure? failure
+---@return Installation?
 local function subscribed_in(install, namespace)
-  local subscriptions, failure = install:list(kinds.SUBSCRIPTION, { namespace = namespace })
-  for _, subscription in ipairs(subscriptions or {}) do
+  for _, subscription in ipairs(need(install:list(kinds.SUBSCRIPTION, { namespace = namespace }))) do
     if subscription.spec.name == install.operator.package then
-      local found = { namespace = namespace, subscription = subscription }
-      local name = tables.dig(subscription, "status", "installedCSV") or ""
-      if name ~= "" then
-        found.csv, failure = install.kube.get(tables.merge(kinds.CSV, { namespace = namespace, name = name }))
-      end
-      if csvs.copied_from(found.csv) then -- a dependency's Subscription, for which the one elsewhere stands in
+      local name = text.given(tables.dig(subscription, "status", "installedCSV"))
+      local csv = name and optional(install.kube.get(tables.merge(kinds.CSV, { namespace = namespace, name = name })))
+      if csvs.copied_from(csv) then -- it is a dependency's Subscription, which an installation elsewhere satisfies
         return nil
       end
-      failure = failures.unless_absent(failure) or add_targets(install, found)
-      return not failure and found or nil, failure
+      return with_targets(install, { namespace = namespace, subscription = subscription, csv = csv })
     end
   end
-  return nil, failure
 end
 
 ---@param install Install
----@return Installation[]? installations
----@return Failure? failure
----@return boolean? is_partial
-local function subscribed_elsewhere(install)
-  local subscriptions, failure, is_partial = install:list_widely(kinds.SUBSCRIPTION, { keep = { "spec.name" } })
-  local installations = {}
-  for _, subscription in ipairs(subscriptions or {}) do
-    if subscription.spec.name == install.operator.package and not failure then
-      installations[#installations + 1], failure = subscribed_in(install, subscription.metadata.namespace)
-    end
+---@return Object[] subscriptions to the entry's package, with only their metadata
+---@return boolean is_partial
+local function subscriptions_to_package(install)
+  local all, is_partial = install:list_widely(kinds.SUBSCRIPTION, { keep = { "spec.name" } })
+  local found = {}
+  for _, subscription in ipairs(all) do
+    found[#found + 1] = subscription.spec.name == install.operator.package and subscription or nil
   end
-  return not failure and installations or nil, failure, is_partial
+  return found, is_partial
 end
 
 ---@param install Install
 ---@param package string
----@return Installation[]? installations one for each CSV of the package
----@return Failure? failure
----@return boolean? is_partial
+---@return Installation[] installations one for each CSV of the package
+---@return boolean is_partial
 local function by_csv(install, package)
-  local present, failure, is_partial = install:list_widely(csvs.ORIGINALS)
+  local present, is_partial = install:list_widely(csvs.ORIGINALS)
   local installations = {}
-  for _, csv in ipairs(present or {}) do
+  for _, csv in ipairs(present) do
     if csvs.is_of_package(install.rt, csv, package) then
-      table.insert(installations, { namespace = csv.metadata.namespace, csv = csv, name = csv.metadata.name })
-      failure = failure or add_targets(install, installations[#installations])
+      local found = { namespace = csv.metadata.namespace, csv = csv, name = csv.metadata.name }
+      table.insert(installations, with_targets(install, found))
     end
   end
-  return not failure and installations or nil, failure, is_partial
+  return installations, is_partial
 end
 
----All that an account with one namespace sees of an operator elsewhere: the copy of its CSV. The catalog names one
----that does not name its package.
+---An account with one namespace sees only the copied CSV of an operator elsewhere. If the copy does not name its
+---package, the catalog is asked.
 ---@param install Install
 ---@param package string
----@return Installation? installation
----@return Failure? failure
+---@return Installation?
 local function by_copy(install, package)
-  local namespace = install.operator.namespace
-  local copies, failure = install:list(csvs.COPIES, { namespace = namespace })
-  for _, copy in ipairs(copies or {}) do
+  local namespace, failure = install.operator.namespace, nil
+  for _, copy in ipairs(need(install:list(csvs.COPIES, { namespace = namespace }))) do
     local named, bundles = csvs.package_in(csvs.properties(install.rt, copy)), nil
     if not named then
-      bundles, failure = catalog.bundles(install, package, namespace)
+      bundles, failure = try(catalog.bundles, install, package, namespace) -- a later copy may name the package
     end
     if named == package or tables.dig(bundles, copy.metadata.name) then
       return { namespace = assert(csvs.copied_from(copy)), csv = copy, name = copy.metadata.name }
     end
   end
-  return nil, failure
+  check(failure)
 end
 
 ---@param operator WantedOperator
@@ -126,8 +115,7 @@ end
 ---The one that serves the entry, a healthy one first. OLM lets no second one watch the same namespace.
 ---@param operator WantedOperator
 ---@param installations Installation[]
----@return Installation? installation
----@return Hindrance? hindrance
+---@return Installation?
 local function pick(operator, installations)
   local best, rival
   for _, found in ipairs(installations) do
@@ -138,60 +126,47 @@ local function pick(operator, installations)
       rival = found
     end
   end
-  if best or not rival then
-    return best
+  if rival and not best then
+    local message = "It is installed in namespace %s for %s, which does not fit mode %s."
+    local hint = "Change mode or namespace, or uninstall that one. Then rerun."
+    blockers.refuse("Conflict", message:format(rival.namespace, groups.describe(rival.targets), operator.mode), hint)
   end
-  local message = ("It is installed in namespace %s for %s, which does not fit mode %s."):format(
-    rival.namespace,
-    groups.describe(rival.targets),
-    operator.mode
-  )
-  return nil, hindrances.refuse("Conflict", message, "Change mode or namespace, or uninstall that one. Then rerun.")
+  return best
 end
 
----The nearest and cheapest places come first, so a poll reads one namespace.
+---Searches the entry's namespace, then all Subscriptions, then all CSVs, then copies. So most polls read one namespace.
 ---@param install Install
----@return Installation? installation
----@return Failure? failure
+---@return Installation?
 function search.find(install)
   local operator = install.operator
-  local found, failure = subscribed_in(install, operator.namespace)
-  if found then
-    return pick(operator, { found })
-  elseif failure then
-    return nil, failure
+  local here = subscribed_in(install, operator.namespace)
+  if here then
+    return pick(operator, { here })
   end
-  local installations, is_partial
-  installations, failure, is_partial = subscribed_elsewhere(install)
-  if installations then
-    found, failure = pick(operator, installations)
+  local subscriptions, is_partial = subscriptions_to_package(install)
+  local subscribed = {}
+  for _, subscription in ipairs(subscriptions) do
+    subscribed[#subscribed + 1] = subscribed_in(install, subscription.metadata.namespace)
   end
-  if not (found or failure) then
-    installations, failure = by_csv(install, operator.package)
+  local found = pick(operator, subscribed) or pick(operator, (by_csv(install, operator.package)))
+  if found or not is_partial then
+    return found
   end
-  if installations and not (found or failure) then
-    found, failure = pick(operator, installations)
-  end
-  if found or failure or not is_partial then
-    return found, failure
-  end
-  found, failure = by_copy(install, operator.package)
+  found = by_copy(install, operator.package)
   if found then
     install:warn(("Only its copy in %s can be seen, so its other targets are not checked."):format(operator.namespace))
   end
-  return found, failure
+  return found
 end
 
 ---What Subscriptions and plans in other namespaces are about to install of a package.
 ---@param install Install
 ---@param package string
----@return Installation[]? installations
----@return Failure? failure
+---@return Installation[]
 local function on_the_way(install, package)
   local query = { keep = { "spec.name", "spec.startingCSV", "status.currentCSV", "status.installedCSV" } }
-  local subscriptions, failure = install:list_widely(kinds.SUBSCRIPTION, query)
   local coming, installations = tables.concat(install.coming[package]), {}
-  for _, subscription in ipairs(subscriptions or {}) do
+  for _, subscription in ipairs((install:list_widely(kinds.SUBSCRIPTION, query))) do
     local status = subscription.status or {}
     if subscription.spec.name == package and not text.given(status.installedCSV) then
       local name = text.given(status.currentCSV) or text.given(subscription.spec.startingCSV)
@@ -199,48 +174,39 @@ local function on_the_way(install, package)
     end
   end
   for _, found in ipairs(coming) do
-    if found.namespace ~= install.home then
-      installations[#installations + 1], failure = found, failure or add_targets(install, found)
-    end
+    installations[#installations + 1] = found.namespace ~= install.home and with_targets(install, found) or nil
   end
-  return not failure and installations or nil, failure
+  return installations
 end
 
 ---Every installation of a package that the account can see.
 ---@param install Install
 ---@param package string
 ---@param with_coming boolean also those that have no CSV yet
----@return Installation[]? installations
----@return Failure? failure
+---@return Installation[]
 function search.everywhere(install, package, with_coming)
-  local installations, failure, is_partial = by_csv(install, package)
-  if installations and is_partial then
-    installations[#installations + 1], failure = by_copy(install, package)
-  elseif installations and with_coming then
-    local coming
-    coming, failure = on_the_way(install, package)
-    installations = tables.concat(installations, coming)
+  local installations, is_partial = by_csv(install, package)
+  if is_partial then
+    return tables.concat(installations, { by_copy(install, package) })
   end
-  return not failure and installations or nil, failure
+  return tables.concat(installations, with_coming and on_the_way(install, package) or nil)
 end
 
----Whether a Subscription to the package has come since `find` looked.
+---Whether the package's Subscriptions have changed since `find` listed them.
 ---@param install Install
 ---@return boolean
----@return Failure? failure
 function search.is_overtaken(install)
-  local function subscribed()
-    local subscriptions, failure = install:list_widely(kinds.SUBSCRIPTION, { keep = { "spec.name" } })
-    local uids = {}
-    for _, subscription in ipairs(subscriptions or {}) do
-      uids[subscription.metadata.uid] = subscription.spec.name == install.operator.package or nil
+  ---@return table<string, true>
+  local function uids()
+    local set = {}
+    for _, subscription in ipairs((subscriptions_to_package(install))) do
+      set[subscription.metadata.uid] = true
     end
-    return uids, failure
+    return set
   end
-  local before = subscribed()
+  local before = uids()
   install.lists = {}
-  local now, failure = subscribed()
-  return not tables.equal(before, now), failure
+  return not tables.equal(before, uids())
 end
 
 return search

@@ -1,27 +1,26 @@
 -- The first installation of an operator: its namespace, OperatorGroup and Subscription.
 local Install = require("services.olm.install")
 local approval = require("services.olm.v0.approval")
+local blockers = require("services.olm.blockers")
 local catalog = require("services.olm.v0.catalog")
 local config = require("services.olm.config")
 local groups = require("services.olm.v0.groups")
-local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local neighbours = require("services.olm.v0.neighbours")
 local plans = require("services.olm.v0.plans")
 local resolution = require("services.olm.v0.resolution")
 local search = require("services.olm.v0.search")
 local sharing = require("services.olm.sharing")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local wanted = require("services.olm.wanted")
 
+local check, fail, need = step.check, step.fail, step.need
+
 local subscribe = {}
 
--- The API server cannot stop two Subscriptions to one package in two namespaces, so reconciles take turns here. A turn
--- runs out by itself, since a reconcile that raises gives nothing back.
----@type table<string, number>
-local turn_ends_by_package = {}
-local LONGEST_TURN = 30
+local LOCK_SECONDS = 30
 
 ---@param operator WantedOperator
 ---@return boolean
@@ -29,15 +28,15 @@ local function follows_channel(operator)
   return operator.force == true and not operator.pin
 end
 
----A Subscription that was made to follow its channel does so once it has installed, while every sharer allows that.
+---Every Subscription starts Manual. One that is to follow its channel becomes Automatic once it has installed, for as
+---long as every sharer wants that.
 ---@param install Install
 ---@param subscription Object
 ---@param others Sharer[]
----@return Hindrance?
 function subscribe.set_approval(install, subscription, others)
   local spec, status = subscription.spec, subscription.status or {}
   if spec.startingCSV or not (Install.is_managed(subscription) and sharing.has_claim(install, subscription)) then
-    return nil
+    return
   end
   local follows = follows_channel(install.operator)
   for _, other in ipairs(others) do
@@ -46,13 +45,13 @@ function subscribe.set_approval(install, subscription, others)
   local mode = follows and "Automatic" or "Manual"
   local has_manual_plan = follows and status.state == "UpgradePending" -- which OLM would keep as it is
   if spec.installPlanApproval ~= mode and not has_manual_plan then
-    return hindrances.wait("Subscribing", ("Making the Subscription %s."):format(mode), function()
-      return install:patch(subscription, nil, { installPlanApproval = mode })
+    blockers.act("Subscribing", ("Making the Subscription %s."):format(mode), function()
+      install:patch(subscription, nil, { installPlanApproval = mode })
     end)
   end
 end
 
----Under Automatic, OLM would go on to the channel's head, and install dependencies that nobody has checked.
+---It is Manual, since OLM would otherwise go on to the channel's head, and install dependencies that nobody has checked.
 ---@param install Install
 ---@param offer { source: string, sourceNamespace: string, channel: string? }
 ---@param csv string
@@ -77,141 +76,115 @@ function subscribe.object(install, offer, csv)
   })
 end
 
+---The API server cannot stop two Subscriptions to one package in two namespaces, so reconciles take a lock on the
+---package, and search again under it. The lock expires, since a reconcile that is cut off cannot give it back.
 ---@param install Install
 ---@param subscription Object
 ---@param has_group boolean
----@return Failure?
-local function create_in_turn(install, subscription, has_group)
-  local package, now = install.operator.package, install.rt.time.now()
+local function create_under_lock(install, subscription, has_group)
+  local memo, lock = install.rt.memo, "olm subscribe " .. install.operator.package
   local overtaken = { kind = "Conflict", message = "another Deployment subscribes" }
-  if now < (turn_ends_by_package[package] or 0) then
-    return overtaken
+  if memo.get(lock) then
+    fail(overtaken)
   end
-  turn_ends_by_package[package] = now + LONGEST_TURN
-  local is_overtaken, failure = search.is_overtaken(install)
-  failure = failure
-    or (is_overtaken and overtaken)
-    or (not has_group and groups.create(install))
-    or select(2, install:create(subscription))
-  turn_ends_by_package[package] = nil
-  return failure
+  memo.set(lock, true, LOCK_SECONDS)
+  local failure = step.failure_of(function()
+    if search.is_overtaken(install) then
+      fail(overtaken)
+    elseif not has_group then
+      groups.create(install)
+    end
+    need(install:create(subscription))
+  end)
+  memo.set(lock, nil)
+  check(failure)
 end
 
 ---Checks all that can be checked before anything is created.
 ---@param install Install
----@return Failure
 function subscribe.begin(install)
-  local operator = install.operator
-  local offer, failure = catalog.offer(install)
-  if not offer then
-    return assert(failure)
-  end
-  local group, group_failure = groups.check(install)
-  failure = group_failure or groups.check_support(install, offer, assert(group).targets)
-  for _, neighbour in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = operator.namespace }) or {}) do
-    if neighbour.metadata.name == operator.package then
+  local package, offer = install.operator.package, catalog.offer(install)
+  for _, neighbour in ipairs(install:visible_subscriptions()) do
+    if neighbour.metadata.name == package then
       local message = ("Subscription %s/%s is for the package %s."):format(
-        operator.namespace,
-        operator.package,
+        install.operator.namespace,
+        package,
         neighbour.spec.name
       )
-      failure = hindrances.refuse("Conflict", message, "Give the operator another namespace. Then rerun.")
+      blockers.refuse("Conflict", message, "Give the operator another namespace. Then rerun.")
     end
   end
-  local csv = offer.fitting[1].name
+  local group, csv = groups.check(install), offer.fitting[1].name
+  groups.check_support(install, offer, group.targets)
   local message = ("Subscribing to %s in channel %s of catalog %s."):format(csv, offer.channel, offer.source)
-  return failure
-    or hindrances.wait("Subscribing", message, function()
-      return create_in_turn(install, subscribe.object(install, offer, csv), assert(group).exists)
-    end)
+  blockers.act("Subscribing", message, function()
+    create_under_lock(install, subscribe.object(install, offer, csv), group.exists)
+  end)
 end
 
----@param install Install
----@param name string
----@return Bundle? bundle
----@return Failure? failure
-local function bundle_named(install, name)
-  if not install.operator.version then
-    return { name = name }
-  end
-  local bundles, failure = catalog.bundles(install, install.operator.package, assert(install.home))
-  return bundles and (bundles[name] or { name = name, version = wanted.version_in(name) }), failure
-end
-
----A Subscription that has installed nothing yet is no use to the entry as it is. OLM does not plan anew for another
----startingCSV, so one that is this Deployment's alone is made again.
+---For a Subscription that has installed nothing yet, and is about to install what the entry does not want. OLM does not
+---plan again for another startingCSV, so it is deleted and made anew, unless somebody else relies on it.
 ---@param install Install
 ---@param subscription Object
 ---@param others Sharer[]
 ---@param coming string
----@return Failure
 local function start_over(install, subscription, others, coming)
-  local offer, failure = catalog.offer(install, subscription)
-  local plan, plan_failure = plans.of(install, subscription)
-  local suitable = offer and sharing.suitable(offer.fitting, others) or {}
-  if not offer or plan_failure then
-    return assert(failure or plan_failure)
-  elseif suitable.objector then
-    return sharing.conflict(
-      suitable.objector,
-      assert(suitable.objector.operator.pin),
-      install.operator.pin or offer.head
-    )
-  elseif tables.find(others, "is_pending", true) or tables.dig(plan, "spec", "approved") then
-    return plans.trouble(install, subscription, plan)
-      or hindrances.wait("Installing", ("Waiting for %s, which is being installed."):format(coming))
+  local offer, plan = catalog.offer(install, subscription), neighbours.latest_plan(install, subscription)
+  sharing.agreed(offer.fitting, others, install.operator.pin or offer.head)
+  if tables.find(others, "is_pending", true) or tables.dig(plan, "spec", "approved") then
+    if plan then
+      plans.check(install, subscription, plan)
+    end
+    blockers.wait("Installing", ("Waiting for %s, which is being installed."):format(coming))
   elseif not Install.is_managed(subscription) then
     local message = "Subscription %s/%s, which no Deployment created, is about to install %s, and %s is wanted."
-    return hindrances.doubt(
+    local hint = "Ask for that version, or delete the Subscription. Then rerun."
+    blockers.stuck_briefly(
       "Conflict",
       message:format(install.home, subscription.metadata.name, coming, install.operator.pin),
-      "Ask for that version, or delete the Subscription. Then rerun."
+      hint
     )
   end
-  return hindrances.wait("Subscribing", ("Withdrawing the Subscription to %s."):format(coming), function()
-    return (select(2, install.kube.delete(subscription, { resource_version = subscription.metadata.resourceVersion })))
+  blockers.act("Subscribing", ("Withdrawing the Subscription to %s."):format(coming), function()
+    install:delete(subscription)
   end)
 end
 
 ---@param install Install
----@param found Installation its Subscription has installed nothing yet
+---@param name string a CSV's
+---@return boolean
+local function accepts(install, name)
+  local operator = install.operator
+  local listed = operator.version and catalog.bundles(install, operator.package, assert(install.home))[name]
+  return wanted.accepts(operator, listed or { name = name, version = wanted.version_in(name) })
+end
+
+---Follows a Subscription that has installed nothing yet, and always ends with a blocker.
+---@param install Install
+---@param found Installation
 ---@param others Sharer[]
----@return Failure
 function subscribe.await(install, found, others)
   local operator, subscription = install.operator, assert(found.subscription)
-  if not found.targets then -- or OLM would wait for ever, and say so only in its log
-    local group, failure = groups.check(install)
-    if not (group and group.exists) then
-      return failure
-        or hindrances.wait("Subscribing", "Creating the OperatorGroup.", function()
-          return groups.create(install)
-        end)
-    end
+  if not (found.targets or groups.check(install).exists) then -- OLM would wait for ever, and say so only in its log
+    blockers.act("Subscribing", "Creating the OperatorGroup.", function()
+      groups.create(install)
+    end)
   end
   local spec = subscription.spec
   local coming = text.given(spec.startingCSV) or text.given(tables.dig(subscription, "status", "currentCSV"))
-  local has_moved = not others[1]
-    and Install.is_managed(subscription)
-    and (
-      (operator.channel or spec.channel) ~= spec.channel
-      or (operator.catalog or spec.source) ~= spec.source
-      or (operator.namespace ~= found.namespace and sharing.has_claim(install, subscription))
-    )
-  if has_moved then
-    return start_over(install, subscription, others, coming or operator.package)
+  local has_moved = (operator.channel or spec.channel) ~= spec.channel
+    or (operator.catalog or spec.source) ~= spec.source
+    or (operator.namespace ~= found.namespace and sharing.has_claim(install, subscription))
+  local is_ours_alone = Install.is_managed(subscription) and not others[1]
+  if (has_moved and is_ours_alone) or (coming and not accepts(install, coming)) then
+    start_over(install, subscription, others, coming or operator.package)
   elseif not coming then
     return resolution.await(install, subscription, operator.pin or operator.package)
   end
-  local bundle, failure = bundle_named(install, coming)
-  if not bundle then
-    return assert(failure)
-  elseif not wanted.accepts(operator, bundle) then
-    return start_over(install, subscription, others, coming)
-  end
-  return sharing.join(install, subscription, others)
-    or approval.follow(install, subscription, coming, function(name)
-      return name == coming
-    end)
+  sharing.join(install, subscription, others)
+  approval.follow(install, subscription, assert(coming), function(name)
+    return name == coming
+  end)
 end
 
 return subscribe

@@ -1,15 +1,18 @@
 -- Takes an installed operator to the wanted version. OLM goes there one CSV at a time, with a plan for each.
 local approval = require("services.olm.v0.approval")
+local blockers = require("services.olm.blockers")
 local catalog = require("services.olm.v0.catalog")
 local csvs = require("services.olm.v0.csvs")
 local health = require("services.olm.v0.health")
-local hindrances = require("services.olm.hindrances")
 local kinds = require("services.olm.v0.kinds")
 local semver = require("lib.semver")
 local sharing = require("services.olm.sharing")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local wanted = require("services.olm.wanted")
+
+local need, try = step.need, step.try
 
 ---@param a Bundle
 ---@param b Bundle
@@ -19,34 +22,37 @@ local function is_lower(a, b)
   return one ~= nil and other ~= nil and semver.is_lower(one, other)
 end
 
----The highest version that the entry, the sharers and the rules all allow.
+---The highest version that the entry, the sharers and the semver rules all allow.
 ---@param install Install
 ---@param offer Offer
 ---@param others Sharer[]
----@return Bundle? goal
----@return Hindrance? hindrance
+---@return Bundle?
 local function choose_goal(install, offer, others)
-  local installed, suitable = assert(install.bundle), sharing.suitable(offer.fitting, others)
-  if suitable.objector then
-    return nil,
-      sharing.conflict(suitable.objector, assert(suitable.objector.operator.pin), assert(install.operator.pin))
+  local installed, candidates =
+    assert(install.bundle), sharing.agreed(offer.fitting, others, assert(install.operator.pin))
+  if is_lower(candidates[1], installed) then
+    local message = ("%s is installed, %s is wanted, and OLM v0 cannot downgrade."):format(
+      installed.name,
+      candidates[1].name
+    )
+    blockers.refuse(
+      "UpgradeRefused",
+      message,
+      "Ask for a version that fits the installed one, or uninstall that. Then rerun."
+    )
   end
-  local refusal
-  for _, bundle in ipairs(suitable) do
-    local unsafe, words = semver.unsafe_step(installed.version or installed.name, bundle.version or bundle.name)
+  local nearest, why
+  for _, bundle in ipairs(candidates) do
     if is_lower(bundle, installed) then
-      local message = ("%s is installed, %s is wanted, and OLM v0 cannot downgrade."):format(
-        installed.name,
-        bundle.name
-      )
-      local hint = "Ask for a version that fits the installed one, or uninstall that. Then rerun."
-      return nil, refusal or hindrances.refuse("UpgradeRefused", message, hint)
-    elseif not unsafe or install.operator.force then
+      break
+    end
+    local unsafe, words = semver.unsafe_step(installed.version or installed.name, bundle.version or bundle.name)
+    if not unsafe or install.operator.force then
       return bundle
     end
-    refusal = hindrances.unsafe_upgrade(installed, bundle.name, assert(words))
+    nearest, why = bundle.name, words
   end
-  return nil, refusal
+  blockers.unsafe_upgrade(installed, nearest, assert(why))
 end
 
 ---Whether a Subscription gets to what is on offer by itself.
@@ -60,50 +66,40 @@ local function is_on_its_way(subscription, offer)
     and (text.given(spec.channel) or offer.channel) == offer.channel
 end
 
----What keeps OLM from the next step. It plans that past a CSV that has failed, since an upgrade may be the cure, but
----not while the CSV before is still there.
+---Returns once the last step of the upgrade lets OLM plan the next. OLM plans past a CSV that has failed, since an
+---upgrade may be the cure, but not while the CSV before that is still there.
 ---@param install Install
 ---@param found Installation
----@return Failure?
 local function check_last_step(install, found)
   local csv, namespace = assert(found.csv), found.namespace
-  local present, failure = install:list(csvs.ORIGINALS, { namespace = namespace })
-  if not present then
-    return failure
-  end
+  local present = need(install:list(csvs.ORIGINALS, { namespace = namespace }))
   local previous, phase = csvs.predecessor(present, csv), csvs.phase(csv)
   if phase ~= "Succeeded" and phase ~= "Failed" then
-    return health.of_csv(install, found, present)
+    return health.check_csv(install, found, present)
   elseif not previous then
-    return nil
+    return
   elseif phase == "Succeeded" then
-    return hindrances.wait("Upgrading", ("OLM has yet to remove %s."):format(previous.metadata.name))
+    blockers.wait("Upgrading", ("OLM has yet to remove %s."):format(previous.metadata.name))
   end
   local group = tables.dig(install:list(kinds.GROUP, { namespace = namespace }), 1)
   if group and tables.dig(group, "spec", "upgradeStrategy") ~= "UnsafeFailForward" then
-    local hint = "Mend that, or let OLM go past it: kubectl patch operatorgroup %s -n %s --type merge"
+    local hint = "Fix that, or let OLM go past it: kubectl patch operatorgroup %s -n %s --type merge"
       .. [[ -p '{"spec":{"upgradeStrategy":"UnsafeFailForward"}}'. Then rerun.]]
     local message = csvs.describe(csv) .. ". OLM goes no further than a step that has failed."
-    return hindrances.trouble("UpgradeBlocked", message, hint:format(group.metadata.name, namespace))
+    blockers.stuck("UpgradeBlocked", message, hint:format(group.metadata.name, namespace))
   end
 end
 
 ---@param install Install
 ---@param found Installation with a Subscription, and a CSV that the entry does not accept
 ---@param others Sharer[]
----@return Failure
 return function(install, found, others)
   local subscription, installed = assert(found.subscription), assert(install.bundle)
-  local offer, failure = catalog.offer(install, subscription)
-  if not offer then
-    return assert(failure)
-  end
-  local goal, refusal = choose_goal(install, offer, others)
-  refusal = refusal or sharing.rival_source(install, others)
-  if refusal or not goal then
-    return assert(refusal)
-  elseif not (install:may_upgrade(subscription) or is_on_its_way(subscription, offer)) then
-    return hindrances.foreign_upgrade(subscription, installed, goal.name)
+  local offer = catalog.offer(install, subscription)
+  local goal = assert(choose_goal(install, offer, others))
+  sharing.check_source(install, others)
+  if not (install:may_upgrade(subscription) or is_on_its_way(subscription, offer)) then
+    blockers.foreign_upgrade(subscription, installed, goal.name)
   end
   local route = {
     source = offer.source,
@@ -113,22 +109,19 @@ return function(install, found, others)
   }
   local is_routed = sharing.has_claim(install, subscription)
     and tables.equal(tables.merge(subscription.spec, route), subscription.spec)
-  if install:may_upgrade(subscription) and not is_routed then -- somebody else's keeps its channel and its approval
-    return hindrances.wait("Upgrading", ("Upgrading from %s to %s."):format(installed.name, goal.name), function()
-      return install:patch(subscription, sharing.claim(install, others), route)
+  if install:may_upgrade(subscription) and not is_routed then -- a foreign one keeps its channel and approval mode
+    blockers.act("Upgrading", ("Upgrading from %s to %s."):format(installed.name, goal.name), function()
+      install:patch(subscription, sharing.claim(install, others), route)
     end)
   end
-  failure = check_last_step(install, found)
-  if failure then
-    return assert(hindrances.preface(("It is on the way to %s."):format(goal.name), failure))
-  end
-  return approval.follow(install, subscription, goal.name, function(name)
-    local step = tables.find(offer.bundles, "name", name)
-    if not step or is_lower(step, installed) or is_lower(goal, step) then
+  blockers.preface(("It is on the way to %s."):format(goal.name), check_last_step, install, found)
+  approval.follow(install, subscription, goal.name, function(name)
+    local bundle = tables.find(offer.bundles, "name", name)
+    if not bundle or is_lower(bundle, installed) or is_lower(goal, bundle) then
       return false
-    elseif wanted.accepts(install.operator, step) then -- the upgrade ends there
-      return not sharing.suitable({ step }, others).objector
+    elseif wanted.accepts(install.operator, bundle) then -- the upgrade ends there, so every sharer must accept it
+      return try(sharing.agreed, { bundle }, others, name) ~= nil
     end
-    return is_lower(step, goal)
+    return is_lower(bundle, goal)
   end)
 end

@@ -1,7 +1,10 @@
 -- The ClusterExtensions of a package, and whether their operators run.
-local hindrances = require("services.olm.hindrances")
+local blockers = require("services.olm.blockers")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local workloads = require("engines.manifests.health.workloads")
+
+local need = step.need
 
 local extensions = {}
 
@@ -11,46 +14,44 @@ extensions.KIND = { apiVersion = "olm.operatorframework.io/v1", kind = "ClusterE
 
 ---@param install Install
 ---@param package string
----@return Object[]? extensions
----@return Failure? failure
+---@return Object[]
 function extensions.of(install, package)
-  local all, failure = install:list(extensions.KIND)
   local found = {}
-  for _, extension in ipairs(all or {}) do
-    found[#found + 1] = tables.dig(extension, "spec", "source", "catalog", "packageName") == package and extension
-      or nil
+  for _, extension in ipairs(need(install:list(extensions.KIND))) do
+    local is_of_package = tables.dig(extension, "spec", "source", "catalog", "packageName") == package
+    found[#found + 1] = is_of_package and extension or nil
   end
-  return all and found, failure
+  return found
 end
 
 ---@param install Install
 ---@param extension Object
----@return Object[]? workloads the apps/v1 Deployments of its bundle
----@return Failure? failure
+---@return Object[] workloads the apps/v1 Deployments of its bundle
 function extensions.workloads(install, extension)
   local query = { namespace = extension.spec.namespace, labelSelector = OWNED_BY .. extension.metadata.name }
-  return install:list({ apiVersion = "apps/v1", kind = "Deployment" }, query)
+  return need(install:list({ apiVersion = "apps/v1", kind = "Deployment" }, query))
 end
 
----OLM says Installed once it has applied the bundle, with no wait for pods.
+---OLM says Installed once it has applied the bundle, with no wait for pods. A workload that is stuck is named first.
 ---@param install Install
 ---@param extension Object
----@return Failure?
 function extensions.check_pods(install, extension)
-  local present, failure = extensions.workloads(install, extension)
-  for _, workload in ipairs(present or {}) do
+  local starting
+  for _, workload in ipairs(extensions.workloads(install, extension)) do
     local verdict = assert(workloads["Deployment.apps"](workload, install.rt, install.kube))
     local namespace, name = workload.metadata.namespace, workload.metadata.name
     if verdict.status ~= "Healthy" then
       local message = ("Its deployment.apps %s/%s is not ready: %s."):format(namespace, name, verdict.message)
       local hint = ("See: kubectl describe deployment.apps %s -n %s, and its pods."):format(name, namespace)
       if verdict.status ~= "Progressing" or verdict.reason == "Stuck" then
-        return hindrances.trouble("PodsNotReady", message, hint)
+        blockers.stuck("PodsNotReady", message, hint)
       end
-      failure = failure or tables.merge(hindrances.wait("Starting", message), { hint = hint })
+      starting = starting or { message = message, hint = hint }
     end
   end
-  return failure
+  if starting then
+    blockers.wait("Starting", starting.message, starting)
+  end
 end
 
 return extensions

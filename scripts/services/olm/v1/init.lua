@@ -1,16 +1,23 @@
--- OLM v1: a ClusterExtension.
+-- OLM v1, where an installation is a ClusterExtension. `begin` creates it, and `converge` keeps its range, channel and
+-- config as the entry wants them until OLM has installed it and its pods are ready.
+--
+--   catalog     the ClusterCatalog
+--   versions    the version range
+--   extensions  finds ClusterExtensions, and checks their pods
 local Install = require("services.olm.install")
+local blockers = require("services.olm.blockers")
 local catalog = require("services.olm.v1.catalog")
 local conditions = require("lib.conditions")
 local config = require("services.olm.config")
 local extensions = require("services.olm.v1.extensions")
-local failures = require("lib.failures")
-local hindrances = require("services.olm.hindrances")
 local sharing = require("services.olm.sharing")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local version_range = require("lib.version_range")
 local versions = require("services.olm.v1.versions")
 local wanted = require("services.olm.wanted")
+
+local need, optional, try = step.need, step.optional, step.try
 
 local KIND = extensions.KIND
 
@@ -46,179 +53,164 @@ end
 
 ---@param install Install
 ---@return Object? extension
----@return Failure? failure
 local function find(install)
-  local operator = install.operator
-  local found, failure = extensions.of(install, operator.package)
-  for _, extension in ipairs(found or {}) do
+  local operator, message = install.operator, nil
+  for _, extension in ipairs(extensions.of(install, operator.package)) do
     local watched = tables.dig(extension, "spec", "config", "inline", "watchNamespace") or ""
     if watched == "" or (operator.mode == "self" and watched == operator.namespace) then
       return extension
     end
-    local message = ("ClusterExtension %s has it for only %s, and OLM v1 installs a package once."):format(
-      extension.metadata.name,
-      watched
-    )
-    failure = hindrances.refuse("Conflict", message, "Change mode and namespace, or uninstall that one. Then rerun.")
+    message = ("ClusterExtension %s has it for only %s"):format(extension.metadata.name, watched)
   end
-  return nil, failure
+  if message then
+    local hint = "Change mode and namespace, or uninstall that one. Then rerun."
+    blockers.refuse("Conflict", message .. ", and OLM v1 installs a package once.", hint)
+  end
 end
 
 ---A dry run shows what the API server would refuse or drop, before a catalog or a namespace is created.
 ---@param install Install
----@return Failure
 local function begin(install)
-  local operator = install.operator
-  local request, failure = versions.to_reach(install, {})
-  if not request then
-    return assert(failure)
-  end
-  local trial, refusal = install:create(extension_object(install, request.version), { dry_run = true })
-  if refusal and refusal.kind == "AlreadyExists" then
+  local operator, version = install.operator, versions.to_reach(install, {}).version
+  local trial, failure = install:create(extension_object(install, version), { dry_run = true })
+  if failure and failure.kind == "AlreadyExists" then
     local message = ("There is a ClusterExtension %s, which is not for this package."):format(operator.package)
-    return hindrances.doubt("Conflict", message, "Delete or rename it. Then rerun.")
-  elseif not trial then
-    return assert(refusal)
-  elseif operator.mode == "self" and not tables.dig(trial, "spec", "config") then
-    local message = "The cluster drops a ClusterExtension's config, so the operator would watch all namespaces."
-    return hindrances.refuse(
-      "UnsupportedMode",
-      message,
-      "mode self needs OLM v1's experimental CRD. Set mode all, then rerun."
-    )
+    blockers.stuck_briefly("Conflict", message, "Delete or rename it. Then rerun.")
   end
-  return select(2, extensions.workloads(install, trial)) -- the account must be able to see the pods start
-    or catalog.check(install)
-    or hindrances.wait("Installing", ("Creating ClusterExtension %s."):format(operator.package), function()
-      local _, absence = install.kube.get(install:namespace_object())
-      return (failures.is_absence(absence) and install:create_namespace())
-        or failures.unless_absent(absence)
-        or select(2, install:create(extension_object(install, request.version)))
-    end)
+  trial = need(trial, failure)
+  if operator.mode == "self" and not tables.dig(trial, "spec", "config") then
+    local message = "The cluster drops a ClusterExtension's config, so the operator would watch all namespaces."
+    blockers.refuse("UnsupportedMode", message, "mode self needs OLM v1's experimental CRD. Set mode all, then rerun.")
+  end
+  extensions.workloads(install, trial) -- the account must be able to see the pods start
+  catalog.check(install)
+  blockers.act("Installing", ("Creating ClusterExtension %s."):format(operator.package), function()
+    if not optional(install.kube.get(install:namespace_object())) then
+      install:create_namespace()
+    end
+    need(install:create(extension_object(install, version)))
+  end)
 end
 
----Installed stays True during a failed upgrade, and Progressing is True when all is done.
+---Returns once OLM has done all that it is going to. The reason of Progressing tells that: its status is True even when
+---all is done, and Installed stays True during a failed upgrade.
 ---@param install Install
 ---@param extension Object
----@param is_accepted boolean
----@return Failure?
-local function readiness(install, extension, is_accepted)
+local function check_settled(install, extension)
   local name, progressing = extension.metadata.name, conditions.find(extension, "Progressing")
   if not progressing or progressing.observedGeneration ~= extension.metadata.generation then
-    return hindrances.wait("Installing", ("Waiting for OLM to take up ClusterExtension %s."):format(name))
+    return blockers.wait("Installing", ("Waiting for OLM to take up ClusterExtension %s."):format(name))
   end
-  local message = ("ClusterExtension %s is %s%s."):format(
-    name,
-    progressing.reason,
-    hindrances.cause({ message = progressing.message })
-  )
+  local cause = blockers.cause({ message = progressing.message })
+  local message = ("ClusterExtension %s is %s%s."):format(name, progressing.reason, cause)
   if progressing.status == "False" then
-    return hindrances.refuse(progressing.reason, message, ("See: kubectl describe clusterextension %s."):format(name))
+    blockers.refuse(progressing.reason, message, ("See: kubectl describe clusterextension %s."):format(name))
   elseif progressing.reason == "Retrying" then
-    local hint =
-      "Check the package, channel and version. Up to OLM v1.10, service account %s/%s must exist with every right that the bundle needs."
+    local hint = "Check the package, channel and version. "
+      .. "Up to OLM v1.10, service account %s/%s must exist with every right that the bundle needs."
     local account = tables.dig(extension, "spec", "serviceAccount", "name") or install.attempt:account()
-    return hindrances.trouble("ExtensionRetrying", message, hint:format(extension.spec.namespace, account))
+    blockers.stuck("ExtensionRetrying", message, hint:format(extension.spec.namespace, account))
   elseif progressing.reason ~= "Succeeded" or not conditions.holding(extension, "Installed") then
-    return hindrances.wait("Installing", message)
-  elseif is_accepted then
-    return extensions.check_pods(install, extension)
+    blockers.wait("Installing", message)
   end
-  local bundle = install.bundle or {}
-  local words = ("OLM has installed %s, and %s is wanted."):format(bundle.name, install.operator.pin)
-  if version_range.contains(install.operator.range, bundle.version) then
-    return hindrances.doubt("NoSuchVersion", words, "Check the name in desiredCSV, or set version in its place.")
-  end
-  return hindrances.expect(
-    "NoUpgradePath",
-    words .. " It has found no further step that leads there.",
-    "Check the version and the channel. With force: true, OLM needs no steps between the two. Then rerun."
-  )
 end
 
----The fields of spec.source.catalog that must change.
+---Ends the step for an extension that OLM has left at a version which the entry does not accept.
+---@param install Install
+local function wrong_version(install)
+  local bundle = install.bundle or {}
+  local message = ("OLM has installed %s, and %s is wanted."):format(bundle.name, install.operator.pin)
+  if version_range.contains(install.operator.range, bundle.version) then
+    blockers.stuck_briefly("NoSuchVersion", message, "Check the name in desiredCSV, or set version in its place.")
+  end
+  local hint = "Check the version and the channel. With force: true, OLM needs no steps between the two. Then rerun."
+  blockers.wait_briefly("NoUpgradePath", message .. " It has found no further step that leads there.", hint)
+end
+
 ---@param install Install
 ---@param extension Object
 ---@param others Sharer[]
 ---@param is_accepted boolean
----@return table? changes
----@return Failure? failure
-local function source_changes(install, extension, others, is_accepted)
+---@return { version: string?, policy: string }? request nothing if the entry has no say in the range
+local function wanted_range(install, extension, others, is_accepted)
   local operator, current = install.operator, extension.spec.source.catalog
-  local is_ours = sharing.has_claim(install, extension)
-  local request, failure
-  if
-    is_accepted
-    and is_ours
-    and (Install.is_managed(extension) or current.upgradeConstraintPolicy == "SelfCertified" and operator.force)
-  then
-    request = versions.to_hold(install, others, current.version)
-  elseif not is_accepted and not install:may_upgrade(extension) then
-    failure = install.bundle and hindrances.foreign_upgrade(extension, install.bundle, assert(operator.pin))
-  elseif not is_accepted and (is_ours or operator.pin) then
-    request, failure = versions.to_reach(install, others)
+  local has_claim = sharing.has_claim(install, extension)
+  if is_accepted then
+    local was_forced = operator.force and current.upgradeConstraintPolicy == "SelfCertified"
+    local is_ours = has_claim and (Install.is_managed(extension) or was_forced)
+    return is_ours and versions.to_hold(install, others, current.version) or nil
+  elseif install:may_upgrade(extension) then
+    return (has_claim or operator.pin) and versions.to_reach(install, others) or nil
+  elseif install.bundle then
+    blockers.foreign_upgrade(extension, install.bundle, assert(operator.pin))
   end
+end
+
+---@param install Install
+---@param extension Object
+---@param others Sharer[]
+---@param is_accepted boolean
+---@return table? patch of spec.source.catalog, if that must change
+local function source_change(install, extension, others, is_accepted)
+  local operator, current = install.operator, extension.spec.source.catalog
+  local request = wanted_range(install, extension, others, is_accepted)
   if not request then
-    return nil, failure
+    return nil
   end
   local goal = tables.merge(current, { upgradeConstraintPolicy = request.policy })
   goal.version = request.version
-  if not (is_accepted and others[1]) then -- sharers that are content would each undo the other's choice
-    failure = sharing.rival_source(install, others) or catalog.check(install)
+  if not (is_accepted and others[1]) then -- else satisfied sharers would each undo the other's channel and catalog
+    sharing.check_source(install, others)
+    catalog.check(install)
     goal.channels = operator.channel and { operator.channel } or goal.channels
     goal.selector = catalog.selector(operator) or goal.selector
   end
   local is_same = tables.equal(goal, tables.merge({ upgradeConstraintPolicy = "CatalogProvided" }, current))
   goal.version = goal.version or install.rt.json.null
-  return not (failure or (is_same and is_ours)) and goal or nil, failure
+  return not (is_same and sharing.has_claim(install, extension)) and goal or nil
 end
 
 ---@param install Install
 ---@param extension Object
----@return Failure?
 local function converge(install, extension)
+  local name, inline = extension.metadata.name, tables.dig(extension, "spec", "config", "inline") or {}
   install.home, install.bundle = extension.spec.namespace, tables.dig(extension, "status", "install", "bundle")
-  local others, failure = sharing.others(install, extension)
   if extension.metadata.deletionTimestamp then
-    return hindrances.wait("Deleting", ("ClusterExtension %s is being deleted."):format(extension.metadata.name))
-  elseif not others then
-    return failure
+    blockers.wait("Deleting", ("ClusterExtension %s is being deleted."):format(name))
   end
-  local stored = tables.dig(extension, "spec", "config", "inline", "deploymentConfig")
-  local change, conflict = config.change(install, extension, stored, others)
-  if conflict then
-    return conflict
-  end
+  local others = sharing.others(install, extension)
   local is_accepted = install.bundle ~= nil and wanted.accepts(install.operator, install.bundle)
-  local source, hindrance = source_changes(install, extension, others, is_accepted)
-  if hindrance then
-    return hindrance
-  elseif source or change then
+  local change = config.change(install, extension, tables.dig(inline, "deploymentConfig"), others)
+  local source = source_change(install, extension, others, is_accepted)
+  if source or change then
     local spec = { source = source and { catalog = source } }
-    spec.config = change and { configType = "Inline", inline = { deploymentConfig = change.value } }
-    if
-      change
-      and not install.operator.config
-      and not tables.dig(extension, "spec", "config", "inline", "watchNamespace")
-    then
-      spec.config = install.rt.json.null -- an empty one is not valid
+    if change then
+      local is_empty = not (install.operator.config or tables.dig(inline, "watchNamespace")) -- which is not valid
+      spec.config = is_empty and install.rt.json.null
+        or { configType = "Inline", inline = { deploymentConfig = change.value } }
     end
-    return hindrances.wait("Configuring", ("Changing ClusterExtension %s."):format(extension.metadata.name), function()
-      return install:patch(extension, change and change.annotations or sharing.claim(install, others), spec)
+    blockers.act("Configuring", ("Changing ClusterExtension %s."):format(name), function()
+      install:patch(extension, change and change.annotations or sharing.claim(install, others), spec)
     end)
   end
+
   local channel, channels = install.operator.channel, extension.spec.source.catalog.channels or {}
   if channel and channels[1] and not tables.index_of(channels, channel) then
     install:warn(("It stays with channel %s, not %s."):format(table.concat(channels, ", "), channel))
   end
   install:warn_of_deprecation(extension)
-  return sharing.join(install, extension, others) or readiness(install, extension, is_accepted)
+  sharing.join(install, extension, others)
+  check_settled(install, extension)
+  if not is_accepted then
+    wrong_version(install)
+  end
+  extensions.check_pods(install, extension)
 end
 
 ---@param install Install
 ---@return Object[]
 local function objects(install)
-  local request = versions.to_reach(install, {})
+  local request = try(versions.to_reach, install, {})
   return tables.concat({ catalog.object(install) }, { extension_object(install, request and request.version) })
 end
 

@@ -1,6 +1,6 @@
--- The range that a ClusterExtension is given. OLM v1 upgrades by itself to anything in it and applies no semver rule,
--- so the range carries the rule, and what every sharer wants.
-local hindrances = require("services.olm.hindrances")
+-- The version range that a ClusterExtension is given. OLM v1 upgrades by itself to anything in it and applies no semver
+-- rule, so the range must express that rule, and what every sharer wants.
+local blockers = require("services.olm.blockers")
 local semver = require("lib.semver")
 local sharing = require("services.olm.sharing")
 local tables = require("lib.tables")
@@ -11,7 +11,7 @@ local versions = {}
 
 local LONGEST = 64
 
----Of two equal bounds the installed version's wording stays, since for OLM >=2.5.0 leaves out 2.5.0-0.
+---The range with one more bound. Where it has an equal one, the new spelling wins: to OLM, >=2.5.0 leaves out 2.5.0-0.
 ---@param range VersionRange
 ---@param operator string
 ---@param version string
@@ -20,7 +20,7 @@ local function narrowed(range, operator, version)
   return version_range.intersect(version_range.parse(operator .. version) or version_range.ANY, range)
 end
 
----The entry's own words where they say the same, and fewer alternatives where the text would be too long.
+---The range as text: as the entry spells it if it is the same, and without its last alternatives if it is too long.
 ---@param operator WantedOperator
 ---@param range VersionRange not empty
 ---@return string? text none for any version
@@ -33,12 +33,12 @@ local function written(operator, range)
     or written(operator, table.move(range, 1, #range - 1, 1, {}))
 end
 
----OLM takes only a direct successor that is in the range, so that must also have the steps that lead up to the goal.
+---Widens the goal down to the installed version. OLM upgrades one version at a time, and only within the range.
 ---@param goal VersionRange
 ---@param installed Bundle
----@param others Sharer[] those that are content must stay so at each step
+---@param others Sharer[] one that accepts the installed version must accept each step too
 ---@return VersionRange
-local function with_the_way(goal, installed, others)
+local function with_upgrade_path(goal, installed, others)
   local way = narrowed({ { from = version_range.ANY[1].from, to = goal[1].to } }, ">=", assert(installed.version))
   for _, other in ipairs(others) do
     way = wanted.accepts(other.operator, installed) and version_range.intersect(way, other.operator.range) or way
@@ -46,22 +46,21 @@ local function with_the_way(goal, installed, others)
   return tables.concat(way, table.move(goal, 2, #goal, 1, {}))
 end
 
----For an extension that does not have a version yet which the entry accepts.
+---The range for an extension that is new, or whose version the entry does not accept.
 ---@param install Install
 ---@param others Sharer[]
----@return { version: string?, policy: string }? request
----@return Hindrance? hindrance
+---@return { version: string?, policy: string }
 function versions.to_reach(install, others)
   local operator, installed = install.operator, install.bundle
   local range = operator.range
   if operator.desiredCSV and not wanted.version_in(operator.desiredCSV) then
     local message = ("OLM v1 takes a version, and the name %s has none."):format(operator.desiredCSV)
-    return nil, hindrances.refuse("NoSuchVersion", message, "Set version in place of desiredCSV. Then rerun.")
+    blockers.refuse("NoSuchVersion", message, "Set version in place of desiredCSV. Then rerun.")
   end
   for _, other in ipairs(others) do
     range = version_range.intersect(range, other.operator.range)
     if not range[1] then
-      return nil, sharing.conflict(other, other.operator.pin or "any version", operator.pin or "any version")
+      sharing.conflict(other, other.operator.pin or "any version", operator.pin or "any version")
     end
   end
   if not installed or operator.force then
@@ -72,12 +71,12 @@ function versions.to_reach(install, others)
   if not safe[1] then
     local higher = narrowed(range, ">", version)[1]
     local words = higher and select(2, semver.unsafe_step(version, higher.from.text or "")) or "it is a downgrade"
-    return nil, hindrances.unsafe_upgrade(installed, assert(operator.pin), words)
+    blockers.unsafe_upgrade(installed, assert(operator.pin), words)
   end
-  return { version = written(operator, with_the_way(safe, installed, others)), policy = "CatalogProvided" }
+  return { version = written(operator, with_upgrade_path(safe, installed, others)), policy = "CatalogProvided" }
 end
 
----For an extension whose version the entry accepts: where it may go from there by itself.
+---The range for an extension whose version the entry accepts: where it may go from there by itself.
 ---@param install Install
 ---@param others Sharer[]
 ---@param current string? its range
