@@ -118,7 +118,7 @@ local function build(kind, rt, attempt)
   for _, object in ipairs(objects) do
     check(attempt:prepare(object))
   end
-  local _ = attempt.unique_names and rename_mutated(rt, attempt, parts, run)
+  rename_mutated(rt, attempt, parts, run)
 
   run.spec[kind.hold.field] = kind.hold.value
   for _, labelled in ipairs({ run, run.spec.template }) do
