@@ -21,8 +21,11 @@ describe("the parts of a run that could not be created at first", function()
 
   it("keep their names when the policy changes and gives the same objects", function()
     local world, run = start("PipelineRun", nil, site("a"), site("a", "a comment"))
-    assert.equal(1, #world:list("Pipeline"))
-    assert.equal(world:list("Pipeline")[1].metadata.name, run.spec.pipelineRef.name)
+    local owned = {}
+    for _, pipeline in ipairs(world:list("Pipeline")) do
+      owned[#owned + 1] = pipeline.metadata.ownerReferences and pipeline.metadata.name
+    end
+    assert.same({ run.spec.pipelineRef.name }, owned)
   end)
 
   it("are made again when mutate edits a Pipeline differently", function()

@@ -25,12 +25,14 @@ describe("the Helm engine", function()
     )
     local data = { password = world.rt.hash.base64("token") }
     world:apply({ apiVersion = "v1", kind = "Secret", metadata = { namespace = "default", name = "git" }, data = data })
+    world:allow("default", "pipeline")
     local deployment = world:deploy({
       engine = "helm",
       repoURL = "https://git.example.test/team/shop.git",
       release = "v1",
       gitSecret = "git",
     })
+    assert.equal("Running", deployment.status.phase, deployment.status.message)
     local pod = world:run_of(deployment).spec.template.spec
     local cloner, helm = pod.initContainers[1], pod.containers[1]
     assert.same({ "git", { "app", "/workspace/chart" } }, { cloner.image, helm.args })
