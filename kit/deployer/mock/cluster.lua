@@ -12,10 +12,11 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field pages table<string, Object[]> the rest of a list, by its token
 ---@field applied table<string, table<string, table>> for each object, what each manager last applied
 ---@field on_change fun(old: Object?, new: Object?)
----@field world World
+---@field private world World
 ---@field private objects table<string, Object>
 ---@field private by_kind table<string, table<string, Object>> the same objects
 ---@field private served table<string, table<string, table>> the kinds, by apiVersion and name
+---@field version integer the newest resourceVersion
 ---@field private faults table[]
 ---@field private schema table
 ---@field private own_rules table
@@ -49,6 +50,7 @@ function Cluster.new(world, schema, own_rules)
     applied = {},
     pages = {},
     faults = {},
+    version = 0,
     on_change = function() end,
   }, Cluster)
   for _, kind in ipairs(require("deployer.mock.kinds")) do
@@ -168,6 +170,13 @@ function Cluster:list(query)
 end
 
 ---@private
+---@return string
+function Cluster:next_version()
+  self.version = self.version + 1
+  return tostring(self.version)
+end
+
+---@private
 ---@param ref table
 ---@param new Object? nil removes it
 function Cluster:replace(ref, new)
@@ -229,7 +238,7 @@ function Cluster:store(new, dry_run)
   end
   local kept = old and old.metadata
     or {
-      uid = ("00000000-0000-4000-8000-%012d"):format(self.world:tick()),
+      uid = ("00000000-0000-4000-8000-%012d"):format(self.version + 1),
       creationTimestamp = rt.time.format(self.world.now),
       generation = 1,
     }
@@ -242,7 +251,7 @@ function Cluster:store(new, dry_run)
     return patches.copy(new), nil, warnings
   end
   metadata.generation = metadata.generation + (old and intent(old) ~= intent(new) and 1 or 0)
-  metadata.resourceVersion = tostring(self.world:tick())
+  metadata.resourceVersion = self:next_version()
   if metadata.deletionTimestamp and not metadata.finalizers then
     self.objects[key] = new -- a watch tells of the last version
     self:remove(new)
@@ -294,7 +303,7 @@ function Cluster:delete(ref, resource_version)
   elseif not metadata.finalizers then
     self:remove(object)
   elseif not metadata.deletionTimestamp then
-    metadata.deletionTimestamp, metadata.resourceVersion = rt.time.format(self.world.now), tostring(self.world:tick())
+    metadata.deletionTimestamp, metadata.resourceVersion = rt.time.format(self.world.now), self:next_version()
     self:replace(object, object)
   end
   return patches.copy(object)

@@ -107,7 +107,7 @@ VERBS.create = function(cluster, object, options)
   local new = patches.copy(object)
   new.metadata = new.metadata or {}
   new.metadata.name = new.metadata.name
-    or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(cluster.world:tick())):sub(1, 5)
+    or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(cluster.version)):sub(1, 5)
   local old, failure = cluster:get(new)
   if old then
     return Cluster.refuse(
@@ -259,7 +259,7 @@ local function primitive(world, verb, user)
 end
 
 ---The watch that serves a read, by preference one that has the object.
----@param watches Watch[]
+---@param watches Watch[] of that kind
 ---@param ref table
 ---@param name? string
 ---@param object? Object
@@ -268,19 +268,19 @@ local function covering(watches, ref, name, object)
   local namespace, found = (ref.metadata or ref).namespace, nil
   for _, watch in ipairs(watches) do
     local covers = (watch.namespace or namespace) == namespace and (watch.name or name) == name
-    if covers and watch.apiVersion == ref.apiVersion and watch.kind == ref.kind then
+    if covers and watch.apiVersion == ref.apiVersion then
       found = found and (not object or selectors.matches(found, object)) and found or watch
     end
   end
   return found
 end
 
----@param watches Watch[]
+---@param watches Watch[] of that kind
 ---@param query Query
 ---@return Watch
 local function indexed(watches, query)
   for _, watch in ipairs(watches) do
-    if watch.index and watch.apiVersion == query.apiVersion and watch.kind == query.kind then
+    if watch.index and watch.apiVersion == query.apiVersion then
       return watch
     end
   end
@@ -288,7 +288,7 @@ local function indexed(watches, query)
 end
 
 ---@param world World
----@param watches Watch[] those of the controller that is served
+---@param watches table<string, Watch[]> those of the controller that is served, by kind
 ---@param user? string
 ---@return Kube
 function kube.new(world, watches, user)
@@ -336,7 +336,7 @@ function kube.new(world, watches, user)
   functions.cached = function(ref, options)
     check_target(ref, true)
     local identity = ref.metadata or ref
-    if options and options.wake and watches[1] then
+    if options and options.wake and not user then
       world.runner:note_read({
         apiVersion = ref.apiVersion,
         kind = ref.kind,
@@ -345,7 +345,7 @@ function kube.new(world, watches, user)
       })
     end
     local object, failure = world.cluster:get(ref)
-    local watch = covering(watches, ref, identity.name, object)
+    local watch = covering(watches[ref.kind] or {}, ref, identity.name, object)
     if not watch then
       return functions.get(ref)
     elseif object and not selectors.matches(watch, object) then
@@ -355,7 +355,7 @@ function kube.new(world, watches, user)
   end
   functions.cached_list = function(query, options)
     check_target(query, false)
-    if options and options.wake and watches[1] then
+    if options and options.wake and not user then
       world.runner:note_read({
         apiVersion = query.apiVersion,
         kind = query.kind,
@@ -363,8 +363,9 @@ function kube.new(world, watches, user)
         index = query.index,
       })
     end
+    local of_kind = watches[query.kind] or {}
     local watch = not (query.labelSelector or query.fieldSelector)
-      and (query.index and indexed(watches, query) or covering(watches, query))
+      and (query.index and indexed(of_kind, query) or covering(of_kind, query))
     if not watch then
       return functions.list(query)
     end

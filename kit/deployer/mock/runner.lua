@@ -173,7 +173,7 @@ end
 ---@return any failure
 function Runner:call(controller, call, object)
   local world = self.world
-  controller.kube = controller.kube or kube.new(world, controller.watches)
+  controller.kube = controller.kube or kube.new(world, controller.by_kind)
   local rt = native.copy_primitives(tables.merge(world.rt, { kube = controller.kube }))
   local succeeded, result, failure = pcall(world.call, world, call, rt, object)
   world.memory.in_callback = nil
