@@ -20,7 +20,7 @@ def bare(): return socket.create_connection(("127.0.0.1", port), timeout=60)
 def connect(): return context.wrap_socket(bare()) if tls else bare()
 def reply(peer):
     try: return b"".join(iter(lambda: peer.recv(65536), b""))
-    except (ConnectionResetError, ssl.SSLError): return b""
+    except (ConnectionError, ssl.SSLError): return b""
 def status(peer): return int(reply(peer)[9:12] or 0)
 def send(request):
     peer = connect()
