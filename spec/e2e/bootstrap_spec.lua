@@ -1,4 +1,4 @@
--- The operator runs as an account that gets each part's rights as docs/guides/bootstrap.md lists them.
+-- The operator runs as an account that gets only the rights that each component needs.
 local Site = require("spec.support.site")
 local api = require("spec.support.api")
 local crds = require("spec.support.crds")

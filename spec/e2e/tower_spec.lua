@@ -10,7 +10,7 @@ local needs = require("spec.support.needs")
 local rt = require("deployer.native").rt
 local shell = require("spec.support.shell")
 
--- With DEPLOYER_AWX_HOST these run against that AWX: see docs/guides/tower.md. They follow each other.
+-- With DEPLOYER_AWX_HOST these run against that AWX: see docs/contributing/testing.md. They follow each other.
 needs.describe("cluster", "the tower.ansible.com kinds", function()
   local REAL = os.getenv("DEPLOYER_AWX_HOST")
   local API_VERSION, FINALIZER = "tower.ansible.com/v1alpha1", "finalizer.tower.ansible.com"

@@ -596,6 +596,7 @@ describe("shipped objects", function()
       ["maps.yaml"] = map("name: each") .. "---\n" .. map("name: one, namespace: later"),
       ["role.yaml"] = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'site:role', namespace: x}}",
       ["engines.helm.values.yaml"] = "replicas: 1",
+      ["site.lua"] = 'asset("engines/helm/values.yaml") return {}',
     }
     world = mock.new({ policy = policy })
     namespace("later")

@@ -19,6 +19,9 @@ local GENERATION = "techzone.ibm.com/generation"
 local OWN_KEYS = "techzone.ibm.com/own-keys"
 local GO_FIELD_MANAGER = "itz-deployer-operator"
 
+-- In the other modes a change of a Deployment costs this controller nothing.
+local direct_mode = { on = false }
+
 ---@param rt Runtime
 ---@param existing Object?
 ---@param wanted Object
@@ -151,6 +154,7 @@ end
 ---@param namespace string
 local function sync_namespace(sync, namespace)
   local mode, problem = shared_tasks.mode(sync.rt, sync.settings)
+  direct_mode.on = mode == "direct"
   if not run_access.covers(sync.settings, namespace) then
     return mode == "direct" and prune(sync, namespace, { by_title = {} })
   elseif step.need(mode, problem) ~= "direct" then
@@ -186,7 +190,7 @@ end
 local watches = {
   settings.watch,
   tables.merge(shared_tasks.APPLICATION, { wake = "all" }),
-  tables.merge(DEPLOYMENT, { wake = wake_if_waiting }),
+  tables.merge(DEPLOYMENT, { wake = wake_if_waiting, wake_while = direct_mode }),
 }
 for _, watch in ipairs(shared_tasks.WATCHES) do
   table.insert(watches, tables.merge(watch, { wake = Sync.wake_namespace }))

@@ -1,106 +1,97 @@
--- The proof that a deletion is meant for AWX too. The finalizers `orphan` and `foregroundDeletion` are gone within
--- moments, so the kind of deletion is read from what garbage collection has done to two empty ControllerRevisions, which
--- tenants can neither edit nor delete. The Namespace owns the anchor too, so that it outlasts every kind.
+-- Tells `kubectl delete --cascade=orphan`, which must leave AWX alone, from other deletions.
+--
+-- The finalizers `orphan` and `foregroundDeletion` are gone within moments. So each resource owns two empty
+-- ControllerRevisions, which tenants can neither edit nor delete, and we read what garbage collection has done to them.
+-- The Namespace owns the anchor too, so that it outlasts every kind of deletion.
 --
 --   Deletion      The anchor                  The witness
 --   background    is still the resource's     is still the resource's
 --   foreground    is the Namespace's alone    is gone
---   orphan        is the Namespace's alone    is nobody's
+--   orphan        is the Namespace's alone    has no owner
 local crds = require("services.crds")
-local failures = require("lib.failures")
 local owners = require("lib.owners")
+local step = require("lib.step")
 local tables = require("lib.tables")
+
+local need, optional = step.need, step.optional
 
 local anchor = {}
 
----@param resource Object
----@param part "anchor"|"witness"
+---@param ctx TowerContext
+---@param role "anchor"|"witness"
 ---@return Object
-local function revision(resource, part)
-  local metadata =
-    { namespace = resource.metadata.namespace, name = ("tower-%s-%s"):format(part, resource.metadata.uid) }
+local function revision(ctx, role)
+  local owner = ctx.resource.metadata
+  local metadata = { namespace = owner.namespace, name = ("tower-%s-%s"):format(role, owner.uid) }
   return { apiVersion = "apps/v1", kind = "ControllerRevision", metadata = metadata, revision = 1, data = {} }
 end
 
+---Passes on a call's results. If the operator lacks the right, the failure says where that comes from.
+---@generic T
+---@param result T
 ---@param failure Failure?
----@return Failure?
-local function explain(failure)
-  local is_refused = failure and failure.kind == "Forbidden"
-  local advice = "; apply deploy/crds/tower again"
-  return is_refused and tables.merge(failure, { message = assert(failure).message .. advice }) or failure
-end
-
----@param pass TowerPass
----@param part "anchor"|"witness"
----@return Object? found
----@return Failure? failure none for an absence
-local function find(pass, part)
-  local found, failure = pass.rt.kube.get(revision(pass.resource, part))
-  return found, explain(failures.unless_absent(failure))
-end
-
----@param owner Object
----@return table
-local function reference_to(owner)
-  return { apiVersion = owner.apiVersion, kind = owner.kind, name = owner.metadata.name, uid = owner.metadata.uid }
-end
-
----@param pass TowerPass
----@param part "anchor"|"witness"
----@return Failure?
-local function ensure(pass, part)
-  local found, failure = find(pass, part)
-  if found or failure then
-    return failure
-  end
-  local wanted = revision(pass.resource, part)
-  wanted.metadata.ownerReferences = { reference_to(pass.resource) }
-  if part == "anchor" then
-    local namespace, unread =
-      pass.rt.kube.get({ apiVersion = "v1", kind = "Namespace", name = wanted.metadata.namespace })
-    if not namespace then
-      return unread
-    end
-    table.insert(wanted.metadata.ownerReferences, reference_to(namespace))
-  end
-  return explain((select(2, pass.rt.kube.create(wanted))))
-end
-
----The witness comes first, since an anchor without one could pass for the trace of a foreground deletion.
----@param pass TowerPass
----@return Failure?
-function anchor.ensure(pass)
-  return ensure(pass, "witness") or ensure(pass, "anchor")
-end
-
----@param pass TowerPass of a resource that is being deleted
----@return string? reason why AWX is to be left as it is
+---@param ... any further results, which are dropped
+---@return T result
 ---@return Failure? failure
-function anchor.reason_to_stay(pass)
-  local resource = pass.resource
-  local is_uninstalled, failure = crds.is_being_deleted(pass.rt, resource)
-  if is_uninstalled or failure then
-    return is_uninstalled and "its CRD is being deleted" or nil, explain(failure)
+local function advise(result, failure, ...) -- luacheck: no unused args
+  if failure and failure.kind == "Forbidden" then
+    failure = tables.merge(failure, { message = failure.message .. "; apply deploy/crds/tower again" })
   end
-  local witness, unread = find(pass, "witness")
-  if unread then
-    return nil, unread
-  elseif
-    tables.index_of(resource.metadata.finalizers, "orphan") or (witness and not owners.owns(resource, witness))
-  then
-    return "it was deleted with --cascade=orphan"
-  end
-  local found
-  found, failure = find(pass, "anchor")
-  return not (found or failure) and "it has no anchor, so --cascade=orphan cannot be ruled out" or nil, failure
+  return result, failure
 end
 
----Call it once the resource has been let go. Garbage collection takes neither an anchor nor an orphan.
----@param pass TowerPass
-function anchor.remove(pass)
-  if not failures.unless_absent(select(2, pass.rt.kube.delete(revision(pass.resource, "anchor")))) then
-    pass.rt.kube.delete(revision(pass.resource, "witness"))
+---@param ctx TowerContext
+---@param role "anchor"|"witness"
+---@return Object?
+local function find(ctx, role)
+  return optional(advise(ctx.rt.kube.get(revision(ctx, role))))
+end
+
+---@param ctx TowerContext
+---@param role "anchor"|"witness"
+---@param ... Object its owners
+local function create(ctx, role, ...)
+  local wanted, references = revision(ctx, role), {}
+  for index, owner in ipairs({ ... }) do
+    references[index] =
+      { apiVersion = owner.apiVersion, kind = owner.kind, name = owner.metadata.name, uid = owner.metadata.uid }
   end
+  wanted.metadata.ownerReferences = references
+  need(advise(ctx.rt.kube.create(wanted)))
+end
+
+---The witness comes first, since an anchor without one would look like a foreground deletion.
+---@param ctx TowerContext
+function anchor.ensure(ctx)
+  if not find(ctx, "witness") then
+    create(ctx, "witness", ctx.resource)
+  end
+  if not find(ctx, "anchor") then
+    local namespace = { apiVersion = "v1", kind = "Namespace", name = ctx.resource.metadata.namespace }
+    create(ctx, "anchor", ctx.resource, need(ctx.rt.kube.get(namespace)))
+  end
+end
+
+---@param ctx TowerContext of a resource that is being deleted
+---@return string? reason why AWX is to be left as it is
+function anchor.reason_to_orphan(ctx)
+  local resource = ctx.resource
+  if need(advise(crds.is_being_deleted(ctx.rt, resource))) then
+    return "its CRD is being deleted"
+  end
+  local witness = find(ctx, "witness")
+  if tables.index_of(resource.metadata.finalizers, "orphan") or (witness and not owners.owns(resource, witness)) then
+    return "it was deleted with --cascade=orphan"
+  elseif not find(ctx, "anchor") then
+    return "it has no anchor, so --cascade=orphan cannot be ruled out"
+  end
+end
+
+---Call it once the finalizer is removed. Garbage collection takes neither an anchor nor an orphaned witness.
+---@param ctx TowerContext
+function anchor.remove(ctx)
+  optional(ctx.rt.kube.delete(revision(ctx, "anchor")))
+  optional(ctx.rt.kube.delete(revision(ctx, "witness")))
 end
 
 return anchor

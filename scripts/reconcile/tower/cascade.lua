@@ -1,12 +1,14 @@
--- What AWX would delete along with an object. No DELETE is sent while there is any.
-local failures = require("lib.failures")
-local interest = require("reconcile.tower.interest")
+-- Finds what AWX would delete along with an object. No DELETE is sent while there is any.
 local references = require("reconcile.tower.references")
+local resources = require("reconcile.tower.resources")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
+local need = step.need
+
 ---@alias TowerRelation { [1]: string, [2]: string } an endpoint, and the field by which its objects name their parent
----@alias TowerSpare fun(endpoint: string, object: table): boolean? whether the object is meant to go too
----@alias TowerTaken { titles: string[], unlisted: integer }
+---@alias TowerMayGo fun(endpoint: string, object: table): boolean? whether a child is meant to be deleted too
+---@alias TowerLosses { titles: string[], count: integer } the first few by name, and how many there are
 
 local cascade = {}
 
@@ -15,7 +17,7 @@ local SCHEDULES = { "schedules", "unified_job_template" }
 
 ---From AWX's models and signals. A group is not here, because it takes only those members that no other group has.
 ---@type table<string, TowerRelation[]>
-cascade.RELATIONS = {
+local RELATIONS = {
   organizations = {
     { "inventories", "organization" },
     { "teams", "organization" },
@@ -37,104 +39,96 @@ cascade.RELATIONS = {
   workflow_job_templates = { { "workflow_job_template_nodes", "workflow_job_template" }, SCHEDULES },
 }
 
----Without `spare`, a count and a few names are enough, however large the list is.
----@param pass TowerPass
+---All of them have to go first, so it is enough to be woken by the resources of the first few.
+---@param ctx TowerContext
+---@param losses TowerLosses
+---@param endpoint string
+---@param object table
+local function add(ctx, losses, endpoint, object)
+  losses.count = losses.count + 1
+  if #losses.titles < MOST_NAMED then
+    table.insert(losses.titles, references.title(endpoint, object))
+    resources.wake_on(ctx, endpoint, endpoint, resources.key(object))
+  end
+end
+
+---Without `may_go` only the first few children are read, however many there are.
+---@param ctx TowerContext
+---@param losses TowerLosses
 ---@param relation TowerRelation
----@param id integer
----@param taken TowerTaken
----@param spare? TowerSpare
----@return Failure?
-local function add_children(pass, relation, id, taken, spare)
+---@param id integer of the parent
+---@param may_go? TowerMayGo
+local function add_children(ctx, losses, relation, id, may_go)
   local endpoint, query = relation[1], { [relation[2]] = id }
   query.pending_deletion = endpoint == "inventories" and "false" or nil
-  interest.listen(pass.resource, "endpoint", endpoint)
-  local children, failure, count = pass.awx:list(endpoint .. "/", query, nil, not spare and MOST_NAMED or nil)
-  if not children then
-    local has_none = endpoint == "applications" and assert(failure).status == 404 -- newer versions have dropped them
-    return not has_none and failure or nil
+  local children, failure, count = ctx.awx:list(endpoint .. "/", query, nil, not may_go and MOST_NAMED or nil)
+  if failure and failure.status == 404 and endpoint == "applications" then -- newer versions of AWX have none
+    return
   end
-  for _, child in ipairs(children) do
-    if not (spare and spare(endpoint, child)) then
-      table.insert(taken.titles, references.title(endpoint, child))
+  for _, child in ipairs(need(children, failure)) do
+    if not (may_go and may_go(endpoint, child)) then
+      add(ctx, losses, endpoint, child)
     end
   end
-  taken.unlisted = taken.unlisted + (count or #children) - #children
+  losses.count = losses.count + count - #children
 end
 
----@param pass TowerPass
+---A group takes the hosts and groups that are in no other.
+---@param ctx TowerContext
+---@param losses TowerLosses
 ---@param id integer
----@param taken TowerTaken
----@return Failure?
-local function add_sole_members(pass, id, taken)
-  interest.listen(pass.resource, "endpoint", "hosts")
-  interest.listen(pass.resource, "endpoint", "groups")
-  local hosts, failure = pass.awx:list(("groups/%d/hosts/"):format(id), nil, function(host)
-    return { name = host.name, groups = tables.dig(host, "summary_fields", "groups", "count") }
-  end)
-  if not hosts then
-    return failure
-  end
+local function add_sole_members(ctx, losses, id)
+  local hosts = need(ctx.awx:list(("groups/%d/hosts/"):format(id), nil, function(host)
+    local groups = tables.dig(host, "summary_fields", "groups", "count")
+    return { id = host.id, created = host.created, name = host.name, groups = groups }
+  end))
   for _, host in ipairs(hosts) do
-    taken.titles[#taken.titles + 1] = (host.groups or 1) <= 1 and references.title("hosts", host) or nil
-  end
-  local children, unlisted = pass.awx:list(("groups/%d/children/"):format(id))
-  for _, child in ipairs(children or {}) do
-    local parents, unknown = pass.awx:list("groups/", { children = child.id }, nil, 2)
-    if not parents then
-      return unknown
+    if (host.groups or 1) <= 1 then
+      add(ctx, losses, "hosts", host)
     end
-    taken.titles[#taken.titles + 1] = not parents[2] and references.title("groups", child) or nil
   end
-  return unlisted
+  for _, child in ipairs(need(ctx.awx:list(("groups/%d/children/"):format(id)))) do
+    if not need(ctx.awx:list("groups/", { children = child.id }, nil, 2))[2] then
+      add(ctx, losses, "groups", child)
+    end
+  end
 end
 
----A constructed inventory's hosts, groups and source are AWX's own work, and only that source's schedules are not.
----@param pass TowerPass
----@param id integer
----@param taken TowerTaken
----@return Failure?
-local function add_constructed(pass, id, taken)
-  local sources, failure = pass.awx:list("inventory_sources/", { inventory = id })
-  return sources and sources[1] and add_children(pass, SCHEDULES, sources[1].id, taken) or failure
-end
-
----@param pass TowerPass
+---@param ctx TowerContext
 ---@param endpoint string
 ---@param object table
----@param spare? TowerSpare
----@return string? listing of what would go with it, if anything would
----@return Failure? failure
-function cascade.of(pass, endpoint, object, spare)
-  local taken, failure = { titles = {}, unlisted = 0 }, nil
+---@param may_go? TowerMayGo
+---@return string? listing of what would be deleted with the object, if anything would
+function cascade.of(ctx, endpoint, object, may_go)
+  local losses = { titles = {}, count = 0 }
   if endpoint == "groups" then
-    failure = add_sole_members(pass, object.id, taken)
+    add_sole_members(ctx, losses, object.id)
   elseif endpoint == "inventories" and object.kind == "constructed" then
-    failure = add_constructed(pass, object.id, taken)
+    -- AWX generates its hosts, its groups and its source. Only that source's schedules are somebody's work.
+    local source = need(ctx.awx:list("inventory_sources/", { inventory = object.id }))[1]
+    if source then
+      add_children(ctx, losses, SCHEDULES, source.id)
+    end
   else
-    for _, relation in ipairs(cascade.RELATIONS[endpoint] or {}) do
-      failure = failure or add_children(pass, relation, object.id, taken, spare)
+    for _, relation in ipairs(RELATIONS[endpoint] or {}) do
+      add_children(ctx, losses, relation, object.id, may_go)
     end
   end
-  if failure or not taken.titles[1] then
-    return nil, failure
-  end
-  local more = math.max(#taken.titles - MOST_NAMED, 0) + taken.unlisted
-  local named = table.concat(taken.titles, ", ", 1, math.min(#taken.titles, MOST_NAMED))
-  return named .. (more > 0 and (" and %d more"):format(more) or "")
+  local more = losses.count - #losses.titles
+  return losses.titles[1] and table.concat(losses.titles, ", ") .. (more > 0 and (" and %d more"):format(more) or "")
 end
 
----@param pass TowerPass
+---Waits, with the reason Held, while deleting the object would delete anything else.
+---@param ctx TowerContext
 ---@param endpoint string
 ---@param object table
----@param spare? TowerSpare
----@return Failure? failure a wait with the reason Held, if anything would go with it
-function cascade.check(pass, endpoint, object, spare)
-  local listing, failure = cascade.of(pass, endpoint, object, spare)
-  if not listing then
-    return failure
+---@param may_go? TowerMayGo
+function cascade.check(ctx, endpoint, object, may_go)
+  local listing = cascade.of(ctx, endpoint, object, may_go)
+  if listing then
+    local message = "Deleting %s would also delete %s. It waits until that is deleted or moved"
+    step.wait(message:format(references.title(endpoint, object), listing), 0, "Held")
   end
-  local message = "Deleting %s would also delete %s. It waits until that is deleted or moved"
-  return failures.waiting(message:format(references.title(endpoint, object), listing), 0, "Held")
 end
 
 return cascade

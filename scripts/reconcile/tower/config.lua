@@ -1,6 +1,7 @@
--- Reads a resource's spec into its entry of the table and a config with one spelling and one type for each field.
+-- Reads a resource's spec into a config that has one spelling and one type for each field.
 local kinds = require("reconcile.tower.kinds")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local templates = require("reconcile.tower.templates")
 local text = require("lib.text")
@@ -8,125 +9,181 @@ local values = require("reconcile.tower.values")
 
 local config = {}
 
+local DEEPEST = 32
 local CONNECTION = tables.set("host username password oauthtoken token verify_ssl config_file")
+-- The old operator's modules took these, and today's AWX ignores them.
+local RETIRED = tables.set("custom_virtualenv insights_credential source_script update_on_project_update")
 
----@param message string
----@return nil
----@return Failure
-function config.invalid(message)
-  return nil, { kind = "InvalidSpec", retryable = false, message = message }
+---Ends the step with a fault in the spec.
+---@param message string a format
+---@param ... any
+function config.invalid(message, ...)
+  step.fail({ kind = "InvalidSpec", retryable = false, message = message:format(...) })
 end
 
 ---@param value any
 ---@return boolean
-function config.is_source(value)
+function config.is_secret_ref(value)
   return type(value) == "table" and value.secretKeyRef ~= nil
 end
 
+---The connection comes from `spec.secret` alone, so the modules' own options for it are ignored.
 ---@param key string
 ---@return boolean
-local function is_dropped(key)
+local function is_connection_option(key)
   local option = key:match("^tower_(.*)") or key:match("^controller_(.*)")
   return key == "validate_certs" or key == "request_timeout" or CONNECTION[option] == true
 end
 
 ---@param rt Runtime
----@param entry TowerKind
+---@param field TowerField?
+---@param value any
+---@param path string
+---@return any
+local function convert(rt, field, value, path)
+  if config.is_secret_ref(value) then
+    local is_allowed = field and field.secret and (field.type == "text" or field.type == "any")
+    return is_allowed and value or config.invalid("%s cannot come from a Secret", path)
+  elseif not field then
+    return value
+  end
+  local converted, expected = values.convert(rt, field.type, value)
+  if converted == nil then
+    config.invalid("%s must be %s", path, expected)
+  end
+  return field.values and field.values[converted] or converted
+end
+
+---@param rt Runtime
+---@param kind TowerKind
 ---@param written table with its templates expanded
 ---@param path string
----@return table? config
----@return Failure? failure
-function config.normalize(rt, entry, written, path)
+---@return table config
+function config.normalize(rt, kind, written, path)
   local normal = {}
   for _, key in ipairs(tables.sorted_keys(written)) do
-    local name, value = entry.aliases[key] or key, tables.dig(written, key)
-    local field = entry.fields[name]
-    if value ~= nil and not is_dropped(key) and (name == key or tables.dig(written, name) == nil) then
-      if field and not config.is_source(value) then
-        local expected
-        value, expected = values.convert(rt, field.type, value)
-        if value == nil then
-          return config.invalid(("%s.%s must be %s"):format(path, key, expected))
-        end
-      elseif
-        config.is_source(value) and not (field and field.secret and (field.type == "text" or field.type == "any"))
-      then
-        return config.invalid(("%s.%s cannot come from a Secret"):format(path, key))
-      end
-      normal[name] = field and field.values and field.values[value] or value
+    local name, value = kind.aliases[key] or key, tables.dig(written, key)
+    if value ~= nil and not is_connection_option(key) and (name == key or tables.dig(written, name) == nil) then
+      normal[name] = convert(rt, kind.fields[name], value, path .. "." .. key)
     end
   end
-  local problem = entry.prepare and entry.prepare(normal)
-  if normal.state and not tables.index_of(entry.states, normal.state) then
-    problem = "state must be " .. table.concat(entry.states, " or ")
+  local problem = kind.prepare and kind.prepare(normal)
+  if normal.state and not tables.index_of(kind.states, normal.state) then
+    problem = "state must be " .. table.concat(kind.states, " or ")
   end
-  for _, name in ipairs(entry.required) do
+  for _, name in ipairs(kind.required) do
     problem = problem or ((normal[name] or "") == "" and "needs " .. name) or nil
   end
-  if problem then
-    return config.invalid(("%s: %s"):format(path, problem))
+  return problem and config.invalid("%s: %s", path, problem) or normal
+end
+
+---A copy in which the templates of every string are expanded.
+---@param rt Runtime
+---@param node any
+---@param path string
+---@param options { metadata: table, is_secret: boolean? }
+---@param depth integer
+---@return any
+local function expand(rt, node, path, options, depth)
+  if type(node) == "string" then
+    local expanded, refused = templates.expand(node, options.metadata)
+    if refused then -- in a secret field it may be a piece of a password, so only its start is quoted
+      refused = options.is_secret and refused:sub(1, 2) .. (refused:match("^..( *lookup)") or "") .. " ..." or refused
+      local message = "%s has the template %s, which is not evaluated; to pass it on, put it in {%%raw%%}"
+      config.invalid(message, path, text.head(refused, 100))
+    end
+    return expanded
+  elseif type(node) ~= "table" then
+    return node
+  elseif depth >= DEEPEST then
+    config.invalid("%s is nested more than %d deep", text.head(path, 100), DEEPEST)
   end
-  return normal
+  local copy = rt.json.is_array(node) and rt.json.array() or {}
+  for _, key in ipairs(tables.sorted_keys(node)) do
+    copy[key] = expand(rt, node[key], path .. "." .. key, options, depth + 1)
+  end
+  return copy
 end
 
 ---@param resource Object
 ---@param key string
 ---@return string?
-local function expanded_text(resource, key)
+local function spec_text(resource, key)
   local value = text.given(tables.dig(resource, "spec", key))
   return value and (templates.expand(value, resource.metadata))
 end
 
 ---@param resource Object
----@return string? name
----@return Failure? failure
+---@return string
 function config.secret_name(resource)
-  local name = expanded_text(resource, "secret")
+  local name = spec_text(resource, "secret")
   if not names.is_valid(name) then
-    return config.invalid("spec.secret must be the name of a Secret in this namespace")
+    config.invalid("spec.secret must be the name of a Secret in this namespace")
   end
-  return name
+  return name --[[@as string]]
 end
 
 ---@param resource Object
----@return TowerKind? entry for a Module, that of the kind that it names
----@return Failure? failure
-function config.entry(resource)
+---@return TowerKind kind for a Module, the one that it names
+function config.kind(resource)
   if resource.kind ~= "Module" then
     return kinds.by_name[resource.kind]
   end
-  local name = expanded_text(resource, "name") or ""
-  local entry = kinds.by_module[(name:gsub("^%l+%.%l+%.", ""):gsub("^tower_", ""))]
-  if not entry then
+  local name = spec_text(resource, "name") or ""
+  local kind = kinds.by_module[(name:gsub("^%l+%.%l+%.", ""):gsub("^tower_", ""))]
+  if not kind then
     local known = table.concat(tables.sorted_keys(kinds.by_module), ", ")
-    return config.invalid(('spec.name "%s" is none of the modules %s'):format(text.head(name, 100), known))
+    config.invalid('spec.name "%s" is none of the modules %s', text.head(name, 100), known)
   end
-  return entry
+  return kind
 end
 
 ---@param rt Runtime
 ---@param resource Object
----@param entry TowerKind
----@return table? config
----@return Failure? failure
-function config.read(rt, resource, entry)
-  local holder = resource.kind == "Module" and "parameters" or "config"
+---@return table config
+---@return TowerKind kind
+function config.read(rt, resource)
+  local kind, holder = config.kind(resource), resource.kind == "Module" and "parameters" or "config"
   local path, written, expanded = "spec." .. holder, tables.dig(resource, "spec", holder), {}
   if not tables.is_map(rt, written) then
-    return config.invalid(path .. " must be a map")
+    config.invalid("%s must be a map", path)
   end
   for _, key in ipairs(tables.sorted_keys(written)) do
-    local field = entry.fields[entry.aliases[key] or key]
-    local context = { metadata = resource.metadata, secret = field and field.secret }
-    if not is_dropped(key) then
-      local value, problem = templates.expand_all(rt, written[key], path .. "." .. key, context)
-      if problem then
-        return config.invalid(problem)
-      end
-      expanded[key] = value
+    if not is_connection_option(key) then
+      local is_secret = tables.dig(kind.fields, kind.aliases[key] or key, "secret")
+      expanded[key] =
+        expand(rt, written[key], path .. "." .. key, { metadata = resource.metadata, is_secret = is_secret }, 0)
     end
   end
-  return config.normalize(rt, entry, expanded, path)
+  return config.normalize(rt, kind, expanded, path), kind
+end
+
+---The config of a resource that may be invalid, or may have become a Module of another kind.
+---@param rt Runtime
+---@param resource Object
+---@param kind TowerKind
+---@return table?
+function config.try_read(rt, resource, kind)
+  local written, read_as = step.try(config.read, rt, resource)
+  return written and tables.dig(read_as, "endpoint") == kind.endpoint and written or nil
+end
+
+---Refuses a key that neither the table of kinds nor this AWX knows. AWX would drop it silently, and with a typo in
+---`organization` the config would mean another object.
+---@param ctx TowerContext
+function config.check_keys(ctx)
+  local kind, unknown, actions = ctx.kind, {}, nil
+  for _, key in ipairs(tables.sorted_keys(ctx.config)) do
+    if not (kind.fields[key] or RETIRED[key]) then
+      if not actions and kind.handler == "object" then
+        actions = tables.dig(step.need(ctx.awx:call("OPTIONS", kind.endpoint .. "/")), "actions") or {}
+      end
+      unknown[#unknown + 1] = not (tables.dig(actions, "GET", key) or tables.dig(actions, "POST", key)) and key or nil
+    end
+  end
+  if unknown[1] then
+    config.invalid("the kind %s has no key %s", kind.kind, text.listing(unknown, 10))
+  end
 end
 
 return config

@@ -1,61 +1,101 @@
--- A controller for each kind. They share their watches, so each resource is cached once.
-local cascade = require("reconcile.tower.cascade")
-local directory = require("reconcile.tower.directory")
-local interest = require("reconcile.tower.interest")
+-- The reconciler, and a controller for each kind.
+local Context = require("reconcile.tower.context")
+local anchor = require("reconcile.tower.anchor")
+local config = require("reconcile.tower.config")
+local deletion = require("reconcile.tower.deletion")
 local kinds = require("reconcile.tower.kinds")
-local reconcile = require("reconcile.tower.reconcile")
+local resources = require("reconcile.tower.resources")
+local secrets = require("reconcile.tower.secrets")
 local settings = require("services.settings")
+local status = require("reconcile.tower.status")
+local step = require("lib.step")
+local strict = require("reconcile.tower.strict")
 local tables = require("lib.tables")
 
--- These may have to do with resources of any kind.
-local CURIOUS = tables.set("Organization Module WorkflowJobTemplate WorkflowTemplate")
+-- The names that the old operator used.
+local HOST, ORGANIZATION = "tower.ansible.com/host", "tower.ansible.com/organization"
 
----@param entry TowerKind
----@param other TowerKind
----@return boolean
-local function heeds(entry, other)
-  for _, field in pairs(entry.fields) do
-    if field.endpoint and kinds.provides(other, field.endpoint) then
-      return true
-    end
-  end
-  for _, relation in ipairs(cascade.RELATIONS[entry.endpoint] or {}) do
-    if kinds.provides(other, relation[1]) then
-      return true
-    end
-  end
-  return CURIOUS[entry.kind] or kinds.provides(other, assert(entry.endpoint))
+---@param value any
+---@return string?
+local function as_label(value)
+  local fits = type(value) == "string" and #value <= 63 and value:find("^%w[%w._-]*$") and value:find("%w$")
+  return fits and value or nil
 end
 
----@param entry TowerKind
----@return Watch
-local function watch_of(entry)
-  return { apiVersion = kinds.API_VERSION, kind = entry.kind, optional = true } -- its rights may come a moment later
+---@param ctx TowerContext
+---@param needs_finalizer boolean
+local function update_metadata(ctx, needs_finalizer)
+  local current, changes, label = ctx.resource.metadata, {}, as_label(ctx.config.organization)
+  if needs_finalizer and not tables.index_of(current.finalizers, deletion.FINALIZER) then
+    changes.finalizers = tables.concat(current.finalizers, { deletion.FINALIZER })
+  end
+  if tables.dig(current, "annotations", HOST) ~= ctx.awx.host then
+    changes.annotations = { [HOST] = ctx.awx.host }
+  end
+  if ctx.config.organization and tables.dig(current, "labels", ORGANIZATION) ~= label then
+    changes.labels = { [ORGANIZATION] = label or ctx.rt.json.null }
+  end
+  if next(changes) then
+    changes.resourceVersion = current.resourceVersion -- the list of finalizers is replaced whole
+    step.need(ctx.rt.kube.patch(ctx.resource, { metadata = changes }))
+  end
 end
 
+---Makes AWX what the spec says.
+---@param ctx TowerContext
+local function apply(ctx)
+  local strict_mode = strict.mode(ctx.resource) or config.invalid("spec.strict must be Off, Report or Enforce")
+  ctx.config, ctx.kind = config.read(ctx.rt, ctx.resource)
+  local handler, is_absent = ctx:handler(), ctx.config.state == "absent"
+  ctx:connect()
+  config.check_keys(ctx)
+  if not is_absent then
+    secrets.resolve(ctx)
+  end
+  if handler.remove then
+    anchor.ensure(ctx)
+  end
+  update_metadata(ctx, handler.remove ~= nil)
+
+  ctx.status.absent = is_absent or nil
+  handler.apply(ctx)
+  ctx.status.uses = not is_absent and next(ctx.uses) and tables.sorted_keys(ctx.uses) or nil
+  if strict_mode ~= "Off" and not is_absent then
+    strict.apply(ctx, strict_mode)
+  end
+end
+
+---@param rt Runtime
+---@param resource Object
+---@return Requeue?
+local function reconcile(rt, resource)
+  local ctx = Context.new(rt, resource)
+  if not resource.metadata.deletionTimestamp then
+    local failure = step.failure_of(apply, ctx)
+    ctx.status.strays = ctx.strict and ctx.status.strays -- the list is valid only beside its condition
+    return status.conclude(ctx, failure)
+  elseif tables.index_of(resource.metadata.finalizers, deletion.FINALIZER) then
+    local failure = step.failure_of(deletion.clean_up, ctx)
+    if failure then
+      return status.conclude(ctx, failure)
+    end
+    deletion.remove_finalizer(ctx)
+  end
+end
+
+-- A resource may have to do with resources of any kind. Equal watches share a cache, so each resource is stored once.
 ---@type Controller[]
 local controllers = {}
-
-for index, entry in ipairs(kinds.all) do
+for index, kind in ipairs(kinds.all) do
   local watches = { settings.watch, settings.defaults_watch }
-  local function wake(_, changed)
-    if changed.kind == entry.kind then
-      directory.note(changed)
-    end
-    return interest.concerned(entry.kind, changed)
-  end
   for _, other in ipairs(kinds.all) do
-    watches[#watches + 1] = heeds(entry, other) and tables.merge(watch_of(other), { wake = wake }) or nil
+    watches[#watches + 1] = other ~= kind and resources.watch(other) or nil
   end
   controllers[index] = {
-    name = "tower-" .. entry.kind:lower(),
-    watch = watch_of(entry),
+    name = "tower-" .. kind.kind:lower(),
+    watch = resources.watch(kind),
     watches = watches,
-    reconcile = reconcile,
-    gone = function(_, ref)
-      interest.forget(entry.kind, ref)
-      directory.forget(ref)
-    end,
+    reconcile = step.public(reconcile),
   }
 end
 

@@ -1,42 +1,37 @@
--- The grants that a Role's config names, and those that AWX has.
+-- A grant is one AWX role, held by one user or team. This works out those that a Role names, and grants and revokes one.
 local config = require("reconcile.tower.config")
 local references = require("reconcile.tower.references")
+local resources = require("reconcile.tower.resources")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 ---@class TowerGrant
 ---@field role integer
 ---@field to "users"|"teams"
----@field id integer
----@field created? string when AWX made the holder, which tells it from a later one with that id
+---@field id integer of the holder
+---@field created? string when AWX created the holder, which tells it from a later one with that id
 ---@field creator? string the uid of the Role, if that made the grant
 
 ---@class TowerWantedGrants
 ---@field sure TowerGrant[]
----@field doubtful TowerGrant[] those that an ambiguous name may mean
----@field is_too_large? boolean
+---@field doubtful TowerGrant[] those that an ambiguous name may mean; they are neither granted nor revoked
+---@field problem? Failure why these are not all that the Role asks for
 
----@alias TowerParty { to: string?, endpoint: string, object: table, is_doubtful: boolean } a holder has `to`
+---@alias TowerParty { endpoint: string, object: table, is_doubtful: boolean }
 
 local grants = {}
 
-local HOLDERS = { user = "users", users = "users", team = "teams", teams = "teams" }
-local UNRESOLVED = tables.set("Waiting Ambiguous")
+local HOLDER_FIELDS = tables.set("user users team teams")
 local MOST_GRANTS = 1000
-
----@param grant TowerGrant
----@return string
-function grants.key(grant)
-  return ("%s %s %s %s"):format(grant.role, grant.to, grant.id, grant.created)
-end
 
 ---@param list TowerGrant[]?
 ---@return table<string, TowerGrant>
 function grants.by_key(list)
-  local index = {}
+  local by_key = {}
   for _, grant in ipairs(list or {}) do
-    index[grants.key(grant)] = grant
+    by_key[resources.grant_key(grant)] = grant
   end
-  return index
+  return by_key
 end
 
 ---@param grant TowerGrant
@@ -45,78 +40,69 @@ function grants.title(grant)
   return ("role %d for %s %d"):format(grant.role, grant.to, grant.id)
 end
 
----@param pass TowerPass
----@return TowerParty[]? parties as many as can be found
----@return Failure? failure or, with parties, why one is missing
-local function parties_of(pass)
-  local parties, problem = {}, nil
-  for _, name in ipairs(tables.sorted_keys(pass.config)) do
-    local field = pass.entry.fields[name] or {}
-    if field.endpoint and name ~= "lookup_organization" and pass.config[name] ~= "" then
-      for _, value in ipairs(field.type == "links" and pass.config[name] or { pass.config[name] }) do
-        local found, failure, namesakes = references.named(pass, field, value)
-        if failure and not UNRESOLVED[failure.kind] then
-          return nil, failure
-        end
-        problem = (not problem or problem.kind == "Waiting") and failure or problem
-        for _, object in ipairs(namesakes or { found }) do
-          table.insert(
-            parties,
-            { to = HOLDERS[name], endpoint = field.endpoint, object = object, is_doubtful = not found }
-          )
+---Looks up every name in the config. One that does not resolve becomes `wanted.problem`, and holds up no other.
+---@param ctx TowerContext
+---@param wanted TowerWantedGrants
+---@return TowerParty[] holders
+---@return TowerParty[] targets
+local function parties_of(ctx, wanted)
+  local holders, targets = {}, {}
+  for _, name in ipairs(tables.sorted_keys(ctx.config)) do
+    local field = ctx.kind.fields[name] or {}
+    if field.endpoint and name ~= "lookup_organization" and ctx.config[name] ~= "" then
+      for _, value in ipairs(field.type == "links" and ctx.config[name] or { ctx.config[name] }) do
+        local found, failure = references.try(references.named, ctx, field, value)
+        wanted.problem = (not wanted.problem or wanted.problem.kind == "Waiting") and failure or wanted.problem
+        for _, object in ipairs(tables.dig(failure, "matches") or { found }) do
+          local party = { endpoint = field.endpoint, object = object, is_doubtful = not found }
+          table.insert(HOLDER_FIELDS[name] and holders or targets, party)
         end
       end
     end
   end
-  return parties, problem
+  return holders, targets
 end
 
----@param pass TowerPass
+---@param ctx TowerContext
 ---@param target TowerParty
----@return integer? id
----@return Failure? failure
-local function role_on(pass, target)
+---@return integer id
+local function role_on(ctx, target)
   local roles = tables.dig(target.object, "summary_fields", "object_roles") or {}
-  local id = tables.dig(roles, pass.config.role .. "_role", "id")
-  if math.type(id) == "integer" then
-    return id
+  local id = tables.dig(roles, ctx.config.role .. "_role", "id")
+  if math.type(id) ~= "integer" then
+    local offered = table.concat(tables.sorted_keys(roles), ", "):gsub("_role", "")
+    config.invalid("%s has only the roles %s", references.title(target.endpoint, target.object), offered)
   end
-  local offered = table.concat(tables.sorted_keys(roles), ", "):gsub("_role", "")
-  return config.invalid(("%s has only the roles %s"):format(references.title(target.endpoint, target.object), offered))
+  return id
 end
 
----@param pass TowerPass
----@return TowerWantedGrants? wanted
----@return Failure? failure or, with `wanted`, why that is not all
-function grants.wanted(pass)
-  local parties, problem = parties_of(pass)
-  if not parties then
-    return nil, problem
-  end
+---Also records the Role's organization, if all its targets are in one.
+---@param ctx TowerContext
+---@return TowerWantedGrants
+function grants.wanted(ctx)
   local wanted, organizations, seen = { sure = {}, doubtful = {} }, {}, {}
-  for _, target in ipairs(parties) do
-    if not target.to then
-      local role, failure = role_on(pass, target)
-      local owner = target.endpoint == "organizations" and target.object.id or references.organization_of(target.object)
-      organizations[owner or false], problem = true, failure or problem
-      for _, holder in ipairs(role and parties or {}) do
-        local grant = { role = role, to = holder.to, id = holder.object.id, created = holder.object.created }
-        local is_doubtful = holder.is_doubtful or target.is_doubtful
-        if holder.to and not seen[grants.key(grant)] then
-          seen[grants.key(grant)] = not is_doubtful
-          table.insert(is_doubtful and wanted.doubtful or wanted.sure, grant)
-        end
+  local holders, targets = parties_of(ctx, wanted)
+  for _, target in ipairs(targets) do
+    local role, failure = step.try(role_on, ctx, target)
+    local owner = target.endpoint == "organizations" and target.object.id or references.organization_of(target.object)
+    organizations[owner or false], wanted.problem = true, failure or wanted.problem
+    for _, holder in ipairs(role and holders or {}) do
+      local grant = { role = role, to = holder.endpoint, id = holder.object.id, created = holder.object.created }
+      local key, is_doubtful = resources.grant_key(grant), holder.is_doubtful or target.is_doubtful
+      if not seen[key] then
+        seen[key] = not is_doubtful
+        table.insert(is_doubtful and wanted.doubtful or wanted.sure, grant)
       end
     end
   end
   local only = next(organizations)
-  pass.status.organizationId = only and next(organizations, only) == nil and only or nil
-  wanted.is_too_large = #wanted.sure > MOST_GRANTS
-  if wanted.is_too_large or not (problem or wanted.sure[1]) then
+  ctx.status.organizationId = only and next(organizations, only) == nil and only or nil
+  if #wanted.sure > MOST_GRANTS or not (wanted.problem or wanted.sure[1]) then
     local message = "a Role needs a user or team and a target, and at most %d pairs of them"
-    problem = select(2, config.invalid(message:format(MOST_GRANTS)))
+    wanted.problem = step.failure_of(config.invalid, message, MOST_GRANTS)
+    wanted.sure, wanted.doubtful = {}, tables.concat(wanted.sure, wanted.doubtful)
   end
-  return wanted, problem
+  return wanted
 end
 
 ---@param grant TowerGrant
@@ -125,50 +111,50 @@ local function path_of(grant)
   return ("roles/%d/%s/"):format(grant.role, grant.to)
 end
 
----Each role's holders are listed once in a pass.
----@param pass TowerPass
+---Each role's holders are listed once in a reconcile.
+---@param ctx TowerContext
 ---@param grant TowerGrant
----@return boolean? is_held
----@return Failure? failure
-function grants.is_held(pass, grant)
+---@return boolean
+function grants.is_held(ctx, grant)
   local path = path_of(grant)
-  if not pass.holders[path] then
-    local holders, failure = pass.awx:list(path, nil, function(holder)
-      return { id = holder.id, created = holder.created }
-    end)
-    if not holders then
-      return nil, failure
-    end
-    pass.holders[path] = {}
-    for _, holder in ipairs(holders) do
-      pass.holders[path][references.key(holder)] = true
-    end
+  if not ctx.holders[path] then
+    local holders = {}
+    step.need(ctx.awx:list(path, nil, function(holder)
+      holders[resources.key(holder)] = true
+      return {}
+    end))
+    ctx.holders[path] = holders
   end
-  return pass.holders[path][references.key(grant)] == true
+  return ctx.holders[path][resources.key(grant)] == true
 end
 
----@param pass TowerPass
+---@param ctx TowerContext
 ---@param grant TowerGrant
----@return AwxFailure?
-function grants.grant(pass, grant)
-  local _, failure = pass.awx:post(path_of(grant), { id = grant.id })
-  pass.writes[#pass.writes + 1] = not failure and "granted " .. grants.title(grant) or nil
-  return failure
+function grants.grant(ctx, grant)
+  local _, failure = ctx.awx:post(path_of(grant), { id = grant.id })
+  if failure then
+    if failure.unsent or not failure.retryable then -- it has certainly not been made
+      grant.creator = nil
+    end
+    -- AWX refuses a role on a credential until the holder has one in its organization, which another Role may grant.
+    resources.wake_on(ctx, "roles", "holder", ("%s %s"):format(grant.to, grant.id))
+    step.fail(failure)
+  end
+  table.insert(ctx.writes, "granted " .. grants.title(grant))
 end
 
----@param pass TowerPass
+---A role that has gone with its object counts as revoked.
+---@param ctx TowerContext
 ---@param grant TowerGrant
----@return Failure?
-function grants.revoke(pass, grant)
-  local is_held, failure = grants.is_held(pass, grant)
-  if is_held then
-    failure = select(2, pass.awx:post(path_of(grant), { id = grant.id, disassociate = true }))
-    if not failure then
-      pass.holders[path_of(grant)][references.key(grant)] = nil
-      table.insert(pass.writes, "revoked " .. grants.title(grant))
-    end
+function grants.revoke(ctx, grant)
+  local path = path_of(grant)
+  if
+    step.optional(step.try(grants.is_held, ctx, grant))
+    and step.optional(ctx.awx:post(path, { id = grant.id, disassociate = true }))
+  then
+    ctx.holders[path][resources.key(grant)] = nil
+    table.insert(ctx.writes, "revoked " .. grants.title(grant))
   end
-  return failure and failure.kind ~= "NotFound" and failure or nil
 end
 
 return grants

@@ -1,115 +1,151 @@
 -- Finds, creates, updates and deletes the one AWX object that a config describes.
 local cascade = require("reconcile.tower.cascade")
-local changes = require("reconcile.tower.changes")
-local exposure = require("reconcile.tower.exposure")
-local failures = require("lib.failures")
+local diff = require("reconcile.tower.diff")
 local identity = require("reconcile.tower.identity")
-local ownership = require("reconcile.tower.ownership")
-local passes = require("reconcile.tower.pass")
 local references = require("reconcile.tower.references")
 local replies = require("services.awx.replies")
+local resources = require("reconcile.tower.resources")
+local secrets = require("reconcile.tower.secrets")
+local step = require("lib.step")
 local sync = require("reconcile.tower.steps.sync")
 local tables = require("lib.tables")
-local twins = require("reconcile.tower.twins")
+
+local need, optional = step.need, step.optional
 
 local objects = {}
 
 ---@param endpoint string
 ---@param id integer
 ---@return string
-function objects.path(endpoint, id)
+local function path_of(endpoint, id)
   return ("%s/%d/"):format(endpoint, id)
 end
 
----The object that status names. An AWX that was built anew gives the same id to another, which has another date.
----@param pass TowerPass
----@return table? object
----@return Failure? failure
-function objects.remembered(pass)
-  if not pass.status.id then
-    return nil
-  end
-  local object, failure = pass.awx:get(objects.path(assert(pass.entry.endpoint), pass.status.id))
-  if object and object.id == pass.status.id and object.created == pass.status.created then
-    return object
-  end
-  return nil, failure and failure.kind ~= "NotFound" and failure or nil
+---The object that status names. A rebuilt AWX gives the same id to another object, so the date has to match too.
+---@param ctx TowerContext
+---@return table?
+function objects.recorded(ctx)
+  local object = ctx.status.id and optional(ctx.awx:get(path_of(ctx.kind.endpoint, ctx.status.id)))
+  return object and resources.key(object) == resources.key(ctx.status) and object or nil
 end
 
----Drops all that status says of its object.
----@param pass TowerPass
-function objects.forget(pass)
-  for name in ("id created creator name unfinished sent nodes sync"):gmatch("%S+") do
-    pass.status[name] = nil
+---Drops all that status says of its object, unless it is this one.
+---@param ctx TowerContext
+---@param unless? table
+function objects.forget(ctx, unless)
+  if not unless or resources.key(ctx.status) ~= resources.key(unless) then
+    for name in ("id created creator name unfinished sent nodes sync"):gmatch("%S+") do
+      ctx.status[name] = nil
+    end
   end
 end
 
----@param pass TowerPass
+---@param ctx TowerContext
 ---@param object table
-local function remember(pass, object)
-  local status = pass.status
-  if references.key(status) ~= references.key(object) then
-    objects.forget(pass)
-  end
-  status.id, status.created, status.name = object.id, object.created, tables.dig(object, pass.entry.name)
+local function record(ctx, object)
+  objects.forget(ctx, object)
+  ctx.status.id, ctx.status.created, ctx.status.name = object.id, object.created, tables.dig(object, ctx.kind.name)
 end
 
----Every DELETE of an object goes through here, so none is sent that would take anything else along.
----@param pass TowerPass
+---Every DELETE of an object goes through here. It waits while the deletion would cascade, or AWX is still at it.
+---@param ctx TowerContext
 ---@param endpoint string
 ---@param object table
----@param spare? TowerSpare
----@return Failure? failure a wait, while it is held or AWX is still at it
-function objects.delete(pass, endpoint, object, spare)
+---@param may_go? TowerMayGo
+function objects.delete(ctx, endpoint, object, may_go)
   if object.pending_deletion ~= true then
-    local hold = cascade.check(pass, endpoint, object, spare)
-    if hold then
-      return hold
-    end
-    local response, failure = pass.awx:send("DELETE", objects.path(endpoint, object.id))
-    if not (response and response.status == 202) then
-      return failure and failure.kind ~= "NotFound" and failure or nil
+    cascade.check(ctx, endpoint, object, may_go)
+    if tables.dig(optional(ctx.awx:send("DELETE", path_of(endpoint, object.id))), "status") ~= 202 then
+      return
     end
   end
-  return failures.waiting("Waiting for AWX to finish deleting the " .. references.noun(endpoint), 1, "Deleting")
+  step.wait("Waiting for AWX to finish deleting the " .. references.noun(endpoint), 1, "Deleting")
 end
 
----The fields to send, with ids for names.
----@param pass TowerPass
+---With `state: exists` an object is written only until its creation is complete, links and all.
+---@param ctx TowerContext
+---@return boolean
+function objects.is_left_alone(ctx)
+  return ctx.config.state == "exists" and not ctx.status.unfinished
+end
+
+---Whether the recorded object is still the one to write, after an edit that may have renamed or moved it.
+---@param ctx TowerContext
+---@param object table
+---@return boolean
+local function still_applies(ctx, object)
+  local kind, name = ctx.kind, identity.name(ctx)
+  if identity.is_other_credential(ctx, object) then
+    return false
+  end
+  local has_moved = identity.has_moved(ctx, object)
+  if not has_moved and (name == object[kind.name] or name == ctx.status.name) then
+    return true
+  elseif resources.describing(ctx, kind.endpoint, { resources.key(object) })[1] or objects.is_left_alone(ctx) then
+    return false -- two resources must not take turns at renaming one object
+  end
+  -- AWX cannot move some kinds, and an adopted object is not taken from its organization or user.
+  local has_owner = kind.parent == "organization"
+    and (kind.endpoint == "credentials" or tables.dig(object, kind.parent))
+  if not (has_moved and (kind.fields[kind.parent].fixed or (has_owner and not ctx:owns(ctx.status)))) then
+    return true
+  elseif ctx:may_delete(ctx.status) then
+    objects.delete(ctx, kind.endpoint, object)
+  else
+    local message = ctx:refusal("the earlier " .. references.noun(kind.endpoint)).message
+    ctx.rt.kube.event(ctx.resource, { reason = "LeftInAWX", message = message, warning = true })
+  end
+  return false
+end
+
+---@param ctx TowerContext
+---@return table?
+local function locate(ctx)
+  local object = objects.recorded(ctx)
+  if not (object and still_applies(ctx, object)) then
+    local found, failure = step.try(identity.find, ctx)
+    objects.forget(ctx, found) -- also while the new one cannot be looked up, so that no deletion takes the old one
+    object = need(found, failure)
+  end
+  if object and object.pending_deletion == true then
+    objects.delete(ctx, ctx.kind.endpoint, object) -- it only waits
+  end
+  return object
+end
+
+---The fields to send, with ids in place of names.
+---@param ctx TowerContext
 ---@param is_new boolean
----@return table? wanted
----@return Failure? failure
-local function wanted_fields(pass, is_new)
+---@return table
+local function wanted_fields(ctx, is_new)
   local wanted = {}
-  for _, name in ipairs(tables.sorted_keys(pass.config)) do
-    local field, value = pass.entry.fields[name] or {}, pass.config[name]
-    if field.type == "reference" and (is_new or not field.once) then
-      local referent, failure = references.one(pass, name)
-      if failure then
-        return nil, failure
+  for _, name in ipairs(tables.sorted_keys(ctx.config)) do
+    local field, value = ctx.kind.fields[name] or {}, ctx.config[name]
+    if is_new or not field.once then
+      if field.type == "reference" then
+        value = tables.dig(references.field(ctx, name), "id") or ctx.rt.json.null
+      elseif field.type == "vars" and type(value) == "table" then
+        value = ctx.rt.json.encode(value)
       end
-      value = referent and referent.id or pass.rt.json.null
-    elseif field.type == "vars" and type(value) == "table" then
-      value = pass.rt.json.encode(value)
-    end
-    if not (field.steers or field.type == "links" or (field.once and not is_new)) then
-      wanted[name] = value
+      if not (field.steers or field.type == "links") then
+        wanted[name] = value
+      end
     end
   end
-  wanted[pass.entry.name] = identity.name(pass)
+  wanted[ctx.kind.name] = identity.name(ctx)
   return wanted
 end
 
 ---AWX replaces some maps whole, so the keys that the config does not give are sent back as AWX shows them. It keeps the
----value of each that it hides. A null removes a key.
----@param pass TowerPass
+---value of each key that it hides. A null in the config removes a key.
+---@param ctx TowerContext
 ---@param wanted table
 ---@param object table
-local function merge_maps(pass, wanted, object)
+local function merge_maps(ctx, wanted, object)
   for name, value in pairs(wanted) do
-    local by = tables.dig(pass.entry.fields, name, "merges")
-    if by then
-      local is_same_type = wanted[by] == nil or wanted[by] == object[by]
+    local type_field = tables.dig(ctx.kind.fields, name, "merges")
+    if type_field then
+      local is_same_type = wanted[type_field] == nil or wanted[type_field] == object[type_field]
       wanted[name] = tables.merge(is_same_type and tables.dig(object, name) or nil, value)
       for key in pairs(value) do
         wanted[name][key] = tables.dig(value, key)
@@ -118,151 +154,85 @@ local function merge_maps(pass, wanted, object)
   end
 end
 
----@param pass TowerPass
----@param wanted table
----@return table? object
----@return Failure? failure
-local function create(pass, wanted)
-  local endpoint, original = assert(pass.entry.endpoint), pass.entry.fields.copy_from and pass.config.copy_from
+---@param ctx TowerContext
+---@param wanted table loses the fields that are sent only once
+---@return table object
+local function create(ctx, wanted)
+  local endpoint, original = ctx.kind.endpoint, ctx.kind.fields.copy_from and ctx.config.copy_from
   local path, body = endpoint .. "/", wanted
-  merge_maps(pass, wanted, {})
+  merge_maps(ctx, wanted, {})
   if original then
-    local source, failure = references.named(pass, { endpoint = endpoint }, original)
-    if not source then
-      return nil, failure
-    end
-    path, body = objects.path(endpoint, source.id) .. "copy/", { name = wanted.name }
-  elseif endpoint == "users" and pass.found.organization then
-    path = objects.path("organizations", pass.found.organization.id) .. "users/"
+    path = path_of(endpoint, references.named(ctx, { endpoint = endpoint }, original).id) .. "copy/"
+    body = { name = wanted.name }
+  elseif endpoint == "users" and ctx.found.organization then
+    path = path_of("organizations", ctx.found.organization.id) .. "users/"
   end
-  local object, failure = pass.awx:post(path, body)
-  if not object or math.type(object.id) ~= "integer" then
-    return nil, failure or replies.foreign(pass.awx.place)
+  local object = need(ctx.awx:post(path, body))
+  if math.type(object.id) ~= "integer" then
+    step.fail(replies.foreign(ctx.awx.place))
   end
-  remember(pass, object)
-  pass.status.creator, pass.status.unfinished = pass.resource.metadata.uid, pass.config.state == "exists" or nil
-  passes.save(pass) -- at once, since after a crash it could only be adopted; if this fails, the pass's end tries again
-  table.insert(pass.writes, ('created the %s "%s"'):format(references.noun(endpoint), identity.name(pass)))
+  record(ctx, object)
+  ctx.status.creator, ctx.status.unfinished = ctx.resource.metadata.uid, ctx.config.state == "exists" or nil
+  -- After a crash an unrecorded object could only be adopted. If this write fails, the reconcile's end tries again.
+  step.try(ctx.save, ctx)
+  table.insert(ctx.writes, ('created the %s "%s"'):format(references.noun(endpoint), identity.name(ctx)))
   for name in pairs(wanted) do
-    if tables.dig(pass.entry.fields, name, "once") then
+    if tables.dig(ctx.kind.fields, name, "once") then
       wanted[name] = nil
     end
   end
   if not original then
-    pass.is_new = true
-    changes.record(tables.merge(pass, { notes = {} }), wanted, object, pass.entry.fields)
+    ctx.is_new = true
+    diff.record(ctx:with({ notes = {} }), wanted, object) -- the update that follows gives the notes
   end
   return object
 end
 
----The remembered object, unless the config now means another. One that a twin describes is neither renamed nor moved,
----or the two would take turns at it. One that AWX cannot move is deleted, if that is this resource's to do. One that
----was adopted is not taken from its organization or user.
----@param pass TowerPass
----@param object table
----@return table? object
----@return Failure? failure
-local function follow(pass, object)
-  local entry, name = pass.entry, identity.name(pass)
-  local is_anothers, unknown = identity.is_anothers(pass, object)
-  if is_anothers or unknown then
-    return nil, unknown
-  end
-  local endpoint, has_moved = assert(entry.endpoint), identity.has_moved(pass, object)
-  if not (has_moved or (name ~= object[entry.name] and name ~= pass.status.name)) then
-    return object
-  end
-  local others, failure = twins.of(pass, endpoint, object)
-  if not others or others[1] or objects.is_left_alone(pass) then
-    return nil, failure
-  end
-  local has_owner = endpoint == "credentials" or tables.dig(object, "organization")
-  local is_taken_away = entry.parent == "organization" and has_owner and not ownership.may_move(pass)
-  if not (has_moved and (entry.fields[entry.parent].fixed or is_taken_away)) then
-    return object
-  elseif ownership.may_delete(pass, pass.status) then
-    return nil, objects.delete(pass, endpoint, object)
-  end
-  local message = ownership.refusal(pass, "the earlier " .. references.noun(endpoint)).message
-  pass.rt.kube.event(pass.resource, { reason = "LeftInAWX", message = message, warning = true })
+---@param ctx TowerContext
+---@param object? table
+local function record_organization(ctx, object)
+  local field = ctx.kind.parent or "organization"
+  local parent = ctx.found[field]
+  ctx.status.organizationId = parent and (field == "organization" and parent.id or references.organization_of(parent))
+    or (ctx.kind.parent == "organization" and references.organization_of(object or {}))
+    or ctx.status.organizationId
 end
 
----@param pass TowerPass
----@return table? object
----@return Failure? failure
-local function locate(pass)
-  local object, failure = objects.remembered(pass)
+---@param ctx TowerContext
+---@param before_write? fun(ctx: TowerContext)
+---@return table object
+local function converge(ctx, before_write)
+  local object = locate(ctx)
   if object then
-    object, failure = follow(pass, object)
-  end
-  if not (object or failure) then
-    object, failure = identity.find(pass)
-    if not object then
-      objects.forget(pass)
+    record(ctx, object)
+    record_organization(ctx, object)
+    if before_write then
+      before_write(ctx)
+    end
+    if objects.is_left_alone(ctx) then
+      return object
     end
   end
-  if object and object.pending_deletion == true then
-    return nil, objects.delete(pass, assert(pass.entry.endpoint), object)
-  end
-  return object, failure
-end
-
----@param pass TowerPass
----@param object? table
-local function note_organization(pass, object)
-  local parent = pass.found[pass.entry.parent or "organization"]
-  local named = (pass.entry.parent or "organization") == "organization"
-  pass.status.organizationId = parent and (named and parent.id or references.organization_of(parent))
-    or (named and pass.entry.parent and references.organization_of(object or {}))
-    or pass.status.organizationId
-end
-
----Whether `state: exists` has all that it asks for. What it creates is completed first, links and all.
----@param pass TowerPass
----@return boolean
-function objects.is_left_alone(pass)
-  return pass.config.state == "exists" and not pass.status.unfinished
+  local wanted = wanted_fields(ctx, not object)
+  record_organization(ctx, object)
+  diff.forget_others(ctx, ctx.config)
+  secrets.check_hidden(ctx, object)
+  sync.await_project(ctx, wanted, object)
+  object = object or create(ctx, wanted)
+  merge_maps(ctx, wanted, object)
+  object = diff.patch(ctx, path_of(ctx.kind.endpoint, object.id), wanted, object)
+  record(ctx, object)
+  return object
 end
 
 ---Creates or adopts the object, and gives its own fields the config's values.
----@param pass TowerPass
----@param permit? fun(pass: TowerPass): Failure? asked before an object that exists is written to
----@return table? object
----@return Failure? failure
-function objects.ensure(pass, permit)
-  local object, failure = locate(pass)
-  if object then
-    remember(pass, object)
-    failure = permit and permit(pass)
-  end
-  if object and not failure and objects.is_left_alone(pass) then
-    note_organization(pass, object)
-    return object
-  end
-  local wanted
-  if not failure then
-    wanted, failure = wanted_fields(pass, not object)
-  end
-  note_organization(pass, object)
-  if not wanted then
-    return nil, failure
-  end
-  changes.forget_others(pass, pass.config)
-  failure = exposure.check(pass, object) or sync.holds_up(pass, wanted, object)
-  if not (object or failure) then
-    object, failure = create(pass, wanted)
-  end
-  if object and not failure then
-    local path = objects.path(assert(pass.entry.endpoint), object.id)
-    merge_maps(pass, wanted, object)
-    object, failure = changes.patch(pass, path, wanted, object, pass.entry.fields)
-  end
-  if not object or failure then
-    return nil, failure
-  end
-  remember(pass, object)
-  note_organization(pass, object)
-  return object
+---@param ctx TowerContext
+---@param before_write? fun(ctx: TowerContext) may end the step before an existing object is written
+---@return table object
+function objects.ensure(ctx, before_write)
+  local object, failure = step.try(converge, ctx, before_write)
+  record_organization(ctx, object) -- strict mode needs it of a resource that is not Ready too
+  return need(object, failure)
 end
 
 return objects

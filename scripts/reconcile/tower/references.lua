@@ -1,6 +1,6 @@
--- Turns the names in a config into AWX's objects, or into a wait for them.
-local failures = require("lib.failures")
-local interest = require("reconcile.tower.interest")
+-- Looks up the AWX objects that a config names, and waits for those that do not exist yet.
+local resources = require("reconcile.tower.resources")
+local step = require("lib.step")
 local tables = require("lib.tables")
 
 local references = {}
@@ -22,49 +22,43 @@ function references.title(endpoint, object)
   return ('the %s "%s"'):format(references.noun(endpoint), name)
 end
 
----With the microsecond at which it was made, an id names one object under whichever address its AWX is reached.
----@param object table it, or a record of it
----@return string
-function references.key(object)
-  return ("%s %s"):format(object.id, object.created)
-end
-
 ---@param object table
 ---@return integer?
 function references.organization_of(object)
   return tables.dig(object, "organization") or tables.dig(object, "summary_fields", "organization", "id")
 end
 
----Where several objects have the name, it is the one in the resource's own organization.
----@param pass TowerPass
----@param endpoint string
----@param name string
----@param scope AwxQuery
+---Like `step.try`, but only for a name that matches no object or several. Any other failure still ends the step.
+---@param call fun(...): table?
+---@param ... any its arguments
 ---@return table? object
----@return Failure? failure
----@return table[]? namesakes
-local function lookup(pass, endpoint, name, scope)
-  local object, failure, namesakes = pass.awx:lookup(endpoint, name, scope)
-  if failure and failure.kind == "Ambiguous" and not (GLOBAL[endpoint] or next(scope)) then
-    local own = pass.entry.handler == "object" and references.one(pass, "organization")
-    local organization = own and own.id or pass.status.organizationId
-    object = organization and pass.awx:lookup(endpoint, name, { organization = organization })
-  end
-  return object, not object and failure or nil, namesakes
+---@return Failure|{ matches: table[]? }|nil unresolved
+function references.try(call, ...)
+  local object, failure = step.try(call, ...)
+  step.check(failure and failure.kind ~= "Waiting" and failure.kind ~= "Ambiguous" and failure or nil)
+  return object, failure
 end
 
----@param pass TowerPass
+---Of several objects with that name, the one in the resource's own organization.
+---@param ctx TowerContext
+---@param endpoint string
+---@param name string
+---@return table?
+local function in_own_organization(ctx, endpoint, name)
+  local own = ctx.kind.handler == "object" and references.try(references.field, ctx, "organization")
+  local organization = own and own.id or ctx.status.organizationId
+  return organization and (ctx.awx:lookup(endpoint, name, { organization = organization }))
+end
+
+---The object that a value of a field names. If it is ambiguous, the failure has the `matches`.
+---@param ctx TowerContext
 ---@param field TowerField|{ endpoint: string }
 ---@param value string|table a name, or `{ name, type, organization = { name } }` as AWX exports one
----@return table? object
----@return Failure? failure
----@return table[]? namesakes if the name is ambiguous
-function references.named(pass, field, value)
+---@return table
+function references.named(ctx, field, value)
   local endpoint, name, scope = assert(field.endpoint), tables.dig(value, "name") or value, {}
-  local container, failure = references.one(pass, field.within)
-  if failure then
-    return nil, failure
-  elseif container then
+  local container = references.field(ctx, field.within)
+  if container then
     scope[(assert(field.within):gsub("^lookup_", ""))] = container.id
   end
   if endpoint == "unified_job_templates" and TYPED[tables.dig(value, "type")] then
@@ -72,32 +66,34 @@ function references.named(pass, field, value)
   end
   local owner = tables.dig(value, "organization", "name") or tables.dig(value, "inventory", "organization", "name")
   scope[endpoint == "inventory_sources" and "inventory__organization__name" or "organization__name"] = owner
-  interest.listen(pass.resource, "name", name)
-  local object, missing, namesakes = lookup(pass, endpoint, name, scope)
-  if object and object.pending_deletion ~= true then
-    pass.uses[references.key(object)] = not GLOBAL[endpoint] or nil
-    return object
-  elseif missing and missing.kind ~= "NoSuchObject" then
-    return nil, missing, namesakes
+
+  local object, failure, matches = ctx.awx:lookup(endpoint, name, scope)
+  if failure and failure.kind == "Ambiguous" and not (GLOBAL[endpoint] or next(scope)) then
+    object = in_own_organization(ctx, endpoint, name)
   end
-  local place = container and (' in "%s"'):format(container.name) or ""
-  local message = ('Waiting for the %s "%s"%s'):format(references.noun(endpoint), name, place)
-  return nil, failures.waiting(message, 0, "WaitingForReference")
+  if not object or object.pending_deletion == true then
+    resources.wake_on(ctx, endpoint, "name", name)
+    if not object and failure and failure.kind ~= "NoSuchObject" then
+      step.fail(tables.merge(failure, { matches = matches }))
+    end
+    local place = container and (' in "%s"'):format(container.name) or ""
+    step.wait(('Waiting for the %s "%s"%s'):format(references.noun(endpoint), name, place), 0, "WaitingForReference")
+  end
+  ---@cast object table
+  ctx.uses[resources.key(object)] = not GLOBAL[endpoint] or nil
+  return object
 end
 
----The object that a reference names, and nothing if the config names none.
----@param pass TowerPass
+---The object that a reference field names, or nil if the config leaves the field out. It is looked up once.
+---@param ctx TowerContext
 ---@param name? string of the field
----@return table? object
----@return Failure? failure
-function references.one(pass, name)
-  local field, value = pass.entry.fields[name], pass.config[name]
-  if not (name and field) or (value or "") == "" or pass.found[name] then
-    return pass.found[name]
+---@return table?
+function references.field(ctx, name)
+  local field, value = ctx.kind.fields[name], ctx.config[name]
+  if name and field and (value or "") ~= "" and not ctx.found[name] then
+    ctx.found[name] = references.named(ctx, field, value)
   end
-  local object, failure = references.named(pass, field, value)
-  pass.found[name] = object
-  return object, failure
+  return ctx.found[name]
 end
 
 return references

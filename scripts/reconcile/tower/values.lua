@@ -5,7 +5,7 @@ local text = require("lib.text")
 
 local values = {}
 
----The value of JSON or YAML in a string, in which nothing at all is an empty map.
+---The value of JSON or YAML in a string, where an empty string is an empty map.
 ---@param rt Runtime
 ---@param value string
 ---@return any
@@ -27,84 +27,41 @@ local function as_name(value)
   return (type(value) == "string" or type(value) == "number") and tostring(value) or nil
 end
 
----Each gives nil for a value that is not of its type.
----@type table<string, { [1]: string, [2]: fun(rt: Runtime, value: any): any }>
-local TYPES = {
-  any = {
-    "a value",
-    function(_, value)
-      return value
-    end,
-  },
-  text = {
-    "text",
-    function(rt, value)
-      local words = {}
-      for index, item in ipairs(rt.json.is_array(value) and value or { value }) do -- a list, such as of tags
-        if type(item) == "table" or item == rt.json.null then
-          return nil
-        end
-        words[index] = tostring(item)
-      end
-      return table.concat(words, ",")
-    end,
-  },
-  flag = {
-    "true or false",
-    function(_, value)
-      return booleans.parse(value)
-    end,
-  },
-  count = {
-    "a whole number",
-    function(_, value)
-      return math.tointeger(tonumber(value) or 0.5)
-    end,
-  },
-  vars = {
-    "a map, or one in JSON or YAML",
-    function(rt, value)
-      local map = type(value) == "string" and values.parse(rt, value) or value
-      return tables.is_map(rt, map) and value or nil
-    end,
-  },
-  data = {
-    "a map",
-    function(rt, value)
-      local parsed = type(value) == "string" and values.parse(rt, value) or value
-      return tables.is_map(rt, parsed) and parsed or nil
-    end,
-  },
-  list = {
-    "a list",
-    function(rt, value)
-      local parsed = type(value) == "string" and values.parse(rt, value) or value
-      return rt.json.is_array(parsed) and parsed or nil
-    end,
-  },
-  reference = {
-    "a name",
-    function(_, value)
-      return as_name(value)
-    end,
-  },
-  links = {
-    "a list of names",
-    function(rt, value)
-      local list = {}
-      for word in (type(value) == "string" and value or ""):gmatch("[^,]+") do -- as Ansible reads a list
-        list[#list + 1] = text.given(text.trim(word))
-      end
-      for index, item in ipairs(rt.json.is_array(value) and value or type(value) == "string" and {} or { value }) do
-        list[index] = as_name(item)
-        if not list[index] or list[index] == "" then
-          return nil
-        end
-      end
-      return list
-    end,
-  },
-}
+---A list, such as of tags, is joined with commas.
+---@param rt Runtime
+---@param value any
+---@return string?
+local function as_text(rt, value)
+  local words = {}
+  for index, item in ipairs(rt.json.is_array(value) and value or { value }) do
+    if type(item) == "table" or item == rt.json.null then
+      return nil
+    end
+    words[index] = tostring(item)
+  end
+  return table.concat(words, ",")
+end
+
+---A string is split at its commas, as Ansible does.
+---@param rt Runtime
+---@param value any
+---@return (string|table)[]?
+local function as_names(rt, value)
+  local list = {}
+  if type(value) == "string" then
+    for word in value:gmatch("[^,]+") do
+      list[#list + 1] = text.given(text.trim(word))
+    end
+    return list
+  end
+  for index, item in ipairs(rt.json.is_array(value) and value or { value }) do
+    list[index] = as_name(item)
+    if (list[index] or "") == "" then
+      return nil
+    end
+  end
+  return list
+end
 
 ---@param rt Runtime
 ---@param field_type TowerFieldType
@@ -112,8 +69,26 @@ local TYPES = {
 ---@return any converted nil if it is not of that type
 ---@return string expected the type, in words
 function values.convert(rt, field_type, value)
-  local expected, convert = TYPES[field_type][1], TYPES[field_type][2]
-  return convert(rt, value), expected
+  if field_type == "any" then
+    return value, "a value"
+  elseif field_type == "text" then
+    return as_text(rt, value), "text"
+  elseif field_type == "flag" then
+    return booleans.parse(value), "true or false"
+  elseif field_type == "count" then
+    return math.tointeger(tonumber(value) or 0.5), "a whole number"
+  elseif field_type == "reference" then
+    return as_name(value), "a name"
+  elseif field_type == "links" then
+    return as_names(rt, value), "a list of names"
+  end
+  local parsed = type(value) == "string" and values.parse(rt, value) or value
+  if field_type == "list" then
+    return rt.json.is_array(parsed) and parsed or nil, "a list"
+  elseif field_type == "vars" then -- AWX stores these as text, so a string stays as it was written
+    return tables.is_map(rt, parsed) and value or nil, "a map, or one in JSON or YAML"
+  end
+  return tables.is_map(rt, parsed) and parsed or nil, "a map"
 end
 
 return values

@@ -1,107 +1,88 @@
--- The subscription. `status.installed` says what this resource installed, and what AWX showed of it.
-local marks = require("reconcile.tower.marks")
-local ownership = require("reconcile.tower.ownership")
+-- The subscription. `status.installed` has a fingerprint of what this resource installed, and a digest of what AWX
+-- then showed. The digest is salted with the resource's uid, so it also proves who installed it.
+local conflicts = require("reconcile.tower.conflicts")
+local diff = require("reconcile.tower.diff")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local twins = require("reconcile.tower.twins")
+
+local need = step.need
 
 local handler = {}
 
 local TRAITS = { "license_type", "subscription_name", "pool_id", "sku", "instance_count", "license_date", "trial" }
 
----@param pass TowerPass
----@return { digest: string, is_full: boolean, exists: boolean }? license
----@return Failure? failure
-local function current(pass)
-  local reply, failure = pass.awx:get("config/")
-  local traits = {}
+---@param ctx TowerContext
+---@return { digest: string, exists: boolean, is_full: boolean, is_ours: boolean }
+local function read_license(ctx)
+  local reply, traits = need(ctx.awx:get("config/")), {}
   for _, name in ipairs(TRAITS) do
     traits[name] = tables.dig(reply, "license_info", name)
   end
-  local digest, exists = marks.digest(pass, pass.rt.json.encode(traits)), (traits.instance_count or 0) ~= 0
-  return reply and { digest = digest, exists = exists, is_full = exists and not traits.trial }, failure
+  local digest, exists = diff.digest(ctx, ctx.rt.json.encode(traits)), (traits.instance_count or 0) ~= 0
+  local is_ours = digest == tables.dig(ctx.status, "installed", "digest")
+  return { digest = digest, exists = exists, is_full = exists and not traits.trial, is_ours = is_ours }
 end
 
----@param pass TowerPass
----@return table? reply
----@return Failure? failure
-local function install(pass)
-  local rt, manifest = pass.rt, pass.config.manifest
-  if not manifest then
-    return pass.awx:post("config/attach/", { pool_id = pass.config.pool_id })
+---@param ctx TowerContext
+local function install(ctx)
+  local rt, manifest = ctx.rt, ctx.config.manifest
+  if manifest then
+    local is_zip = rt.secret.reveal(manifest):sub(1, 4) == "PK\3\4" -- as `kubectl create secret --from-file` stores it
+    need(ctx.awx:post("config/", { manifest = is_zip and rt.hash.base64(manifest) or manifest }))
+  else
+    need(ctx.awx:post("config/attach/", { pool_id = ctx.config.pool_id }))
   end
-  local is_zip = rt.secret.reveal(manifest):sub(1, 4) == "PK\3\4" -- as `kubectl create secret --from-file` stores it
-  return pass.awx:post("config/", { manifest = is_zip and rt.hash.base64(manifest) or manifest })
+  table.insert(ctx.writes, "installed the subscription")
 end
 
----@param pass TowerPass
----@return Failure? failure
----@return Failure? refusal why the subscription stays
-local function uninstall(pass)
-  local license, failure = current(pass)
-  if not (license and license.exists) then
-    return failure
+---@param ctx TowerContext
+local function uninstall(ctx)
+  local license = read_license(ctx)
+  if not license.exists then
+    return
   end
-  local is_ours = license.digest == tables.dig(pass.status, "installed", "digest") -- which covers the resource's uid
-  local others, unlisted = twins.of(pass, "config", pass.status)
-  if not others then
-    return unlisted
-  elseif others[1] then
-    return nil, twins.conflict(others[1], "describes the subscription too, so that stays")
-  elseif not ownership.may_delete(pass, { creator = is_ours and pass.resource.metadata.uid }) then
-    return nil, ownership.refusal(pass, "the subscription")
+  local other = conflicts.other_describing(ctx, "config", ctx.status)
+  if other then
+    conflicts.fail(ctx, other, "describes the subscription too, so that stays")
+  elseif not ctx:may_delete({ creator = license.is_ours and ctx.resource.metadata.uid }) then
+    step.fail(ctx:refusal("the subscription"))
   end
-  failure = select(2, pass.awx:delete("config/"))
-  pass.writes[#pass.writes + 1] = not failure and "removed the subscription" or nil
-  return failure
+  need(ctx.awx:delete("config/"))
+  table.insert(ctx.writes, "removed the subscription")
 end
 
----@param pass TowerPass
----@return Failure?
-local function ensure(pass)
-  local source, installed = pass.config.manifest or pass.config.pool_id, pass.status.installed or {}
-  local license, failure = current(pass)
-  if not license then
-    return failure
+---@param ctx TowerContext
+function handler.apply(ctx)
+  conflicts.record_installation(ctx)
+  if ctx.config.state == "absent" then
+    return uninstall(ctx)
   end
-  local is_ours = license.digest == installed.digest
-  if not is_ours and license.is_full and not pass.config.force then
-    table.insert(pass.notes, "AWX has another subscription, which only force replaces")
-    return nil
-  elseif not (is_ours and marks.matches(pass, source, installed.source)) then
-    failure = select(2, install(pass))
-    if failure then
-      return failure
-    end
-    table.insert(pass.writes, "installed the subscription")
-    license, failure = current(pass)
+  conflicts.check(ctx)
+  local source, license = ctx.config.manifest or ctx.config.pool_id, read_license(ctx)
+  if not license.is_ours and license.is_full and not ctx.config.force then
+    return table.insert(ctx.notes, "AWX has another subscription, which only force replaces")
+  elseif not (license.is_ours and diff.matches(ctx, source, ctx.status.installed.source)) then
+    install(ctx)
+    ctx.status.installed = nil -- what it says is out of date, even if the next read fails
+    license = read_license(ctx)
   end
-  pass.status.installed = license and { digest = license.digest, source = marks.of(pass, source) }
-  return failure
+  ctx.status.installed = { digest = license.digest, source = diff.fingerprint(ctx, source) }
 end
 
----@param pass TowerPass
----@return Failure?
-function handler.apply(pass)
-  local failure = twins.name_installation(pass)
-  if not failure and pass.config.state == "absent" then
-    local fault, refusal = uninstall(pass)
-    return fault or refusal
-  end
-  return failure or twins.settle(pass) or ensure(pass)
-end
-
----@param pass TowerPass
+---@param ctx TowerContext
 ---@return boolean
-function handler.has_work(pass)
-  return pass.status.installed ~= nil or (pass.deletes_adopted and not pass.status.absent)
+function handler.has_work(ctx)
+  return ctx.status.installed ~= nil or (ctx.deletes_adopted and not ctx.status.absent)
 end
 
----@param pass TowerPass
----@return Failure?
-function handler.remove(pass)
-  local failure, refusal = uninstall(pass)
-  pass.notes[#pass.notes + 1] = refusal and refusal.message
-  return failure
+---A subscription that has to stay does not hold up the resource's deletion.
+---@param ctx TowerContext
+function handler.remove(ctx)
+  local failure = step.failure_of(uninstall, ctx)
+  if failure and (failure.kind == "NotDeleted" or (failure.kind == "Conflict" and not failure.status)) then
+    return table.insert(ctx.notes, failure.message)
+  end
+  step.check(failure)
 end
 
 return handler

@@ -1,33 +1,29 @@
--- Settings have nothing to delete.
-local changes = require("reconcile.tower.changes")
-local spelling = require("reconcile.tower.spelling")
+-- AWX's settings. Deleting the resource changes none of them.
+local config = require("reconcile.tower.config")
+local conflicts = require("reconcile.tower.conflicts")
+local diff = require("reconcile.tower.diff")
+local step = require("lib.step")
 local tables = require("lib.tables")
-local twins = require("reconcile.tower.twins")
+local text = require("lib.text")
 
 local handler = {}
 
 local PATH = "settings/all/"
 
----@param pass TowerPass
----@return Failure?
-function handler.apply(pass)
-  local stored, failure = pass.awx:get(PATH)
-  if not stored then
-    return failure
-  end
-  pass.status.name = pass.config.name
-  local unknown = {}
-  for _, name in ipairs(tables.sorted_keys(pass.config.settings)) do
+---@param ctx TowerContext
+function handler.apply(ctx)
+  local wanted, stored, unknown = ctx.config.settings, step.need(ctx.awx:get(PATH)), {}
+  ctx.status.name = ctx.config.name
+  for _, name in ipairs(tables.sorted_keys(wanted)) do
     unknown[#unknown + 1] = stored[name] == nil and name or nil
   end
-  local blocker = spelling.refuse("AWX's list of settings", unknown)
-    or twins.name_installation(pass)
-    or twins.settle(pass)
-  if blocker then
-    return blocker
+  if unknown[1] then
+    config.invalid("AWX's list of settings has no key %s", text.listing(unknown, 10))
   end
-  changes.forget_others(pass, pass.config.settings)
-  return select(2, changes.patch(pass, PATH, pass.config.settings, stored, {}))
+  conflicts.record_installation(ctx)
+  conflicts.check(ctx)
+  diff.forget_others(ctx, wanted)
+  diff.patch(ctx, PATH, wanted, stored)
 end
 
 return handler

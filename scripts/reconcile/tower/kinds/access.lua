@@ -20,15 +20,10 @@ local TYPE_BY_KIND = {
   vmware = "VMware vCenter",
 }
 
+local INPUT_NAMES = [[host username password project ssh_key_data ssh_key_unlock authorize authorize_password client
+  secret security_token subscription tenant domain become_method become_username become_password vault_password vault_id]]
 local LOOSE_INPUTS = {}
-for name in
-  pairs(
-    tables.set(
-      [[host username password project ssh_key_data ssh_key_unlock authorize authorize_password client secret
-    security_token subscription tenant domain become_method become_username become_password vault_password vault_id]]
-    )
-  )
-do
+for name in INPUT_NAMES:gmatch("%S+") do
   local description = ("Short for `inputs.%s`."):format(name)
   LOOSE_INPUTS[name] = name == "authorize" and flag(description) or text(description, { secret = true })
 end
@@ -45,7 +40,7 @@ local function gather_inputs(config)
       config.inputs, config[name] = tables.merge({ [name] = config[name] }, config.inputs), nil
     end
   end
-  for name, value in pairs(config.inputs or {}) do -- AWX takes no number, and would quote a password to say so
+  for name, value in pairs(config.inputs or {}) do -- AWX refuses a number, with an error that quotes it
     config.inputs[name] = type(value) == "number" and tostring(value) or value
   end
 end

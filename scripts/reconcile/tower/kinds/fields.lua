@@ -1,4 +1,4 @@
--- What the table of kinds is written in.
+-- The types and shared fields that the table of kinds is built from.
 local tables = require("lib.tables")
 
 ---@alias TowerFieldType
@@ -17,7 +17,7 @@ local tables = require("lib.tables")
 ---@field description string
 ---@field endpoint? string where its names are looked up
 ---@field within? string the reference that narrows that lookup
----@field steers? boolean it is for the operator, and is not sent
+---@field steers? boolean it directs the operator, and is not sent as a field
 ---@field once? boolean it is sent only to create the object
 ---@field fixed? boolean AWX cannot change it, so a change replaces the object
 ---@field secret? boolean it, or what is inside it, may come from a Secret and may be read back as $encrypted$
@@ -35,9 +35,9 @@ local tables = require("lib.tables")
 ---@field description string
 ---@field modules string[] the collection's names for it, without `tower_`
 ---@field handler string the module in handlers/ that applies and removes it
----@field endpoint? string
+---@field endpoint string nil for Module, which takes on the kind that it names
 ---@field key string[] the natural key; the first is the name, unless `name` says otherwise
----@field name? string
+---@field name string nil for a kind that names no object
 ---@field required string[]
 ---@field states string[] what `state` may be
 ---@field parent? string the reference through which it belongs to an organization

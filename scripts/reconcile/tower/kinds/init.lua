@@ -15,16 +15,14 @@ local kinds = {
   by_endpoint = {},
 }
 
-for index, written in
-  ipairs(
-    tables.concat(
-      require("reconcile.tower.kinds.access"),
-      require("reconcile.tower.kinds.inventories"),
-      require("reconcile.tower.kinds.jobs"),
-      require("reconcile.tower.kinds.system")
-    )
-  )
-do
+local WRITTEN = tables.concat(
+  require("reconcile.tower.kinds.access"),
+  require("reconcile.tower.kinds.inventories"),
+  require("reconcile.tower.kinds.jobs"),
+  require("reconcile.tower.kinds.system")
+)
+
+for index, written in ipairs(WRITTEN) do
   local key = written.key or {}
   local entry = tables.merge({
     plural = written.kind:lower() .. "s",
@@ -55,6 +53,7 @@ function kinds.provides(entry, endpoint)
   return entry.kind == "Module"
     or entry.endpoint == endpoint
     or (entry.unified == true and endpoint == "unified_job_templates")
+    or (entry.fields.workflow_nodes ~= nil and endpoint == "workflow_job_template_nodes")
 end
 
 return kinds

@@ -1,4 +1,4 @@
--- The kinds that are no object in a list of AWX's.
+-- The kinds that describe no single object in AWX.
 local fields = require("reconcile.tower.kinds.fields")
 
 ---@param config table
