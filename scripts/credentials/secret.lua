@@ -7,7 +7,10 @@ local step = require("lib.step")
 ---@type CredentialProvider
 return {
   fetch = step.public(function(rt, current)
-    local ref = secrets.named_by(rt, current.gitSecret or step.fail(settings.fault(rt, "gitSecret is not set")))
+    if not current.gitSecret then
+      step.fail(settings.fault(rt, "gitSecret is not set"))
+    end
+    local ref = secrets.named_by(rt, current.gitSecret)
     local credential = git_secret.credential(rt, step.need(rt.kube.get(ref)))
     if not credential.token then
       local message = ("Secret %s/%s has no key password or token"):format(ref.namespace, ref.name)

@@ -25,8 +25,11 @@ local function access_to(rt, source)
   if type(source) == "string" then
     return current, git_access.of_site(rt, current, source), source
   end
-  local title = git_url.named_by(source.spec) or step.fail(failures.config("spec names no repoName or repoURL"))
-  return current, git_access.of(rt, current, source), title
+  local title = git_url.named_by(source.spec)
+  if not title then
+    step.fail(failures.config("spec names no repoName or repoURL"))
+  end
+  return current, git_access.of(rt, current, source), assert(title)
 end
 
 ---@param rt Runtime

@@ -194,6 +194,7 @@ end
 function git_access.of(rt, current, deployment)
   local url = url_of(rt, current, deployment.spec)
   local parsed = git_url.split(url) or fail(settings.fault(rt, "gitBaseURL has no valid host name"))
+  ---@cast parsed GitURL
   local access = text.given(deployment.spec.gitSecret) and own_access(rt, deployment, parsed)
     or site_access(rt, current, deployment.metadata.namespace, parsed)
   return tables.merge(access, { url = url })
@@ -207,6 +208,7 @@ end
 function git_access.of_site(rt, current, repository)
   local url = repository:find("://") and repository or url_of_name(rt, current, repository)
   local parsed = git_url.parse(url) or fail(failures.config("a repository's URL " .. git_url.EXPECTED))
+  ---@cast parsed GitURL
   local base = current.gitBaseURL and git_url.split(current.gitBaseURL)
   if base and base.server == parsed.server then
     return { url = url, site_token = true }

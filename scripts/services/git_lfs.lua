@@ -134,7 +134,7 @@ local function locate(rt, remote, pointer)
     header[name:lower() == "authorization" and "Authorization" or name] = value
   end
   -- An address that is signed already may refuse a second credential.
-  local wants_token = object.authenticated ~= true and href:sub(1, #remote.url + 1) == remote.url .. "/"
+  local wants_token = object.authenticated ~= true and assert(href):sub(1, #remote.url + 1) == remote.url .. "/"
   return { href = href, header = tables.merge(wants_token and basic_auth(rt, remote) or nil, header) }
 end
 

@@ -146,11 +146,11 @@ end
 ---@return string content
 function Repository:call_cached(cache, id, ask, field)
   local memo, key = self.rt.memo, self:reader() .. " " .. id
-  local content = tables.dig(memo.get(cache.key), "files", key)
-  if content then
-    return content
+  local known = tables.dig(memo.get(cache.key), "files", key)
+  if known then
+    return known
   end
-  content = self:call(ask, field)
+  local content = self:call(ask, field) --[[@as string]]
   local kept, size = memo.get(cache.key), #key + #content
   if size <= cache.bytes then
     if not kept or kept.size + size > cache.bytes then
