@@ -7,6 +7,7 @@ local names = require("lib.names")
 local owners = require("lib.owners")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -168,7 +169,7 @@ end
 ---Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
 ---@return Failure?
 function Attempt:grant_access()
-  return run_access.prepare(self.rt, self.settings, self.deployment)
+  return step.failure_of(run_access.prepare, self.rt, self.settings, self.deployment)
 end
 
 ---Goes into status.warnings and becomes a Warning Event, once the attempt has started or failed. A repeat adds nothing.
