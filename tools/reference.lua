@@ -94,9 +94,9 @@ end
 local function public_name(line, module_table)
   local owner, separator, member = line:match("^function ([%w_]+)([.:])([%w_]+%b())")
   if not owner then
-    local name, value
-    owner, separator, name, value = line:match("^([%w_]+)(%.)(%a[%w_]*) =(.*)")
-    member = name and name .. (value:match("^ step%.public%(function(%b())") or "")
+    local names, value
+    owner, separator, names, value = line:match("^([%w_]+)(%.)(%a[%w_., ]-) =(.*)")
+    member = names and names .. (value:match("^ step%.public%(function(%b())") or "")
   end
   if not owner then
     return line:match("^function ([%w_]+%b())")

@@ -2,6 +2,7 @@
 local public = {}
 
 public.MODULES = {
+  "engines.common.checkout",
   "engines.common.held_run",
   "engines.common.job",
   "lib.failures",

@@ -226,19 +226,6 @@ local function unreadable(node, path, depth)
   end
 end
 
----@param list table[]?
----@param path string
----@param ... string the steps to a reference in each item
----@return string?
-local function bad_reference(list, path, ...)
-  for index, item in ipairs(list or {}) do
-    local reference = tables.dig(item, ...)
-    if reference ~= nil and not text.given(tables.dig(reference, "name")) then
-      return ("%s[%d].%s must be a map with a name"):format(path, index - 1, table.concat({ ... }, "."))
-    end
-  end
-end
-
 ---@param resources table?
 ---@return string?
 local function bad_quantity(resources)
@@ -249,26 +236,6 @@ local function bad_quantity(resources)
         return ("spec.podTemplate.resources.%s.%s must be a quantity such as 500m or 2Gi"):format(bound, name)
       end
     end
-  end
-end
-
----@param spec table
----@return string?
-local function lost_playbook(spec)
-  local ansible = not (playbook_of(spec) or text.given(spec.engine)) and spec.ansible or {}
-  for _, field in ipairs(tables.sorted_keys(ansible)) do
-    if ansible[field] ~= "" then -- with no playbook, the repository's Pipeline would run instead
-      return ("spec.ansible.%s is set, so spec.ansible.ansiblePlaybook is required"):format(field)
-    end
-  end
-end
-
----@param spec table
----@return string?
-local function lost_repository(spec)
-  local has_content = count_engines(spec) > 0 or text.given(spec.parameters)
-  if has_content and has_only_operators(spec) and not (text.given(spec.engine) or spec.awx) then
-    return "the spec names files besides its operators, so spec.repoName and spec.release are required"
   end
 end
 
@@ -292,16 +259,12 @@ function validation.is_too_large(spec)
   return room_after(spec, MOST_VALUES) < 0
 end
 
----A fault that the CRD lets through, in its free-form fields or in what the Go operator's CRD let in.
+---A fault that the CRD lets through, in a field of no one engine. `Engine.validate` checks the others.
 ---@param spec table
 ---@return string?
 function validation.beyond_schema(spec)
   return (validation.is_too_large(spec) and ("spec has more than %d values"):format(MOST_VALUES))
     or unreadable(spec, "spec", 1)
-    or lost_playbook(spec)
-    or lost_repository(spec)
-    or bad_reference(tables.dig(spec, "ansible", "env"), "spec.ansible.env", "valueFrom", "secretKeyRef")
-    or bad_reference(tables.dig(spec, "ansible", "envFrom"), "spec.ansible.envFrom", "secretRef")
     or bad_quantity(tables.dig(spec, "podTemplate", "resources"))
 end
 

@@ -155,17 +155,18 @@ function lives.resume(name, changes, count)
       started[object.metadata.uid] = true
     end
   end
-  cluster.objects = {}
+  cluster.objects, cluster.by_kind = {}, {}
   for index = 1, count do
     local change = json.decode(json.encode(changes[index]))
-    cluster.objects[cluster:key(change.object)] = not change.gone and change.object or nil
+    local key, object = cluster:key(change.object), not change.gone and change.object or nil
+    cluster.objects[key], tables.ensure(cluster.by_kind, change.object.kind)[key] = object, object
     if change.object.kind == "Subscription" and change.object.status then
       change.object.status.conditions = nil -- those of the release's stand-in for OLM, which this one cannot continue
     end
     world.now, site.jobs = change.at, change.jobs
     note_start(nil, change.object)
   end
-  world.ticks = 1000000 -- past every stored UID and resourceVersion
+  world.ticks, cluster.version = 1000000, 1000000 -- past every stored UID and resourceVersion
   world:restart()
   on_change(world, note_start)
   play(site, PLOTS[plot].outcome, 180)

@@ -30,7 +30,7 @@ describe("the public surface", function()
     local world = mock.new()
     for _, module in ipairs(public.MODULES) do
       local owner, listed, exported = module:match("[^.]+$"), {}, {}
-      for name in surface:gmatch("\n" .. owner .. "%.([%w_]+)") do
+      for name in surface:gsub(", ", "\n"):gmatch("\n" .. owner .. "%.([%w_]+)") do
         listed[name] = true
       end
       for name in pairs(world.require(module)) do
