@@ -3,6 +3,7 @@ local api = require("spec.support.api")
 local cluster = require("spec.support.cluster")
 local eventually = require("spec.support.eventually")
 local files = require("spec.support.files")
+local images = require("spec.support.images")
 local json = require("spec.support.json")
 local kubectl = require("spec.support.kubectl")
 local make = require("spec.support.make")
@@ -10,7 +11,7 @@ local needs = require("spec.support.needs")
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
 
-local IMAGE, HOME = "localhost/itz-deployer:test", "itz-deployer"
+local IMAGE, HOME = images.OPERATOR, "itz-deployer"
 
 -- It uses all that the runner image promises, and goes on only when the ConfigMap `go` appears.
 local PLAYBOOK = [[
@@ -40,13 +41,6 @@ patches:
             containers: [{name: operator, env: [{name: KUBERNETES_SERVICE_HOST, value: kubernetes.default.svc}]}]
 ]]
 
-local function load_image()
-  local archive = shell.run({ "tools/test-image", "operator" }, { timeout = 600 })
-  local as_root = shell.run({ "id", "-u" }) == "0" and {} or { "sudo", "env", "PATH=" .. os.getenv("PATH") }
-  shell.run(shell.words(as_root, { "tools/cluster", "load", os.getenv("DEPLOYER_CLUSTER"), archive }))
-  return archive
-end
-
 local function operator_pods()
   return api.list("Pod", HOME, "labelSelector=app.kubernetes.io/name=itz-deployer")
 end
@@ -75,7 +69,7 @@ needs.describe("node", "deploy/base", function()
   end
 
   lazy_setup(function()
-    archive = load_image()
+    archive = images.load_operator()
     site = Site.start({ operator = false, settings = { ansibleRunnerImage = false } })
     local data = api.get("ConfigMap", Site.SETTINGS, site.operator_namespace).data
     api.create("Namespace", HOME, {})

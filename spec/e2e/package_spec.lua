@@ -1,10 +1,18 @@
 local Site = require("spec.support.site")
+local api = require("spec.support.api")
 local files = require("spec.support.files")
+local images = require("spec.support.images")
+local kubectl = require("spec.support.kubectl")
 local make = require("spec.support.make")
 local needs = require("spec.support.needs")
 local shell = require("spec.support.shell")
 
+local VERSION = files.read("Makefile"):match("VERSION := (%S+)")
 local NO_CHECKOUT = { LUA_PATH = false, LUA_CPATH = false }
+local REMOTE_OVERLAY = [[
+resources: ["file://%s//deploy/base"]
+images: [{name: itz-deployer, newName: localhost/itz-deployer, newTag: test}]
+]]
 
 local function assert_runs_a_playbook(prefix)
   local site = Site.start({ operator = { binary = prefix .. "/bin/itz-deployer", cwd = "/", env = NO_CHECKOUT } })
@@ -57,15 +65,36 @@ describe("the Debian package", function()
   end)
 end)
 
-needs.describe("node", "a build from a Git URL", function()
-  it("runs a playbook once its source is gone", function()
-    local origin, clone, prefix = files.temp_dir(), files.temp_dir(), files.temp_dir()
+needs.describe("node", "a Git URL", function()
+  local origin
+  lazy_setup(function()
+    origin = files.temp_dir() .. "/itz-deployer.git"
     -- The files as they are now, and not the last commit.
     local git =
       { "git", "--git-dir", origin, "--work-tree", ".", "-c", "user.name=spec", "-c", "user.email=spec@example.test" }
     shell.run({ "git", "init", "--quiet", "--bare", origin })
     shell.run(shell.words(git, { "add", "--all" }))
     shell.run(shell.words(git, { "commit", "--quiet", "--no-gpg-sign", "--message=Release" }))
+  end)
+
+  it("installs with `kubectl apply -k`, and runs a playbook", function()
+    images.load_operator()
+    local overlay = files.temp_dir({ ["kustomization.yaml"] = REMOTE_OVERLAY:format(origin) })
+    local site = Site.start({ operator = false })
+    finally(function()
+      make({ "undeploy" })
+      kubectl.run({ "delete", "namespace", "itz-deployer" })
+      site:stop()
+    end)
+    kubectl.run({ "apply", "--server-side", "--force-conflicts", "-k", overlay }, { cwd = "/" })
+    local settings = api.get("ConfigMap", Site.SETTINGS, site.operator_namespace).data
+    api.create("ConfigMap", Site.SETTINGS, { data = settings }, "itz-deployer")
+    site:deploy("remote", { ansible = { ansiblePlaybook = "playbook.yml" } })
+    assert.equal(site.app:head(), site:wait("remote", "Succeeded", nil, 120).commit)
+  end)
+
+  it("builds, and runs a playbook once the clone is gone", function()
+    local clone, prefix = files.temp_dir(), files.temp_dir()
     shell.run({ "git", "clone", "--quiet", "file://" .. origin, clone })
     make({ "-C", clone, "-j" .. shell.run({ "nproc" }), "install-bin", "PREFIX=" .. prefix, "CFLAGS=-O0" })
     shell.run({ "rm", "-rf", clone })
@@ -88,13 +117,61 @@ describe("the image targets", function()
     )
   end)
 
+  it("build the tools, and the runner for another platform without this machine's clients", function()
+    assert.equal(
+      "build --tag t:1 --platform linux/arm64 --file deploy/Containerfile --target tools .\n"
+        .. "build --tag r:1 --platform linux/arm64 --file deploy/runner/Containerfile build/runner\n",
+      calls_of("podman", { "tools-build", "runner-build", "TOOLS_IMG=t:1", "RUNNER_IMG=r:1", "PLATFORM=linux/arm64" })
+    )
+    assert.equal("fetch-clients", shell.run({ "ls", "build/runner" }))
+  end)
+
   it("save it for `dist` in each tool's way", function()
-    local dist = { "dist", "--assume-old=deb", "DIST=" .. files.temp_dir() }
+    local folder = files.temp_dir({ [("itz-deployer_%s_linux_amd64.tar.gz"):format(VERSION)] = "" })
+    local dist = { "dist", "--assume-old=deb", "--assume-old=archive", "--assume-old=chart", "DIST=" .. folder }
     assert.matches("\nsave %-%-output %S+_image.tar example.test/a:1\n", calls_of("docker", dist))
     assert.matches(
       "\npush example.test/a:1 docker%-archive:%S+_image.tar:example.test/a:1\n",
       calls_of("buildah", dist)
     )
+  end)
+end)
+
+describe("the runner's clients", function()
+  local mirror, env
+  before_each(function()
+    local KUBECTL = "v1.34.3/bin/linux/arm64/kubectl"
+    mirror =
+      files.temp_dir({ [KUBECTL] = "#!/bin/sh\necho kubectl\n", ["linux-arm64/helm"] = "#!/bin/sh\necho helm\n" })
+    local publish = [[chmod +x linux-arm64/helm && tar -czf "$1" linux-arm64 &&
+      sha256sum "$1" >"$1.sha256sum" && sha256sum "$0" | head -c 64 >"$0.sha256"]]
+    shell.run({ "sh", "-c", publish, KUBECTL, "helm-v4.2.0-linux-arm64.tar.gz" }, { cwd = mirror })
+    env = { KUBERNETES_RELEASES = "file://" .. mirror, HELM_RELEASES = "file://" .. mirror }
+  end)
+
+  it("are downloaded for the image's architecture", function()
+    local folder = files.temp_dir()
+    assert.equal("kubectl\nhelm", shell.run({ "deploy/runner/fetch-clients", folder, "arm64" }, { env = env }))
+    assert.equal("kubectl", shell.run({ folder .. "/oc" }))
+  end)
+
+  it("are refused if they do not match their checksums", function()
+    files.write(mirror .. "/v1.34.3/bin/linux/arm64/kubectl", "cut short")
+    local folder = files.temp_dir()
+    local result = shell.try({ "deploy/runner/fetch-clients", folder, "arm64" }, { env = env })
+    assert.matches("kubectl does not match its checksum", result.stderr)
+    assert.same({ false, "" }, { result.ok, shell.run({ "ls", folder }) })
+  end)
+end)
+
+describe("make manifests", function()
+  it("needs no more than the POSIX tools that macOS has too", function()
+    local bin = files.temp_dir()
+    local link = [[for name in bash kubectl make timeout; do ln -s "$(command -v $name)" .; done
+      for name in awk cat dirname env mktemp rm sed; do ln -s "$(command -v busybox)" $name; done]]
+    shell.run({ "sh", "-c", link }, { cwd = bin })
+    local arguments = { "manifests", "COMPONENTS=monitoring" }
+    assert.equal(make(arguments), make(arguments, { PATH = bin }))
   end)
 end)
 

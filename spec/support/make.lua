@@ -7,7 +7,9 @@ local shell = require("spec.support.shell")
 ---@return string output
 return function(arguments, env)
   local unset = {}
-  for name in ("MAKEFLAGS MAKELEVEL IMG RUNNER_IMG BASE_IMAGE OVERLAY COMPONENTS DESTDIR"):gmatch("%S+") do
+  for name in
+    ("MAKEFLAGS MAKELEVEL IMG RUNNER_IMG TOOLS_IMG BASE_IMAGE PLATFORM OVERLAY COMPONENTS DESTDIR"):gmatch("%S+")
+  do
     unset[name] = false
   end
   local options = { env = merge(unset, env), timeout = 300 }

@@ -3,14 +3,15 @@ local busted = require("busted")
 
 local M = {}
 
----@alias spec.Need "cluster"|"node"|"shared"|"gitea"|"vault"
+---@alias spec.Need "cluster"|"node"|"shared"|"gitea"|"vault"|"chroot"
 
 local NEEDS = {
   cluster = { variable = "DEPLOYER_CLUSTER", reason = "no cluster; run under tools/with-cluster" },
   node = { variable = "DEPLOYER_NODE", reason = "no node to run pods on" },
   shared = { variable = "DEPLOYER_SHARED", reason = "DEPLOYER_SHARED is not set" },
-  gitea = { program = "gitea", reason = "gitea is not on PATH" },
-  vault = { program = "vault", reason = "vault is not on PATH" },
+  gitea = { command = "command -v gitea", reason = "gitea is not on PATH" },
+  vault = { command = "command -v vault", reason = "vault is not on PATH" },
+  chroot = { command = "unshare --map-root-user --mount true", reason = "user namespaces are not allowed" },
 }
 
 local function is_set(variable)
@@ -19,8 +20,8 @@ local function is_set(variable)
 end
 
 local function is_present(need)
-  if need.program then
-    return os.execute(("command -v %s >/dev/null"):format(need.program))
+  if need.command then
+    return os.execute(need.command .. " >/dev/null 2>&1")
   end
   return is_set(need.variable)
 end
