@@ -18,7 +18,7 @@ needs.describe({ "cluster", "shared" }, "the documented command for Argo CD's he
     local theirs = { group = "apps", kind = "Deployment", check = "return {}" }
     api.create("ArgoCD", ARGO, { spec = { resourceHealthChecks = { theirs } } }, ARGO)
 
-    local command = files.read("docs/guides/install.md"):match("```sh\n(kubectl %-n openshift%-gitops.-)```")
+    local command = files.read("docs/reference/install.md"):match("```sh\n(kubectl %-n openshift%-gitops.-)```")
     shell.run({ "bash", "-euo", "pipefail", "-c", command .. command })
     local script = files.read("deploy/components/argocd-health/health.lua")
     local ours = { group = "techzone.techzone.ibm.com", kind = "Deployment", check = script }
