@@ -52,6 +52,17 @@ describe("a tower.ansible.com resource that comes to mean another object", funct
     end)
   end)
 
+  it("leaves an adopted team in its organization when the lookup of the new one fails once", function()
+    awx:create("organizations", { name = "Mine" })
+    local theirs = tower:ensure("Team", "t", "{name: blue, organization: Ops}")
+    assert_left("teams", theirs, function()
+      awx:fault({ method = "GET", path = "/organizations/", times = 1, status = 500 })
+      tower:apply("Team", "t", "{name: blue, organization: Mine}")
+      tower.world:advance(60)
+      return tower:ensure("Team", "t", "{name: blue, organization: Mine}")
+    end)
+  end)
+
   it("leaves an adopted template in its organization, for a project of another", function()
     local mine = awx:create("organizations", { name = "Mine" }).id
     local project = awx:create("projects", { name = "theirs", organization = ops }).id

@@ -109,7 +109,7 @@ local function conclude(sync, subject)
   end
   step.check(failure and RACES[failure.kind] and failure)
   if set_state(rt, component, subject.metadata.name, failure and failure.message) then
-    local state = not failure and "Ready" or failure.kind == "Waiting" and "Waiting" or "Failed"
+    local state = failure and (failure.kind == "Waiting" and "Waiting" or "Failed") or "Ready"
     local message = ("%s: %s"):format(component, failure and failure.message or "all is in place")
     rt.kube.event(subject, { reason = "Bootstrap" .. state, message = message, warning = state == "Failed" })
     rt.log[state == "Failed" and "warn" or "info"](message)

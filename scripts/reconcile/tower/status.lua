@@ -65,10 +65,11 @@ end
 local function retry_delay(ctx, failure)
   local ready = assert(tables.find(ctx.status.conditions, "type", "Ready"))
   local age = ctx.rt.time.now() - (ctx.rt.time.parse(tostring(ready.lastTransitionTime)) or 0)
-  if (failure.after or 0) == 0 then
+  local asked = failure.after or 0
+  if asked == 0 then
     return math.min(math.max(age / 2, SOONEST_RETRY), LATEST_RETRY, ctx.period or LATEST_RETRY)
   end
-  return math.max(failure.after, failure.reason == "ProjectSyncing" and math.min(age / 10, LATEST_SYNC_POLL) or 0, 1)
+  return math.max(asked, failure.reason == "ProjectSyncing" and math.min(age / 10, LATEST_SYNC_POLL) or 0, 1)
 end
 
 ---@param ctx TowerContext

@@ -63,7 +63,8 @@ local function probe(rt, place, trust, path)
   elseif failure then
     foreign.message = ("%s: HTTP %d for its /api/"):format(foreign.message, failure.status)
   end
-  return response and replies.decode(rt, response.body) or fail(foreign)
+  local reply = response and replies.decode(rt, response.body)
+  return need(reply, not reply and foreign or nil)
 end
 
 ---@param rt Runtime
