@@ -1,6 +1,6 @@
 /*
  * Slow work that several askers share, such as a fetch. An asker waits while the work is young. After that it is
- * parked: it gives up its place, and is woken when the work has landed. Loop thread only.
+ * parked: it gives up its slot, and is woken when the work has landed. Loop thread only.
  */
 #pragma once
 

@@ -11,10 +11,10 @@ struct queue_item;
 
 /* The most urgent first, so that work in hand does not wait behind new work. No lane is passed over for long. */
 enum lane {
-    LANE_NEWS,    /* something has happened to an object that was there before */
+    LANE_CHANGED, /* something has happened to an object that was there before */
     LANE_DUE,     /* a delay is over */
     LANE_RESUMED, /* a parked one may go on, before new work pushes what was fetched for it out of a cache */
-    LANE_BACKLOG, /* an object is new, or all are looked at */
+    LANE_BACKLOG, /* an object is new, or all are reconciled */
     LANE_COUNT,
 };
 

@@ -12,9 +12,9 @@
 #include "deployer/text.h"
 
 #define DEFAULT_TIMEOUT 30.0
-#define LARGEST_REPLY (16 * MIB) /* of a list or a watch, it is what is held at one time */
+#define LARGEST_REPLY (16 * MIB) /* for a list or a watch, this limits what is buffered at one time */
 #define MOST_RETRIES 3
-#define LONGEST_RETRY_WAIT 1.0 /* a longer wait is the caller's, who can give up its place meanwhile */
+#define LONGEST_RETRY_WAIT 1.0 /* a longer wait is left to the caller, which can free its slot meanwhile */
 
 struct kube_call {
     struct kube *kube;

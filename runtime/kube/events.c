@@ -1,4 +1,4 @@
-/* Events: a repeat raises the count of the last one, and each object has a burst and then a trickle. */
+/* Events: a repeat raises the count of the last one, and a token bucket limits the Events of each object. */
 #include <math.h>
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #include "deployer/secret.h"
 #include "deployer/text.h"
 
-#define BURST 100.0 /* room for the story of ten attempts */
+#define BURST 100.0 /* enough for the Events of about ten runs */
 #define REFILL_SECONDS 300.0
 #define LONGEST_MESSAGE 1024
 #define MOST_SUBJECTS 1024

@@ -58,7 +58,7 @@ static void end_round(struct lease *lease)
 
     if (failed(failure) && failure->status != 409)
         LOG(LOG_WARN, "cannot read or write the lease", "lease", lease->name, "error", failure->message);
-    /* A candidate looks more often than client-go does, so that a clean stop hands over within 3 s. */
+    /* A candidate polls more often than client-go does, so that a clean stop hands over within 3 s. */
     timer_start(lease->next_round, lease->leading ? RENEW_PERIOD : random_between(0.5, 1));
 }
 

@@ -12,7 +12,7 @@
 struct kube_list {
     struct kube *kube;
     char *api_version, *kind, *namespace, *scope, *as_user, *query, *first_token;
-    struct kube_list_request request; /* not for its strings */
+    struct kube_list_request request; /* its strings are not copied, and must not be read */
     struct kube_call *call;
     struct json_items items;
     bool from_snapshot, reconnected;

@@ -1,3 +1,19 @@
+/*
+ * A work queue like client-go's, with priorities. A key is in one of these states:
+ *
+ *   queued    It waits in a lane. Adding it again can only move it to a more urgent one.
+ *   out       A worker has taken it. If it is added meanwhile, it is queued when it is given back.
+ *   delayed   A timer will queue it, after the time that the worker asked for or the back-off of its failures.
+ *   parked    It will be queued when slow shared work, such as a fetch, has ended. It may be delayed as well.
+ *
+ * Adding a delayed or parked key queues it at once. A key in none of these states takes no memory.
+ *
+ * Workers can rely on this:
+ *   - No two of them have the same key at a time.
+ *   - Every add is followed by work on the key that starts after it. The exception is an echo: the watch event of a
+ *     write that the key's own worker made and has accounted for.
+ *   - Each lane is first in, first out, and is passed over for more urgent ones only a few times in a row.
+ */
 #include "deployer/queue.h"
 
 #include <math.h>
@@ -9,8 +25,8 @@
 #include "deployer/text.h"
 
 #define MOST_PASSED_OVER 8
-#define RECENT_ECHOES 256 /* one that is forgotten costs only a needless turn */
-#define MOST_UNJUDGED 8
+#define RECENT_ECHOES 256 /* a forgotten echo costs only a needless reconcile */
+#define MOST_DEFERRED 8
 #define DURATION_BUCKETS 0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000
 
 static const struct backoff_curve RETRY = {.first = 0.02, .factor = 2, .longest = 300, .least = 0.9, .most = 1.1};
@@ -23,7 +39,7 @@ static const struct metric WAITED = {
 static const struct metric WORKED = {
     "workqueue_work_duration_seconds", "How long the work on a key took.", METRIC_HISTOGRAM, {DURATION_BUCKETS}};
 
-/* A change that a key need not hear of. */
+/* A version that the work on a key has written itself, and whose watch event need not queue the key. */
 struct echo {
     unsigned long long version;
     char *key;
@@ -48,7 +64,9 @@ struct queue_item {
     bool queued, out;
     bool parked; /* since it was last taken */
     unsigned failures;
-    struct buffer unjudged; /* versions told while it is out: a watch can be quicker than the reply to a write */
+    /* The versions reported while it is out. A watch can be quicker than the reply to a write, so which of them are
+     * echoes is known only when it is given back. */
+    struct buffer deferred;
     double added_at, queued_at, taken_at;
     struct asker asker;
     struct waiter parking;
@@ -66,7 +84,7 @@ static void count_depth(struct queue *queue, int change)
     METRIC(&DEPTH, (double)queue->depth, "controller", queue->name, "name", queue->name, "priority", "");
 }
 
-static void line_up(struct queue_item *item)
+static void enqueue(struct queue_item *item)
 {
     list_append(&item->queue->waiting[item->lane], &item->link, item);
     item->queued_at = clock_steady();
@@ -90,7 +108,7 @@ static void add_item(struct queue_item *item, enum lane lane)
     if (was_queued)
         list_append(&item->queue->waiting[lane], &item->link, item);
     else
-        line_up(item);
+        enqueue(item);
 }
 
 static void add_when_due(void *item)
@@ -117,7 +135,7 @@ static void free_item(void *argument)
 
     waiter_leave(&item->parking);
     timer_free(item->delay);
-    buffer_clear(&item->unjudged);
+    buffer_clear(&item->deferred);
     free(item->key);
     free(item);
 }
@@ -169,8 +187,8 @@ void queue_tell(struct queue *queue, const char *key, enum lane lane, unsigned l
 {
     struct queue_item *item = map_get(&queue->items, key);
 
-    if (item && item->out && version && item->unjudged.size < MOST_UNJUDGED * sizeof version)
-        buffer_add(&item->unjudged, &version, sizeof version);
+    if (item && item->out && version && item->deferred.size < MOST_DEFERRED * sizeof version)
+        buffer_add(&item->deferred, &version, sizeof version);
     else if (!is_echo(queue, key, version))
         queue_add(queue, key, lane);
 }
@@ -186,14 +204,14 @@ void queue_item_knows(struct queue_item *item, unsigned long long version)
     mem_replace(&echo->key, item->key);
 }
 
-static void judge_news(struct queue_item *item)
+static void add_deferred(struct queue_item *item)
 {
-    const unsigned long long *versions = (const void *)item->unjudged.data;
+    const unsigned long long *versions = (const void *)item->deferred.data;
 
-    for (size_t i = 0; i < item->unjudged.size / sizeof *versions; i++)
+    for (size_t i = 0; i < item->deferred.size / sizeof *versions; i++)
         if (!is_echo(item->queue, item->key, versions[i]))
-            add_item(item, LANE_NEWS);
-    buffer_clear(&item->unjudged);
+            add_item(item, LANE_CHANGED);
+    buffer_clear(&item->deferred);
 }
 
 static struct queue_item *next_in_line(struct queue *queue)
@@ -222,7 +240,8 @@ struct queue_item *queue_take(struct queue *queue)
     waiter_leave(&item->parking);
     timer_free(item->delay);
     item->delay = NULL;
-    if (!item->parked) /* else it is still the same question, and what was fetched for it answers it */
+    /* A parked key keeps the time of its first request, so that what was fetched meanwhile counts as fresh. */
+    if (!item->parked)
         item->asker.asked_at = item->added_at;
     item->queued = item->parked = false;
     item->out = true;
@@ -250,10 +269,10 @@ static void give_back(struct queue_item *item, double delay)
 {
     record(item->queue, &WORKED, clock_steady() - item->taken_at);
     timer_start(item->queue->ready, 0);
-    judge_news(item);
+    add_deferred(item);
     item->out = false;
     if (item->queued)
-        line_up(item);
+        enqueue(item);
     else if (isfinite(delay))
         timer_start(item->delay = timer_new(add_when_due, item), delay);
     else if (!item->parked)
@@ -262,7 +281,7 @@ static void give_back(struct queue_item *item, double delay)
 
 void queue_repeat_after(struct queue_item *item, double seconds)
 {
-    if (!item->parked) /* waiting is no success */
+    if (!item->parked) /* a parked key has not succeeded yet, so its back-off stands */
         item->failures = 0;
     give_back(item, seconds);
 }

@@ -1,3 +1,21 @@
+/*
+ * A watch lists its kind, then follows the stream of changes from the list's resourceVersion.
+ *
+ *   STARTING    No list has been answered yet. Controllers wait for this to end.
+ *   SYNCED      The cache holds a whole list and the changes since. A stream that ends or breaks is resumed. After an
+ *               error from the server the kind is listed again, and the old cache is served meanwhile.
+ *   ABSENT      The cluster does not serve the kind, so the cache is empty.
+ *   FORBIDDEN   The server refuses the watch: the operator lacks the right, or the selector is malformed.
+ *   FAILING     The last list failed for another reason.
+ *
+ * From the last three it lists again, with back-off and for ever, and a list that succeeds leads to SYNCED.
+ *
+ * Subscribers can rely on this:
+ *   - The cache has changed before they are told of the change.
+ *   - A new list replaces the cache all at once, and they are told of each difference, deletions included.
+ *   - An event never takes a cached object back to an older version, and only the first list may be a stale one.
+ *   - The operator's own update of a cached object shows at once, before its event comes.
+ */
 #include "deployer/watch.h"
 
 #include <math.h>
@@ -13,12 +31,12 @@
 
 #define DEFAULT_RENEW 60.0
 #define SHORTEST_STREAM 1.0
-#define QUIET_TO_FORGIVE 120.0
+#define RESET_BACKOFF_AFTER 120.0
 
 static const struct backoff_curve RETRY = {.first = 0.8, .factor = 2, .longest = 15, .least = 1, .most = 2};
-static const struct backoff_curve LOOK_AGAIN = {.first = 0.8, .factor = 2, .longest = 5, .least = 1, .most = 2};
-/* Its longest wait stays below QUIET_TO_FORGIVE. */
-static const struct backoff_curve ASK_AGAIN = {.first = 0.8, .factor = 2, .longest = 50, .least = 1, .most = 1.5};
+static const struct backoff_curve RETRY_ABSENT = {.first = 0.8, .factor = 2, .longest = 5, .least = 1, .most = 2};
+/* Its longest wait is shorter than RESET_BACKOFF_AFTER, or a refusal that lasts would reset its own back-off. */
+static const struct backoff_curve RETRY_REFUSED = {.first = 0.8, .factor = 2, .longest = 50, .least = 1, .most = 1.5};
 
 struct watch {
     struct kube *kube;
@@ -40,7 +58,7 @@ struct watch {
     struct waiter for_kind;
 };
 
-/* Stands in `listed` for an object that is as it is cached, so that a new list does not double the cache. */
+/* In `listed`, it marks an object that equals the cached one, so that a new list does not double the memory. */
 static char unchanged;
 
 static void notify(struct watch *watch, const char *key, const struct packed *object, enum watch_change change)
@@ -112,7 +130,7 @@ static void stop_requests(struct watch *watch)
     waiter_leave(&watch->for_kind);
 }
 
-static void look_again_now(void *argument)
+static void retry_now(void *argument)
 {
     timer_start(((struct watch *)argument)->delay, 0);
 }
@@ -121,13 +139,13 @@ static void retry_later(struct watch *watch, struct failure failure)
 {
     bool absent = failure_is(&failure, "NoSuchKind"), expired = failure_is(&failure, "Expired");
     bool listing = watch->list != NULL, forbidden = failure_is(&failure, "Forbidden");
-    bool malformed = listing && failure.status == 400; /* a bad selector: it must not cost the others readiness */
-    const struct backoff_curve *curve = absent ? &LOOK_AGAIN : forbidden || malformed ? &ASK_AGAIN : &RETRY;
+    bool malformed = listing && failure.status == 400; /* a bad selector, which must not fail readiness */
+    const struct backoff_curve *curve = absent ? &RETRY_ABSENT : forbidden || malformed ? &RETRY_REFUSED : &RETRY;
 
     if (!(failure.status == 429 || (failure.retryable && !failure.status && !absent)))
         mem_replace(&watch->resource_version, NULL); /* only a lost connection or a 429 may resume */
     stop_requests(watch);
-    if (clock_steady() - watch->failed_at > QUIET_TO_FORGIVE)
+    if (clock_steady() - watch->failed_at > RESET_BACKOFF_AFTER)
         watch->failures = 0;
     watch->failed_at = clock_steady();
     watch->failures++;
@@ -153,7 +171,7 @@ static void retry_later(struct watch *watch, struct failure failure)
     if (watch->state != WATCH_ABSENT)
         LOG(LOG_INFO, "a kind is not installed, and is watched once it is", "apiVersion", watch->spec.api_version,
             "kind", watch->spec.kind);
-    waiter_join(&watch->for_kind, &watch->kube->kind_waiters, look_again_now, watch);
+    waiter_join(&watch->for_kind, &watch->kube->kind_waiters, retry_now, watch);
     adopt_list(watch);
     set_state(watch, WATCH_ABSENT);
 }
@@ -178,7 +196,7 @@ static void store_change(struct watch *watch, const struct packed *whole, bool d
     free(key);
 }
 
-static bool fail_as_told(struct failure *failure, const struct packed *status)
+static bool fail_with_status(struct failure *failure, const struct packed *status)
 {
     json_object *tree = packed_to_json(status);
 
@@ -195,7 +213,7 @@ static bool handle_event(struct watch *watch, const struct packed *event, struct
     bool bookmark = text_equal(type, "BOOKMARK");
 
     if (text_equal(type, "ERROR"))
-        return fail_as_told(failure, object);
+        return fail_with_status(failure, object);
     if (!type || !version || (!bookmark && !name))
         return fail(failure, "BadReply", "a watch event is malformed");
     mem_replace(&watch->resource_version, version);
@@ -319,7 +337,7 @@ static void connect_watch(void *argument)
                                              .field_selector = watch->field_selector,
                                              .scope = spec->scope,
                                              .keep = spec->keep,
-                                             /* Later, it could take the cache back in time. */
+                                             /* Only the first list may be stale: a later one could undo changes. */
                                              .may_lag = watch->state == WATCH_STARTING,
                                              .item = on_item,
                                              .discard = discard_listed,

@@ -1,4 +1,6 @@
 /* Digests and encodings. Encoding or decoding a secret gives a secret. */
+#include <openssl/rand.h>
+
 #include "binding.h"
 #include "deployer/text.h"
 
@@ -51,10 +53,22 @@ static int unbase64(lua_State *L)
     return 1;
 }
 
+static int nonce(lua_State *L)
+{
+    unsigned char bytes[32];
+    char digest[SHA256_HEX_SIZE];
+
+    if (RAND_bytes(bytes, sizeof bytes) != 1)
+        return luaL_error(L, "the system gives no random bytes");
+    text_sha256(digest, (const char *)bytes, sizeof bytes);
+    lua_pushstring(L, digest);
+    return 1;
+}
+
 void bind_hash(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"base64", base64}, {"sha256", sha256}, {"unbase64", unbase64}, {"url_escape", url_escape}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"base64", base64},     {"nonce", nonce},           {"sha256", sha256},
+                                         {"unbase64", unbase64}, {"url_escape", url_escape}, {NULL, NULL}};
 
     luaL_newlib(L, functions);
 }

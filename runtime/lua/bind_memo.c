@@ -6,7 +6,7 @@
 
 #define MEMOS_KEY "deployer.memos"
 #define ROOM (8 * MIB) /* for the keys and their records; the values count towards the VM's own limit */
-#define SWEEP_SECONDS 10.0
+#define SWEEP_SECONDS 5.0
 
 struct memo {
     struct link link;

@@ -11,15 +11,15 @@
 #include "wiring.h"
 
 #define SHORTEST_REPEAT 0.01
-#define MOST_ASIDE 100
-#define REST_AFTER_OVERRUN 30 /* each try holds up every other controller */
+#define MOST_SLOTLESS 100
+#define DELAY_AFTER_OVERRUN 30 /* seconds; each try that overruns holds up every other controller */
 
 static const struct metric RECONCILES = {.name = "controller_runtime_reconcile_total",
                                          .help = "Reconciles, by result."};
 static const struct metric ERRORS = {.name = "controller_runtime_reconcile_errors_total",
                                      .help = "Reconciles that failed."};
-static const struct metric LASTING = {.name = "controller_runtime_terminal_reconcile_errors_total",
-                                      .help = "Reconciles that failed for a reason that will not pass by itself."};
+static const struct metric TERMINAL = {.name = "controller_runtime_terminal_reconcile_errors_total",
+                                       .help = "Reconciles that failed for a reason that will not pass by itself."};
 static const struct metric RAISED = {.name = "controller_runtime_reconcile_panics_total",
                                      .help = "Reconciles that ended in a Lua error."};
 static const struct metric DURATION = {"controller_runtime_reconcile_time_seconds",
@@ -47,7 +47,7 @@ struct controller {
     struct wiring *wiring;  /* NULL once the policy no longer declares it */
     struct list reconciles; /* under way */
     unsigned running;
-    unsigned aside;        /* those of them that have given up their place */
+    unsigned slotless;     /* those of them that are in a long wait, and have freed their slot */
     struct timer *regroup; /* of a group */
 };
 
@@ -58,8 +58,8 @@ struct reconcile {
     struct queue_item *item;
     double started_at, after;
     struct failure failure;
-    bool lasting; /* the failure says that it is not retryable */
-    bool aside;
+    bool permanent; /* the failure says that it is not retryable */
+    bool slotless;
 };
 
 static void measure_work(const struct controller *controller)
@@ -107,7 +107,7 @@ static int reconcile_returned(lua_State *L, int status, lua_KContext context)
         fail(&reconcile->failure, kind && *kind ? kind : "Failed", "%s", required_text(L, 3, "message"));
         reconcile->failure.retryable = optional_flag(L, 3, "retryable");
         reconcile->after = optional_number(L, 3, "after", 0);
-        reconcile->lasting = push_field(L, 3, "retryable") == LUA_TBOOLEAN && !lua_toboolean(L, -1);
+        reconcile->permanent = push_field(L, 3, "retryable") == LUA_TBOOLEAN && !lua_toboolean(L, -1);
     } else if (lua_isnil(L, 3) && (lua_isnil(L, 2) || lua_istable(L, 2))) {
         reconcile->after = optional_number(L, 2, "after", INFINITY);
     } else {
@@ -168,14 +168,14 @@ static const char *give_back(struct reconcile *reconcile, const char *error, con
         queue_repeat_after(reconcile->item, fmax(reconcile->after, SHORTEST_REPEAT));
         return isfinite(reconcile->after) ? "requeue_after" : "success";
     }
-    /* A passing conflict only means that the cache was a step behind. */
+    /* A transient conflict only means that the cache was a step behind. */
     bool conflict = !error && failure_is(failure, "Conflict") && failure->retryable;
     LOG(conflict ? LOG_DEBUG : LOG_ERROR, "reconcile failed", "controller", name, "object", key, "error",
         error ? error : failure->message, "traceback", traceback);
     METRIC(&ERRORS, !conflict, "controller", name);
-    METRIC(&LASTING, reconcile->lasting && !conflict, "controller", name);
+    METRIC(&TERMINAL, reconcile->permanent && !conflict, "controller", name);
     METRIC(&RAISED, error != NULL, "controller", name);
-    queue_retry(reconcile->item, !error ? reconcile->after : task_overran(error) ? REST_AFTER_OVERRUN : 0);
+    queue_retry(reconcile->item, !error ? reconcile->after : task_overran(error) ? DELAY_AFTER_OVERRUN : 0);
     return conflict ? "requeue" : "error";
 }
 
@@ -189,7 +189,7 @@ static void finish_reconcile(void *argument, const char *error, const char *trac
     METRIC(&RECONCILES, 1, "controller", controller->name, "result", give_back(reconcile, error, traceback));
     METRIC(&DURATION, clock_steady() - reconcile->started_at, "controller", controller->name);
     METRIC(&WORKERS, --controller->running, "controller", controller->name);
-    controller->aside -= reconcile->aside;
+    controller->slotless -= reconcile->slotless;
     list_remove(&reconcile->link);
     wiring_release(reconcile->wiring);
     free(reconcile);
@@ -202,10 +202,10 @@ static void step_aside(void *argument)
 {
     struct reconcile *reconcile = argument;
 
-    if (reconcile->aside || reconcile->controller->aside == MOST_ASIDE)
+    if (reconcile->slotless || reconcile->controller->slotless == MOST_SLOTLESS)
         return;
-    reconcile->aside = true;
-    reconcile->controller->aside++;
+    reconcile->slotless = true;
+    reconcile->controller->slotless++;
     dispatch(reconcile->controller);
 }
 
@@ -214,7 +214,7 @@ static bool is_open_group(const struct wiring *wiring)
     return wiring && wiring->declaration->is_group && watch_objects(wiring->subscriptions[0].watch)->count > 0;
 }
 
-/* Members come and go as a new policy's controllers do. */
+/* Starts or stops a group's members, by loading the same policy again. */
 static void regroup(void *argument)
 {
     struct controller *group = argument;
@@ -242,7 +242,7 @@ static void dispatch(void *argument)
     }
     if (!controller->all->active || !wiring || wiring_has(wiring, WATCH_STARTING))
         return;
-    while (controller->running - controller->aside < controller->all->most_at_once &&
+    while (controller->running - controller->slotless < controller->all->most_at_once &&
            (item = queue_take(controller->queue))) {
         struct reconcile *reconcile = mem_zeroed(sizeof *reconcile);
         struct task_scope scope = wiring_scope(wiring, queue_item_key(item), queue_item_asker(item));
@@ -262,7 +262,7 @@ static void dispatch(void *argument)
 static void open_series(const struct controller *controller)
 {
     static const char *const results[] = {"success", "error", "requeue", "requeue_after"};
-    static const struct metric *const zeroes[] = {&WORKERS, &ERRORS, &LASTING, &RAISED};
+    static const struct metric *const zeroes[] = {&WORKERS, &ERRORS, &TERMINAL, &RAISED};
 
     METRIC(&MOST_WORKERS, controller->all->most_at_once, "controller", controller->name);
     for (size_t i = 0; i < COUNT_OF(zeroes); i++)

@@ -39,7 +39,7 @@ static void check_watch_keys(lua_State *L, int table)
     static const char *const keys[] = {"apiVersion",    "kind",          "namespace", "own_namespace", "name",
                                        "labelSelector", "fieldSelector", "keep",      "renew",         "optional",
                                        "wake",          "wake_while",    "index",     "index_keep"};
-    const char *first = NULL; /* in order, since Lua's differs from run to run */
+    const char *first = NULL; /* the first in sorted order, since Lua's order differs from run to run */
 
     for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
         const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : luaL_typename(L, -2);
@@ -126,22 +126,22 @@ static int read_controller(lua_State *L)
     return 0;
 }
 
-/* Pushes "file:line: " of the controller's reconcile function, the one part of it that has a place. */
-static void push_place(lua_State *L, int controller)
+/* Pushes "file:line: " of the controller's reconcile function, the one part of it whose line is known. */
+static void push_location(lua_State *L, int controller)
 {
-    lua_Debug place;
+    lua_Debug location;
 
-    if (push_field(L, controller, "reconcile") == LUA_TFUNCTION && lua_getinfo(L, ">S", &place))
-        lua_pushfstring(L, "%s:%d: ", place.short_src, place.linedefined);
+    if (push_field(L, controller, "reconcile") == LUA_TFUNCTION && lua_getinfo(L, ">S", &location))
+        lua_pushfstring(L, "%s:%d: ", location.short_src, location.linedefined);
     else
         lua_pushliteral(L, "site.lua:1: ");
 }
 
-static void check_unique(lua_State *L, const struct list *declarations, const char *name, const char *place)
+static void check_unique(lua_State *L, const struct list *declarations, const char *name, const char *location)
 {
     LIST_EACH (link, declarations)
         if (text_equal(((struct declaration *)link->owner)->name, name))
-            luaL_error(L, "%sthere are two controllers named %s", place, name);
+            luaL_error(L, "%sthere are two controllers named %s", location, name);
 }
 
 struct reading {
@@ -157,12 +157,12 @@ static int read_list(lua_State *L)
     struct list *declarations = reading->declarations;
 
     for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_settop(L, 2)) {
-        push_place(L, 3);
-        const char *place = lua_tostring(L, -1),
+        push_location(L, 3);
+        const char *location = lua_tostring(L, -1),
                    *name = push_field(L, 3, "name") == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
         if (!name)
-            return luaL_error(L, "%sa controller must be a table with a name", place);
-        check_unique(L, declarations, name, place);
+            return luaL_error(L, "%sa controller must be a table with a name", location);
+        check_unique(L, declarations, name, location);
 
         struct declaration *declaration = mem_zeroed(sizeof *declaration);
         *declaration =
@@ -172,7 +172,7 @@ static int read_list(lua_State *L)
         lua_pushlightuserdata(L, declaration);
         lua_pushvalue(L, 3);
         if (lua_pcall(L, 2, 0, 0) != LUA_OK)
-            return luaL_error(L, "%scontroller %s: %s", place, name, lua_tostring(L, -1));
+            return luaL_error(L, "%scontroller %s: %s", location, name, lua_tostring(L, -1));
         if (!(declaration->has_members = declaration->is_group && (!reading->open || map_get(reading->open, name))))
             continue;
         struct reading members = {declarations, reading->open, declaration};
@@ -181,7 +181,7 @@ static int read_list(lua_State *L)
         push_field(L, 3, "members");
         lua_call(L, 0, 1);
         if (!is_array(L, -1))
-            return luaL_error(L, "%scontroller %s: members must return a list of controllers", place, name);
+            return luaL_error(L, "%scontroller %s: members must return a list of controllers", location, name);
         lua_call(L, 2, 0);
     }
     return 0;

@@ -5,10 +5,11 @@
 #include "deployer/log.h"
 #include "kube_binding.h"
 
-/* Names a read. The place is an object's key, "namespace/" for a list of one namespace, or "" for a list of all. */
-static char *topic_of(const char *api_version, const char *kind, const char *place, size_t size, const char *term)
+/* Names a read. The first `size` bytes of `key` are an object's key, "namespace/" for a list of one namespace, or ""
+ * for a list of all. */
+static char *topic_of(const char *api_version, const char *kind, const char *key, size_t size, const char *term)
 {
-    return mem_format("%s %s %.*s%s%s", api_version, kind, (int)size, place, term ? " " : "", term ? term : "");
+    return mem_format("%s %s %.*s%s%s", api_version, kind, (int)size, key, term ? " " : "", term ? term : "");
 }
 
 void reads_add(struct wiring *wiring, const char *reader, const struct kube_target *target, const char *term)
@@ -31,7 +32,7 @@ static void wake_readers(const struct wire *wire, const char *key, size_t size, 
 
     MAP_EACH (reader, relation_keys(term ? &wiring->term_reads : &wiring->reads, topic))
         if (wiring->queue)
-            queue_tell(wiring->queue, reader->key, LANE_NEWS, version);
+            queue_tell(wiring->queue, reader->key, LANE_CHANGED, version);
     free(topic);
 }
 

@@ -12,7 +12,7 @@
 #define CPU_SECONDS 1
 #define OVERRUN_WORDS " s of processor time"
 #define LONGEST_TASK 900.0
-#define QUIET_SECONDS 0.2 /* with no policy after a long stretch of it, so that probes and the lease get through */
+#define QUIET_SECONDS 0.2 /* policy pauses after a long stretch of CPU, so that probes and the lease are served */
 
 struct task {
     struct link link;
@@ -265,12 +265,12 @@ static int guard_returned(lua_State *L, int status, lua_KContext context)
 
     (void)context;
     if (!succeeded && running && running->thread == L && lua_gethook(L) == out_of_time && !running->forgiven) {
-        running->forgiven = true; /* once, so that the caller can report it */
+        running->forgiven = true; /* the time limit is reset once, so that the caller can report the overrun */
         running->ticks = 0;
         lua_sethook(L, NULL, 0, 0);
     }
     if (!succeeded && running)
-        vm_limit_memory(running->vm, true); /* room to report a lack of it */
+        vm_limit_memory(running->vm, true); /* the caller needs memory to report that the call ran out */
     luaL_checkstack(L, 1, NULL);
     lua_pushboolean(L, succeeded);
     lua_insert(L, 1);

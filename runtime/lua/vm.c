@@ -7,7 +7,7 @@
 #include "sandbox.h"
 
 #define MEMORY_LIMIT (128 * MIB)
-#define STRIDE_LIMIT (64 * MIB) /* between two waits, so that one greedy call leaves room for the others */
+#define STRIDE_LIMIT (64 * MIB) /* what a task may add between two waits, so that others have room */
 #define VERSION_SIZE 12
 #define SITE_MODULES_KEY "deployer.site"
 #define PRIMITIVES_KEY "deployer.rt"

@@ -49,7 +49,7 @@ void wiring_wake_all(const struct wiring *wiring)
     free(sorted);
 }
 
-/* To `gone`, an object that another installation looks after would seem to be deleted. */
+/* An object outside our namespaces is not in the cache, so `gone` would take it for deleted. */
 static void wake(const struct change *change, const char *namespace, const char *name)
 {
     const struct wiring *wiring = change->wire->wiring;
@@ -110,7 +110,7 @@ static void ask_policy(struct wire *wire, const char *key, struct change *change
         wiring_wake_all(wire->wiring);
 }
 
-/* Runs no policy, which is the point of it. */
+/* Reads `wake_while` with no metamethod, so that a change costs no call into policy. */
 static bool is_switched_off(const struct wire *wire)
 {
     lua_State *L = vm_state(wire->wiring->declaration->vm);
@@ -132,7 +132,7 @@ static void on_change(void *argument, const char *key, const struct packed *obje
     enum wake rule = wiring->queue && !is_switched_off(wire) ? wire->watch->wake : WAKE_NONE;
     bool is_first_list = watch_state(wiring->subscriptions[wire - wiring->wires].watch) != WATCH_SYNCED;
     bool is_new_work = what == WATCH_CAME && (rule == WAKE_ITSELF || is_first_list);
-    struct change change = {wire, object, is_new_work ? LANE_BACKLOG : LANE_NEWS,
+    struct change change = {wire, object, is_new_work ? LANE_BACKLOG : LANE_CHANGED,
                             what == WATCH_WENT ? 0 : cache_version(object)};
 
     reads_note_change(wire, key, change.version);

@@ -215,6 +215,7 @@ function yaml.encode(value) end
 ---Encoding or decoding a secret gives a secret.
 ---@class Hash
 ---@field sha256 fun(bytes: string|Secret): string in hexadecimal
+---@field nonce fun(): string 64 random hexadecimal digits, where two operators must not choose the same
 ---@field base64 fun(bytes: string|Secret): any
 ---@field unbase64 fun(text: string|Secret): any, Failure?
 ---@field url_escape fun(bytes: string|Secret): any

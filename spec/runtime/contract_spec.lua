@@ -29,8 +29,8 @@ function mocked.skip(seconds)
   mocked.world:advance(seconds)
 end
 
-function mocked.control(controller)
-  mocked.world.runner:adopt({ controller })
+function mocked.control(...)
+  mocked.world.runner:adopt({ ... })
 end
 
 function mocked.await(what, check)
@@ -70,8 +70,8 @@ end
 
 real.run, real.skip, real.await = host.run, host.skip, support.await
 
-function real.control(controller)
-  ok(host.control({ controller }))
+function real.control(...)
+  ok(host.control({ ... }))
 end
 
 function real.open_kube()
@@ -420,7 +420,7 @@ function CASES.kube(side, kube)
     end
 
     ---Each reader is a ServiceAccount, and no watch wakes it for a ConfigMap.
-    local function start(readers)
+    local function start(readers, other_controller)
       local selector = "group=" .. group
       for name in pairs(readers) do
         ok(kube.create(merge(member(name), { kind = "ServiceAccount" })))
@@ -440,7 +440,7 @@ function CASES.kube(side, kube)
           reconciles[name] = (reconciles[name] or 0) + 1
           answers[name] = readers[name](rt)
         end,
-      })
+      }, other_controller)
     end
 
     before_each(function()
@@ -515,6 +515,28 @@ function CASES.kube(side, kube)
       end
     end)
 
+    it("still wakes a reader after a group of controllers has started", function()
+      local switch, has_started = object(), false
+      local watch = query({ name = switch.metadata.name })
+      local function reconcile()
+        has_started = true
+      end
+      start({ one = by_name("a", { wake = true }) }, {
+        name = "group",
+        watch = watch,
+        members = function()
+          return { { name = "member", watch = watch, reconcile = reconcile } }
+        end,
+      })
+      await_answer("one", "NotFound")
+      ok(kube.create(switch))
+      side.await("the member", function()
+        return has_started
+      end)
+      ok(kube.create(member("a", { x = "1" })))
+      await_answer("one", "a=1")
+    end)
+
     it("has a reconcile's own write in the index at once", function()
       ok(kube.create(member("a", { x = "1", term = "red" })))
       start({
@@ -543,6 +565,13 @@ function CASES.kube(side, kube)
       raises("only cached_list takes an index", kube.list, query({ index = "red" }))
       raises("only cached_list takes an index", kube.cached_list, query({ index = "red", labelSelector = "a" }))
     end)
+  end)
+end
+
+function CASES.hash(_, hash)
+  it("never gives a nonce twice", function()
+    assert.matches("^" .. ("%x"):rep(64) .. "$", hash.nonce())
+    assert.not_equal(hash.nonce(), hash.nonce())
   end)
 end
 
@@ -782,7 +811,7 @@ function CASES.backoff(side, backoff)
   end)
 end
 
-for _, name in ipairs({ "kube", "git", "http", "secret", "backoff", "memo" }) do
+for _, name in ipairs({ "kube", "git", "http", "secret", "backoff", "memo", "hash" }) do
   for title, side in pairs({ mock = mocked, real = real }) do
     needs.describe(side == real and name == "kube" and "cluster" or {}, ("the %s rt.%s"):format(title, name), function()
       local restore_proxies, close

@@ -1,5 +1,5 @@
 -- What the API server checks and fills in before it stores an object. The mock knows the schema of the operator's own
--- kind; of the others it knows only the commonest slips.
+-- kind; of the others it knows only the commonest mistakes.
 local rt = require("deployer.native").rt
 
 local admission = {}

@@ -16,7 +16,8 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field private objects table<string, Object>
 ---@field private by_kind table<string, table<string, Object>> the same objects
 ---@field private served table<string, table<string, table>> the kinds, by apiVersion and name
----@field version integer the newest resourceVersion
+---@field private version integer the newest resourceVersion
+---@field created integer how many objects there have been
 ---@field private faults table[]
 ---@field private schema table
 ---@field private own_rules table
@@ -51,6 +52,7 @@ function Cluster.new(world, schema, own_rules)
     pages = {},
     faults = {},
     version = 0,
+    created = 0,
     on_change = function() end,
   }, Cluster)
   for _, kind in ipairs(require("deployer.mock.kinds")) do
@@ -238,7 +240,7 @@ function Cluster:store(new, dry_run)
   end
   local kept = old and old.metadata
     or {
-      uid = ("00000000-0000-4000-8000-%012d"):format(self.version + 1),
+      uid = ("00000000-0000-4000-8000-%012d"):format(self.created + 1),
       creationTimestamp = rt.time.format(self.world.now),
       generation = 1,
     }
@@ -251,6 +253,7 @@ function Cluster:store(new, dry_run)
     return patches.copy(new), nil, warnings
   end
   metadata.generation = metadata.generation + (old and intent(old) ~= intent(new) and 1 or 0)
+  self.created = self.created + (old and 0 or 1)
   metadata.resourceVersion = self:next_version()
   if metadata.deletionTimestamp and not metadata.finalizers then
     self.objects[key] = new -- a watch tells of the last version

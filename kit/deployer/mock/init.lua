@@ -26,8 +26,6 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field writes { verb: string, kind: string, name: string }[] those that policy has made
 ---@field errors string[] the Lua errors of policy, also those that it caught with `rt.guard`
 ---@field tolerate_errors? boolean no error fails the spec; `expect_error` is narrower
----@field private expected_errors string[]
----@field private unexpected_error? string
 ---@field private site MockOptions
 ---@field proxies table<string, string|Secret> what `rt.http.proxies` returns
 ---@field cluster MockCluster
@@ -91,7 +89,6 @@ function mock.new(options)
     requests = {},
     writes = {},
     errors = {},
-    expected_errors = {},
     proxies = {},
     memory = {},
     repositories = {},
@@ -156,21 +153,7 @@ end
 ---error fails the spec.
 ---@param text string
 function World:expect_error(text)
-  table.insert(self.expected_errors, text)
-end
-
----Records an error that `rt.guard` has caught.
----@param raised any
-function World:note_error(raised)
-  local message = type(raised) == "table" and rawget(raised, "message") or raised
-  message = type(message) == "string" and message or "an error that is not text was raised"
-  table.insert(self.errors, message)
-  for _, text in ipairs(self.expected_errors) do
-    if message:find(text, 1, true) then
-      return
-    end
-  end
-  self.unexpected_error = self.unexpected_error or (not self.tolerate_errors and message or nil)
+  table.insert(self.runner.expected_errors, text)
 end
 
 ---A number that rises with each call. It orders what happens while the clock stands still.
@@ -189,8 +172,8 @@ function World:call(call, ...)
   self.in_policy, self.asked_at = true, nil
   local results = table.pack(pcall(native.call, call, ...))
   self.in_policy, self.asked_at = in_policy, asked_at
-  local unexpected = self.unexpected_error
-  self.unexpected_error = nil
+  local unexpected = self.runner.unexpected_error
+  self.runner.unexpected_error = nil
   if not results[1] then
     error(results[2], 0)
   elseif unexpected then

@@ -107,7 +107,7 @@ VERBS.create = function(cluster, object, options)
   local new = patches.copy(object)
   new.metadata = new.metadata or {}
   new.metadata.name = new.metadata.name
-    or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(cluster.version)):sub(1, 5)
+    or (new.metadata.generateName or "") .. rt.hash.sha256(tostring(cluster.created)):sub(1, 5)
   local old, failure = cluster:get(new)
   if old then
     return Cluster.refuse(

@@ -73,7 +73,7 @@ local function guard(world)
   ---@return any ...
   local function note(succeeded, ...)
     if not succeeded then
-      world:note_error(...)
+      world.runner:note_error(...)
     end
     return succeeded, ...
   end
@@ -140,6 +140,7 @@ end
 ---@param world World
 ---@return Runtime
 function primitives.new(world)
+  local nonces = 0
   return tables.merge(real, {
     backoff = {
       delay = function(failures)
@@ -149,6 +150,12 @@ function primitives.new(world)
     },
     git = require("deployer.mock.git").new(world),
     guard = guard(world),
+    hash = tables.merge(real.hash, {
+      nonce = function()
+        nonces = nonces + 1
+        return real.hash.sha256("nonce " .. nonces)
+      end,
+    }),
     http = require("deployer.mock.http").new(world),
     kube = require("deployer.mock.kube").new(world, {}),
     log = log(world),

@@ -11,6 +11,8 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field private queue table<string, table>
 ---@field private at_work? table the item that is being reconciled
 ---@field changes table[]
+---@field expected_errors string[]
+---@field unexpected_error? string
 local Runner = {}
 Runner.__index = Runner
 
@@ -20,7 +22,8 @@ local MOST_AT_ONE_TIME = 200 -- reconciles of one object while the clock stands 
 ---@param world World
 ---@return MockRunner
 function Runner.new(world)
-  local runner = setmetatable({ world = world, controllers = {}, queue = {}, changes = {} }, Runner)
+  local runner =
+    setmetatable({ world = world, controllers = {}, queue = {}, changes = {}, expected_errors = {} }, Runner)
   world.cluster.on_change = function(old, new)
     table.insert(runner.changes, { old = old, new = new })
   end
@@ -52,6 +55,20 @@ function Runner:note_quiet_write(object)
   end
 end
 
+---Records an error that `rt.guard` has caught.
+---@param raised any
+function Runner:note_error(raised)
+  local message = type(raised) == "table" and rawget(raised, "message") or raised
+  message = type(message) == "string" and message or "an error that is not text was raised"
+  table.insert(self.world.errors, message)
+  for _, text in ipairs(self.expected_errors) do
+    if message:find(text, 1, true) then
+      return
+    end
+  end
+  self.unexpected_error = self.unexpected_error or (not self.world.tolerate_errors and message or nil)
+end
+
 ---Has a change to what the reconcile under way has read wake it again.
 ---@param read table a Query, which may have a name
 function Runner:note_read(read)
@@ -70,6 +87,7 @@ end
 function Runner:terms(watch, object)
   if not watch.terms[object] then
     local seen = kube.hide(patches.copy(selectors.trim(selectors.trim(object, watch.keep), watch.index_keep)))
+    self.world.memory.in_callback = true
     local succeeded, terms = self:call(watch.controller, function(rt)
       local listed, set = watch.index(rt, seen) or {}, {}
       for position, term in pairs(type(listed) == "table" and listed or { false }) do
