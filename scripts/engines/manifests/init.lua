@@ -13,7 +13,7 @@
 --   Reading     source (files to objects), placeholders, installed_values, annotations, hooks,
 --               draft (objects to an inventory), skipped_files, preview (a draft that is not stored)
 --   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
---   Applying    phases (the order), apply, health/, ownership, handover (between Deployments)
+--   Applying    phases (the order), apply, health/, job_log, ownership, handover (between Deployments)
 --   Removing    removal, cascade (what a Namespace or a CRD would take along)
 --   Pacing      budget
 --

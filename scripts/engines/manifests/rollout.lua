@@ -6,6 +6,7 @@ local Removal = require("engines.manifests.removal")
 local duration = require("lib.duration")
 local health = require("engines.manifests.health")
 local inventory = require("engines.manifests.inventory")
+local job_log = require("engines.manifests.job_log")
 local phases = require("engines.manifests.phases")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
@@ -121,6 +122,10 @@ function Rollout:failed(preface, entry, blocker)
     message = blocker.message,
     remediationHint = blocker.hint or "Fix the object or the release, then upgrade or rerun. Nothing was pruned.",
   }
+  if blocker.kind == "Failed" and inventory.group_kind(entry) == "Job.batch" then
+    -- The outcome must not depend on a log that cannot be read.
+    diagnostic = tables.merge(diagnostic, (step.try(job_log.read, self.rt, self.attempt, self.revision.account, entry)))
+  end
   return {
     phase = "Failed",
     category = blocker.category or "RolloutFailed",
