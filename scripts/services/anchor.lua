@@ -135,12 +135,4 @@ function Anchor:propagation()
   return anchor and "Orphan" or "Unknown"
 end
 
----@return boolean is_meant
----@return nil failure
----@return boolean is_unknown
-function Anchor:is_removal_meant()
-  local propagation = self:propagation()
-  return propagation == "Cascade", nil, propagation == "Unknown"
-end
-
 return Anchor

@@ -250,6 +250,7 @@ describe("a health script", function()
     local policy = { ["health.ConfigMap.lua"] = "while obj.data.loop do end\nreturn { status = obj.data.state }" }
     local world = manifests.world({ v1 = doc("ConfigMap", "a", nil, "data: {state: Suspended}") }, { policy = policy })
     assert.matches("ConfigMap default/a: it is Suspended", manifests.deploy(world).status.message)
+    world:expect_error("processor time")
     world:patch(manifests.find(world, "ConfigMap", "a"), { data = { loop = "yes" } })
     world:advance(1)
     assert.equal("Blocked", helpers.condition(helpers.status(world), "Ready").reason)

@@ -51,8 +51,8 @@ function Budget.start_of_batch(list, position, plan)
   return position
 end
 
----Acts on every entry of a batch, settles each, and takes the next batch, until the list or the budget ends. If the plan
----ends the step, the cursor stays at the entry that is in the way.
+---Acts on every entry of a batch, settles each, and takes the next batch, until the list or the budget ends. If the
+---plan ends the step, the cursor stays at the entry that is in the way.
 ---@param list InventoryEntry[]
 ---@param cursor BatchCursor moved in place
 ---@param plan BatchPlan

@@ -19,15 +19,16 @@ InstalledValues.__index = InstalledValues
 ---@param attempt Attempt
 ---@return InstalledValues
 function InstalledValues.open(rt, attempt)
-  local self = setmetatable({ filled = {}, by_key = {}, namespace = attempt.namespace }, InstalledValues)
+  local filled, unlisted, by_key = {}, nil, {}
   history.each_installed(rt, attempt, function(revision)
-    self.filled = tables.merge(self.filled, revision.filled)
-    self.unlisted = self.unlisted or (not revision.filled and revision or nil)
+    filled = tables.merge(filled, revision.filled)
+    unlisted = unlisted or (not revision.filled and revision or nil)
   end)
-  for _, entry in ipairs(self.unlisted and self.unlisted.entries or {}) do
-    self.by_key[inventory.key(entry)] = entry
+  for _, entry in ipairs(unlisted and unlisted.entries or {}) do
+    by_key[inventory.key(entry)] = entry
   end
-  return self
+  local self = { filled = filled, unlisted = unlisted, by_key = by_key, namespace = attempt.namespace }
+  return setmetatable(self, InstalledValues)
 end
 
 ---@alias Lines table<string, table<string, true>> the lines of every value, by its field

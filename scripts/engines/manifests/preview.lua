@@ -1,5 +1,5 @@
--- Reads a release and stores nothing: for `render`, and to learn what another Deployment will apply. An unfinished draft
--- waits in a memo. If that is lost, the release is read again from the top.
+-- Reads a release and stores nothing: for `render`, and to learn what another Deployment will apply. An unfinished
+-- draft waits in a memo. If that is lost, the release is read again from the top.
 local Attempt = require("services.attempt")
 local Draft = require("engines.manifests.draft")
 local inventory = require("engines.manifests.inventory")

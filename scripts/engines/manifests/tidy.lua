@@ -1,6 +1,6 @@
--- What follows an attempt, once its outcome is in status: a Job gets its TTL, a hook's delete policy is carried out, and
--- a prune that the rollout had to put off is done. Any sooner, and a restart could find a Job gone and not know how it
--- had ended.
+-- What follows an attempt, once its outcome is in status: a Job gets its TTL, a hook's delete policy is carried out,
+-- and a prune that the rollout had to put off is done. Any sooner, and a restart could find a Job gone and not know how
+-- it had ended.
 local Budget = require("engines.manifests.budget")
 local Removal = require("engines.manifests.removal")
 local duration = require("lib.duration")
@@ -115,8 +115,8 @@ local function prune(rt, attempt, revision, cursor)
   end
 end
 
----Somebody may have deleted the anchor. A permanent failure to make it again is only logged, so that it does not hold up
----the next attempt, which fails for it and says why.
+---Somebody may have deleted the anchor. A permanent failure to make it again is only logged, so that it does not hold
+---up the next attempt, which fails for it and says why.
 ---@param rt Runtime
 ---@param attempt Attempt
 local function restore_anchor(rt, attempt)

@@ -68,8 +68,8 @@ end
 
 local BLAMED_KINDS = { subscription = "Subscription", clusterserviceversion = "ClusterServiceVersion" }
 
----OLM leaves a condition true after its cause has gone: it garbage-collects old InstallPlans, and does not resolve again when a
----Subscription or a CSV that was in the way is deleted.
+---OLM leaves a condition true after its cause has gone: it garbage-collects old InstallPlans, and does not resolve
+---again when a Subscription or a CSV that was in the way is deleted.
 ---@param subscription Object
 ---@param condition Condition
 ---@param kube Kube

@@ -31,7 +31,8 @@ function vocabulary.split(name)
   return words
 end
 
----A word of failure counts wherever it stands, as in FailedToCreate. Otherwise the last word decides, as in ClusterRunning.
+---A word of failure counts wherever it stands, as in FailedToCreate. Otherwise the last word decides, as in
+---ClusterRunning.
 ---@param name any a condition's type or reason, or the value of a field such as `phase`
 ---@return Sense? sense nothing if it has no word that is known
 function vocabulary.sense(name)
