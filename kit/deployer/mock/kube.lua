@@ -333,17 +333,20 @@ function kube.new(world, watches, user)
   functions.as = function(namespace, account)
     return kube.new(world, {}, namespace .. ":" .. account)
   end
+  ---@param options? ReadOptions
+  ---@param target table
+  ---@param name? string
+  local function note_read(options, target, name)
+    if options and options.wake and not user then
+      local read = { apiVersion = target.apiVersion, kind = target.kind, name = name, index = target.index }
+      read.namespace = (target.metadata or target).namespace
+      world.runner:note_read(read)
+    end
+  end
   functions.cached = function(ref, options)
     check_target(ref, true)
     local identity = ref.metadata or ref
-    if options and options.wake and not user then
-      world.runner:note_read({
-        apiVersion = ref.apiVersion,
-        kind = ref.kind,
-        namespace = identity.namespace,
-        name = identity.name,
-      })
-    end
+    note_read(options, ref, identity.name)
     local object, failure = world.cluster:get(ref)
     local watch = covering(watches[ref.kind] or {}, ref, identity.name, object)
     if not watch then
@@ -355,14 +358,7 @@ function kube.new(world, watches, user)
   end
   functions.cached_list = function(query, options)
     check_target(query, false)
-    if options and options.wake and not user then
-      world.runner:note_read({
-        apiVersion = query.apiVersion,
-        kind = query.kind,
-        namespace = query.namespace,
-        index = query.index,
-      })
-    end
+    note_read(options, query)
     local of_kind = watches[query.kind] or {}
     local watch = not (query.labelSelector or query.fieldSelector)
       and (query.index and indexed(of_kind, query) or covering(of_kind, query))
@@ -371,15 +367,14 @@ function kube.new(world, watches, user)
     end
     local fault
     local function where(object)
-      local terms, problem
-      if query.index then
-        terms, problem = world.runner:terms(watch, object)
-      end
+      local terms, problem = world.runner:terms(watch, object)
       fault = fault or problem
-      return not terms or terms[query.index] == true
+      return terms
+        and terms[query.index]
+        and (watch.namespace or object.metadata.namespace) == object.metadata.namespace
     end
-    local objects, failure =
-      world.cluster:list(setmetatable({ where = where, namespace = query.namespace }, { __index = watch }))
+    local narrowed = { namespace = query.namespace, where = query.index and where }
+    local objects, failure = world.cluster:list(setmetatable(narrowed, { __index = watch }))
     for position, object in ipairs(objects or {}) do
       objects[position] = kube.hide(selectors.trim(object, query.keep))
     end

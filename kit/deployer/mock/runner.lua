@@ -105,19 +105,16 @@ function Runner:terms(watch, object)
 end
 
 ---@private
----@param controller table
 ---@param watch table
----@param object Object? before or after the change
+---@param versions Object[] of an object, before and after a change
 ---@param known_to? table an item that it need not wake
-function Runner:wake_readers(controller, watch, object, known_to)
+function Runner:wake_readers(watch, versions, known_to)
   local woken = {}
-  for item, reads in pairs(object and controller.reads or NONE) do
+  for item, reads in pairs(watch.controller.reads) do
     for _, read in ipairs(reads) do
-      if
-        selectors.matches(read, object)
-        and (not read.index or (watch.index and (self:terms(watch, object) or {})[read.index]))
-      then
-        table.insert(woken, item)
+      for _, object in ipairs(read.kind == watch.kind and versions or NONE) do
+        local terms = read.index and watch.index and self:terms(watch, object) or NONE
+        woken[#woken + 1] = (not read.index or terms[read.index]) and selectors.matches(read, object) and item or nil
       end
     end
   end
@@ -125,7 +122,7 @@ function Runner:wake_readers(controller, watch, object, known_to)
     return a.order < b.order
   end)
   for _, item in ipairs(woken) do
-    self:add(controller, item, 0, known_to)
+    self:add(watch.controller, item, 0, known_to)
   end
 end
 
@@ -242,10 +239,10 @@ function Runner:deliver_changes()
       for _, watch in ipairs(controller.by_kind[(change.new or change.old).kind] or NONE) do
         local new = change.new and selectors.matches(watch, change.new) and change.new or nil
         local old = change.old and selectors.matches(watch, change.old) and change.old or nil
+        if (new or old) and next(controller.reads) then
+          self:wake_readers(watch, { new or old, new and old }, change.known_to)
+        end
         if new or old then
-          local known_to = new and change.known_to
-          self:wake_readers(controller, watch, old, known_to)
-          self:wake_readers(controller, watch, new, known_to)
           self:wake(controller, watch, new or old, change.known_to)
         end
       end
