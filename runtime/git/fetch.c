@@ -36,8 +36,6 @@ static bool fail_session(struct failure *failure, const struct session *session)
         *failure = failed(&session->failure) ? session->failure : session->intake.failure;
         return false;
     }
-    if (error && strstr(error->message, "error parsing REF pkt-line"))
-        return fail(failure, "Unsupported", "the repository uses SHA-256 or is a shallow clone, and cannot be read");
     return fail_retryable(failure, "Unavailable", "%s", error ? error->message : "Git failed");
 }
 
