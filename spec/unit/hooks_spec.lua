@@ -92,7 +92,7 @@ describe("the cluster's admission policy", function()
     local world = mock.new()
     local refusal = { kind = "Invalid", status = 422, retryable = false, message = "runs are frozen" }
     local lift = world:fail({ verb = "patch", kind = "PipelineRun", failure = refusal })
-    assert.matches("cannot release PipelineRun .*runs are frozen", world:deploy().status.message)
+    assert.matches("cannot resume PipelineRun .*runs are frozen", world:deploy().status.message)
     lift()
     world:advance(60)
     assert.is_nil(world:list("PipelineRun")[1].spec.status)

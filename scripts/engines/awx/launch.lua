@@ -93,9 +93,7 @@ local function issue_ticket(rt, attempt, extra_vars)
   local client = jobs.connect(rt, attempt, attempt:account(), wanted.secret)
   local template = Template.find(rt, client, wanted)
   local body = template:body(wanted, extra_vars)
-  -- A nonce, and so random on purpose: with equal inputs, a second process must not get the name that status has.
-  local nonce = ("%s %.6f %d %s"):format(attempt.deployment.metadata.uid, rt.time.now(), math.random(0), attempt)
-  local name = rt.hash.sha256(nonce):sub(1, 24)
+  local name = rt.hash.nonce():sub(1, 24) -- no other reconcile or process may arrive at the name that status has
   ---@type AwxRun
   local run = {
     host = client.place.base,

@@ -198,7 +198,7 @@ local function resume(kind, rt, run)
     local is_stale = tables.dig(rt.kube.get(run), "metadata", "resourceVersion") ~= run.metadata.resourceVersion
     failure = is_stale and tables.merge(failure, { kind = "Conflict", retryable = true }) or failure
   end
-  local doing = ("cannot release %s %s"):format(run.kind, run.metadata.name)
+  local doing = ("cannot resume %s %s"):format(run.kind, run.metadata.name)
   return need(resumed, failure and failures.explain(failure, doing, "Unknown"))
 end
 

@@ -80,6 +80,15 @@ local function explain_checkout(diagnosis, diagnostic, report)
   end
 end
 
+---An engine may have a container of its own by the same name, and then explains it by itself.
+---@param run Object
+---@param name string? a container's
+---@return boolean
+local function is_shared_checkout(run, name)
+  local container = tables.find(run.spec.template.spec.initContainers, "name", name)
+  return name == checkout.CONTAINER and tables.dig(container, "command", 2) == "/deployer/clone.sh"
+end
+
 ---@param engine JobEngine
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -111,7 +120,7 @@ function job_diagnose.run(engine, rt, attempt, run)
   diagnostic.exitCode, diagnostic.reason = ended.exitCode, ended.reason
   diagnostic.message = ("Container %s exited with code %d."):format(step_name, ended.exitCode)
   diagnostic.remediationHint = ("Read `kubectl logs %s -c %s`."):format(pod_name, step_name)
-  local explain = step_name == checkout.CONTAINER and explain_checkout or engine.explain
+  local explain = is_shared_checkout(run, step_name) and explain_checkout or engine.explain
   if ended.reason == "OOMKilled" then
     diagnostic.remediationHint = "It ran out of memory: raise spec.podTemplate.resources.limits.memory."
   elseif explain then

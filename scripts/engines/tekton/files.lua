@@ -1,8 +1,7 @@
 -- Reads a release's Tekton files into v1 objects.
-local convert = require("engines.tekton.convert")
 local failures = require("lib.failures")
-local fields = require("engines.tekton.fields")
 local names = require("lib.names")
+local normalize = require("engines.tekton.normalize")
 local parts = require("engines.tekton.parts")
 local paths = require("lib.paths")
 local step = require("lib.step")
@@ -62,13 +61,13 @@ end
 ---@param document table
 ---@param as_typed fun(): table the same document, with its scalars as they were typed
 local function add_object(rt, file, path, document, as_typed)
-  local renamed, problem = fields.normalize(rt, document, as_typed)
+  local renamed, problem = normalize.fields(rt, document, as_typed)
   local metadata = type(document.metadata) == "table" and document.metadata or {}
   local title = text.trim(("%s %s"):format(document.kind, metadata.name or metadata.generateName or ""))
   local dropped
   problem = refusal(document, metadata.name) or problem
   if not problem then
-    problem, dropped = convert.to_v1(document)
+    problem, dropped = normalize.to_v1(document)
   end
   if problem then
     reject(("%s: %s: %s"):format(path, title, problem))

@@ -2,7 +2,7 @@
 -- as engines/common/held_run.lua describes.
 --
 -- To build the run:
---   files         reads the release's files into v1 objects, with `fields`, `convert` and `parts`
+--   files         reads the release's files into v1 objects, with `normalize` and `parts`
 --   link          finds the Pipeline, and gives the release's definitions unique names
 --   params        merges the Deployment's values into the run's params
 --   run_secrets   passes secret values as variables instead
