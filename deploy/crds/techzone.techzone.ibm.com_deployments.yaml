@@ -23,6 +23,7 @@ spec:
         - {name: Repo, type: string, jsonPath: ".spec['repoURL','repoName']"}
         - {name: Release, type: string, jsonPath: ".status['installedRelease','release']"}
         - {name: Ready, type: string, jsonPath: ".status.conditions[?(@.type=='Ready')].status"}
+        - {name: Drifted, type: string, jsonPath: ".status.conditions[?(@.type=='Drifted')].status"}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, jsonPath: .status.message, priority: 1}
         - {name: Wanted, type: string, jsonPath: .spec.release, priority: 1}
@@ -418,6 +419,12 @@ spec:
                         removes its controller's owner reference. An object that is taken is later pruned and deleted like the others.
                       type: string
                       enum: [Prevent, IfNoController, None]
+                    drift:
+                      description: >-
+                        What to do about objects of the release that are missing or changed after a success. Report (the default) sets the
+                        condition Drifted. Correct puts them back, as the service account. Off does not look.
+                      type: string
+                      enum: [Report, Correct, "Off"]
                 awx: &awx
                   description: A template to launch on AWX, Tower or Ansible Automation Platform. It selects the AWX engine.
                   type: object
@@ -606,10 +613,33 @@ spec:
                     no downgrade, no new major version, no new minor version within 0.y and no new patch within 0.0.z.
                   type: string
                   enum: [Never, Semver, Any]
+                rollbackOnFailure: &rollbackOnFailure
+                  description: >-
+                    When a run has failed and its retries are used, return to the last attempt that succeeded. What failed is not tried
+                    again until the spec changes, a rerun asks or an update comes. A cancelled or lost run is not rolled back.
+                  type: boolean
+                updates: &updates
+                  description: >-
+                    Follow the repository. Each new commit of the branch that release names starts an attempt, unless upgradePolicy is set
+                    to Never. With semver, tags are followed instead.
+                  type: object
+                  properties:
+                    interval:
+                      description: How often to look, as a Go duration. The default is 5m, and less than 5s counts as 5s.
+                      type: string
+                      maxLength: 32
+                      x-kubernetes-validations: *duration
+                    semver:
+                      description: >-
+                        A range such as 1.x, ^1.2.0 or ">=1.2 <2". After release has run, the highest tag in the range that upgradePolicy
+                        allows takes its place. A pre-release counts only if the range names one.
+                      type: string
+                      minLength: 1
+                      maxLength: 64
                 rerunOnChange:
                   description: >-
                     Makes an edit to a finished Deployment start a new attempt. Otherwise the edit only sets the condition SpecChanged.
-                    Changes to suspend, rerunOnChange and upgradePolicy do not count as edits.
+                    Changes to suspend, rerunOnChange, upgradePolicy, rollbackOnFailure, updates and manifests.drift do not count as edits.
                   type: boolean
                 suspend:
                   description: >-
@@ -652,6 +682,8 @@ spec:
                     operators: *operators
                     retries: *retries
                     upgradePolicy: *upgradePolicy
+                    rollbackOnFailure: *rollbackOnFailure
+                    updates: *updates
                     dependsOn: *dependsOn
             status:
               description: What has happened.
@@ -692,7 +724,7 @@ spec:
                     warning.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                trigger: {description: "What began an attempt after the first: Retry, Rerun, Upgrade or SpecChanged.", type: string}
+                trigger: {description: "What began an attempt after the first: Retry, Rerun, Upgrade, SpecChanged, Rollback or Update.", type: string}
                 release: {description: The release of the attempt., type: string}
                 installedRelease: {description: The last release that succeeded. Upgrades are measured from it., type: string}
                 specDigest: {description: "The hash of the spec that the attempt was given, apart from release.", type: string}
@@ -728,9 +760,43 @@ spec:
                     category: {description: Cancelled or Timeout., type: string}
                     message: {description: The cause in a sentence., type: string}
                 handled:
-                  description: The values of the rerun and cancel annotations that have been handled. They start and stop nothing more.
+                  description: The values of the rerun, cancel and rollback annotations that have been handled. They start and stop nothing more.
                   type: object
                   additionalProperties: {type: array, items: {type: string}}
+                earlierSuccess: &success
+                  description: The last attempt before this one that succeeded, which a rollback returns to.
+                  type: object
+                  required: [attempt]
+                  properties:
+                    attempt: {description: Its number., type: integer}
+                    release: {description: Its release., type: string}
+                    commit: {description: Its commit., type: string}
+                    engine: {description: Its engine., type: string}
+                    run: {description: The engine's handle on its run., type: object, x-kubernetes-preserve-unknown-fields: true}
+                    specDigest: {description: The hash of its spec., type: string}
+                rollback:
+                  description: Present while the latest attempt is a rollback, or a retry of one.
+                  type: object
+                  required: [to]
+                  properties:
+                    to: *success
+                    from:
+                      description: What it has gone back from. That is not tried again while the spec asks for it.
+                      type: object
+                      required: [attempt]
+                      properties:
+                        attempt: {description: Its number., type: integer}
+                        release: {description: Its release., type: string}
+                        commit: {description: Its commit., type: string}
+                        specDigest: {description: The hash of the spec at the time of the rollback., type: string}
+                update:
+                  description: The last commit or tag that spec.updates has found and tried.
+                  type: object
+                  required: [of, release, commit]
+                  properties:
+                    of: {description: What spec.release was when it was found., type: string}
+                    release: {description: The branch or the tag., type: string}
+                    commit: {description: Its commit., type: string}
                 history:
                   description: The last 10 attempts that have ended, oldest first. The run of an older one is deleted.
                   type: array
@@ -771,6 +837,7 @@ spec:
                     - RunLost
                     - OperatorInstallFailed
                     - RolloutFailed
+                    - Superseded
                     - Unknown
                 diagnostics:
                   description: What failed and why, in up to five entries that stay after the pods have gone.
@@ -799,17 +866,19 @@ spec:
                       message: {description: The cause in a sentence., type: string}
                 conditions:
                   description: |-
-                    Ready: the spec as it stands has succeeded, whatever becomes of a child. After an edit that has not run, it is False with the reason SpecChanged or UpgradeRefused.
+                    Ready: the spec as it stands has succeeded, whatever becomes of a child. After an edit that has not run, it is False with the reason SpecChanged or UpgradeRefused, and after a rollback with RolledBack.
                     Progressing: the phase is Pending or Running.
                     Degraded: the phase is Failed.
                     PostDeployment: the child has succeeded. It is Unknown until the child ends or while the parent has an edit that has not run, and False if the child failed, was deleted, refused its upgrade or cannot be created.
                     Removing: the Deployment has been deleted. It is False while the removal is held or forbidden.
                     The others are present only while they are True.
                     Stalled: the phase is Failed, or an edit will not run by itself.
-                    Deferred: a rerun waits for the run, or suspend holds back an attempt or a child.
+                    Deferred: a rerun or a rollback waits for the run, or suspend holds back an attempt or a child.
                     Restored: it came back from a backup, and has had no attempt since.
                     SpecChanged: the spec is not the one that the finished attempt ran.
                     UpgradeRefused: release is not a step that upgradePolicy allows.
+                    UpdateAvailable: spec.updates has found what upgradePolicy does not allow. It is Unknown while the repository cannot be followed.
+                    Drifted: objects of the release are missing or changed. It is Unknown while they cannot be read.
                   type: array
                   items:
                     type: object

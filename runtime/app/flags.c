@@ -64,6 +64,7 @@ void flags_print_usage(void)
          "  itz-deployer render FILE --repo DIR [--policy-dir DIR]  print what a Deployment would create\n"
          "  itz-deployer follow NAME [-n NAMESPACE]                 show its progress, then its outcome\n"
          "  itz-deployer rerun NAME [-n NAMESPACE]                  ask for one more attempt\n"
+         "  itz-deployer rollback NAME [-n NAMESPACE]               return to the success before this attempt\n"
          "  itz-deployer cancel NAME [-n NAMESPACE]                 end the current attempt\n"
          "\nAs kubectl-deployer it is the plugin `kubectl deployer`.\n"
          "\nFlags:");
@@ -146,7 +147,8 @@ static const struct flag *flag_named(const char *name, size_t size)
 
 static bool take_word(struct flags *flags, const char *word, struct failure *failure)
 {
-    if (!flags->command && index_of(word, (const char *[]){"check", "render", "follow", "rerun", "cancel", NULL}) >= 0)
+    if (!flags->command &&
+        index_of(word, (const char *[]){"check", "render", "follow", "rerun", "rollback", "cancel", NULL}) >= 0)
         flags->command = word;
     else if (flags->command && !text_equal(flags->command, "check") && !flags->argument)
         flags->argument = word;
@@ -165,7 +167,7 @@ static bool check_command(const struct flags *flags, const char *program, struct
     if (flags->help || flags->version)
         return true;
     if (!flags->command && strstr(program, "kubectl-deployer")) /* nobody means to start an operator that way */
-        return fail(failure, "Usage", "name a verb: follow, rerun or cancel");
+        return fail(failure, "Usage", "name a verb: follow, rerun, rollback or cancel");
     if (flags->command && flags_need_cluster(flags) && !flags->argument)
         return fail(failure, "Usage", "%s needs the NAME of a Deployment", flags->command);
     if (text_equal(flags->command, "check") && !flags->policy_dir)

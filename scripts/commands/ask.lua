@@ -1,4 +1,4 @@
--- What `rerun` and `cancel` share: each sets its annotation to a new value.
+-- What `rerun`, `cancel` and `rollback` share: each sets its annotation to a new value.
 local KIND = require("lib.deployment_kind")
 local attempts = require("reconcile.deployment.attempts")
 local phases = require("lib.phases")
@@ -21,8 +21,11 @@ return function(request, words)
         console.argument .. ": the operator has not seen it yet, and will take this for the value at creation"
       )
       return false
+    elseif request == "rollback" and not attempts.earlier_success(deployment.status) then
+      console.report(console.argument .. ": no earlier attempt has succeeded, so there is nothing to return to")
+      return false
     else
-      local suspended = deployment.spec.suspend and request == "rerun" and ", once spec.suspend is off" or ""
+      local suspended = deployment.spec.suspend and request ~= "cancel" and ", once spec.suspend is off" or ""
       console.print(("%s: %s%s\n"):format(console.argument, words[phases.of(deployment.status)], suspended))
     end
     return deployment ~= nil

@@ -8,8 +8,10 @@ local text = require("lib.text")
 
 local engines = {}
 
-local TYPE_BY_KEY = { fallback = "boolean", keeps_state = "boolean", watches = "table" }
-for method in ("advance applies cancel diagnose discard finalize find is_active objects tidy validate"):gmatch("%S+") do
+local TYPE_BY_KEY = { fallback = "boolean", keeps_state = "boolean", restores = "boolean", watches = "table" }
+for method in
+  ("advance applies cancel diagnose discard drift finalize find is_active objects tidy validate"):gmatch("%S+")
+do
   TYPE_BY_KEY[method] = "function"
 end
 
@@ -25,6 +27,7 @@ local OBSERVATION_TYPES = {
   diagnostics = "table",
   held = "boolean",
   hint = "string",
+  idle = "boolean",
   message = "string",
   progress = "string",
   reason = "string",

@@ -158,6 +158,9 @@ local function check_run(spec, path, problems)
     table.insert(problems, path .. ".awx needs one of jobTemplate and workflowTemplate")
   end
   check_timeout(spec.timeout, path, problems)
+  if spec.updates and spec.updates.interval and not is_timeout(spec.updates.interval) then
+    table.insert(problems, path .. ".updates.interval must be a duration such as 90m or 1h30m")
+  end
   for index, operator in ipairs(spec.operators or {}) do
     check_operator(operator, ("%s.operators[%d]"):format(path, index - 1), problems)
   end

@@ -23,6 +23,7 @@ local LONGEST_WARNING = 1024 -- as for an Event
 ---@field run? RunHandle what the engine put into status.run; nil until the attempt is Running
 ---@field inherited boolean the Go operator has handled the Deployment, and may have started a run
 ---@field stopping? Stopping it is being cancelled or has timed out: `advance` resumes no run, and `diagnose` reads one that is at work
+---@field rollback? Success what it returns to; `release` then gives that commit
 ---@field refusal? Condition why `spec.release` is the installed one, and not the one that was asked for
 ---@field titles table<Object, string> what to call an object in a message, where its name is not the author's
 ---@field warnings { reason: string, message: string }[]
@@ -49,11 +50,12 @@ Attempt.__index = Attempt
 ---@param current Settings
 ---@return Attempt
 function Attempt.new(rt, deployment, current)
-  local status, effective = deployment.status or {}, intent.effective(deployment)
+  local status, effective = deployment.status or {}, intent.effective(deployment.spec, deployment.status or {})
   return setmetatable({
     rt = rt,
-    deployment = effective,
-    spec = effective.spec,
+    deployment = tables.merge(deployment, { spec = effective }),
+    spec = effective,
+    rollback = tables.dig(status, "rollback", "to"),
     name = deployment.metadata.name,
     namespace = deployment.metadata.namespace,
     number = status.attempt or 1,
@@ -78,7 +80,7 @@ function Attempt:release()
   if self.settings.problem then
     self.release_failure = settings.refusal(self.rt, self.settings)
   elseif not (self.opened or self.release_failure) then
-    local options = { anew = self.number > 1, commit = self.held_commit }
+    local options = { anew = self.number > 1, commit = self.held_commit or tables.dig(self.rollback, "commit") }
     self.opened, self.release_failure = Release.of(self.rt, self.settings, self.deployment, options)
   end
   return self.opened, self.release_failure

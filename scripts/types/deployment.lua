@@ -2,7 +2,7 @@
 
 ---@alias Phase "Pending"|"Running"|"Succeeded"|"Failed"
 
----@alias FailureCategory "CredentialError"|"CloneError"|"ConfigError"|"StepFailed"|"JobFailed"|"PolicyDenied"|"Timeout"|"Cancelled"|"RunLost"|"OperatorInstallFailed"|"RolloutFailed"|"Unknown"
+---@alias FailureCategory "CredentialError"|"CloneError"|"ConfigError"|"StepFailed"|"JobFailed"|"PolicyDenied"|"Timeout"|"Cancelled"|"RunLost"|"OperatorInstallFailed"|"RolloutFailed"|"Superseded"|"Unknown"
 
 ---@class Deployment: Object
 ---@field spec DeploymentSpec
@@ -31,6 +31,8 @@
 ---@field timeout? string
 ---@field retries? integer
 ---@field rerunOnChange? boolean
+---@field rollbackOnFailure? boolean
+---@field updates? { interval: string?, semver: string? }
 ---@field upgradePolicy? "Never"|"Semver"|"Any"
 
 ---@class OperatorSpec
@@ -96,6 +98,27 @@
 ---@field admission? "Queued"|"Admitted"
 ---@field operators? OperatorStatus[]
 ---@field handled? table<string, string[]>
+---@field earlierSuccess? Success
+---@field rollback? Rollback
+---@field update? Update
+
+---An attempt that succeeded.
+---@class Success
+---@field attempt integer
+---@field release? string
+---@field commit? string
+---@field engine? string
+---@field run? RunHandle as the engine last reported it
+---@field specDigest? string
+
+---@class Rollback
+---@field to Success
+---@field from? { attempt: integer, release: string?, commit: string?, specDigest: string } what is not tried again
+
+---@class Update
+---@field of string spec.release when it was found
+---@field release string
+---@field commit string
 
 ---@class Stopping
 ---@field category "Cancelled"|"Timeout"

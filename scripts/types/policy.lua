@@ -74,6 +74,7 @@
 ---@field validate? fun(spec: DeploymentSpec): string? what is wrong with its part of a spec, which fails the attempt with ConfigError
 ---@field fallback? boolean it runs when none applies; a site's wins over Tekton
 ---@field keeps_state? boolean `finalize` and `tidy` are called too if an earlier attempt may have been its own, and then `attempt.run` is another's or nil
+---@field restores? boolean with `attempt.rollback` it returns to what it stored for that attempt, values included; any other engine runs that commit with the spec as it stands
 ---@field watches? Watch[] what tells of a run's changes
 ---@field objects? fun(rt: Runtime, attempt: Attempt): Shown[]?, Failure?, table<Shown, string>? what it would create, for `render`, and headings above some; it writes nothing, and InProgress asks for another call
 ---@field find? fun(rt: Runtime, attempt: Attempt): Observation?, Failure? a run that exists though status names none
@@ -82,6 +83,7 @@
 ---@field is_active? fun(rt: Runtime, attempt: Attempt): boolean whether an ended attempt's run is still winding down, which holds up the next
 ---@field discard? fun(rt: Runtime, attempt: Attempt): Failure? deletes the run of an attempt that falls out of the history
 ---@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often, and a failure holds up the next attempt unless it is Waiting
+---@field drift? fun(rt: Runtime, attempt: Attempt): Drift?, Failure? compares the cluster with an attempt that has succeeded; it is called often, and sets its own pace
 ---@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes; a Waiting failure shows as the condition Removing
 
 ---What an engine reports.
@@ -93,12 +95,17 @@
 ---@field commit? string
 ---@field stamp? string the spec hash, from `attempt:stamp()`, that the run was made with
 ---@field held? boolean from `find`: the run has yet to be resumed, so it is admitted like a new one
+---@field idle? boolean the run only waits and nothing of it is at work, so a newer attempt may take its place with no `cancel`
 ---@field progress? string tasks done of all, such as 7/12
 ---@field results? table<string, any> of a success: scalars, or lists or maps of them, free of secrets
 ---@field after? number seconds until the next poll, where no watch would tell of a change
 ---@field category? FailureCategory
 ---@field hint? string what to do about a failure that has no diagnostics
 ---@field diagnostics? Diagnostic[]
+
+---@class Drift
+---@field condition? Condition|false the condition Drifted; false removes it, and nothing leaves it as it is
+---@field after? number seconds until it wants the next call
 
 ---Small, plain data that the engine keeps in `status.run`.
 ---@class RunHandle

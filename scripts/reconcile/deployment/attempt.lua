@@ -10,6 +10,7 @@ local hooks = require("services.hooks")
 local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local updates = require("reconcile.deployment.updates")
 local validation = require("lib.validation")
 
 local check, fail, need = step.check, step.fail, step.need
@@ -37,6 +38,19 @@ function EngineCaller.new(rt, deployment, current, inherited)
   return setmetatable(self, EngineCaller)
 end
 
+---@private
+---@param engine string
+---@param observation? Observation of a run that has just been created or found
+---@return Outcome
+function EngineCaller:started(engine, observation)
+  local outcome, to = engines.outcome(self.rt, engine, observation, "Pending"), self.rollback
+  if to and to.specDigest and engines.has(engine, "restores") then -- the values go back too, so status names that spec
+    outcome.stamp = to.specDigest .. (to.release and " " .. to.release or "")
+  end
+  outcome.commit = outcome.commit or self:commit() or tables.dig(to, "commit")
+  return outcome
+end
+
 ---A run that exists though status names none. It is the attempt's run, whatever the spec says by now.
 ---@return Outcome?
 function EngineCaller:find_run()
@@ -44,7 +58,7 @@ function EngineCaller:find_run()
   for _, name in ipairs(engines.names) do
     local found, fault = engines.call(self.rt, name, "find", self)
     if found then
-      local run = engines.outcome(self.rt, name, found, "Pending")
+      local run = self:started(name, found)
       self.held_commit, self.holder = run.commit, run.held and name or nil
       return tables.merge(run, { adopted = true })
     end
@@ -70,13 +84,13 @@ function EngineCaller:with_backoff(start)
   end, { limit = self.settings.retryPeriod, elapsed = since and math.max(duration.since(rt, since), 0) }))
 end
 
----The engine that the site's `route` names, or else the one that the spec selects.
+---The engine of the attempt that a rollback returns to, else the one that the site's `route` names, else the one that the spec selects.
 ---@return string
 function EngineCaller:choose_engine()
   if self.settings.problem then
     fail(settings.refusal(self.rt, self.settings))
   end
-  local problem = validation.beyond_schema(self.spec)
+  local problem = validation.beyond_schema(self.spec) or updates.problem(self.spec)
   for _, name in ipairs(engines.names) do -- a mistake in its part of the spec may be why an engine is not selected
     if not problem and engines.has(name, "validate") then
       local fault
@@ -87,7 +101,12 @@ function EngineCaller:choose_engine()
   if problem then
     fail(failures.config(problem))
   end
-  local name = hooks.route(self.rt, self.deployment, engines.names) or need(engines.select(self.spec))
+  local name = tables.dig(self.rollback, "engine")
+    or hooks.route(self.rt, self.deployment, engines.names)
+    or need(engines.select(self.spec))
+  if not engines.by_name[name] then
+    fail(failures.config(("the policy no longer has the engine %s, which ran what it would return to"):format(name)))
+  end
   check(self.faults[name])
   return name
 end
@@ -96,9 +115,7 @@ end
 ---@param engine string
 ---@return Outcome
 function EngineCaller:create_run(engine)
-  local outcome = engines.outcome(self.rt, engine, need(engines.call(self.rt, engine, "advance", self)), "Pending")
-  outcome.commit = outcome.commit or self:commit()
-  return outcome
+  return self:started(engine, need(engines.call(self.rt, engine, "advance", self)))
 end
 
 ---With the handle in `attempt.run`, it resumes that run and reports on it.
@@ -124,7 +141,7 @@ function EngineCaller:pace(outcome)
     and outcome.reason == reason
     and tables.equal(outcome.run or status.run, status.run)
   if is_mere_progress and early_by > 0 then
-    return { phase = "Running", reason = reason, message = status.message, after = early_by }
+    return { phase = "Running", reason = reason, message = status.message, after = early_by, idle = outcome.idle }
   end
   return outcome
 end
@@ -180,6 +197,17 @@ end
 function EngineCaller:tidy()
   local selected = not self.engine and engines.select(self.spec) or nil
   step.optional(engines.call(self.rt, engines.has(selected, "keeps_state") and selected or self.engine, "tidy", self))
+end
+
+---Has the engine compare the cluster with what succeeded. A fault here holds up nothing else.
+---@return Outcome
+function EngineCaller:check_drift()
+  local drift, failure = engines.call(self.rt, self.engine, "drift", self)
+  return {
+    conditions = { Drifted = tables.dig(drift, "condition") },
+    after = tables.dig(drift, "after"),
+    failure = failure,
+  }
 end
 
 ---@private

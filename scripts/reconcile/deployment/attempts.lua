@@ -1,7 +1,8 @@
 -- What stops an attempt, what starts the next, and what status remembers of the earlier ones.
 --
--- A cancel or the deadline stops one. A retry, a rerun, an upgrade, or an edit under rerunOnChange starts one, and
--- nothing else does. A retry is the next attempt from the moment of the failure: it is Pending while it waits.
+-- A cancel or the deadline stops one. A retry, a rollback, an upgrade, a rerun, an edit under rerunOnChange or an update
+-- (updates.lua) starts one, and nothing else does. A retry is the next attempt from the moment of the failure: it is
+-- Pending while it waits.
 local conditions = require("lib.conditions")
 local intent = require("lib.intent")
 local names = require("lib.names")
@@ -10,19 +11,23 @@ local text = require("lib.text")
 
 local attempts = {}
 
----@alias Request "rerun"|"cancel"
+---@alias Request "rerun"|"cancel"|"rollback"
 
 ---@class NextAttempt
----@field trigger "Retry"|"Rerun"|"Upgrade"|"SpecChanged"
+---@field trigger "Retry"|"Rerun"|"Upgrade"|"SpecChanged"|"Rollback"|"Update"
 ---@field message string
 ---@field delay? number seconds
+---@field rollback? Rollback
+---@field update? Update
 
 ---Any new value of one of these annotations is a request.
 ---@type table<Request, string>
-attempts.REQUESTS = { rerun = "techzone.ibm.com/rerun", cancel = "techzone.ibm.com/cancel" }
+attempts.REQUESTS =
+  { rerun = "techzone.ibm.com/rerun", cancel = "techzone.ibm.com/cancel", rollback = "techzone.ibm.com/rollback" }
 
 -- A denial, a cancel or a bad file would only happen again, and nobody knows how far a lost run got.
 local NEVER_RETRIED = tables.set("PolicyDenied Cancelled ConfigError RunLost")
+local NEVER_ROLLED_BACK = tables.set("Cancelled RunLost")
 local FIRST_DELAY, LONGEST_DELAY = 5, 300
 local KEPT_ATTEMPTS, KEPT_REQUESTS, LONGEST_REQUEST = 10, 16, 63
 
@@ -97,40 +102,92 @@ function attempts.stopped(stopping, diagnostics)
   }
 end
 
----A run that failed is retried, and so is an install of operators. An attempt that could not start is not.
----@param rt Runtime
----@param attempt EngineCaller
----@param outcome Outcome with which it has just ended
----@return NextAttempt?
-function attempts.retry(rt, attempt, outcome)
-  local used, allowed = attempt.status.retries or 0, attempt.spec.retries or attempt.settings.defaultRetries
-  local has_run = attempt.status.phase == "Running" or outcome.category == "OperatorInstallFailed"
-  local may_retry = outcome.phase == "Failed" and has_run and not NEVER_RETRIED[outcome.category]
-  if may_retry and used < allowed and not attempts.is_requested(rt, attempt.deployment, "cancel") then
-    local delay = math.min(FIRST_DELAY * 2 ^ used, LONGEST_DELAY)
-    local message = ("Retry %d of %d starts after %d s."):format(used + 1, allowed, delay)
-    return { trigger = "Retry", delay = delay, message = message }
+---The last attempt before the current one whose run succeeded. One that came back from a backup has no run.
+---@param status DeploymentStatus
+---@return Success?
+function attempts.earlier_success(status)
+  local found = status.earlierSuccess
+  for _, entry in ipairs(not found and status.history or {}) do -- format 1 has only the history
+    found = entry.outcome == "Succeeded" and entry.run and entry.attempt < (status.attempt or 1) and entry or found
   end
+  return found and attempts.as_success(found)
 end
 
----The attempt that is asked for. One answers all that is asked at one time.
+---@param source DeploymentStatus|HistoryEntry|Success
+---@return Success
+function attempts.as_success(source)
+  local success = { attempt = source.attempt or 1 }
+  for _, field in ipairs({ "commit", "engine", "release", "run", "specDigest" }) do
+    success[field] = source[field]
+  end
+  return success
+end
+
 ---@param rt Runtime
----@param deployment Deployment a finished one
+---@param deployment Deployment
+---@param why string
+---@return NextAttempt? rollback none if nothing has succeeded before
+local function rollback(rt, deployment, why)
+  local status, to = deployment.status, attempts.earlier_success(deployment.status)
+  if not to then
+    return nil
+  end
+  local from = tables.dig(status, "rollback", "from")
+    or { attempt = status.attempt, release = status.release, commit = status.commit }
+  from = from.attempt ~= to.attempt and tables.merge(from, { specDigest = intent.spec_hash(rt, deployment.spec) })
+    or nil
+  local message = ("Rolling back to %s of attempt %d, %s."):format(to.release or "the run", to.attempt, why)
+  return { trigger = "Rollback", message = message, rollback = { to = to, from = from } }
+end
+
+---The attempt that is asked for. One answers all that is asked at one time. What a rollback has gone back from is not
+---tried again until the spec changes or a rerun asks.
+---@param rt Runtime
+---@param deployment Deployment
 ---@return NextAttempt?
 function attempts.asked_for(rt, deployment)
   local spec, status = deployment.spec or {}, deployment.status
-  if intent.is_upgrade(spec, status) then
-    return { trigger = "Upgrade", message = ("Upgrading from %s to %s."):format(status.release, spec.release) }
+  local may_follow_spec = not (intent.is_rolled_back(rt, spec, status) or intent.refusal(spec, status))
+  if attempts.is_requested(rt, deployment, "rollback") and attempts.earlier_success(status) then
+    return rollback(rt, deployment, "as asked")
+  elseif may_follow_spec and intent.is_upgrade(spec, status) then
+    local message = ("Upgrading from %s to %s."):format(status.release, intent.release(spec, status))
+    return { trigger = "Upgrade", message = message }
   elseif attempts.is_requested(rt, deployment, "rerun") then
     return { trigger = "Rerun", message = "Running again, as asked." }
-  elseif spec.rerunOnChange and intent.has_changed(rt, spec, status) and not intent.refusal(spec, status) then
+  elseif may_follow_spec and spec.rerunOnChange and intent.has_changed(rt, spec, status) then
     return { trigger = "SpecChanged", message = "Running again, because the spec has changed." }
   end
 end
 
----The same, unless spec.suspend holds it back.
+---What follows a failure by itself: a retry while there are some left, and then a rollback. An attempt that could not
+---start has changed nothing, so it gets neither, unless it was the retry of one that did start.
 ---@param rt Runtime
----@param deployment Deployment a finished one
+---@param deployment Deployment
+---@param attempt EngineCaller
+---@param category? FailureCategory with which it has just failed
+---@return NextAttempt?
+function attempts.after_failure(rt, deployment, attempt, category)
+  local status, spec = attempt.status, attempt.spec
+  local used, allowed = status.retries or 0, spec.retries or attempt.settings.defaultRetries
+  local wants_rollback = attempts.is_requested(rt, deployment, "rollback") and attempts.earlier_success(status)
+  if wants_rollback or attempts.is_requested(rt, deployment, "cancel") then
+    return nil
+  end
+  local has_run = status.phase == "Running"
+  if used < allowed and (has_run or category == "OperatorInstallFailed") and not NEVER_RETRIED[category] then
+    local delay = math.min(FIRST_DELAY * 2 ^ used, LONGEST_DELAY)
+    local message = ("Retry %d of %d starts after %d s."):format(used + 1, allowed, delay)
+    return { trigger = "Retry", delay = delay, message = message, rollback = status.rollback }
+  elseif spec.rollbackOnFailure and (has_run or used > 0) and not (NEVER_ROLLED_BACK[category] or status.rollback) then
+    local why = ("because attempt %d failed"):format(attempt.number)
+    return not attempts.asked_for(rt, deployment) and rollback(rt, deployment, why) or nil
+  end
+end
+
+---The attempt that is asked for, unless spec.suspend holds it back.
+---@param rt Runtime
+---@param deployment Deployment
 ---@return NextAttempt?
 function attempts.due(rt, deployment)
   return not tables.dig(deployment, "spec", "suspend") and attempts.asked_for(rt, deployment) or nil

@@ -31,8 +31,8 @@ local need, optional = step.need, step.optional
 
 local backup = {}
 
-local OF_ANY_ATTEMPT = tables.set("phase attempt chainedAttempt children handled installedRelease")
-local OF_A_WAIT = tables.merge(OF_ANY_ATTEMPT, tables.set("release retries specDigest trigger"))
+local OF_ANY_ATTEMPT = tables.set("phase attempt chainedAttempt children handled installedRelease update")
+local OF_A_WAIT = tables.merge(OF_ANY_ATTEMPT, tables.set("release retries rollback specDigest trigger"))
 local OF_AN_END =
   tables.merge(OF_A_WAIT, tables.set("commit completedAt engine failureCategory message results warnings"))
 local FIELDS_BY_PHASE = { Pending = OF_A_WAIT, Running = OF_ANY_ATTEMPT, Succeeded = OF_AN_END, Failed = OF_AN_END }
@@ -44,6 +44,10 @@ local function extract(status, fields)
   local kept = {}
   for field in pairs(fields or FIELDS_BY_PHASE[phases.of(status)]) do
     kept[field] = status[field]
+  end
+  if kept.rollback then -- a tenant must not get a commit or a run by writing one in
+    local to = kept.rollback.to
+    kept.rollback = { from = kept.rollback.from, to = { attempt = to.attempt, release = to.release } }
   end
   return kept
 end
@@ -157,7 +161,7 @@ local function outcome_in(rt, deployment, saved)
   local kept = status_in(rt, saved)
   if not kept then
     return outcome_unknown("has no record of its outcome", {})
-  elseif phases.of(kept) == "Running" or not kept.specDigest then
+  elseif phases.of(kept) == "Running" or not kept.specDigest or (kept.rollback and kept.phase == "Pending") then
     return outcome_unknown("was saved in mid-run", kept)
   elseif phases.of(kept) == "Pending" then
     return { restored = { status = kept, message = "It was restored from a backup while it waited to start." } }

@@ -58,15 +58,25 @@ end
 ---@return DeploymentSpec? spec unless it names nothing to run
 local function post_deployment(deployment)
   local spec = deployment.spec.postDeployment or {}
-  return (git_url.named_by(spec) or text.given(spec.engine) or spec.awx or tables.dig(spec, "operators", 1)) and spec
+  return (
+    git_url.named_by(spec)
+    or text.given(spec.engine)
+    or spec.awx
+    or spec.helm
+    or tables.dig(spec, "operators", 1)
+  ) and spec
 end
 
----Whether it is certain, with no hook to ask, that nothing follows a success. Saying so at once saves a write.
+---What follows a success, where there is nothing to create. A rollback leaves the children as they are, since the spec
+---that names them is the one that it has gone back from.
 ---@param rt Runtime
 ---@param deployment Deployment
----@return boolean
-function children.are_none(rt, deployment)
-  return hooks.chains_by_default(rt) and not post_deployment(deployment)
+---@return { children: string[] }? chain for the same write as the success
+function children.known_at_once(rt, deployment)
+  if deployment.status.rollback then
+    return { children = deployment.status.children or {} }
+  end
+  return hooks.chains_by_default(rt) and not post_deployment(deployment) and { children = {} } or nil
 end
 
 ---The child Deployments that a success brings: those of the site's `chain`, or else spec.postDeployment.

@@ -58,6 +58,8 @@ local function deferred(rt, deployment)
   local status = deployment.status
   if status.phase == "Running" and attempts.is_requested(rt, deployment, "rerun") then
     return { status = "True", reason = "RerunWaits", message = "A rerun waits for this attempt to end." }
+  elseif not phases.is_finished(phases.of(status)) and attempts.is_requested(rt, deployment, "rollback") then
+    return { status = "True", reason = "RollbackWaits", message = "A rollback waits for this attempt to end." }
   elseif tables.dig(deployment, "spec", "suspend") and phases.is_finished(phases.of(status)) then
     local is_unchained = status.phase == "Succeeded" and status.chainedAttempt ~= (status.attempt or 1)
     local held = attempts.asked_for(rt, deployment) and "the next attempt" or is_unchained and "any child"
@@ -66,13 +68,29 @@ local function deferred(rt, deployment)
   end
 end
 
+---@param rt Runtime
+---@param deployment Deployment
+---@return { reason: string, message: string }?
+local function rolled_back(rt, deployment)
+  if intent.is_rolled_back(rt, deployment.spec, deployment.status) then
+    local rollback = assert(deployment.status.rollback)
+    local message = "It was rolled back from attempt %d to %s of attempt %d. An edit or a rerun tries the spec again."
+    message = message:format(assert(rollback.from).attempt, rollback.to.release or "the run", rollback.to.attempt)
+    return { reason = "RolledBack", message = message }
+  end
+end
+
 ---A success counts as Ready only while it is that of the spec as it stands.
 ---@param draft StatusDraft
 ---@param deployment Deployment with the new status
 local function judge_success(draft, deployment)
   local spec, refused = deployment.spec, list.find(deployment, "UpgradeRefused")
-  local shortfall = (refused and { reason = "UpgradeRefused", message = refused.message })
-    or (intent.is_upgrade(spec, draft.new) and { reason = "SpecChanged", message = spec.release .. " has yet to run." })
+  local shortfall = rolled_back(draft.rt, deployment)
+    or (refused and { reason = "UpgradeRefused", message = refused.message })
+    or (intent.is_upgrade(spec, draft.new) and {
+      reason = "SpecChanged",
+      message = intent.release(spec, draft.new) .. " has yet to run.",
+    })
     or list.find(deployment, "SpecChanged")
   local is_stalled = shortfall and (refused or not attempts.asked_for(draft.rt, deployment))
   conditions.set(draft, "Stalled", is_stalled and tables.merge(shortfall, { status = "True" }))
@@ -102,10 +120,16 @@ end
 function conditions.update(draft, outcome)
   local rt, new = draft.rt, draft.new
   local deployment = tables.merge(draft.deployment, { spec = draft.deployment.spec or {}, status = new })
-  local has_changed = phases.is_finished(phases.of(new)) and intent.has_changed(rt, deployment.spec, new)
-  show_children(draft, outcome, has_changed or deployment.spec.release ~= new.release)
-  if outcome.next_attempt then
-    conditions.set(draft, "Restored", nil)
+  local is_rolled_back = intent.is_rolled_back(rt, deployment.spec, new)
+  local has_changed = phases.is_finished(phases.of(new))
+    and not is_rolled_back
+    and intent.has_changed(rt, deployment.spec, new)
+  show_children(draft, outcome, has_changed or is_rolled_back or intent.release(deployment.spec, new) ~= new.release)
+  for _, name in ipairs({ "Drifted", "Restored", "UpdateAvailable" }) do -- these are about one attempt
+    local condition = tables.dig(outcome, "conditions", name)
+    if outcome.next_attempt or condition ~= nil then
+      conditions.set(draft, name, not outcome.next_attempt and condition)
+    end
   end
   if outcome.removing then -- its time tells how long the reason has lasted, since a removal gives up on what stays forbidden
     if tables.dig(list.find(deployment, "Removing"), "reason") ~= outcome.removing.reason then

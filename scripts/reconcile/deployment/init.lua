@@ -4,7 +4,7 @@
 --   Pending     waits at the gates, then has an engine create a run that is held and does no work yet
 --   Running     status names the run, so the engine resumes it and reports on it
 --   Stopping    status has the cause of a cancel or a timeout, and the last logs, so the engine stops the run
---   Succeeded   creates the children, and waits for a reason to run again
+--   Succeeded   creates the children, checks for drift, and waits for a reason to run again
 --   Failed      waits for a reason to run again
 --   Inherited   the Go operator left it Running, and its run has yet to be found
 --   Deleting    takes the place of any other state once the Deployment is deleted
@@ -34,11 +34,41 @@ local status = require("reconcile.deployment.status")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local takeover = require("reconcile.deployment.takeover")
+local updates = require("reconcile.deployment.updates")
 
 local check, fail, failure_of, need, try = step.check, step.fail, step.failure_of, step.need, step.try
 
 local RESYNC = 30 -- seconds; only a safety net, since watches bring every change
 local RESYNC_BATCH = 5 -- resyncs that fall together cost a third of those that each wake the process
+
+---@param ... number? seconds
+---@return number?
+local function soonest(...)
+  local least
+  for _, seconds in pairs({ ... }) do
+    least = math.min(seconds, least or seconds)
+  end
+  return least
+end
+
+---@param first Outcome
+---@param second Outcome
+---@return Outcome
+local function both(first, second)
+  return tables.merge(first, second, {
+    after = soonest(first.after, second.after),
+    conditions = tables.merge(first.conditions, second.conditions),
+  })
+end
+
+---@param rt Runtime
+---@param deployment Deployment
+---@param attempt EngineCaller
+---@return Outcome outcome with the next attempt, if one is asked for or an update has come
+local function next_attempt(rt, deployment, attempt)
+  local due = attempts.due(rt, deployment)
+  return due and { next_attempt = due } or updates.poll(rt, deployment, attempt)
+end
 
 ---Each step returns an outcome for status, or is ended by a wait or a fault.
 ---@type table<State, fun(rt: Runtime, deployment: Deployment, attempt: EngineCaller): Outcome>
@@ -69,7 +99,14 @@ end
 function steps.Running(rt, deployment, attempt)
   local stopping = attempts.reason_to_stop(rt, deployment)
   if not stopping then
-    return attempt:advance()
+    local outcome = attempt:advance()
+    -- A run that only waits may wait for ever, so a newer attempt takes its place.
+    local newer = outcome.idle and not deployment.metadata.deletionTimestamp and next_attempt(rt, deployment, attempt)
+    if newer and newer.next_attempt then
+      local message = "A newer attempt has taken its place. " .. (outcome.message or "")
+      return { phase = "Failed", category = "Superseded", message = message, next_attempt = newer.next_attempt }
+    end
+    return both(outcome, newer or {})
   end
   attempt.stopping = attempt:can_cancel() and stopping or nil -- so that a held run is not resumed
   local outcome, failure = hooks.guard(rt, attempt.advance, attempt) -- a fault here delays no stop
@@ -95,12 +132,15 @@ end
 function steps.Failed(rt, deployment, attempt)
   local untidy = failure_of(attempt.tidy, attempt) -- a fault in it holds up the next attempt, but a wait does not
   local may_start = not untidy or untidy.kind == "Waiting"
-  return { next_attempt = may_start and attempts.due(rt, deployment) or nil, failure = untidy }
+  return both({ failure = untidy }, may_start and next_attempt(rt, deployment, attempt) or {})
 end
 
 function steps.Succeeded(rt, deployment, attempt)
   local outcome = steps.Failed(rt, deployment, attempt) -- the next attempt starts in the same way
-  return outcome.next_attempt and outcome or tables.merge(outcome, children.follow(rt, deployment))
+  if outcome.next_attempt then
+    return outcome
+  end
+  return both(both(outcome, children.follow(rt, deployment)), attempt:check_drift())
 end
 
 function steps.Deleting(rt, deployment, attempt)
@@ -173,7 +213,7 @@ local function take_step(rt, state, deployment, attempt)
     outcome = { phase = "Running", reason = "Blocked", message = "Will retry: " .. failure.message }
   elseif state == "Stopping" then
     outcome = { phase = "Running", reason = "Blocked", message = "Cannot stop the run yet: " .. failure.message }
-  elseif state == "Succeeded" and not is_momentary then
+  elseif state == "Succeeded" and not is_momentary then -- only the children can end that step
     local holds = failure.kind == "Waiting" and "Unknown" or "False"
     outcome.post_deployment = { status = holds, reason = "NotCreated", message = failure.message }
   elseif state == "Deleting" and not is_momentary then
@@ -203,8 +243,11 @@ local function take_steps(rt, versions, new_attempt)
   end
   if state ~= "Deleting" and (outcome.phase == "Failed" or outcome.phase == "Succeeded") then
     attempt:discard_oldest_run()
-    outcome.next_attempt = attempts.retry(rt, attempt, outcome)
-    outcome.chain = outcome.phase == "Succeeded" and children.are_none(rt, deployment) and { children = {} } or nil
+    if outcome.phase == "Succeeded" then
+      outcome.chain = children.known_at_once(rt, deployment)
+    else
+      outcome.next_attempt = outcome.next_attempt or attempts.after_failure(rt, deployment, attempt, outcome.category)
+    end
   end
   versions[#versions + 1] = status.write(rt, deployment, outcome)
   if outcome.failure or status.state(versions[#versions]) == state then
@@ -224,16 +267,6 @@ local function resync_after(rt, deployment, current)
   local deadline = tables.dig(deployment, "status", "deadline")
   local time_left = deadline and rt.time.parse(deadline) - rt.time.now() or 0
   return math.min(time_left > 0 and time_left or RESYNC, RESYNC - rt.time.now() % RESYNC_BATCH)
-end
-
----@param ... number? seconds
----@return number?
-local function soonest(...)
-  local least
-  for _, seconds in pairs({ ... }) do
-    least = math.min(seconds, least or seconds)
-  end
-  return least
 end
 
 ---@param rt Runtime

@@ -51,10 +51,10 @@ local function tell_of_conditions(rt, before, after)
       tell(rt, after, name .. is.reason, is.message, is_trouble)
     end
   end
-  for _, name in ipairs({ "Deferred", "Restored", "SpecChanged", "UpgradeRefused" }) do
+  for _, name in ipairs({ "Deferred", "Restored", "SpecChanged", "UpgradeRefused", "UpdateAvailable", "Drifted" }) do
     local was, is = conditions.find(before, name) or {}, conditions.find(after, name)
-    if is and is.message ~= was.message then
-      tell(rt, after, name, is.message, name == "UpgradeRefused")
+    if is and is.status ~= "False" and is.message ~= was.message then
+      tell(rt, after, name, is.message, name == "UpgradeRefused" or name == "Drifted" or is.status == "Unknown")
     end
   end
 end
@@ -81,9 +81,9 @@ end
 function report.change(rt, before, after, outcome)
   local old, new = before.status or {}, after.status
   tell_of_warnings(rt, before, after, outcome)
-  if outcome.phase == "Failed" and outcome.next_attempt then -- status goes straight on to the retry
+  if outcome.phase == "Failed" and outcome.next_attempt then -- status goes straight on to the next attempt
     local entry = assert(new.history)[#new.history]
-    tell(rt, after, entry.failureCategory, entry.message, true)
+    tell(rt, after, entry.failureCategory, entry.message, entry.failureCategory ~= "Superseded")
   end
   if outcome.phase or outcome.next_attempt then
     tell_of_phase(rt, before, after)
@@ -95,6 +95,10 @@ function report.change(rt, before, after, outcome)
   local has_struck = new.stopping or (new.failureCategory == "Cancelled" and old.failureCategory ~= "Cancelled")
   if took_cancel and old.specDigest and not has_struck then
     tell(rt, after, "NothingToCancel", "The attempt had ended before it was cancelled.")
+  end
+  local took_rollback = not tables.equal(tables.dig(old, "handled", "rollback"), tables.dig(new, "handled", "rollback"))
+  if took_rollback and old.specDigest and not new.rollback then
+    tell(rt, after, "NothingToRollBack", "No earlier attempt has succeeded.", true)
   end
   tell_of_conditions(rt, before, after)
   if outcome.phase or not outcome.restored then -- an outcome that comes back from a backup was counted before

@@ -16,7 +16,8 @@ local status = {}
 local LONGEST_MESSAGE, LONGEST_LOG, MOST_DIAGNOSTICS, MOST_WARNINGS = 2048, 8192, 5, 10
 
 -- These are about the Deployment, and not about one attempt.
-local KEPT_FOR_NEXT_ATTEMPT = { "chainedAttempt", "children", "conditions", "handled", "history", "installedRelease" }
+local KEPT_FOR_NEXT_ATTEMPT =
+  { "chainedAttempt", "children", "conditions", "handled", "history", "installedRelease", "update" }
 
 ---@alias State Phase|"Stopping"|"Inherited"|"Deleting"
 
@@ -34,6 +35,8 @@ local KEPT_FOR_NEXT_ATTEMPT = { "chainedAttempt", "children", "conditions", "han
 ---@field chain? { children: string[], message: string? } the children have been created
 ---@field post_deployment? Condition how they are doing
 ---@field removing? Condition what a deletion waits for
+---@field conditions? table<"Drifted"|"UpdateAvailable", Condition|false> false removes one
+---@field update? Update what has been seen, though it starts nothing
 ---@field restored? Restored
 ---@field is_gone? boolean the finalizer is off, so there is nothing to write to
 ---@field failure? Failure why the reconcile has to be tried again
@@ -89,9 +92,12 @@ end
 
 ---Takes the spec and the annotations, as they stand, for what this attempt answers. So they ask for nothing more.
 function Draft:answer_requests()
-  intent.record(self.new, intent.stamp(self.rt, intent.effective(self.deployment).spec))
+  local before = tables.merge(self.deployment.status)
+  before.rollback, before.update = self.new.rollback, self.new.update
+  intent.record(self.new, intent.stamp(self.rt, intent.effective(self.deployment.spec, before)))
   self:mark_handled("rerun")
   self:mark_handled("cancel")
+  self:mark_handled("rollback")
 end
 
 ---@param phase Phase
@@ -105,8 +111,8 @@ end
 ---@param outcome Outcome
 function Draft:leave_pending(outcome)
   local new = self.new
-  intent.record(new, outcome.stamp or intent.stamp(self.rt, intent.effective(self.deployment).spec))
-  if outcome.category ~= "Cancelled" and not outcome.adopted then
+  intent.record(new, outcome.stamp or intent.stamp(self.rt, intent.effective(self.deployment.spec, new)))
+  if outcome.category ~= "Cancelled" and not (outcome.adopted or new.rollback) then
     self:mark_handled("rerun") -- one that was asked for while it was Pending has its attempt in this one
   end
   if outcome.phase == "Running" then
@@ -173,7 +179,13 @@ function Draft:begin(next_attempt)
     entry.diagnostics = entry.attempt == number and old.diagnostics or nil -- one set is kept, for size
   end
   old.installedRelease = attempts.installed_release(old)
-  self.new = { attempt = number + 1, trigger = next_attempt.trigger }
+  old.update = next_attempt.update or old.update
+  self.new = {
+    attempt = number + 1,
+    trigger = next_attempt.trigger,
+    rollback = next_attempt.rollback,
+    earlierSuccess = old.phase == "Succeeded" and old.run and attempts.as_success(old) or attempts.earlier_success(old),
+  }
   for _, field in ipairs(KEPT_FOR_NEXT_ATTEMPT) do
     self.new[field] = old[field]
   end
@@ -235,10 +247,14 @@ local function next_status(rt, deployment, outcome)
     new.chainedAttempt, new.children = new.attempt or 1, outcome.chain.children[1] and outcome.chain.children or nil
     new.message = outcome.chain.message or new.message
   end
+  new.update = outcome.update or new.update
   if outcome.next_attempt then
     draft:begin(outcome.next_attempt)
   elseif phases.is_finished(phases.of(new)) then
     draft:mark_handled("cancel") -- it is too late, and must not strike the next attempt
+  end
+  if not attempts.earlier_success(draft.new) then
+    draft:mark_handled("rollback") -- there is nothing to return to
   end
   draft.new.installedRelease = attempts.installed_release(draft.new)
   draft.new.observedGeneration = deployment.metadata.generation
