@@ -2,6 +2,7 @@
 
 #include <lauxlib.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ struct task {
     struct asker patient_asker;
     volatile sig_atomic_t ticks;
     bool forgiven;
+    char overrun_at[LUA_IDSIZE + 16]; /* file:line where the time ran out, or empty */
 
     void *operation;
     void (*drop)(void *);
@@ -35,11 +37,15 @@ static struct task *volatile running;
 static struct list waiting_tasks;
 static double quiet_until;
 
-/* It stays set and fires at every instruction, so a pcall that catches the error gains nothing. */
+/* It stays set and fires at every instruction, so a pcall that catches the error gains nothing. The error keeps
+ * naming the line that was running, and not that of the pcall. */
 static void out_of_time(lua_State *L, lua_Debug *where)
 {
-    lua_getinfo(L, "Sl", where);
-    lua_pushfstring(L, "%s:%d: used more than %d" OVERRUN_WORDS, where->short_src, where->currentline, CPU_SECONDS);
+    struct task *task = running;
+
+    if (!*task->overrun_at && lua_getinfo(L, "Sl", where))
+        snprintf(task->overrun_at, sizeof task->overrun_at, "%s:%d", where->short_src, where->currentline);
+    lua_pushfstring(L, "%s: used more than %d" OVERRUN_WORDS, task->overrun_at, CPU_SECONDS);
     lua_error(L);
 }
 
@@ -267,6 +273,7 @@ static int guard_returned(lua_State *L, int status, lua_KContext context)
     if (!succeeded && running && running->thread == L && lua_gethook(L) == out_of_time && !running->forgiven) {
         running->forgiven = true; /* the time limit is reset once, so that the caller can report the overrun */
         running->ticks = 0;
+        *running->overrun_at = 0;
         lua_sethook(L, NULL, 0, 0);
     }
     if (!succeeded && running)
