@@ -1,5 +1,5 @@
--- The Job that runs a playbook, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's text
--- reaches them only as the value of a variable or the content of a file.
+-- The Job that runs a playbook, and the ConfigMap with its scripts and variables. The scripts are fixed: a tenant's
+-- text reaches them only as the value of a variable or the content of a file.
 local Output = require("engines.common.output")
 local checkout = require("engines.common.checkout")
 local environment = require("engines.common.environment")

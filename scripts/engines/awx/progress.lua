@@ -27,7 +27,8 @@ local ENDINGS = {
   canceled = { category = "Cancelled", words = "was cancelled in AWX" },
 }
 
----The time until the next poll grows with the job's age, so a short job is seen to end soon and a long one costs little.
+---The time until the next poll grows with the job's age, so a short job is seen to end soon and a long one costs
+---little.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return number seconds

@@ -1,5 +1,5 @@
--- An init container that checks out a Deployment's release, for an engine whose run is a Job. It has the repository's CA
--- and credentials and the operator's proxy, and it fetches submodules and files in LFS. The scripts are fixed: a
+-- An init container that checks out a Deployment's release, for an engine whose run is a Job. It has the repository's
+-- CA and credentials and the operator's proxy, and it fetches submodules and files in LFS. The scripts are fixed: a
 -- tenant's text reaches them only as the value of a variable or the content of a file.
 local environment = require("engines.common.environment")
 local settings = require("services.settings")

@@ -102,7 +102,8 @@ function job_progress.observe(rt, attempt, run)
 end
 
 ---A container hands results back in its termination message: the word `results`, a space, and a JSON map. That has room
----for 4 KiB, so it may say `results in the log` instead, where a line near the end is then `DEPLOYER_RESULTS` and the map.
+---for 4 KiB, so it may say `results in the log` instead, where a line near the end is then `DEPLOYER_RESULTS` and the
+---map.
 ---@param rt Runtime
 ---@param pod Object
 ---@param container table its status

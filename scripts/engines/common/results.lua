@@ -1,5 +1,5 @@
--- Makes a run's results fit for status, from where a child inherits them. A result that holds a secret is redacted there,
--- and stored whole in a Secret. The run's account creates that Secret, so that a Deployment gains no right.
+-- Makes a run's results fit for status, from where a child inherits them. A result that holds a secret is redacted
+-- there, and stored whole in a Secret. The run's account creates that Secret, so that a Deployment gains no right.
 local names = require("lib.names")
 local step = require("lib.step")
 local tables = require("lib.tables")

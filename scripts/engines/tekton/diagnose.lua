@@ -23,8 +23,8 @@ local diagnose = {}
 local MOST_DIAGNOSTICS = 5
 local STEP_EXITED = tables.set("Failed FailureIgnored StepFailed StepOOM")
 
----The step that could not start, else the first that failed or was at work. The exit code alone does not tell: the steps
----after a failed one exit with 1 too, and all of them do when one image cannot be pulled.
+---The step that could not start, else the first that failed or was at work. The exit code alone does not tell: the
+---steps after a failed one exit with 1 too, and all of them do when one image cannot be pulled.
 ---@param child TektonChild
 ---@return table step
 local function culprit_step(child)

@@ -63,8 +63,8 @@ local function apply_pod_template(attempt, spec, pipeline)
   end
 end
 
----Sets the run's time-out, since Tekton's default of one hour could come before spec.timeout. Tekton refuses one that is
----shorter than those of the run's parts, and 0 on a part means no limit, so the run then gets none either.
+---Sets the run's time-out, since Tekton's default of one hour could come before spec.timeout. Tekton refuses one that
+---is shorter than those of the run's parts, and 0 on a part means no limit, so the run then gets none either.
 ---@param attempt Attempt
 ---@param spec table the run's
 local function apply_backstop(attempt, spec)

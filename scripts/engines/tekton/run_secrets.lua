@@ -14,8 +14,9 @@ local NAMING = tables.set("secret secretKeyRef secretRef")
 local MOST_NAMED = 256 -- each takes a request whenever a task starts
 local LONGEST = 128 * 1024 -- Linux starts no program with a longer variable
 
--- A Pipeline from a resolver cannot be read beforehand, so it is given this in place of each secret param. If it declares
--- the param, Tekton fails the run with ParameterTypeMismatch before any task starts, rather than run on the default.
+-- A Pipeline from a resolver cannot be read beforehand, so it is given this in place of each secret param. If it
+-- declares the param, Tekton fails the run with ParameterTypeMismatch before any task starts, rather than run on the
+-- default.
 local PLACEHOLDER = { withheld = "This value is from a Secret, and is in the environment of the steps." }
 
 ---@param node table

@@ -73,7 +73,8 @@ local function missing_objects(rt, attempt, made)
   return tables.sorted_keys(missing)
 end
 
----What is going to be applied in the Deployment's namespace. The branch is read anew, as a Task may just have been pushed.
+---What is going to be applied in the Deployment's namespace. The branch is read anew, as a Task may just have been
+---pushed.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param by_argo boolean

@@ -1,5 +1,5 @@
--- An operator's `config`: whether it must and may be written, and whether the cluster has kept it. An annotation has the
--- hash of what was asked for, because `mutate` or the API server's pruning may make what is stored differ for good.
+-- An operator's `config`: whether it must and may be written, and whether the cluster has kept it. An annotation has
+-- the hash of what was asked for, because `mutate` or the API server's pruning may make what is stored differ for good.
 local Install = require("services.olm.install")
 local blockers = require("services.olm.blockers")
 local names = require("lib.names")

@@ -1,5 +1,5 @@
--- Installs the entries of spec.operators through OLM v0 or v1. Each poll starts from what the cluster has, and finds each
--- operator in one of three states:
+-- Installs the entries of spec.operators through OLM v0 or v1. Each poll starts from what the cluster has, and finds
+-- each operator in one of three states:
 --
 --   Ready       It is installed at a version that the entry accepts, and healthy.
 --   Installing  It has a blocker that may clear. The blocker may name the one write that takes it further.
@@ -52,7 +52,8 @@ local function choose(install)
   return assert(chosen)
 end
 
----Both OLMs are searched, since the other may have the package already. The account needs rights only in the chosen one.
+---Both OLMs are searched, since the other may have the package already. The account needs rights only in the chosen
+---one.
 ---@param install Install
 local function inspect(install)
   local chosen = choose(install)

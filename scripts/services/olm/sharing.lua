@@ -43,7 +43,8 @@ function sharing.has_claim(install, object)
   return tables.index_of(keys_on(object), own_key(install)) ~= nil
 end
 
----Tells which of a Deployment's entries an object serves: the one for its package and namespace, else any for its package.
+---Tells which of a Deployment's entries an object serves: the one for its package and namespace, else any for its
+---package.
 ---@param object Object a Subscription or a ClusterExtension
 ---@return fun(operator: WantedOperator, all: WantedOperator[]): boolean
 local function served_by(object)

@@ -115,8 +115,8 @@ local function approve_held(install, subscription)
   install:patch(plan, nil, { approved = true })
 end
 
----One Manual Subscription makes every plan of its namespace manual. So while a Deployment has one, it approves the plans
----of the Automatic Subscriptions beside it, and warns of each that it may not approve.
+---One Manual Subscription makes every plan of its namespace manual. So while a Deployment has one, it approves the
+---plans of the Automatic Subscriptions beside it, and warns of each that it may not approve.
 ---@param install Install for an operator that is installed, with its home
 ---@return boolean is_holding the Deployment has a Manual Subscription there, or may have
 function approval.approve_for_neighbours(install)

@@ -78,7 +78,7 @@ local function title_of(source)
   return ("%s (in %s)"):format(source.metadata.name, source.metadata.namespace)
 end
 
----The packages of a catalog, of which those come first that have a word in common with the one that was asked for.
+---The packages of a catalog. Those that share a word with the wanted one come first.
 ---@param install Install
 ---@param name string
 ---@param namespace string

@@ -48,7 +48,8 @@ function csvs.package_in(properties)
   return tables.dig(tables.find(properties, "type", "olm.package"), "value", "packageName")
 end
 
----A new CSV and a copy lack the label, and a CSV from an old OLM lacks the properties.
+---Both the package label and the properties are tried: a new CSV and a copy lack the first, and an old OLM's the
+---second.
 ---@param rt Runtime
 ---@param csv Object
 ---@param package string
@@ -89,7 +90,7 @@ function csvs.successor(present, csv)
   end
 end
 
----Its phase and OLM's words for that, with the requirements that those words leave out.
+---A CSV's phase and OLM's message, with the unmet requirements, which that message leaves out.
 ---@param csv Object
 ---@return string sentence with no full stop
 function csvs.describe(csv)

@@ -49,7 +49,7 @@ end
 ---@return Object
 function groups.object(operator)
   return tables.merge(kinds.GROUP, {
-    -- Two who race for a namespace pick the same name, so it never gets two groups.
+    -- Deployments that race for a namespace pick the same name, so it never gets two groups.
     metadata = { namespace = operator.namespace, name = operator.namespace },
     spec = { targetNamespaces = operator.mode == "self" and { operator.namespace } or nil },
   })

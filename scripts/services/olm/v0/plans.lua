@@ -1,4 +1,5 @@
--- Reads InstallPlans: what one would install, and how far it has got. One plan covers every Subscription of a namespace.
+-- Reads InstallPlans: what one would install, and how far it has got. One plan covers every Subscription of a
+-- namespace.
 local blockers = require("services.olm.blockers")
 local conditions = require("lib.conditions")
 local csvs = require("services.olm.v0.csvs")
@@ -67,7 +68,8 @@ local function all(install)
   return referred
 end
 
----The plan that installed a CSV. The Subscription does not tell: it refers to another as soon as there is a later version.
+---The plan that installed a CSV. The Subscription does not tell: it refers to another as soon as there is a later
+---version.
 ---@param install Install
 ---@param csv Object
 ---@return Object? plan none once OLM has deleted it
@@ -80,8 +82,8 @@ function plans.that_installed(install, csv)
   return last
 end
 
----OLM never goes on with a plan that has failed, and makes no other for a CSV that it has created. A dependency's
----Subscription must go too: without the plan that made it, OLM resolves nothing in the namespace.
+---Says what to delete after a failed plan. OLM never resumes one, and makes no other for a CSV that exists. A
+---dependency's Subscription must go too: without the plan that made it, OLM resolves nothing in the namespace.
 ---@param install Install
 ---@param subscription Object
 ---@param plan Object

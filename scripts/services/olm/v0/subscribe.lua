@@ -51,7 +51,8 @@ function subscribe.set_approval(install, subscription, others)
   end
 end
 
----It is Manual, since OLM would otherwise go on to the channel's head, and install dependencies that nobody has checked.
+---It is Manual, since OLM would otherwise go on to the channel's head, and install dependencies that nobody has
+---checked.
 ---@param install Install
 ---@param offer { source: string, sourceNamespace: string, channel: string? }
 ---@param csv string
