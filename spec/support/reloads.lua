@@ -51,7 +51,7 @@ function M.repeatedly(site, times)
   local server, log_file = cluster.server():match("//(.*)"), site.operator.process.log_file
   shell.run(
     { "python3", "-c", EDITOR, server, cluster.ca_file(), path, log_file, times },
-    { env = { TOKEN = cluster.admin_token() }, timeout = 300 }
+    { env = { TOKEN = cluster.admin_token() }, timeout = 120 + times }
   )
 end
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-sys.dont_write_bytecode = True  # a run as root must leave nothing in the checkout
+sys.dont_write_bytecode = not sys.pycache_prefix  # a run as root must leave nothing in the checkout
 
 from awx.service import Awx
 from certificates import server_context
