@@ -80,7 +80,10 @@ static int check(lua_State *L)
     lua_settop(L, 2);
     vm_set_site_modules(L);
     vm_set_require(L);
-    if (!controllers_check(lua_touserdata(L, lua_upvalueindex(1)), &failure))
+    bool is_sound = controllers_check(lua_touserdata(L, lua_upvalueindex(1)), &failure);
+    lua_pushnil(L);
+    vm_set_require(L); /* or the VM would keep the sandbox alive */
+    if (!is_sound)
         return push_failure(L, &failure);
     lua_pushboolean(L, true);
     return 1;

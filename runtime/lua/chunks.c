@@ -18,21 +18,41 @@ static bool push_entry(lua_State *L, int file)
     return lua_rawgeti(L, file, 2) == LUA_TLIGHTUSERDATA && is_shared;
 }
 
-bool chunks_push(lua_State *L, int file, int environment)
+/* Gives the function on top of the stack an _ENV of its own. The functions that it has made keep the old one. */
+static void renew_environment(lua_State *L)
+{
+    if (luaL_loadstring(L, "") != LUA_OK)
+        lua_error(L);
+    lua_upvaluejoin(L, -2, 1, -1, 1);
+    lua_pop(L, 1);
+}
+
+static bool push_chunk(lua_State *L, int file)
 {
     int top = lua_gettop(L);
 
-    if (!push_entry(L, file) || lua_rawget(L, -2) != LUA_TFUNCTION || luaL_loadstring(L, "") != LUA_OK) {
+    if (!push_entry(L, file) || lua_rawget(L, -2) != LUA_TFUNCTION) {
         lua_settop(L, top);
         return false;
     }
-    /* The chunk takes the empty one's upvalue, since its earlier runs' functions still share the old one. */
+    lua_remove(L, -2);
+    renew_environment(L);
+    return true;
+}
+
+bool chunks_push(lua_State *L, int file, int environment)
+{
+    if (!push_chunk(L, file))
+        return false;
     lua_pushvalue(L, environment);
     lua_setupvalue(L, -2, 1);
-    lua_upvaluejoin(L, -2, 1, -1, 1);
-    lua_pop(L, 1);
-    lua_remove(L, -2);
     return true;
+}
+
+void chunks_release(lua_State *L, int file)
+{
+    if (push_chunk(L, file))
+        lua_pop(L, 1);
 }
 
 bool chunks_keep(lua_State *L, int file)

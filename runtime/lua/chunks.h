@@ -11,5 +11,7 @@
 void chunks_share(lua_State *L);
 /* Pushes the file's chunk, ready to run in that environment, or returns false. */
 bool chunks_push(lua_State *L, int file, int environment);
+/* After its run, so that the chunk does not keep the sandbox alive. */
+void chunks_release(lua_State *L, int file);
 /* Remembers the function on top of the stack as the file's chunk, and returns true. */
 bool chunks_keep(lua_State *L, int file);

@@ -181,6 +181,7 @@ static int require_module(lua_State *L)
     lua_pushlightuserdata(L, NULL); /* marks it as loading */
     lua_setfield(L, lua_upvalueindex(LOADED), name);
     loaded = loaded && lua_pcall(L, 0, 1, 0) == LUA_OK;
+    chunks_release(L, 3);
     /* An error with no file and line, such as a lack of memory, is put down to the file. */
     const char *error = !loaded && lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "";
     if (!loaded && !strstr(error, ".lua:") && !strstr(error, ".yaml:"))

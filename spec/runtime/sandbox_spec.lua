@@ -141,6 +141,7 @@ describe("policy that runs away", function()
   it("costs its own Deployment a reconcile, and no other anything", function()
     local admit = 'return { admit = function(_, d) while d.metadata.name == "bad" do pcall(next) end end }'
     local world = mock.new({ policy = { ["site.lua"] = admit } })
+    world:expect_error("used more than")
     local status = world:deploy({}, { name = "bad" }).status
     assert.equal("Pending", status.phase)
     assert.matches("site.lua:1: used more than", status.message)

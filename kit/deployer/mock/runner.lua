@@ -239,11 +239,12 @@ function Runner:deliver_changes()
       for _, watch in ipairs(controller.by_kind[(change.new or change.old).kind] or NONE) do
         local new = change.new and selectors.matches(watch, change.new) and change.new or nil
         local old = change.old and selectors.matches(watch, change.old) and change.old or nil
-        if (new or old) and next(controller.reads) then
-          self:wake_readers(watch, { new or old, new and old }, change.known_to)
+        local object = new or old
+        if object and next(controller.reads) then
+          self:wake_readers(watch, { object, new and old }, change.known_to)
         end
-        if new or old then
-          self:wake(controller, watch, new or old, change.known_to)
+        if object then
+          self:wake(controller, watch, object, change.known_to)
         end
       end
     end
