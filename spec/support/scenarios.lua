@@ -9,6 +9,8 @@ local manifests = require("spec.support.manifests")
 
 local scenarios = {}
 
+local TASK = "{apiVersion: tekton.dev/v1, kind: Task, metadata: {name: %s}, spec: {steps: [{name: a, image: a}]}}"
+
 local function expect(world, name, phase)
   local status = helpers.status(world, name)
   assert(status.phase == phase, ("%s is %s, not %s: %s"):format(name, status.phase, phase, status.message))
@@ -79,6 +81,30 @@ function scenarios.tower(observe)
   tower.world:advance(10)
   assert(not tower.awx:find("teams", "blue"))
   Tower.stop()
+end
+
+function scenarios.bootstrap(observe)
+  local settings = { argoCDRepoURL = "https://git.example.test/tasks.git", pipelineNamespaces = "default team-*" }
+  local world = helpers.new({ settings = settings })
+  local function push(...)
+    local files = {}
+    for _, name in ipairs({ ... }) do
+      files["tasks/" .. name .. ".yaml"] = TASK:format(name)
+    end
+    world:repository("tasks", { ["refs/heads/main"] = files })
+  end
+  observe(world)
+  push("greet", "old")
+  world:apply({ apiVersion = "v1", kind = "Namespace", metadata = { name = "team-a" } })
+  local repair = world:fail({ verb = "create", kind = "Task" })
+  world:deploy()
+  expect(world, "app", "Pending")
+  repair()
+  world:advance(61)
+  expect(world, "app", "Running")
+  push("greet", "new")
+  world:advance(61)
+  assert(world:get("Task", "new", "team-a"))
 end
 
 function scenarios.operators(observe)

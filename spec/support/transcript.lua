@@ -105,8 +105,11 @@ function transcript.print(name, manner)
   for _, state in pairs(last) do
     print("outcome", timeless(state))
   end
+  local was_recorded = {} -- a repeated Event only raises the count of the first
   for _, entry in ipairs(world.recorded) do
-    print("outcome", timeless(entry))
+    local event = timeless(entry)
+    print(was_recorded[event] and "repeat" or "outcome", event)
+    was_recorded[event] = true
   end
   for _, request in ipairs(world.requests) do
     local is_write = request.method ~= "GET" and request.method ~= "OPTIONS"
