@@ -108,7 +108,8 @@ function transcript.print(name, manner)
   local was_recorded = {} -- a repeated Event only raises the count of the first
   for _, entry in ipairs(world.recorded) do
     local event = timeless(entry)
-    print(was_recorded[event] and "repeat" or "outcome", event)
+    local is_recovery = entry.event.reason == "BootstrapReady" -- only a memo of the failure can prompt it
+    print((was_recorded[event] or is_recovery) and "event" or "outcome", event)
     was_recorded[event] = true
   end
   for _, request in ipairs(world.requests) do
