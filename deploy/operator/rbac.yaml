@@ -1,4 +1,4 @@
-# docs/guides/security.md says what each right is for.
+# docs/reference/rights.md says what each right is for.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
