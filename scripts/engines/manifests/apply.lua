@@ -4,6 +4,7 @@ local annotations = require("engines.manifests.annotations")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
+local fields = require("engines.manifests.fields")
 local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
@@ -126,7 +127,6 @@ function Applier:plan(entry)
   }
 end
 
----@private
 ---@param change ObjectChange
 ---@param dry_run? boolean
 ---@return Object applied
@@ -139,7 +139,7 @@ function Applier:write(change, dry_run)
   else
     wanted.metadata.resourceVersion = live.metadata.resourceVersion
   end
-  local applied, failure = self.kube.apply(wanted, { force = true, strict = true, dry_run = dry_run })
+  local applied, failure = fields.apply(self.rt, self.kube, wanted, { strict = true, dry_run = dry_run })
   if failure and inventory.group_kind(wanted) == "Secret" then -- a webhook may quote its data
     local data, hidden = tables.dig(wanted, "data") or {}, {}
     for _, key in ipairs(tables.sorted_keys(data)) do

@@ -44,7 +44,7 @@ local HOLDS_DATA =
   tables.set("Namespace CustomResourceDefinition.apiextensions.k8s.io PersistentVolume PersistentVolumeClaim")
 
 ---Whether it does its work once and ends, as a Job, a PipelineRun or a Workflow does.
----@param entry InventoryEntry
+---@param entry InventoryEntry|Object
 ---@return boolean
 function hooks.is_run(entry)
   local kind = entry.kind
@@ -82,6 +82,14 @@ end
 function hooks.is_hook(object)
   return text.given(annotations.get(object, annotations.ARGO_HOOK) or annotations.get(object, annotations.HELM_HOOK))
     ~= nil
+end
+
+---Whether it may have `generateName` in place of a name. Each attempt then makes its own, so it must hold no state.
+---@param object Object as it was written
+---@return boolean
+function hooks.may_generate_name(object)
+  return hooks.is_hook(object)
+    or (type(object.apiVersion) == "string" and type(object.kind) == "string" and hooks.is_run(object))
 end
 
 ---@param attempt Attempt

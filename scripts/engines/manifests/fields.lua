@@ -1,0 +1,188 @@
+-- Who owns the fields of a live object. Server-side apply removes only what its own manager alone has set, so on its
+-- own it keeps keys that have left the YAML and refuses edits that `kubectl apply` makes. We therefore take over from
+-- the tool that installed the object, and from the API server's defaults. A controller's fields are never taken.
+local duplicates = require("engines.manifests.duplicates")
+local step = require("lib.step")
+local tables = require("lib.tables")
+local need = step.need
+
+local fields = {}
+
+local MANAGER = "itz-deployer"
+-- These applied an earlier form of the YAML. So what they set and the release lacks has left it, and goes.
+local APPLIERS = tables.set("kubectl-client-side-apply kubectl-last-applied helm")
+-- What these set may never have been in any YAML, so it stays. They only stop keeping a field that leaves the release.
+local CREATORS = tables.set([[
+  kubectl-create kubectl-replace before-first-apply argocd-controller argocd-application-controller kustomize-controller
+  helm-controller
+]])
+
+---An item of `metadata.managedFields`.
+---@alias FieldManager { manager: string, operation: string, apiVersion: string, subresource: string?, fieldsV1: table? }
+
+---@param entry FieldManager
+---@return boolean
+local function is_ours(entry)
+  return entry.manager == MANAGER and entry.operation == "Apply" and not entry.subresource
+end
+
+---@param entry FieldManager
+---@return boolean
+local function is_applier(entry)
+  return not entry.subresource
+    and (APPLIERS[entry.manager] or (entry.manager == "kubectl" and entry.operation == "Apply"))
+end
+
+---Whether it is a person's tool or an installer, and not a controller.
+---@param entry FieldManager
+---@return boolean
+function fields.is_by_hand(entry)
+  local name = entry.manager or ""
+  return name:find("^kubectl") ~= nil or APPLIERS[name] or CREATORS[name] or false
+end
+
+---@param set table? in the form of `fieldsV1`
+---@param path string[]
+---@return table? node
+local function node_at(set, path)
+  for _, key in ipairs(path) do
+    set = tables.dig(set, "f:" .. key)
+  end
+  return set
+end
+
+---The other managers that own a field, or something below it.
+---@param live Object with its managedFields
+---@param path string[] keys of maps
+---@return FieldManager[]
+function fields.owners(live, path)
+  local owners = {}
+  for _, entry in ipairs(live.metadata.managedFields or {}) do
+    local is_other = not is_ours(entry) and entry.manager ~= duplicates.MANAGER
+    owners[#owners + 1] = is_other and node_at(entry.fieldsV1, path) and entry or nil
+  end
+  return owners
+end
+
+---@param set table edited in place
+---@param more table
+local function add_all(set, more)
+  for key, below in pairs(more) do
+    add_all(tables.ensure(set, key), below)
+  end
+end
+
+---@param entry FieldManager
+---@return FieldManager ours with no fields, for the same version of the kind
+local function new_entry(entry)
+  local set = { fieldsType = "FieldsV1", fieldsV1 = {} }
+  return tables.merge(set, { manager = MANAGER, operation = "Apply", apiVersion = entry.apiVersion })
+end
+
+---The managers that the object must have before it is applied. An applier's fields become ours only at the adoption:
+---what somebody applies to the object after that is theirs.
+---@param rt Runtime
+---@param live Object with its managedFields
+---@return FieldManager[]? managers nothing if they are right as they are
+function fields.after_takeover(rt, live)
+  local ours, staying, leaving = nil, {}, {}
+  for _, entry in ipairs(tables.copy(rt, live.metadata.managedFields or {})) do
+    if is_ours(entry) then
+      ours = entry
+    elseif is_applier(entry) or entry.manager == duplicates.MANAGER or CREATORS[entry.manager] then
+      table.insert(entry.subresource and staying or leaving, entry)
+    else
+      table.insert(staying, entry)
+    end
+  end
+  local is_adoption = not (ours or tables.find(leaving, "manager", duplicates.MANAGER))
+  for _, entry in ipairs(leaving) do
+    if entry.manager == duplicates.MANAGER or (is_adoption and is_applier(entry)) then
+      ours = ours or new_entry(entry)
+      add_all(tables.ensure(ours, "fieldsV1"), entry.apiVersion == ours.apiVersion and entry.fieldsV1 or {})
+    end
+  end
+  return ours and leaving[1] and tables.concat({ ours }, staying) or nil
+end
+
+---The fields that a refusal forbids, which the release does not set and no controller owns. They are defaults of an
+---earlier spec, as `rollingUpdate` is once the strategy is Recreate.
+---@param wanted Object
+---@param live Object with its managedFields
+---@param refusal Failure
+---@return string[][] paths
+local function leftovers(wanted, live, refusal)
+  local paths = {}
+  for dotted in refusal.message:gmatch("%f[%w.](spec%.[%w.]+): [FI]") do -- "Forbidden" or "Invalid value"
+    local path = {}
+    for key in dotted:gmatch("%w+") do
+      table.insert(path, key)
+    end
+    local is_left = tables.dig(live, table.unpack(path)) ~= nil and tables.dig(wanted, table.unpack(path)) == nil
+    for _, owner in ipairs(fields.owners(live, path)) do
+      is_left = is_left and fields.is_by_hand(owner)
+    end
+    paths[#paths + 1] = is_left and path or nil
+  end
+  return paths
+end
+
+---The managers with which the next apply removes the leftovers that it was refused for.
+---@param rt Runtime
+---@param wanted Object
+---@param live Object with its managedFields
+---@param refusal Failure
+---@return FieldManager[]? managers nothing if that would not help
+function fields.after_claiming_leftovers(rt, wanted, live, refusal)
+  local before = live.metadata.managedFields or {}
+  local managers, ours = tables.copy(rt, before), nil
+  for _, entry in ipairs(managers) do
+    ours = is_ours(entry) and entry or ours
+  end
+  for _, path in ipairs(refusal.kind == "Invalid" and leftovers(wanted, live, refusal) or {}) do
+    if not ours then
+      ours = new_entry(wanted)
+      table.insert(managers, ours)
+    end
+    local name = "f:" .. table.remove(path)
+    for _, entry in ipairs(managers) do
+      (node_at(entry.fieldsV1, path) or {})[name] = nil
+    end
+    local parent = tables.ensure(ours, "fieldsV1")
+    for _, key in ipairs(path) do
+      parent = tables.ensure(parent, "f:" .. key)
+    end
+    parent[name] = {}
+  end
+  return not tables.equal(managers, before) and managers or nil
+end
+
+---Changes who owns the fields, and none of their values.
+---@param kube Kube
+---@param live Object
+---@param managers FieldManager[]
+---@return Object live with those managers
+function fields.set_managers(kube, live, managers)
+  local metadata = { resourceVersion = live.metadata.resourceVersion, managedFields = managers }
+  local patched = need(kube.patch(live, { metadata = metadata }))
+  patched.metadata.managedFields = managers
+  return patched
+end
+
+---Server-side apply, by force, which also takes a list that gives a key twice.
+---@param rt Runtime
+---@param kube Kube
+---@param wanted Object
+---@param options? WriteOptions
+---@return Object? applied
+---@return Failure? failure
+function fields.apply(rt, kube, wanted, options)
+  options = tables.merge(options, { force = true })
+  local applied, failure = kube.apply(wanted, options)
+  if failure and failure.message:find("duplicate entries for key", 1, true) then
+    return step.try(duplicates.write, rt, kube, wanted, options, failure)
+  end
+  return applied, failure
+end
+
+return fields
