@@ -23,7 +23,7 @@ local need, check, fail = step.need, step.check, step.fail
 ---@field entries InventoryEntry[]
 ---@field source ManifestSource
 ---@field placeholders Placeholders
----@field private event "install"|"upgrade"
+---@field private event "install"|"upgrade"|"rollback"
 ---@field private files string[] the file of each entry, by its slot
 ---@field private crds table<string, Definition> by the kind that each defines
 ---@field private size integer
@@ -37,20 +37,21 @@ local SERVER_FIELDS =
   tables.set("creationTimestamp deletionTimestamp generation managedFields resourceVersion selfLink uid")
 local LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration" -- it would repeat a Secret's data
 
+---A draft with no source, for a caller that has the objects and calls `add` and `finish` itself.
+---@param event "install"|"upgrade"|"rollback"
+---@return Draft
+function Draft.new(event)
+  return setmetatable({ event = event, entries = {}, files = {}, crds = {}, size = 0 }, Draft)
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param installed? InstalledValues
 ---@return Draft
 function Draft.open(rt, attempt, installed)
-  return setmetatable({
-    source = Source.open(attempt),
-    placeholders = Placeholders.open(rt, attempt, installed),
-    event = hooks.event(attempt),
-    entries = {},
-    files = {},
-    crds = {},
-    size = 0,
-  }, Draft)
+  local self = Draft.new(hooks.event(attempt))
+  self.source, self.placeholders = Source.open(attempt), Placeholders.open(rt, attempt, installed)
+  return self
 end
 
 ---@param title string
@@ -67,7 +68,7 @@ local function check_metadata(rt, object)
   if not text.given(object.apiVersion) or not text.given(object.kind) then
     return "it needs an apiVersion and a kind"
   elseif not text.given(tables.dig(metadata, "name")) then
-    return "it needs a metadata.name that is text; generateName will not do, since an upgrade must find it again"
+    return "it needs a metadata.name that is text; generateName will do only for a Job or a hook, since an upgrade must find it again"
   elseif metadata.name:find("[/%%%c]") or metadata.name:find("^%.%.?$") then
     return "metadata.name cannot be . or .., or hold a / or a %"
   elseif (tables.dig(metadata, "namespace") or "") ~= "" and not names.is_valid(metadata.namespace) then
@@ -112,8 +113,10 @@ function Draft:complete(rt, attempt, object, path)
   local name = text.given(tables.dig(object, "metadata", "name")) or ""
   local title = text.trim(("%s: %s %s"):format(path, object.kind, name))
   local filling = self.placeholders:fill(rt, object, path, title)
-  local prefix = hooks.is_hook(object) and not object.metadata.name and text.given(object.metadata.generateName)
-  if prefix then -- the next attempt gives the hook another name, and prunes this one
+  local prefix = hooks.may_generate_name(object)
+    and not object.metadata.name
+    and text.given(object.metadata.generateName)
+  if prefix then -- the next attempt gives it another name, and prunes this one
     object.metadata.name = attempt:unique_name((prefix:gsub("[.-]$", "")), ("%s %d"):format(path, #self.entries))
     object.metadata.generateName = nil
   end
@@ -147,7 +150,6 @@ local function definition_of(crd, entry)
   return { entry = entry, namespaced = tables.dig(crd, "spec", "scope") ~= "Cluster", has_status = has_status }
 end
 
----@private
 ---@param rt Runtime
 ---@param object Object
 ---@param path string
@@ -223,7 +225,6 @@ function Draft:resolve_kinds(rt, attempt)
 end
 
 ---Checks the list as a whole, and puts it into the order of the rollout.
----@private
 ---@param rt Runtime
 ---@param attempt Attempt
 function Draft:finish(rt, attempt)
