@@ -47,7 +47,7 @@ local OWNER_DIGEST, INHERITS = "techzone.ibm.com/owner-digest", "techzone.ibm.co
 -- Entries are stored as rows, which halves an inventory. It names its columns, so one may be added in the same format.
 local COLUMNS = {}
 for name in
-  ("apiVersion kind namespace name phase wait part slot size stem keep wave stage hook idle ttl"):gmatch("%S+")
+  ("apiVersion kind namespace name phase wait part slot size stem keep wave stage hook idle ttl batch"):gmatch("%S+")
 do
   table.insert(COLUMNS, name)
 end
