@@ -34,7 +34,8 @@ describe("a rollout", function()
     local status = manifests.deploy(world).status
     assert.same({ "Running", "3/6" }, { status.phase, status.progress })
     assert.equal(
-      "Phase 4 of 6 (crds): waiting for CustomResourceDefinition gadgets.example.test: it is not Established yet",
+      "Phase 4 of 6 (crds): waiting for CustomResourceDefinition gadgets.example.test: it is not Established yet. "
+        .. "This holds back Deployment default/web, ConfigMap default/last.",
       status.message
     )
     assert.same({

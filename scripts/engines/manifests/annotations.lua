@@ -6,6 +6,7 @@ local annotations = {
   PHASE = "techzone.ibm.com/phase",
   WAIT_FOR = "techzone.ibm.com/wait-for",
   REMOVAL = "techzone.ibm.com/removal",
+  REPLACE = "techzone.ibm.com/replace",
   COLLISION_PROTECTION = "techzone.ibm.com/collision-protection",
   PLACEHOLDERS = "techzone.ibm.com/placeholders",
   HELM_HOOK = "helm.sh/hook",
@@ -50,6 +51,7 @@ local RULES = {
   { annotations.ARGO_DELETE_POLICY, tostring, "text" },
   { annotations.PHASE, phases.parse, phases.RULE },
   { annotations.REMOVAL, one_of("Keep Delete"), "Keep or Delete" },
+  { annotations.REPLACE, one_of("true false"), '"true" or "false"' },
   { annotations.COLLISION_PROTECTION, one_of("Prevent IfNoController None"), "Prevent, IfNoController or None" },
   { annotations.WAIT_FOR, is_condition_type, "the type of a condition, such as Ready, or None" },
 }
@@ -62,14 +64,15 @@ function annotations.get(object, name)
 end
 
 ---A typo in one of these would change the order, or delete what was meant to stay.
----@param object Object edited in place: a bare number becomes text, and so does `off`, which YAML reads as false
+---@param object Object edited in place: a bare number or boolean becomes text, and so does `off`, which YAML reads as false
 ---@return string? problem
 function annotations.check(object)
   for _, rule in ipairs(RULES) do
     local name, accepts, expected = rule[1], rule[2], rule[3]
     local value = annotations.get(object, name)
-    if math.type(value) == "integer" or (value == false and name == annotations.PLACEHOLDERS) then
-      value = tostring(value or "off")
+    local is_off = value == false and name == annotations.PLACEHOLDERS
+    if math.type(value) == "integer" or is_off or (type(value) == "boolean" and name == annotations.REPLACE) then
+      value = is_off and "off" or tostring(value)
       object.metadata.annotations[name] = value
     end
     if value ~= nil and not (type(value) == "string" and accepts(value)) then

@@ -1,6 +1,10 @@
 -- Applies one object of a revision with server-side apply, as the revision's service account, or tries it as a dry run.
+-- A refusal may have a remedy: `fields` clears what an earlier spec has left, `replacement` deletes what cannot be
+-- edited, and `rivals` frees a port, an address or a host that another object of the Deployment holds.
 local Handover = require("engines.manifests.handover")
+local Removal = require("engines.manifests.removal")
 local annotations = require("engines.manifests.annotations")
+local cascade = require("engines.manifests.cascade")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
@@ -9,9 +13,12 @@ local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local refusals = require("lib.refusals")
+local replacement = require("engines.manifests.replacement")
 local revisions = require("engines.manifests.revisions")
+local rivals = require("engines.manifests.rivals")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local text = require("lib.text")
 local need, optional, check, fail, wait = step.need, step.optional, step.check, step.fail, step.wait
 
 ---@class Applier
@@ -29,11 +36,13 @@ Applier.__index = Applier
 ---@class ObjectChange
 ---@field wanted Object
 ---@field live? Object
+---@field is_ours? boolean it is this Deployment's, or is handed over to it
 ---@field is_replaceable? boolean a hook, or a Job of ours: it is recreated if it has run or cannot be edited
 
 -- No object has this version. So an apply with it creates, and is a Conflict if somebody else was quicker. A POST would
 -- be as safe, but later applies could not remove the fields that it had set.
 local ONLY_IF_ABSENT = "1"
+local AUTOSCALERS = tables.set("HorizontalPodAutoscaler.autoscaling ScaledObject.keda.sh")
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -77,11 +86,10 @@ function Applier:claim(entry, wanted, live)
   local is_handed_over, blocker = step.try(self.handover.is_handed_over, self.handover, entry, live)
   self.inherits = self.inherits or is_handed_over or tables.dig(blocker, "reason") == "HandOver" or nil
   check(blocker)
-  if not is_handed_over then
-    -- Kubernetes makes the account `default` in every namespace, so in one of the release's own it is no collision.
-    local is_default_account = inventory.group_kind(entry) == "ServiceAccount" and entry.name == "default"
-    local may_adopt = protection == "IfNoController" or (is_default_account and self:brings_namespace_of(entry))
-    ownership.check_collision(self.rt, self.attempt, live, may_adopt)
+  -- The cluster makes these in every namespace, so in one of the release's own they are no collision.
+  local is_fixture = cascade.is_fixture(entry) and self:brings_namespace_of(entry)
+  if not is_handed_over and not (is_fixture and not ownership.last_owner(live)) then
+    ownership.check_collision(self.rt, self.attempt, live, protection == "IfNoController" or is_fixture)
   end
   return is_handed_over == true
 end
@@ -103,12 +111,30 @@ local function is_renewed(entry, live)
   return entry.hook and entry.hook.renew and hooks.may_delete(entry, live)
 end
 
+---Whether an autoscaler has set the replicas, and stays in the release. Who owns the field is not enough: that outlasts
+---the autoscaler.
+---@private
+---@param live Object with its managedFields
+---@return boolean
+function Applier:is_autoscaled(live)
+  local scaler = tables.find(fields.owners(live, { "spec", "replicas" }), "subresource", "scale")
+  for _, entry in ipairs(scaler and not fields.is_by_hand(scaler) and self.revision.entries or {}) do
+    if AUTOSCALERS[inventory.group_kind(entry)] and entry.namespace == live.metadata.namespace then
+      local target = tables.dig(revisions.object(self.rt, self.revision, entry), "spec", "scaleTargetRef")
+      if tables.dig(target, "name") == live.metadata.name and (target.kind or "Deployment") == live.kind then
+        return true
+      end
+    end
+  end
+  return false
+end
+
 ---@private
 ---@param entry InventoryEntry
 ---@return ObjectChange? change nothing if this attempt has applied the object already, or leaves it out
 function Applier:plan(entry)
   self.budget:spend(entry.size)
-  local live, failure = self.kube.get(entry)
+  local live, failure = self.kube.get(entry, { managed_fields = true })
   self.creates = self.creates or (failures.is_absence(failure) and not (entry.hook or entry.ttl)) or nil
   if failure and failure.kind ~= "NotFound" then
     fail(failure)
@@ -120,11 +146,32 @@ function Applier:plan(entry)
   if entry.ttl then -- the Job must stay until its outcome is in status, so `tidy` adds this
     wanted.spec.ttlSecondsAfterFinished = nil
   end
+  if live and (tables.dig(wanted, "spec", "replicas") or 0) ~= 0 and self:is_autoscaled(live) then
+    wanted.spec.replicas = nil
+  end
   return {
     wanted = ownership.mark(self.rt, self.attempt, entry, wanted),
     live = live,
+    is_ours = is_ours,
     is_replaceable = live and (is_renewed(entry, live) or (is_ours and inventory.group_kind(entry) == "Job.batch")),
   }
+end
+
+---A webhook may quote a Secret's data.
+---@private
+---@param wanted Object
+---@param failure Failure? edited in place
+---@return Failure?
+function Applier:scrub(wanted, failure)
+  if failure and inventory.group_kind(wanted) == "Secret" then
+    local data, hidden = tables.dig(wanted, "data") or {}, {}
+    for _, key in ipairs(tables.sorted_keys(data)) do
+      hidden[#hidden + 1] = tostring(data[key])
+      hidden[#hidden + 1] = self.rt.hash.unbase64(tostring(data[key]))
+    end
+    failure.message = self.rt.secret.scrub(failure.message, hidden)
+  end
+  return failure
 end
 
 ---@param change ObjectChange
@@ -140,31 +187,66 @@ function Applier:write(change, dry_run)
     wanted.metadata.resourceVersion = live.metadata.resourceVersion
   end
   local applied, failure = fields.apply(self.rt, self.kube, wanted, { strict = true, dry_run = dry_run })
-  if failure and inventory.group_kind(wanted) == "Secret" then -- a webhook may quote its data
-    local data, hidden = tables.dig(wanted, "data") or {}, {}
-    for _, key in ipairs(tables.sorted_keys(data)) do
-      hidden[#hidden + 1] = tostring(data[key])
-      hidden[#hidden + 1] = self.rt.hash.unbase64(tostring(data[key]))
-    end
-    failure.message = self.rt.secret.scrub(failure.message, hidden)
+  return need(applied, self:scrub(wanted, failure))
+end
+
+---The objects of this Deployment that hold what a refused or stuck object needs, and are about to give it up.
+---@private
+---@param entry InventoryEntry
+---@param blocker Failure
+---@return Removal? leaving those that have left the release; nothing if there is no rival of either sort
+---@return InventoryEntry[] changing those that stay, and have yet to be applied
+function Applier:find_rivals(entry, blocker)
+  local wanted = rivals.may_explain(entry, blocker) and revisions.object(self.rt, self.revision, entry)
+  if not wanted then
+    return nil, {}
   end
-  return need(applied, failure)
+  local kind, changing = inventory.group_kind(entry), {}
+  for _, other in ipairs(self.revision.entries) do
+    local is_peer = other ~= entry and not other.idle and inventory.group_kind(other) == kind
+    local change = is_peer and self:plan(other)
+    local gives_up = change
+      and change.live
+      and rivals.clash(wanted, change.live)
+      and not rivals.clash(wanted, change.wanted)
+    changing[#changing + 1] = gives_up and other or nil
+  end
+  local waited = duration.since(self.rt, self.attempt.deployment.status.startedAt)
+  local leaving =
+    Removal.open(self.rt, self.attempt, { budget = self.budget, staying = self.revision, waited = waited })
+  leaving:narrow(kind, function(live)
+    return rivals.clash(wanted, live)
+  end)
+  return (leaving.entries[1] or changing[1]) and leaving or nil, changing
 end
 
----The refusal of a Job's edit quotes its whole template, and is often cut before it says "immutable".
+---Whether the object would be taken but for the live one. A dry run of a create is validated before its name is found
+---to be in use.
+---@private
+---@param wanted Object
+---@return Failure? refusal
+function Applier:refusal_as_new(wanted)
+  local fresh = rivals.without_allocations(self.rt, wanted)
+  fresh.metadata.uid, fresh.metadata.resourceVersion = nil, nil
+  local _, failure = self.kube.create(fresh, { dry_run = true, strict = true })
+  local is_due_to_live = failure and (failure.kind == "AlreadyExists" or failure.message:find("exceeded quota"))
+  return not is_due_to_live and self:scrub(wanted, failure) or nil
+end
+
+---Ends the step unless deleting the live object is the remedy for a refusal, and is allowed.
+---@private
 ---@param change ObjectChange
----@param failure Failure
----@return boolean
-local function needs_replacing(change, failure)
-  local message = failure.message
-  local is_immutable = message:find("immutable")
-    or message:find("spec%.template: Invalid value")
-    or message:find("pod updates may not")
-  return change.is_replaceable == true and is_immutable ~= nil
+---@param refusal Failure
+---@return string propagation
+function Applier:plan_replacement(change, refusal)
+  local account = { namespace = self.attempt.namespace, name = self.revision.account }
+  local propagation = replacement.plan(self.rt, self.kube, change, account, refusal)
+  check(self:refusal_as_new(change.wanted))
+  return propagation
 end
 
----Only a refusal that no earlier phase can fix counts. So it lets pass a custom resource that its old CRD rejects, and
----the objection of a webhook or a quota.
+---Only a refusal that has no remedy, and that no earlier phase can fix, counts. So it lets pass a custom resource that
+---its old CRD rejects, and the objection of a webhook or a quota.
 ---@private
 ---@param entry InventoryEntry
 function Applier:dry_run(entry)
@@ -173,10 +255,27 @@ function Applier:dry_run(entry)
   if not (change and failure) then
     return
   end
+  local live = change.live
+  if live and inventory.is_built_in(entry) and replacement.is_needed(change, failure) then
+    failure = step.failure_of(self.plan_replacement, self, change, failure)
+  elseif
+    self:find_rivals(entry, failure)
+    or (
+      live
+      and failure.kind == "Invalid"
+      and (
+        fields.after_takeover(self.rt, live) or fields.after_claiming_leftovers(self.rt, change.wanted, live, failure)
+      )
+    )
+  then
+    failure = self:refusal_as_new(change.wanted) -- no dry run can show the object after the remedy
+  end
+  if not failure then
+    return
+  end
   local is_malformed = (failure.kind == "Invalid" or failure.kind == "BadRequest")
     and inventory.is_built_in(entry)
     and not failure.message:find("admission webhook", 1, true)
-    and not needs_replacing(change, failure)
   local lacks_namespace = failure.message:find('^namespaces "') and not self:brings_namespace_of(entry)
   if is_malformed or lacks_namespace or refusals.lacks_permission(failure) then
     fail(failure)
@@ -195,11 +294,12 @@ function Applier:check(entry)
   end
 end
 
----Deletes in the foreground, so that a new Job's pods never run beside the old one's. A later reconcile creates it.
+---A later reconcile creates the new one.
 ---@private
 ---@param live Object
-function Applier:replace(live)
-  optional(self.kube.delete(live, { propagation = "Foreground" }))
+---@param propagation string
+function Applier:replace(live, propagation)
+  optional(self.kube.delete(live, { propagation = propagation }))
   wait(("the %s of an earlier attempt is being deleted"):format(live.kind))
 end
 
@@ -226,7 +326,36 @@ function Applier:detach(live)
   local references = self.rt.json.array(live.metadata.ownerReferences)
   table.remove(references, position)
   local metadata = { resourceVersion = live.metadata.resourceVersion, ownerReferences = references }
-  return need(self.kube.patch(live, { metadata = metadata }))
+  local detached = need(self.kube.patch(live, { metadata = metadata }))
+  detached.metadata.managedFields = live.metadata.managedFields
+  return detached
+end
+
+---Applies over a live object, having taken the fields that its installer or a default would otherwise keep.
+---@private
+---@param change ObjectChange
+---@return Object applied
+function Applier:update(change)
+  change.live = self:detach(change.live)
+  local managers = fields.after_takeover(self.rt, change.live)
+  change.live = managers and fields.set_managers(self.kube, change.live, managers) or change.live
+  local applied, refusal = step.try(self.write, self, change)
+  managers = refusal
+    and not replacement.is_immutable(refusal)
+    and fields.after_claiming_leftovers(self.rt, change.wanted, change.live, refusal)
+  if not managers then
+    return need(applied, refusal)
+  end
+  change.live = fields.set_managers(self.kube, change.live, managers)
+  return self:write(change)
+end
+
+---A new quota admits nothing until it has a status, and a new namespace no pod until it has its account `default`.
+---@param refusal Failure
+---@return boolean
+local function is_too_soon(refusal)
+  local message = refusals.is_forbidden(refusal) and refusal.message or ""
+  return (message:find("status unknown for quota") or message:find('serviceaccount "default" not found')) ~= nil
 end
 
 ---@param live Object
@@ -238,30 +367,60 @@ local function has_status_without_generation(live)
   return status ~= nil and generation == nil and not inventory.is_built_in(live)
 end
 
+---@private
+---@param entry InventoryEntry
+---@return boolean? is_status_ambiguous
+function Applier:put(entry)
+  local change = self:plan(entry)
+  local live = change and change.live
+  if not change then
+    return
+  elseif not live then
+    self:write(change)
+    return
+  elseif live.metadata.deletionTimestamp then
+    wait("an earlier one is still being deleted")
+  elseif change.is_replaceable and self:must_run_again(entry, live) then
+    self:replace(live, "Foreground") -- so that a new Job's pods never run beside the old one's
+  end
+  local applied, refusal = step.try(self.update, self, change)
+  if applied then
+    return applied.metadata.generation ~= live.metadata.generation and has_status_without_generation(live)
+  elseif not replacement.is_needed(change, assert(refusal)) then
+    check(refusal)
+  elseif not self:has_run_before(entry, live) then
+    self:replace(live, self:plan_replacement(change, assert(refusal)))
+  end
+end
+
+---If objects of this Deployment are why an entry is blocked, prunes or applies them ahead of their turn, and waits.
+---@param entry InventoryEntry
+---@param blocker Failure
+function Applier:make_way(entry, blocker)
+  local leaving, changing = self:find_rivals(entry, blocker)
+  if not leaving then
+    return
+  elseif inventory.group_kind(entry) == "Service" then -- its ports are allocated before the rest of it is validated
+    check(
+      self:refusal_as_new(ownership.mark(self.rt, self.attempt, entry, revisions.object(self.rt, self.revision, entry)))
+    )
+  end
+  for _, other in ipairs(changing) do
+    self:put(other)
+  end
+  leaving:finish()
+  wait(("%s was in its way"):format(text.listing(tables.concat(leaving.entries, changing), 3, inventory.title)))
+end
+
 ---@param entry InventoryEntry
 ---@return boolean? is_status_ambiguous the spec has changed, and the status will not show which spec it is about
 function Applier:apply(entry)
-  local change = self:plan(entry)
-  if not change then
-    return
-  elseif not change.live then
-    self:write(change)
-    return
-  elseif change.live.metadata.deletionTimestamp then
-    wait("an earlier one is still being deleted")
-  elseif change.is_replaceable and self:must_run_again(entry, change.live) then
-    self:replace(change.live)
+  local is_status_ambiguous, failure = step.try(self.put, self, entry)
+  if failure then
+    self:make_way(entry, failure)
+    failure.retryable = failure.retryable or is_too_soon(failure)
   end
-  local live = self:detach(change.live)
-  change.live = live
-  local applied, failure = step.try(self.write, self, change)
-  if applied then
-    return applied.metadata.generation ~= live.metadata.generation and has_status_without_generation(live)
-  elseif not needs_replacing(change, assert(failure)) then
-    check(failure)
-  elseif not self:has_run_before(entry, live) then
-    self:replace(live)
-  end
+  return need(is_status_ambiguous, failure)
 end
 
 return Applier

@@ -1,9 +1,10 @@
--- Finds what the deletion of a Namespace or a CRD would take along. The release's own objects have gone by the time
--- this is asked, so whatever is found was kept, or is somebody else's.
+-- Finds what a deletion would take along. For a Namespace or a CRD that is pruned, the release's own objects have gone
+-- by the time this is asked, so whatever is found was kept, or is somebody else's.
 local failures = require("lib.failures")
 local inventory = require("engines.manifests.inventory")
 local keep = require("lib.keep")
 local names = require("lib.names")
+local refusals = require("lib.refusals")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local need, optional, fail = step.need, step.optional, step.fail
@@ -20,27 +21,46 @@ local FIXTURES = {
     system:deployers system:image-builders system:image-pullers openshift-pipelines-edit pipelines-scc-rolebinding
   ]]),
 }
--- What a controller makes for an account, or copies into every namespace.
+-- What a controller makes for an account or a Service, or copies into every namespace.
 local MADE_FOR = {
   { "annotations", "kubernetes.io/service-account.name" },
   { "annotations", "openshift.io/internal-registry-auth-token.service-account" },
+  { "annotations", "service.beta.openshift.io/originating-service-name" },
   { "labels", "olm.copiedFrom" },
 }
+-- What the controller of a workload or a Service makes, and makes again for its successor.
+local REMADE = tables.set("Pod ReplicaSet.apps ControllerRevision.apps Job.batch EndpointSlice.discovery.k8s.io")
+
+---Whether the cluster puts an object of this kind and name into every namespace.
+---@param ref ObjectRef
+---@return boolean
+function cascade.is_fixture(ref)
+  return tables.dig(FIXTURES, inventory.group_kind(ref), ref.name) == true
+end
+
+---@param object Object
+---@return boolean
+local function is_made_for_another(object)
+  for _, mark in ipairs(MADE_FOR) do
+    if tables.dig(object.metadata, mark[1], mark[2]) then
+      return true
+    end
+  end
+  return TRACES[inventory.group_kind(object)] == true
+end
 
 ---Whether a controller made it, and no person. An object with an owner is judged by that owner, which is listed too.
 ---@param object Object
 ---@return boolean
 local function is_incidental(object)
-  local kind, metadata = inventory.group_kind(object), object.metadata
-  for _, mark in ipairs(MADE_FOR) do
-    if tables.dig(metadata, mark[1], mark[2]) then
-      return true
-    end
-  end
-  return TRACES[kind]
-    or tables.dig(FIXTURES, kind, metadata.name)
-    or tables.dig(metadata, "labels", names.MANAGED_BY) == names.OPERATOR
-    or tables.dig(metadata, "ownerReferences", 1) ~= nil
+  local metadata = object.metadata
+  return not keep.mark(object)
+    and (
+      is_made_for_another(object)
+      or tables.dig(FIXTURES, inventory.group_kind(object), metadata.name)
+      or tables.dig(metadata, "labels", names.MANAGED_BY) == names.OPERATOR
+      or tables.dig(metadata, "ownerReferences", 1) ~= nil
+    )
 end
 
 ---Whether garbage collection is about to take it.
@@ -68,7 +88,7 @@ local function first_casualty(kube, query, may_go)
     page, failure, token = kube.page(tables.merge(query, { keep = {} }), token)
     for _, item in ipairs(optional(page, failure) or {}) do
       local object = { apiVersion = query.apiVersion, kind = query.kind, metadata = item.metadata }
-      if not item.metadata.deletionTimestamp and (keep.mark(object) or not may_go(object)) then
+      if not item.metadata.deletionTimestamp and not may_go(object) then
         return inventory.title(tables.merge(item.metadata, { kind = query.kind }))
       end
     end
@@ -113,8 +133,37 @@ function cascade.casualty(rt, kube, live)
     end
     local kind = { apiVersion = ("%s/%s"):format(live.spec.group, assert(version).name), kind = live.spec.names.kind }
     return first_casualty(kube, kind, function(object)
-      return has_lost_its_owners(kube, object)
+      return not keep.mark(object) and has_lost_its_owners(kube, object)
     end)
+  end
+end
+
+---Kinds that the account may not list are passed over: nobody could replace a workload if that took the right to list
+---everything.
+---@param rt Runtime
+---@param kube Kube the service account's
+---@param live Object
+---@return string? title of an object that it owns, and that no controller would make again as it is
+function cascade.dependant(rt, kube, live)
+  ---@param object Object
+  ---@return boolean
+  local function may_go(object)
+    local reference, kind =
+      tables.find(object.metadata.ownerReferences, "uid", live.metadata.uid), inventory.group_kind(object)
+    local is_remade = REMADE[kind] or (not inventory.is_built_in(live) and kind ~= "PersistentVolumeClaim")
+    return not reference
+      or (not keep.mark(object) and (is_made_for_another(object) or (reference.controller and is_remade)))
+  end
+  for _, kind in ipairs(namespaced_kinds(rt)) do
+    local query = not TRACES[inventory.group_kind(kind)] and tables.merge(kind, { namespace = live.metadata.namespace })
+    local title, failure = nil, nil
+    if query then
+      title, failure = step.try(first_casualty, kube, query, may_go)
+    end
+    step.check(not refusals.is_forbidden(failure) and failure or nil)
+    if title then
+      return title
+    end
   end
 end
 

@@ -16,6 +16,8 @@ local CREATORS = tables.set([[
   kubectl-create kubectl-replace before-first-apply argocd-controller argocd-application-controller kustomize-controller
   helm-controller
 ]])
+-- Besides kubectl's own verbs. A web console goes by the browser's name.
+local HAND_TOOLS = tables.set("oc k9s Mozilla")
 
 ---An item of `metadata.managedFields`.
 ---@alias FieldManager { manager: string, operation: string, apiVersion: string, subresource: string?, fieldsV1: table? }
@@ -38,7 +40,7 @@ end
 ---@return boolean
 function fields.is_by_hand(entry)
   local name = entry.manager or ""
-  return name:find("^kubectl") ~= nil or APPLIERS[name] or CREATORS[name] or false
+  return name:find("^kubectl") ~= nil or HAND_TOOLS[name] or APPLIERS[name] or CREATORS[name] or false
 end
 
 ---@param set table? in the form of `fieldsV1`

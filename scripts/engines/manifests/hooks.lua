@@ -3,6 +3,7 @@ local annotations = require("engines.manifests.annotations")
 local failures = require("lib.failures")
 local inventory = require("engines.manifests.inventory")
 local keep = require("lib.keep")
+local phases = require("engines.manifests.phases")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -19,22 +20,22 @@ local hooks = {}
 local HINT = ("Fix the annotation, take the object out, or annotate it %s: Skip."):format(annotations.ARGO_HOOK)
 local PRE, MAIN, POST = -1, 0, 1
 
--- For each hook, its stage in an install and in an upgrade. One with neither is not meant for a rollout.
+-- For each hook, its stage in an install, an upgrade and a rollback. One with none is not meant for a rollout.
 local HELM = {
   ["pre-install"] = { install = PRE },
   ["post-install"] = { install = POST },
   ["pre-upgrade"] = { upgrade = PRE },
   ["post-upgrade"] = { upgrade = POST },
-  ["pre-rollback"] = {},
-  ["post-rollback"] = {},
+  ["pre-rollback"] = { rollback = PRE },
+  ["post-rollback"] = { rollback = POST },
   ["test"] = {},
   ["test-success"] = {},
   ["test-failure"] = {},
 }
 local ARGO = {
-  presync = { install = PRE, upgrade = PRE },
-  sync = { install = MAIN, upgrade = MAIN },
-  postsync = { install = POST, upgrade = POST },
+  presync = { install = PRE, upgrade = PRE, rollback = PRE },
+  sync = { install = MAIN, upgrade = MAIN, rollback = MAIN },
+  postsync = { install = POST, upgrade = POST, rollback = POST },
   skip = {},
 }
 local DELETE_POLICIES = { beforehookcreation = "renew", hooksucceeded = "succeeded", hookfailed = "failed" }
@@ -131,16 +132,17 @@ local function delete_policy(object, title)
   return hook
 end
 
----Fills in the entry's `wave`, and for a hook either `stage` and `hook`, or `idle`.
+---Fills in the entry's `wave` and `pinned`, and for a hook either `stage` and `hook`, or `idle`.
 ---@param entry InventoryEntry
 ---@param object Object
----@param event "install"|"upgrade"
+---@param event "install"|"upgrade"|"rollback"
 ---@param title string of the object, for a failure
 function hooks.schedule(entry, object, event, title)
   local names, annotation = hooks_of(object)
   local known, is_run = annotation == annotations.ARGO_HOOK and ARGO or HELM, hooks.is_run(entry)
   local weight = names[1] and annotations.get(object, annotations.HELM_WEIGHT)
   entry.wave = math.tointeger(tonumber(annotations.get(object, annotations.SYNC_WAVE) or weight or ""))
+  entry.pinned = annotations.get(object, annotations.PHASE) ~= nil or phases.stops_pods(object) or nil
   local recurs = false
   for _, name in ipairs(names) do
     local stages = known[name:lower()]
@@ -151,7 +153,7 @@ function hooks.schedule(entry, object, event, title)
       refuse(title, annotation, ("%s would run it twice in one %s"):format(table.concat(names, ","), event))
     end
     entry.stage = stage and math.min(stage, entry.stage or stage) or entry.stage
-    recurs = recurs or stages.upgrade ~= nil
+    recurs = recurs or (stages.upgrade or stages.rollback) ~= nil
   end
   if entry.stage then
     local hook = delete_policy(object, title)
@@ -162,13 +164,13 @@ function hooks.schedule(entry, object, event, title)
   elseif names[1] then
     -- An earlier attempt may have run it, so it keeps that stage for the order of removal.
     local stages = known[names[1]:lower()]
-    entry.idle, entry.stage = table.concat(names, ","), stages.install or stages.upgrade
+    entry.idle, entry.stage = table.concat(names, ","), stages.install or stages.upgrade or stages.rollback
   end
 end
 
 ---Names the hooks that do not run, and those that stay despite their delete policy.
 ---@param list InventoryEntry[]
----@param event "install"|"upgrade"
+---@param event "install"|"upgrade"|"rollback"
 ---@return Warning[]
 function hooks.warnings(list, event)
   local idle, staying, warnings = {}, {}, {}
@@ -178,7 +180,8 @@ function hooks.warnings(list, event)
     staying[#staying + 1] = is_to_go and not hooks.may_delete(entry) and inventory.title(entry) or nil
   end
   if idle[1] then
-    local message = ("These hooks are not for an %s, and do not run: %s."):format(event, text.listing(idle, 10))
+    local occasion = (event == "rollback" and "a " or "an ") .. event
+    local message = ("These hooks are not for %s, and do not run: %s."):format(occasion, text.listing(idle, 10))
     table.insert(warnings, { reason = "HookNotRun", message = message })
   end
   if staying[1] then

@@ -5,6 +5,8 @@ local tables = require("lib.tables")
 ---@field stage? integer sorts first: -1 for the hooks before the release, and 1 for those after it
 ---@field wave? integer sorts second: its sync wave or hook weight
 ---@field phase integer sorts third
+---@field batch? integer the earlier phase with which it is applied, with no wait between
+---@field pinned? boolean its phase is awaited, and waits for those before; only a draft has this
 ---@field hook? Hook
 ---@field idle? string its hooks, if none of them is for this attempt; it is neither applied nor pruned
 ---@field ttl? integer a Job's ttlSecondsAfterFinished, which is applied only after the attempt

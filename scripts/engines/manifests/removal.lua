@@ -198,6 +198,27 @@ function Removal:advance(cursor, gives_up)
   })
 end
 
+---Narrows the removal to the objects that would be deleted, and that pass a test.
+---@param kind string as `inventory.group_kind` gives it
+---@param test fun(live: Object): boolean
+function Removal:narrow(kind, test)
+  local chosen = {}
+  for _, entry in ipairs(self.entries) do
+    local live = inventory.group_kind(entry) == kind and self:find(entry)
+    chosen[#chosen + 1] = live and test(live) and not is_kept(entry, live) and entry or nil
+  end
+  self.entries = chosen
+end
+
+---Removes all of `entries` in this reconcile, and ends the step until they are gone.
+function Removal:finish()
+  for _, action in ipairs({ self.remove, self.await_deletion }) do
+    for _, entry in ipairs(self.entries) do
+      step.check(failures.unless_absent(step.failure_of(action, self, entry)))
+    end
+  end
+end
+
 ---For when all their objects have been removed.
 function Removal:delete_inherited_revisions()
   revisions.delete_all(self.rt, self.attempt, tables.sorted_keys(self.lineage.inherited))

@@ -25,6 +25,7 @@ local tidy = require("engines.manifests.tidy")
 ---@field quietSince? string since when the phase waits for an object with no status
 ---@field changedAt? string when it last changed an object whose status names no generation
 ---@field completed? table<string, true> the slots of the phase's Jobs that were seen to complete before their turn
+---@field postponed? table<string, true> the slots of the batch's objects that the API server could not take at their turn
 ---@field unjudged? string[] the first objects that passed though their status was not understood
 ---@field unjudgedCount? integer
 ---@field cleanup? boolean `tidy` has hooks or Jobs to clean up
@@ -51,7 +52,7 @@ Rollout.__index = Rollout
 local TROUBLE_TIMEOUT = 600 -- for an object that is Degraded or cannot be written; a workload's own deadline is as long
 local FIRST_STATUS_TIMEOUT = 10 -- for a controller to write a first status; some kinds never get one
 local NEW_STATUS_DELAY = 5 -- for a controller to replace a status that may be about the old spec
-local MOST_PROBED_AHEAD, MOST_NAMED = 10, 10
+local MOST_PROBED_AHEAD, MOST_NAMED, MOST_POSTPONED = 10, 10, 100
 
 ---@param name "apply"|"prune"
 function Rollout:begin(name)
@@ -196,18 +197,50 @@ function Rollout:check()
   if blocker and self:gives_up_on(entry, blocker) then
     return self:failed("Nothing was changed", entry, blocker)
   elseif entry then
-    return self:running("Before any change", blocker, "checking the objects")
+    return tables.merge(self:running("Before any change", blocker, "checking the objects"), { idle = blocker and true })
   end
   self:skip_install_hooks_if_inherited()
   self:begin("apply")
   return self:running(phases.titles(self.entries)(1), nil, "applying")
 end
 
----Ends the step unless the object lets the next phase begin.
+---@param entry InventoryEntry
+function Rollout:put(entry)
+  if self.applier:apply(entry) then
+    self.run.changedAt = self.rt.time.format(self.rt.time.now())
+  end
+end
+
+---What serves an object's kind, or its webhook, may come later in the batch. So such an object lets the rest go first,
+---and is tried again while the batch's health is awaited.
+---@param entry InventoryEntry
+function Rollout:put_or_postpone(entry)
+  local run, failure = self.run, step.failure_of(self.put, self, entry)
+  local is_unserved = failure
+    and (failure.kind == "NoSuchKind" or (failure.retryable and failure.message:find("webhook")))
+  if is_unserved and phases.may_come_late(entry) and #tables.sorted_keys(run.postponed or {}) < MOST_POSTPONED then
+    run.postponed = tables.merge(run.postponed, { [tostring(entry.slot)] = true })
+  else
+    step.check(failure)
+  end
+end
+
+---@param entry InventoryEntry
+---@return boolean
+function Rollout:is_postponed(entry)
+  return tables.dig(self.run.postponed, tostring(entry.slot)) == true
+end
+
+---Ends the step unless the object lets the next batch begin.
 ---@param entry InventoryEntry
 ---@return boolean? is_guess it passes with a status that is missing or not understood
 function Rollout:await_health(entry)
   local run, rt = self.run, self.rt
+  if self:is_postponed(entry) then
+    self:put(entry)
+    run.postponed[tostring(entry.slot)], run.quietSince = nil, nil
+    run.postponed = next(run.postponed) and run.postponed or nil
+  end
   if not health.is_judged(entry) or tables.dig(run.completed, tostring(entry.slot)) then
     return false
   elseif
@@ -225,6 +258,7 @@ function Rollout:await_health(entry)
   elseif blocker.reason == "NoStatus" and self:seconds_since("quietSince") >= FIRST_STATUS_TIMEOUT then
     return health.expects_status(rt, entry)
   end
+  self.applier:make_way(entry, blocker)
   step.fail(blocker)
 end
 
@@ -247,7 +281,7 @@ function Rollout:warn_of_unjudged()
   end
 end
 
----Probes the rest of the phase, because an object that has failed permanently may be why the one at the cursor never
+---Probes the rest of the batch, because an object that has failed permanently may be why the one at the cursor never
 ---gets healthy. It also notes completed Jobs, which somebody may delete before their turn comes.
 ---@return InventoryEntry? entry
 ---@return Failure? blocker
@@ -260,12 +294,35 @@ function Rollout:find_failure_ahead()
     end
     local is_job = inventory.group_kind(entry) == "Job.batch"
     probed = probed + (health.is_judged(entry) and 1 or 0)
-    local blocker = (is_job or probed <= MOST_PROBED_AHEAD) and step.failure_of(self.await_health, self, entry)
+    local is_probed = is_job or probed <= MOST_PROBED_AHEAD or self:is_postponed(entry)
+    local blocker = is_probed and step.failure_of(self.await_health, self, entry)
     if blocker and blocker.kind ~= "Waiting" and not blocker.retryable then
       return entry, blocker
     elseif is_job and not blocker then
       run.completed = tables.merge(run.completed, { [tostring(entry.slot)] = true })
     end
+  end
+end
+
+---Says what a blocked rollout has yet to apply, and whether a newer attempt may take its place. It may unless a run of
+---the batch is at work: those of earlier batches have ended.
+---@param observation Observation edited in place
+---@param first integer the position at which the batch begins
+function Rollout:describe_wait(observation, first)
+  local run, held, is_idle = self.run, {}, true
+  for position = run.settling and run.at or first, #self.entries do
+    local entry = self.entries[position]
+    local is_applied = position <= run.at or (run.settling and phases.batch(entry) == phases.batch(self.entries[first]))
+    if not is_applied then
+      table.insert(held, entry)
+    elseif is_idle and entry.wait ~= "None" and not tables.dig(run.completed, tostring(entry.slot)) then
+      is_idle = step.try(health.is_at_work, self.rt, self.applier.kube, entry) == false
+    end
+  end
+  observation.idle = is_idle or nil
+  if held[1] then
+    local listing = text.listing(held, 2, inventory.title)
+    observation.message = ("%s. This holds back %s."):format((observation.message:gsub("%.$", "")), listing)
   end
 end
 
@@ -277,9 +334,7 @@ function Rollout:apply()
     batch = phases.batch,
     act = function(entry)
       run.quietSince, run.completed = nil, nil
-      if self.applier:apply(entry) then
-        run.changedAt = self.rt.time.format(self.rt.time.now())
-      end
+      self:put_or_postpone(entry)
     end,
     settle = function(entry)
       if self:await_health(entry) then
@@ -302,8 +357,11 @@ function Rollout:apply()
   end
   local observation = failed and self:failed(title .. " failed", failed, assert(cause))
     or self:running(title, blocker, run.settling and "checking health" or "applying")
-  local healthy = (run.settling and run.at or Budget.start_of_batch(entries, run.at, plan)) - 1
-  observation.progress = ("%d/%d"):format(healthy, #entries)
+  local first = Budget.start_of_batch(entries, run.at, plan)
+  if blocker and not failed then
+    self:describe_wait(observation, first)
+  end
+  observation.progress = ("%d/%d"):format((run.settling and run.at or first) - 1, #entries)
   return observation
 end
 

@@ -118,6 +118,24 @@ function health.await(rt, kube, entry, started_at)
   return verdict.reason == "NotUnderstood"
 end
 
+---Whether it is a Job or another run that has begun and not ended. One whose pod cannot start has not begun.
+---@param rt Runtime
+---@param kube Kube the service account's
+---@param entry InventoryEntry
+---@return boolean
+function health.is_at_work(rt, kube, entry)
+  local object = hooks.is_run(entry) and step.optional(kube.get(entry))
+  if not object or (entry.kind == "Pod" and (tables.dig(object, "spec", "restartPolicy") or "Always") == "Always") then
+    return false
+  end
+  local verdict = health.judge(rt, kube, object)
+  verdict = entry.hook and until_it_ends(object, verdict) or verdict
+  local cannot_start = verdict.reason == "Stuck"
+    and not verdict.message:find("keeps crashing")
+    and (tables.dig(object, "status", "ready") or 0) == 0
+  return verdict.status ~= "Healthy" and verdict.status ~= "Failed" and not cannot_start
+end
+
 ---Whether the kind is meant to have a status, so that an object with none has not been seen by its controller.
 ---@param rt Runtime
 ---@param entry InventoryEntry
