@@ -144,9 +144,10 @@ local function applied_in(world)
   end)
 end
 
----Starts an operator on the first `count` changes, lets the life go on to its end, and then deletes the Deployment.
----@return table ending
-function lives.resume(name, changes, count)
+---Starts an operator on the first `count` changes, and lets the life go on to its end.
+---@return table site
+---@return table started the UIDs of the runs that have been at work
+local function go_on(name, changes, count)
   local engine, plot = name:match("(%S+) (%S+)")
   local site, started = ENGINES[engine](), {}
   local world, cluster = site.world, site.world.cluster
@@ -170,7 +171,24 @@ function lives.resume(name, changes, count)
   world:restart()
   on_change(world, note_start)
   play(site, PLOTS[plot].outcome, 180)
+  return site, started
+end
 
+---A world with all that the previous release left at the end of a life.
+function lives.ended(name)
+  local changes = {}
+  for line in io.lines(lives.FILE) do
+    local record = json.decode(line)
+    changes[#changes + 1] = record.life == name and record.change or nil
+  end
+  return go_on(name, changes, #changes).world
+end
+
+---Lets a life go on from the first `count` changes, and then deletes the Deployment.
+---@return table ending
+function lives.resume(name, changes, count)
+  local site, started = go_on(name, changes, count)
+  local world = site.world
   local deployment = world:get("Deployment", "app")
   local status = deployment.status
   local ending = {

@@ -3,7 +3,7 @@
 --
 --   prepare   Read the release and store it as a revision. Later states need no Git.
 --   check     Try every object as a dry run. A failure here has changed nothing.
---   apply     Apply one phase, wait until it is healthy, and take the next.
+--   apply     Apply one batch of phases, wait until it is healthy, and take the next.
 --   prune     Remove what earlier revisions have and this one lacks.
 --   tidy      Once the outcome is in status, clean up hooks and Jobs.
 --
@@ -11,9 +11,11 @@
 --
 --   States      prepare, rollout (check, apply and prune), tidy, teardown
 --   Reading     source (files to objects), placeholders, installed_values, annotations, hooks,
---               draft (objects to an inventory), skipped_files, preview (a draft that is not stored)
+--               draft (objects to an inventory), skipped_files, preview (a draft that is not stored),
+--               rollback (an earlier revision in place of the release)
 --   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
---   Applying    phases (the order), apply, health/, job_log, ownership, handover (between Deployments)
+--   Applying    phases (the order), apply, health/, job_log, ownership, handover (between Deployments),
+--               fields (who owns them), duplicates, replacement, rivals
 --   Removing    removal, cascade (what a Namespace or a CRD would take along)
 --   Pacing      budget
 --
@@ -24,6 +26,7 @@ require("engines.manifests.health.scripts") -- now, so that a site's broken scri
 ---@type Engine
 return {
   keeps_state = true,
+  restores = true,
   applies = function(spec)
     return spec.manifests ~= nil
   end,

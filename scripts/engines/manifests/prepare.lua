@@ -1,4 +1,5 @@
--- Turns a release into a stored revision, over as many reconciles as that takes. Nothing of the release is applied.
+-- Stores the attempt's revision, from the release or, in a rollback, from an earlier revision. It takes as many
+-- reconciles as it needs, and applies nothing.
 local Budget = require("engines.manifests.budget")
 local Draft = require("engines.manifests.draft")
 local InstalledValues = require("engines.manifests.installed_values")
@@ -6,39 +7,53 @@ local SkippedSearch = require("engines.manifests.skipped_files")
 local history = require("engines.manifests.history")
 local revisions = require("engines.manifests.revisions")
 local step = require("lib.step")
+local tables = require("lib.tables")
 local need, check, fail = step.need, step.check, step.fail
 
 local prepare = {}
 
 local ABANDONED_AFTER = 120
 
----It waits in a memo between reconciles. If that is lost, the release is read again from the top.
+---It waits in a memo between reconciles. If that is lost, the reading starts again from the top.
 ---@class Preparation
----@field draft Draft
+---@field reader Reader
 ---@field writer PartWriter
+
+---Gives each object to `store`, as many as suit one reconcile. After the last it returns fields of the Revision.
+---@class Reader
+---@field read fun(self: Reader, rt: Runtime, attempt: Attempt, store: fun(entry: InventoryEntry, json: string)): table?
+
+---@class ReleaseReader: Reader
+---@field name string the revision's
+---@field draft Draft
 ---@field search? SkippedSearch once the draft is complete
 
+---@param self ReleaseReader
 ---@param rt Runtime
 ---@param attempt Attempt
----@param name string the revision's
----@param work Preparation
----@return boolean is_complete
-local function read(rt, attempt, name, work)
-  local draft = work.draft
-  if work.search then
-    work.search:advance(rt, need(attempt:release()))
-    return work.search:is_complete()
+---@param store fun(entry: InventoryEntry, json: string)
+---@return table? contents
+local function read_release(self, rt, attempt, store)
+  local draft = self.draft
+  if self.search then
+    self.search:advance(rt, need(attempt:release()))
+  elseif draft:read(rt, attempt, store) then
+    local staying = { name = self.name, entries = draft.entries }
+    local leaving = draft.source.skipped[1]
+      and history.left_behind(rt, attempt, revisions.lineage(rt, attempt), staying)
+    self.search = SkippedSearch.new(draft, leaving or {})
   end
-  local is_read = draft:read(rt, attempt, function(entry, json)
-    work.writer:add(rt, attempt, entry, json)
-  end)
-  if not is_read then
-    return false
+  if not (self.search and self.search:is_complete()) then
+    return nil
   end
-  local staying = { name = name, entries = draft.entries }
-  local leaving = draft.source.skipped[1] and history.left_behind(rt, attempt, revisions.lineage(rt, attempt), staying)
-  work.search = SkippedSearch.new(draft, leaving or {})
-  return work.search:is_complete()
+  return {
+    commit = need(attempt:release()).commit,
+    protection = attempt.spec.manifests.collisionProtection or "Prevent",
+    entries = draft.entries,
+    unread = self.search.found,
+    filled = draft.placeholders.filled,
+    warnings = draft:warnings(),
+  }
 end
 
 ---@param rt Runtime
@@ -48,32 +63,28 @@ end
 ---@return Preparation? unfinished
 local function write_revision(rt, attempt, name, work)
   if not work then
-    work = { draft = Draft.open(rt, attempt, InstalledValues.open(rt, attempt)), writer = revisions.writer(name) }
+    local reader = attempt.rollback and require("engines.manifests.rollback").open(rt, attempt)
+      or { read = read_release, name = name, draft = Draft.open(rt, attempt, InstalledValues.open(rt, attempt)) }
+    work = { reader = reader, writer = revisions.writer(name) }
     history.sweep(rt, attempt, name)
   end
-  if not read(rt, attempt, name, work) then
+  local contents = work.reader:read(rt, attempt, function(entry, json)
+    work.writer:add(rt, attempt, entry, json)
+  end)
+  if not contents then
     return work
   end
   work.writer:flush(rt, attempt)
-  revisions.seal(rt, attempt, {
-    name = name,
-    attempt = attempt.number,
-    commit = need(attempt:release()).commit,
-    account = attempt:account(),
-    protection = attempt.spec.manifests.collisionProtection or "Prevent",
-    parts = work.writer.parts,
-    entries = work.draft.entries,
-    unread = work.search.found,
-    filled = work.draft.placeholders.filled,
-    warnings = work.draft:warnings(),
-  })
+  local own = { name = name, attempt = attempt.number, account = attempt:account(), parts = work.writer.parts }
+  revisions.seal(rt, attempt, tables.merge(contents, own))
 end
 
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Observation
 function prepare.advance(rt, attempt)
-  local name = attempt:unique_name(attempt.name .. "-revision", need(attempt:release()).commit .. attempt:stamp())
+  local origin = attempt.rollback and attempt.rollback.run.name or need(attempt:release()).commit
+  local name = attempt:unique_name(attempt.name .. "-revision", origin .. attempt:stamp())
   local memo = "manifests/prepare/" .. name
   local work = rt.memo.get(memo)
   rt.memo.set(memo, nil)
