@@ -4,5 +4,5 @@
 #include "deployer/flags.h"
 #include "deployer/scripts.h"
 
-/* Loads the policy as the operator would, and runs flags->command. Returns the exit status. */
+/* Loads the policy as the operator would, and runs flags->verb. Returns the exit status. */
 int command_run(const struct flags *flags, const struct scripts *bundled);

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "deployer/failure.h"
+#include "deployer/json.h"
 #include "deployer/kubeconfig.h"
 #include "deployer/log.h"
+#include "deployer/verbs.h"
 
 /* The strings are borrowed from the arguments. */
 struct flags {
-    const char *command, *argument; /* NULL for the operator itself */
+    const struct verb *verb; /* NULL for the operator itself */
+    const char *argument;
+    json_object *options; /* the verb's, by name; the caller releases it */
+    const char *program;  /* as the user calls it */
+    const char *scripts_dir;
     struct kubeconfig_choice kubeconfig;
-    const char *namespace, *policy_dir, *repo;
+    const char *namespace, *policy_dir;
     const char *watch_namespaces, *controllers;
     const char *probe_address, *metrics_address; /* "0" is off */
     const char *metrics_cert_path, *metrics_cert_name, *metrics_cert_key;
@@ -19,5 +25,4 @@ struct flags {
 };
 
 bool flags_parse(struct flags *flags, int count, char **arguments, struct failure *failure);
-bool flags_need_cluster(const struct flags *flags);
-void flags_print_usage(void);
+void flags_print_usage(const struct flags *flags);

@@ -8,6 +8,7 @@
 #include "deployer/text.h"
 
 #define UNUSED "accepted for the Go operator's manifests, and unused"
+#define FLAGS_OF_VERBS 7 /* the first ones; the rest are the operator's */
 #define AT(field) offsetof(struct flags, field)
 
 enum type { TEXT, FOLDER, SCOPE, BOOLEAN, COUNT, LEVEL, ENCODER, DEVELOPMENT, UNUSED_TEXT, UNUSED_BOOLEAN };
@@ -26,7 +27,6 @@ static const struct flag {
     {"namespace", TEXT, AT(namespace), "NAME", "of the settings, or the Deployment (default: the context's or pod's)"},
     {"n", TEXT, AT(namespace), "NAME", NULL},
     {"policy-dir", FOLDER, AT(policy_dir), "DIR", "the site's policy (default: the ConfigMap itz-deployer-policies)"},
-    {"repo", TEXT, AT(repo), "DIR", "for render: a checkout of the Deployment's repository"},
     {"max-concurrent-reconciles", COUNT, AT(most_reconciles), "N", "for each controller (default 5)"},
     {"watch-namespaces", SCOPE, AT(watch_namespaces), "LIST", "names or globs, with commas between (default: all)"},
     {"controllers", TEXT, AT(controllers), "LIST", "names, cluster-wide or *; -NAME leaves one out (default: *)"},
@@ -56,18 +56,19 @@ struct parser {
     bool level_given;
 };
 
-void flags_print_usage(void)
+void flags_print_usage(const struct flags *flags)
 {
+    if (flags->verb) {
+        verb_print_help(flags->verb, flags->program);
+        return;
+    }
     puts("Usage:\n"
-         "  itz-deployer [flags]                                    run the operator\n"
-         "  itz-deployer check --policy-dir DIR                     load a site's policy, with no cluster\n"
-         "  itz-deployer render FILE --repo DIR [--policy-dir DIR]  print what a Deployment would create\n"
-         "  itz-deployer follow NAME [-n NAMESPACE]                 show its progress, then its outcome\n"
-         "  itz-deployer rerun NAME [-n NAMESPACE]                  ask for one more attempt\n"
-         "  itz-deployer rollback NAME [-n NAMESPACE]               return to the success before this attempt\n"
-         "  itz-deployer cancel NAME [-n NAMESPACE]                 end the current attempt\n"
-         "\nAs kubectl-deployer it is the plugin `kubectl deployer`.\n"
-         "\nFlags:");
+         "  itz-deployer [flags]         run the operator\n"
+         "  itz-deployer VERB [flags]    or, through a link named kubectl-deployer, kubectl deployer VERB\n"
+         "  itz-deployer VERB --help     show the verb's flags and an example\n"
+         "\nVerbs:");
+    verbs_print_summaries();
+    puts("\nFlags:");
     for (size_t i = 0; i < COUNT_OF(FLAGS); i++) {
         char *form = mem_format("%s %s", FLAGS[i].name, FLAGS[i].value ? FLAGS[i].value : "");
 
@@ -147,64 +148,138 @@ static const struct flag *flag_named(const char *name, size_t size)
 
 static bool take_word(struct flags *flags, const char *word, struct failure *failure)
 {
-    if (!flags->command &&
-        index_of(word, (const char *[]){"check", "render", "follow", "rerun", "rollback", "cancel", NULL}) >= 0)
-        flags->command = word;
-    else if (flags->command && !text_equal(flags->command, "check") && !flags->argument)
-        flags->argument = word;
-    else
+    if (!flags->verb && text_equal(word, "help"))
+        return flags->help = true;
+    if (!flags->verb)
+        return (flags->verb = verb_named(word)) || fail(failure, "Usage", "there is no verb \"%s\"", word);
+    if (!flags->verb->argument || flags->argument)
         return fail(failure, "Usage", "unexpected argument \"%s\"", word);
+    flags->argument = word;
     return true;
 }
 
-bool flags_need_cluster(const struct flags *flags)
+static bool take_option(struct flags *flags, const struct verb_option *option, const char *value,
+                        struct failure *failure)
 {
-    return !text_equal(flags->command, "check") && !text_equal(flags->command, "render");
+    if (!option->value && !text_equal(value, "true") && !text_equal(value, "false"))
+        return fail(failure, "Usage", "\"%s\" is no value for --%s", value, option->name);
+    json_object *given = option->value ? json_object_new_string(value) : json_object_new_boolean(*value == 't');
+    if (option->repeats && !json_at(flags->options, option->name))
+        json_set(flags->options, option->name, json_object_new_array());
+    if (option->repeats)
+        json_object_array_add(json_at(flags->options, option->name), given);
+    else
+        json_set(flags->options, option->name, given);
+    return true;
 }
 
-static bool check_command(const struct flags *flags, const char *program, struct failure *failure)
+/* Takes the flag at `words`, and moves on to its value if that stands apart. The words end with NULL. */
+static bool take_flag(struct parser *parser, char ***words, struct failure *failure)
 {
-    if (flags->help || flags->version)
+    bool is_short = (**words)[1] != '-';
+    const char *name = **words + (is_short ? 1 : 2);
+    size_t size = strcspn(name, "=");
+    const struct verb *verb = parser->flags->verb;
+
+    if (is_short && verb && !flag_named(name, size) && !verb_option_named(verb, name, size))
+        size = 1; /* as in -ojson or -nshop */
+    const struct flag *flag = flag_named(name, size);
+    const struct verb_option *option = flag ? NULL : verb_option_named(verb, name, size);
+    if (!flag && !option)
+        return fail(failure, "Usage", "there is no flag --%.*s", (int)strcspn(name, "="), name);
+    bool takes_value = flag ? flag->value : option->value;
+    const char *value = name[size] ? name + size + (name[size] == '=') : takes_value ? (*words)[1] : "true";
+    if (!value)
+        return fail(failure, "Usage", "--%s needs a value", flag ? flag->name : option->name);
+    *words += takes_value && !name[size];
+    if (option)
+        return take_option(parser->flags, option, value, failure);
+    return set(parser, flag, value) ||
+           fail(failure, "Usage", "\"%s\" is no value for --%s: %s", value, flag->name, flag->help ? flag->help : "");
+}
+
+static bool check_verb(struct flags *flags, struct failure *failure)
+{
+    const struct verb *verb = flags->verb;
+
+    if (!verb && !text_equal(flags->program, "itz-deployer")) /* nobody means to start an operator that way */
+        return fail(failure, "Usage", "name a verb, such as list or follow");
+    json_object_object_foreach (flags->options, name, value) {
+        if (value && !verb_takes(verb, verb_option_named(verb, name, strlen(name))))
+            return fail(failure, "Usage", "--%s is not for %s", name, verb ? verb->name : "the operator");
+    }
+    if (!verb)
         return true;
-    if (!flags->command && strstr(program, "kubectl-deployer")) /* nobody means to start an operator that way */
-        return fail(failure, "Usage", "name a verb: follow, rerun, rollback or cancel");
-    if (flags->command && flags_need_cluster(flags) && !flags->argument)
-        return fail(failure, "Usage", "%s needs the NAME of a Deployment", flags->command);
-    if (text_equal(flags->command, "check") && !flags->policy_dir)
-        return fail(failure, "Usage", "check needs --policy-dir DIR");
-    if (text_equal(flags->command, "render"))
-        return flags->argument || fail(failure, "Usage", "render needs a FILE, or - for standard input");
-    return !flags->repo || fail(failure, "Usage", "--repo is for render");
+    if (verb->argument && *verb->argument != '[' && !flags->argument)
+        return fail(failure, "Usage", "%s needs a %s", verb->name, verb->argument);
+    if (verb->argument_is_policy)
+        flags->policy_dir = flags->argument;
+    if (verb->required &&
+        !(text_equal(verb->required, "policy-dir") ? !!flags->policy_dir : !!json_at(flags->options, verb->required)))
+        return fail(failure, "Usage", "%s needs --%s", verb->name, verb->required);
+    return true;
+}
+
+static void offer(json_object *offers, const char *prefix, const char *name)
+{
+    char *word = mem_format("%s%s", prefix, name);
+
+    json_object_array_add(offers, json_object_new_string(word));
+    free(word);
+}
+
+/* Turns a command line that is still being typed into a call of `complete`, with what may stand at its last word. */
+static void complete(struct flags *flags, const char *last, bool is_value)
+{
+    const struct verb *verb = flags->verb;
+    json_object *offers = json_object_new_array();
+
+    for (const struct verb *each = VERBS; !verb && !is_value && *last != '-' && each->name; each++)
+        offer(offers, "", each->name);
+    for (const struct verb_option *option = NULL; *last == '-' && (option = verb_next_option(verb, option));)
+        offer(offers, "--", option->name);
+    for (size_t i = 0; *last == '-' && i < COUNT_OF(FLAGS) && (!verb || i < FLAGS_OF_VERBS); i++)
+        if (FLAGS[i].help)
+            offer(offers, "--", FLAGS[i].name);
+    json_set(flags->options, "offers", offers);
+    if (verb && verb->argument && !flags->argument && !is_value && *last != '-')
+        json_set(flags->options, "wanted", json_object_new_string(verb->argument));
+    flags->verb = &COMPLETE;
+    flags->argument = last;
+    flags->policy_dir = NULL;
+    flags->help = flags->version = false;
 }
 
 bool flags_parse(struct flags *flags, int count, char **arguments, struct failure *failure)
 {
     struct parser parser = {.flags = flags};
+    const char *program = basename(arguments[0]);
+    bool asks_itself = count > 1 && text_equal(arguments[1], "__complete");
+    bool completes = asks_itself || strstr(program, "kubectl_complete-"); /* as kubectl asks a plugin */
+    char **words = arguments + 1 + asks_itself;
+    const char *last = "";
 
-    *flags = (struct flags){.probe_address = ":8081",
+    *flags = (struct flags){.options = json_object_new_object(),
+                            .program = strstr(program, "kubectl") ? "kubectl deployer" : "itz-deployer",
+                            .probe_address = ":8081",
                             .metrics_cert_name = "tls.crt",
                             .metrics_cert_key = "tls.key",
                             .metrics_secure = true,
                             .most_reconciles = 5,
                             .log.level = LOG_INFO};
-    for (int i = 1; i < count; i++) {
-        if (*arguments[i] != '-' || !arguments[i][1]) {
-            if (!take_word(flags, arguments[i], failure))
-                return false;
-            continue;
-        }
-        const char *name = arguments[i] + (arguments[i][1] == '-' ? 2 : 1);
-        size_t size = strcspn(name, "=");
-        const struct flag *flag = flag_named(name, size);
-        if (!flag)
-            return fail(failure, "Usage", "there is no flag --%.*s", (int)size, name);
-        const char *value = name[size] ? name + size + 1 : flag->value ? arguments[++i] : "true";
-        if (!value)
-            return fail(failure, "Usage", "--%s needs a value", flag->name);
-        if (!set(&parser, flag, value))
-            return fail(failure, "Usage", "\"%s\" is no value for --%s: %s", value, flag->name,
-                        flag->help ? flag->help : "");
+    if (completes && *words) {
+        last = arguments[count - 1];
+        arguments[count - 1] = NULL;
     }
-    flags->kubeconfig.as_kubectl = flags->command != NULL;
-    return check_command(flags, basename(arguments[0]), failure);
+    for (; *words && !failed(failure); words++)
+        if (**words != '-' || !(*words)[1])
+            take_word(flags, *words, failure);
+        else
+            take_flag(&parser, &words, failure);
+    if (completes) {
+        complete(flags, last, failed(failure));
+        *failure = (struct failure){0};
+    }
+    flags->kubeconfig.as_kubectl = flags->verb != NULL;
+    return !failed(failure) && (completes || flags->help || flags->version || check_verb(flags, failure));
 }

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 bool file_read(struct buffer *out, const char *path, struct failure *failure)
 {
@@ -33,6 +35,22 @@ char *file_read_text(const char *path, struct failure *failure)
     while (text.size && isspace((unsigned char)text.data[text.size - 1]))
         text.data[--text.size] = '\0';
     return buffer_take(&text);
+}
+
+bool file_create(const char *path, const char *text, size_t size, struct failure *failure)
+{
+    char *folder = mem_string(path);
+
+    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(folder, 0777); /* fopen tells of any that could not be made */
+    }
+    free(folder);
+    FILE *file = fopen(path, "wbxe");
+    if (!file)
+        return fail(failure, errno == EEXIST ? "AlreadyExists" : "Unwritable", "cannot create %s: %m", path);
+    bool whole = fwrite(text, 1, size, file) == size;
+    return (fclose(file) == 0 && whole) || fail(failure, "Unwritable", "cannot write %s: %m", path);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)

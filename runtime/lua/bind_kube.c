@@ -224,7 +224,7 @@ static int logs_replied(lua_State *L, int status, lua_KContext context)
     return task_let_go(1);
 }
 
-/* ({namespace, name, container?, lines?, previous?}) */
+/* ({namespace, name, container?, lines?, previous?, since?, timestamps?}) */
 static int logs(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
@@ -236,6 +236,8 @@ static int logs(lua_State *L)
     buffer_add_format(query, "tailLines=%.0f", optional_number(L, 1, "lines", 1000));
     kube_query_add(query, "container", optional_text(L, 1, "container"));
     kube_query_add(query, "previous", optional_flag(L, 1, "previous") ? "true" : NULL);
+    kube_query_add(query, "sinceTime", optional_text(L, 1, "since"));
+    kube_query_add(query, "timestamps", optional_flag(L, 1, "timestamps") ? "true" : NULL);
     request.query = query->data;
     return kube_send(L, &request, logs_replied);
 }

@@ -4,17 +4,6 @@ local health_scripts = require("engines.manifests.health.scripts")
 local replacements = require("bundled.services.site_files")
 local tables = require("lib.tables")
 
----A command's arguments and surroundings. It returns whether it succeeded, or the seconds until it is called again.
----@class Console
----@field argument? string
----@field columns? integer if standard output is a terminal
----@field colour boolean
----@field repo? string the value of --repo
----@field print fun(text: string) to standard output
----@field report fun(line: string) to standard error
----@field read fun(path: string, inside?: string): string?, Failure? with `inside`, the path must stay in that folder
----@field list fun(path: string, inside?: string): table<string, GitEntryType>?, Failure?
-
 ---@param _ Runtime
 ---@param console Console
 ---@return boolean succeeded

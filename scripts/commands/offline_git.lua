@@ -1,6 +1,7 @@
 -- An rt.git for `render`, over the folder that --repo names. A submodule is the folder at its path, as it is checked out.
 local git_config = require("lib.git_config")
 local git_lfs = require("services.git_lfs")
+local tables = require("lib.tables")
 
 local offline_git = {}
 
@@ -18,7 +19,7 @@ end
 ---@param console Console
 ---@return Git
 function offline_git.new(rt, console)
-  local folders, declared = { [TOP] = console.repo }, {} -- both by the commit that stands for the folder
+  local folders, declared = { [TOP] = tables.dig(console.options, "repo", 1) }, {} -- both by the commit that stands for the folder
 
   ---@param commit string
   ---@param path string
@@ -43,7 +44,7 @@ function offline_git.new(rt, console)
 
   return {
     resolve = function(_, revision)
-      if not console.repo then
+      if not tables.dig(console.options, "repo", 1) then
         return nil, refusal("Offline", "name its checkout with --repo")
       end
       return { commit = folders[revision] and revision or TOP }

@@ -164,6 +164,11 @@ end
 ---@param console Console
 ---@return (fun(): boolean|number)? go_on does the next piece of the work
 local function begin(real, console)
+  local checkout = tables.dig(console.options, "repo", 1)
+  if checkout and not console.list(checkout) then
+    console.report(("--repo %s is not a folder"):format(checkout))
+    return nil
+  end
   local objects, failure = read_objects(real, console)
   if not objects then
     console.report(assert(failure).message)

@@ -134,7 +134,7 @@ function kube.status(object, status, options) end
 function kube.delete(ref, options) end
 
 ---The end of a container's log: 1,000 lines by default.
----@param pod { namespace: string, name: string, container: string?, lines: integer?, previous: boolean? }
+---@param pod { namespace: string, name: string, container: string?, lines: integer?, previous: boolean?, since: string?, timestamps: boolean? } `since` is an RFC 3339 time, and `timestamps` puts one before each line
 ---@return string? log
 ---@return Failure? failure
 function kube.logs(pod) end

@@ -1,0 +1,18 @@
+---@meta
+
+---A command's arguments and surroundings. A module in `commands/` is a function of `rt` and this. It returns whether it
+---succeeded, `{ exit = status }`, or the seconds until it is called again.
+---@class Console
+---@field argument? string
+---@field options table<string, any> the verb's flags by their long names: text, a boolean, or a list if it may be repeated
+---@field namespace? string the value of -n
+---@field policy_dir? string
+---@field scripts_dir string where the bundled policy is
+---@field cluster_fault? string why `rt.kube` has no cluster, for a verb that can do without
+---@field columns? integer if standard output is a terminal
+---@field colour boolean
+---@field print fun(text: string) to standard output
+---@field report fun(line: string) to standard error
+---@field read fun(path: string, inside?: string): string?, Failure? with `inside`, the path must stay in that folder
+---@field list fun(path: string, inside?: string): table<string, GitEntryType>?, Failure?
+---@field write fun(path: string, text: string): true?, Failure? makes a new file and its folders; one that exists is AlreadyExists
