@@ -11,6 +11,7 @@
 #include "deployer/file.h"
 #include "deployer/secret.h"
 #include "deployer/text.h"
+#include "program.h"
 
 #define LARGEST_FILE (16 * MIB)
 
@@ -135,8 +136,9 @@ static void describe_terminal(lua_State *L)
 
 void console_push(lua_State *L, const struct flags *flags)
 {
-    static const luaL_Reg functions[] = {{"list", list_folder},   {"print", print_text}, {"read", read_file},
-                                         {"report", report_line}, {"write", write_file}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"list", list_folder}, {"print", print_text}, {"read", read_file}, {"report", report_line},
+        {"run", program_run},  {"write", write_file}, {NULL, NULL}};
 
     luaL_newlib(L, functions);
     describe_terminal(L);

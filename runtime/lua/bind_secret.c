@@ -166,9 +166,10 @@ static int scrubber(lua_State *L)
 
 void bind_secret(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"cached", secret_cached}, {"is", is},         {"keep", secret_keep},
-                                         {"kept", secret_kept},     {"reveal", reveal}, {"scrub", scrub},
-                                         {"scrubber", scrubber},    {"wrap", wrap},     {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"cached", secret_cached},         {"is", is},         {"keep", secret_keep}, {"kept", secret_kept},
+        {"public_key", secret_public_key}, {"reveal", reveal}, {"scrub", scrub},      {"scrubber", scrubber},
+        {"unseal", secret_unseal},         {"wrap", wrap},     {NULL, NULL}};
 
     luaL_newlib(L, functions);
 }

@@ -86,3 +86,5 @@ void memos_drop(lua_State *L);
 int secret_cached(lua_State *L);
 int secret_keep(lua_State *L);
 int secret_kept(lua_State *L);
+int secret_public_key(lua_State *L);
+int secret_unseal(lua_State *L);

@@ -1,8 +1,13 @@
 -- An rt for `render`: the repository is a folder, and the cluster is the other objects in the file.
+local failures = require("lib.failures")
 local offline_git = require("commands.offline_git")
 local run_access = require("services.run_access")
 local selectors = require("lib.selectors")
 local tables = require("lib.tables")
+local text = require("lib.text")
+
+---@class OfflineRuntime: Runtime
+---@field kustomize? fun(folder: string): string?, Failure? builds on the user's own machine
 
 local offline = {}
 
@@ -126,16 +131,37 @@ local function cluster(rt, objects, note)
   return kube
 end
 
+---@param console Console
+---@param folder string from the top of the repository
+---@return string? output
+---@return Failure? failure
+local function kustomize(console, folder)
+  local path = (console.options.repo[1] .. "/" .. folder):gsub("^[^/]", "./%0") -- or github.com/a/b would be a URL to it
+  local result, failure = console.run("kustomize", "build", path)
+  if failure and failure.kind == "NoSuchProgram" then
+    result, failure = console.run("kubectl", "kustomize", path)
+  end
+  if failure and failure.kind == "NoSuchProgram" then
+    return nil, failures.config("a kustomization needs kustomize or kubectl on PATH", "Install one.")
+  elseif result and not result.succeeded then
+    return nil, failures.config("the build failed: " .. text.trim(result.errors), failures.MEND_THE_FILE)
+  end
+  return result and result.output, failure
+end
+
 ---@param rt Runtime
 ---@param console Console
 ---@param objects Object[]
 ---@param note fun(message: string)
----@return Runtime
+---@return OfflineRuntime
 function offline.runtime(rt, console, objects, note)
   return tables.merge(rt, {
     kube = cluster(rt, objects, note),
     http = { request = unavailable("send HTTP requests"), proxies = tables.merge },
     git = offline_git.new(rt, console),
+    kustomize = function(folder)
+      return kustomize(console, folder)
+    end,
   })
 end
 

@@ -15,4 +15,5 @@
 ---@field report fun(line: string) to standard error
 ---@field read fun(path: string, inside?: string): string?, Failure? with `inside`, the path must stay in that folder
 ---@field list fun(path: string, inside?: string): table<string, GitEntryType>?, Failure?
+---@field run fun(program: string, ...: string): { succeeded: boolean, output: string, errors: string }?, Failure? runs one from PATH to its end
 ---@field write fun(path: string, text: string): true?, Failure? makes a new file and its folders; one that exists is AlreadyExists

@@ -102,6 +102,18 @@ function secret.keep(key, text, seconds) end
 ---@return string|Secret|nil text as `keep` was given it, until it expires
 function secret.kept(key) end
 
+---The X25519 key with which a pod can seal a text that only `unseal` opens, and so print it to a log that others read.
+---@param private_key string|Secret any text that nobody can guess, as from `rt.hash.nonce`
+---@return string public_key in base64
+function secret.public_key(private_key) end
+
+---Opens up to 16 MiB, sealed as `runtime/lua/secret_seal.c` describes. Whoever has the public key can seal a text.
+---@param private_key string|Secret
+---@param sealed string
+---@return string? text
+---@return Failure? failure
+function secret.unseal(private_key, sealed) end
+
 ---Waits start at 0.5 s and grow by half up to 60 s, each within 50% either way.
 ---@class Backoff
 local backoff = {}

@@ -7,6 +7,7 @@ local failures = require("lib.failures")
 local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
 local keep = require("lib.keep")
+local kustomize = require("engines.manifests.kustomize")
 local names = require("lib.names")
 local phases = require("engines.manifests.phases")
 local site_hooks = require("services.hooks")
@@ -47,10 +48,12 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param installed? InstalledValues
+---@param build? Build how to build a kustomization, if not in a Job
 ---@return Draft
-function Draft.open(rt, attempt, installed)
+function Draft.open(rt, attempt, installed, build)
   local self = Draft.new(hooks.event(attempt))
-  self.source, self.placeholders = Source.open(attempt), Placeholders.open(rt, attempt, installed)
+  self.source = Source.open(attempt, build or kustomize.build)
+  self.placeholders = Placeholders.open(rt, attempt, installed)
   return self
 end
 
@@ -252,7 +255,7 @@ end
 ---@param store fun(entry: InventoryEntry, json: string) is given each object, since the draft keeps only entries
 ---@return boolean is_complete
 function Draft:read(rt, attempt, store)
-  local is_complete = self.source:read(rt, need(attempt:release()), Budget.new(rt), function(object, path)
+  local is_complete = self.source:read(rt, attempt, Budget.new(rt), function(object, path)
     self:complete(rt, attempt, object, path)
     store(self:add(rt, object, path))
   end)

@@ -2,6 +2,7 @@
 -- draft waits in a memo. If that is lost, the release is read again from the top.
 local Attempt = require("services.attempt")
 local Draft = require("engines.manifests.draft")
+local failures = require("lib.failures")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local phases = require("engines.manifests.phases")
@@ -12,6 +13,19 @@ local tables = require("lib.tables")
 local preview = {}
 
 local GOOD_FOR = 60 -- seconds, since a branch may move
+
+---Only a Deployment's own attempt starts a Job. So outside `render`, a kustomization is a release that cannot be read.
+---@type Build
+local function build_locally(rt, _, folder)
+  ---@cast rt OfflineRuntime
+  if not rt.kustomize then
+    step.fail(failures.config(("%s has a kustomization, which only an attempt or `render` builds"):format(folder)))
+  end
+  local output = step.need(rt.kustomize(folder))
+  return function()
+    return output
+  end
+end
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -35,7 +49,7 @@ end
 ---@return table<Shown, string> headings one at each phase
 function preview.objects(rt, attempt)
   local memo = "manifests/render/" .. ownership.name_of(attempt)
-  local work = rt.memo.get(memo) or { draft = Draft.open(rt, attempt), texts = {} }
+  local work = rt.memo.get(memo) or { draft = Draft.open(rt, attempt, nil, build_locally), texts = {} }
   rt.memo.set(memo, nil)
   local is_complete = work.draft:read(rt, attempt, function(entry, json)
     work.texts[entry] = json
@@ -53,7 +67,7 @@ function preview.objects(rt, attempt)
     objects[index] = function()
       return as_shown(rt, attempt, entry, work.texts[entry])
     end
-    if index == 1 or phases.batch(entry) ~= phases.batch(entries[index - 1]) then
+    if index == 1 or title(index) ~= title(index - 1) then
       headings[objects[index]] = title(index)
     end
   end
@@ -77,7 +91,7 @@ function preview.forecast(rt, current, sibling, budget)
   rt.memo.set(memo, nil)
   local progress, failure = site_hooks.guard(rt, function()
     local attempt = Attempt.new(rt, sibling, current)
-    local draft = known.draft or Draft.open(rt, attempt)
+    local draft = known.draft or Draft.open(rt, attempt, nil, build_locally)
     local is_complete = draft:read(rt, attempt, function(entry)
       budget:spend(entry.size)
     end)

@@ -1,10 +1,11 @@
 -- Gives the objects in the files under spec.manifests.path, a piece at a time: 10 MB of YAML is too much for one
--- reconcile. A draft needs only `open`, `read` and `skipped`.
+-- reconcile. A folder with a kustomization counts as one file, which has what Kustomize builds from it.
 local failures = require("lib.failures")
 local names = require("lib.names")
 local paths = require("lib.paths")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local text = require("lib.text")
 local need, check, fail = step.need, step.check, step.fail
 
 ---@alias SkippedPath { path: string, type: GitEntryType }
@@ -12,6 +13,8 @@ local need, check, fail = step.need, step.check, step.fail
 ---@class ManifestSource
 ---@field skipped SkippedPath[] what is under the path and gives no object
 ---@field private files string[]
+---@field private build? Build for a kustomization
+---@field private built? fun(rt: Runtime): string what that has given
 ---@field private position integer the file being read
 ---@field private offset integer the first byte of it that has not been read
 ---@field private has_objects? boolean that file has given some
@@ -22,7 +25,7 @@ Source.__index = Source
 Source.FIELD = "spec.manifests.path"
 
 local SUFFIXES = tables.set("yaml yml json")
-local TEMPLATE_ROOTS = tables.set("kustomization.yaml kustomization.yml Kustomization Chart.yaml")
+local KUSTOMIZATIONS = { "kustomization.yaml", "kustomization.yml", "Kustomization" }
 local MOST_MIB = 64 -- of all files, since comments and links cost time without adding objects
 local PIECE = 128 * 1024
 
@@ -51,26 +54,45 @@ function Source.path_in(spec)
   return need(paths.clean(written, Source.FIELD))
 end
 
+---The files beside one of these are the input of a tool, and are not meant to be applied as they are.
+---@param path string
+local function refuse_template(path)
+  local name = path:match("[^/]*$")
+  if name == "Chart.yaml" then
+    local message = "%s is for Helm, and the manifests engine applies only plain YAML and kustomizations"
+    fail(failures.config(message:format(path), "Deploy the chart with spec.helm."))
+  elseif tables.index_of(KUSTOMIZATIONS, name) then
+    local message = ("%s is built only if %s is its folder"):format(path, Source.FIELD)
+    fail(failures.config(message, "Point it at the folder of the one kustomization to deploy."))
+  end
+end
+
 ---@param attempt Attempt
+---@param build Build
 ---@return ManifestSource
-function Source.open(attempt)
+function Source.open(attempt, build)
   local self = setmetatable({ files = {}, skipped = {}, position = 1, offset = 1, size = 0 }, Source)
-  local path = Source.path_in(attempt.spec)
-  local parameters = paths.clean(attempt.spec.parameters or "", Source.FIELD)
-  local found, failure = need(attempt:release()):walk(path, Source.FIELD, function(entry)
-    if TEMPLATE_ROOTS[entry.name] then
-      local message = ("%s is for Kustomize or Helm, and the manifests engine applies only plain YAML"):format(
-        entry.path
-      )
-      fail(failures.config(message, ("Commit the rendered output, and point %s at that."):format(Source.FIELD)))
-    end
-    return entry.name:find("^%.") ~= nil or entry.path == parameters
-  end)
+  local path, release = Source.path_in(attempt.spec), need(attempt:release())
+  local listed, failure = release:list(path, Source.FIELD)
   if failure and failure.kind == "NotAFolder" then
+    refuse_template(path)
     self.files = { path }
     return self
   end
-  for _, entry in ipairs(need(found, failure)) do
+  for _, name in ipairs(KUSTOMIZATIONS) do
+    if (need(listed, failure)[name] or "folder") ~= "folder" then
+      self.files, self.build = { path == "" and name or path .. "/" .. name }, build
+      return self
+    end
+  end
+  local parameters = paths.clean(attempt.spec.parameters or "", Source.FIELD)
+  local found = need(release:walk(path, Source.FIELD, function(entry)
+    if entry.type ~= "folder" then
+      refuse_template(entry.path)
+    end
+    return entry.name:find("^%.") ~= nil or entry.path == parameters
+  end))
+  for _, entry in ipairs(found) do
     if not entry.skipped and entry.type ~= "folder" and SUFFIXES[Source.suffix(entry.name)] then
       table.insert(self.files, entry.path)
     else
@@ -137,6 +159,24 @@ local function is_commented_out(content)
   return at ~= nil and content:sub(math.max(at - 80, 1), at - 1):find("#[ -]*$") ~= nil
 end
 
+---A secretGenerator gives base64, which would hide its placeholders, and breaks it into lines.
+---@param rt Runtime
+---@param object Object from Kustomize, edited in place
+local function expose_placeholders(rt, object)
+  local is_secret = object.apiVersion == "v1" and object.kind == "Secret"
+  if not (is_secret and tables.is_map(rt, object.data) and tables.is_map(rt, object.stringData or {})) then
+    return
+  end
+  for key, encoded in pairs(object.data) do
+    local value = type(encoded) == "string" and rt.hash.unbase64(encoded)
+    if value and value:find("${", 1, true) and utf8.len(value) then
+      object.data[key], object.stringData = nil, tables.merge({ [key] = value }, object.stringData)
+    elseif value then
+      object.data[key] = rt.hash.base64(value)
+    end
+  end
+end
+
 ---@private
 ---@param rt Runtime
 ---@param release Release
@@ -144,7 +184,7 @@ end
 ---@param take fun(object: Object, path: string)
 function Source:read_file(rt, release, budget, take)
   local path = self.files[self.position]
-  local content = need(release:read(path, Source.FIELD))
+  local content = self.built and self.built(rt) or need(release:read(path, Source.FIELD))
   self.size = self.size + (self.offset == 1 and #content or 0)
   if self.size > MOST_MIB * 1024 * 1024 then
     local message = ("the files under %s take more than %d MiB, counted up to %s"):format(Source.FIELD, MOST_MIB, path)
@@ -153,6 +193,9 @@ function Source:read_file(rt, release, budget, take)
   repeat
     local first, last = self.offset, end_of_piece(content, self.offset)
     for _, object in ipairs(parse(rt, path, content, first, last)) do
+      if self.built then
+        expose_placeholders(rt, object)
+      end
       take(object, path)
       budget:spend()
       self.has_objects = true
@@ -169,16 +212,20 @@ function Source:read_file(rt, release, budget, take)
   end
 end
 
----Resumes where the last call stopped, and reads until the files or the budget end.
+---Resumes where the last call stopped, and reads until the files or the budget end. A build may end the step
+---with a wait.
 ---@param rt Runtime
----@param release Release
+---@param attempt Attempt
 ---@param budget Budget
 ---@param take fun(object: Object, path: string)
 ---@return boolean is_complete
-function Source:read(rt, release, budget, take)
+function Source:read(rt, attempt, budget, take)
+  if self.build and not self.built then
+    self.built = self.build(rt, attempt, text.given(Source.path_in(attempt.spec)) or ".")
+  end
   while self.files[self.position] and not budget:is_spent() do
     budget:spend()
-    self:read_file(rt, release, budget, take)
+    self:read_file(rt, need(attempt:release()), budget, take)
   end
   return not self.files[self.position]
 end
