@@ -41,9 +41,10 @@ spec:
                 has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
                 has(self.spec.operators) && size(self.spec.operators) > 0 &&
                 !has(self.spec.repoURL) && (!has(self.spec.repoName) || self.spec.repoName == '') && (!has(self.spec.release) || self.spec.release == '') ||
+                has(self.spec.helm) && has(self.spec.helm.chart) ||
                 (has(self.spec.repoURL) || has(self.spec.repoName) && self.spec.repoName != '')
               fieldPath: .spec.repoName
-              message: is required unless repoURL, engine or awx is set, or operators alone
+              message: is required unless repoURL, helm.chart, engine or awx is set, or operators alone
             - rule: >-
                 has(self.status) || has(self.spec.engine) && self.spec.engine != '' || has(self.spec.awx) ||
                 has(self.spec.operators) && size(self.spec.operators) > 0 &&
@@ -56,7 +57,8 @@ spec:
                 has(self.spec.postDeployment.engine) && self.spec.postDeployment.engine != '' || has(self.spec.postDeployment.awx) ||
                 has(self.spec.postDeployment.operators) && size(self.spec.postDeployment.operators) > 0 &&
                 !has(self.spec.postDeployment.repoURL) && (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') && (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') ||
-                (has(self.spec.postDeployment.repoURL) || has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '') &&
+                (has(self.spec.postDeployment.repoURL) || has(self.spec.postDeployment.repoName) && self.spec.postDeployment.repoName != '' ||
+                has(self.spec.postDeployment.helm) && has(self.spec.postDeployment.helm.chart)) &&
                 has(self.spec.postDeployment.release) && self.spec.postDeployment.release != '' ||
                 !has(self.spec.postDeployment.repoURL) && (!has(self.spec.postDeployment.repoName) || self.spec.postDeployment.repoName == '') &&
                 (!has(self.spec.postDeployment.release) || self.spec.postDeployment.release == '') &&
@@ -66,9 +68,10 @@ spec:
                 (!has(self.spec.postDeployment.ansible) || !has(self.spec.postDeployment.ansible.image) &&
                 (!has(self.spec.postDeployment.ansible.requirements) || self.spec.postDeployment.ansible.requirements == '')) &&
                 !has(self.spec.postDeployment.serviceAccountName) && !has(self.spec.postDeployment.podTemplate) && !has(self.spec.postDeployment.manifests) &&
+                !has(self.spec.postDeployment.helm) &&
                 !has(self.spec.postDeployment.gitSecret) && !has(self.spec.postDeployment.tekton) && !has(self.spec.postDeployment.values) && !has(self.spec.postDeployment.valuesFrom)
               fieldPath: .spec.postDeployment
-              message: &incomplete needs repoName or repoURL and release, or engine, awx or operators, or must be left out
+              message: &incomplete needs repoName, repoURL or helm.chart and release, or engine, awx or operators, or must be left out
             - rule: >-
                 has(self.status) || !has(self.spec.repoName) || self.spec.repoName == '' ||
                 size(self.spec.repoName) <= 255 &&
@@ -145,8 +148,8 @@ spec:
                     has(self.engine) && self.engine != '' ||
                     (has(self.tekton) && (has(self.tekton.pipeline) || has(self.tekton.pipelineRun)) ? 1 : 0) +
                     (has(self.ansible) && has(self.ansible.ansiblePlaybook) && self.ansible.ansiblePlaybook != '' ? 1 : 0) +
-                    (has(self.manifests) ? 1 : 0) + (has(self.awx) ? 1 : 0) <= 1
-                  message: selects more than one engine; set engine, or only one of tekton, ansible.ansiblePlaybook, manifests and awx
+                    (has(self.manifests) ? 1 : 0) + (has(self.helm) ? 1 : 0) + (has(self.awx) ? 1 : 0) <= 1
+                  message: selects more than one engine; set engine, or only one of tekton, ansible.ansiblePlaybook, manifests, helm and awx
                 - &oneRepository
                   rule: "!has(self.repoURL) || !has(self.repoName) || self.repoName == ''"
                   message: may have only one of repoName and repoURL
@@ -173,16 +176,18 @@ spec:
                     has(self.engine) && self.engine != '' || has(self.awx) ||
                     has(self.operators) && size(self.operators) > 0 &&
                     !has(self.repoURL) && (!has(self.repoName) || self.repoName == '') && (!has(self.release) || self.release == '') ||
-                    (!has(oldSelf.engine) || oldSelf.engine == '') && !has(oldSelf.awx) && !has(oldSelf.operators) ||
-                    (has(self.repoURL) || has(self.repoName) && self.repoName != '') && has(self.release) && self.release != ''
+                    (!has(oldSelf.engine) || oldSelf.engine == '') && !has(oldSelf.awx) && !has(oldSelf.operators) && !has(oldSelf.helm) ||
+                    (has(self.repoURL) || has(self.repoName) && self.repoName != '' || has(self.helm) && has(self.helm.chart)) &&
+                    has(self.release) && self.release != ''
                   fieldPath: .engine
-                  message: is required unless repoName or repoURL and release are set, or awx, or operators alone
+                  message: is required unless repoName, repoURL or helm.chart and release are set, or awx, or operators alone
                 - rule: >-
                     !has(self.postDeployment) || has(oldSelf.postDeployment) && self.postDeployment == oldSelf.postDeployment ||
                     has(self.postDeployment.engine) && self.postDeployment.engine != '' || has(self.postDeployment.awx) ||
                     has(self.postDeployment.operators) && size(self.postDeployment.operators) > 0 &&
                     !has(self.postDeployment.repoURL) && (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') && (!has(self.postDeployment.release) || self.postDeployment.release == '') ||
-                    (has(self.postDeployment.repoURL) || has(self.postDeployment.repoName) && self.postDeployment.repoName != '') &&
+                    (has(self.postDeployment.repoURL) || has(self.postDeployment.repoName) && self.postDeployment.repoName != '' ||
+                    has(self.postDeployment.helm) && has(self.postDeployment.helm.chart)) &&
                     has(self.postDeployment.release) && self.postDeployment.release != '' ||
                     !has(self.postDeployment.repoURL) && (!has(self.postDeployment.repoName) || self.postDeployment.repoName == '') &&
                     (!has(self.postDeployment.release) || self.postDeployment.release == '') &&
@@ -192,6 +197,7 @@ spec:
                     (!has(self.postDeployment.ansible) || !has(self.postDeployment.ansible.image) &&
                     (!has(self.postDeployment.ansible.requirements) || self.postDeployment.ansible.requirements == '')) &&
                     !has(self.postDeployment.serviceAccountName) && !has(self.postDeployment.podTemplate) && !has(self.postDeployment.manifests) &&
+                    !has(self.postDeployment.helm) &&
                     !has(self.postDeployment.gitSecret) && !has(self.postDeployment.tekton) && !has(self.postDeployment.values) && !has(self.postDeployment.valuesFrom)
                   fieldPath: .postDeployment
                   message: *incomplete
@@ -256,6 +262,7 @@ spec:
                   description: >-
                     The repository <gitBaseURL>/<repoName>.git, as name or owner/name, in at most 255 letters, digits, dots, dashes and
                     underscores. Immutable. A repository and a release are required unless engine or awx is set, or operators stands alone.
+                    With helm.chart, only the release is.
                   type: string
                 repoURL: &repoURL
                   description: >-
@@ -285,7 +292,7 @@ spec:
                     resolved from a listing up to 60 s old. It can be edited only as upgradePolicy allows.
                   type: string
                 parameters: &parameters
-                  description: Path of a YAML or JSON map in the repository, which gives Tekton params, Ansible extra vars or the placeholders of manifests.
+                  description: Path of a YAML or JSON map in the repository, which gives Tekton params, Ansible extra vars, a chart's values or the placeholders of manifests.
                   type: string
                 values: &values
                   description: Inline values, which win over the parameters file.
@@ -304,7 +311,7 @@ spec:
                         message: needs one of secretKeyRef and configMapKeyRef
                     properties:
                       name:
-                        description: The name of the param or extra var.
+                        description: The name of the param or extra var. For Helm it is a path as --set takes it, such as auth.password.
                         type: string
                         maxLength: 253
                       plainText:
@@ -329,8 +336,8 @@ spec:
                           optional: {description: Go on without the value if it is missing., type: boolean}
                 engine: &engine
                   description: >-
-                    The engine to run: tekton, ansible, manifests, awx, operators or a site's own. By default ansible.ansiblePlaybook,
-                    manifests, awx, or operators with no repository selects it, and otherwise it is tekton. Required if the spec selects
+                    The engine to run: tekton, ansible, manifests, helm, awx, operators or a site's own. By default ansible.ansiblePlaybook,
+                    manifests, helm, awx, or operators with no repository selects it, and otherwise it is tekton. Required if the spec selects
                     more than one.
                   type: string
                   maxLength: 63
@@ -599,6 +606,78 @@ spec:
                           affinity: {description: "Affinity, as in a pod.", type: object, x-kubernetes-preserve-unknown-fields: true}
                           nodeSelector: {description: Labels that the node must have., type: object, additionalProperties: {type: string}}
                           annotations: {description: For its Deployments and pods., type: object, additionalProperties: {type: string}}
+                helm: &helm
+                  description: A chart to install as a Helm release, in a Job. It selects the Helm engine.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.path) != has(self.chart)
+                      message: needs one of path and chart
+                    - rule: "!has(self.chart) || self.chart.startsWith('oci://') != has(self.repository)"
+                      message: needs a repository for a chart's name, and none for an oci:// reference
+                    - rule: has(self.chart) || !has(self.version)
+                      message: has a version, which needs chart
+                    - rule: "(has(self.releaseName) ? self.releaseName : '') == (has(oldSelf.releaseName) ? oldSelf.releaseName : '')"
+                      fieldPath: .releaseName
+                      message: is immutable; create another Deployment
+                    - rule: "(has(self.__namespace__) ? self.__namespace__ : '') == (has(oldSelf.__namespace__) ? oldSelf.__namespace__ : '')"
+                      fieldPath: .namespace
+                      message: is immutable; create another Deployment
+                  properties:
+                    path:
+                      description: The folder of a chart in the repository, or a packaged chart there. The top of the repository is ".".
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                      x-kubernetes-validations: *insideRepository
+                    chart:
+                      description: >-
+                        A published chart, in place of path: an oci:// reference, or a name in repository. Its version is release. A Git
+                        repository is then needed only for parameters.
+                      type: string
+                      maxLength: 512
+                      x-kubernetes-validations:
+                        - rule: self.matches(r'^(oci://\w[\w.:/-]*|\w[\w.-]*)$')
+                          message: must be a chart's name or an oci:// reference
+                    repository:
+                      description: >-
+                        The https://, http:// or oci:// URL of the repository that has chart. With path, it names the host of dependencies
+                        that gets the username and password of secret.
+                      type: string
+                      maxLength: 1024
+                      x-kubernetes-validations:
+                        - rule: self.matches(r'^(https?|oci)://[\w[][\w.:/~%+[\]-]*$')
+                          message: must be an https://, http:// or oci:// URL with no user, query or space
+                    version:
+                      description: The version of chart, where release is a Git revision with the parameters file and not the version too.
+                      type: string
+                      minLength: 1
+                      maxLength: 128
+                    releaseName:
+                      description: The name of the Helm release. By default it is the Deployment's, shortened if need be. Immutable.
+                      type: string
+                      maxLength: 53
+                      x-kubernetes-validations: *dottedName
+                    namespace:
+                      description: The namespace of the Helm release, created if need be. By default it is the Deployment's. Immutable.
+                      type: string
+                      maxLength: 63
+                      x-kubernetes-validations: *plainName
+                    secret:
+                      description: >-
+                        A Secret in the same namespace for the chart's host, read as the service account. Its keys are username and password
+                        (or token), .dockerconfigjson for any number of hosts, and ca.crt (more roots to trust). Any may be left out.
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations: *secretName
+                    takeOver:
+                      description: >-
+                        Lets the Deployment upgrade, and later uninstall, a release that it did not install. The release's values are replaced
+                        by the Deployment's. A release that another Deployment has is taken only once that one is deleted.
+                      type: boolean
+                    image:
+                      description: An image with sh, Helm 4, and python3 with PyYAML. The default is the setting ansibleRunnerImage.
+                      type: string
+                      maxLength: 512
                 retries: &retries
                   description: >-
                     The number of further attempts after a run that fails. The default is the setting defaultRetries. The waits between them
@@ -676,6 +755,7 @@ spec:
                     tekton: *tekton
                     ansible: *ansible
                     manifests: *manifests
+                    helm: *helm
                     awx: *awx
                     podTemplate: *podTemplate
                     timeout: *timeout

@@ -10,6 +10,7 @@ local validation = {}
 
 local DEEPEST, MOST_VALUES = 32, 100000
 local TIMEOUT_UNITS = tables.set("ms s m h")
+local CHART_SCHEMES = tables.set("https http oci")
 
 ---@param value string
 ---@param patterns string[]
@@ -51,6 +52,7 @@ local FIELDS = {
   { rule = PATH, "tekton", "pipeline" },
   { rule = PATH, "tekton", "pipelineRun" },
   { rule = PATH, "manifests", "path" },
+  { rule = PATH, "helm", "path" },
 }
 
 ---@param spec table
@@ -63,7 +65,7 @@ end
 ---@return integer
 local function count_engines(spec)
   local count = 0
-  for _ in pairs({ (next(spec.tekton or {})), playbook_of(spec), spec.manifests, spec.awx }) do
+  for _ in pairs({ (next(spec.tekton or {})), playbook_of(spec), spec.manifests, spec.helm, spec.awx }) do
     count = count + 1
   end
   return count
@@ -87,20 +89,29 @@ local function check_timeout(timeout, path, problems)
   end
 end
 
--- For each field of an operator that is a name: the characters besides lower-case letters and digits.
+-- For each field that is a name: the characters besides lower-case letters and digits.
 local OPERATOR_NAMES =
   { package = ".-", catalog = ".-", installerServiceAccount = ".-", namespace = "-", catalogNamespace = "-" }
+local HELM_NAMES = { releaseName = ".-", namespace = "-" }
+
+---@param object table
+---@param fields table<string, string>
+---@param path string
+---@param problems string[]
+local function check_names(object, fields, path, problems)
+  for _, field in ipairs(tables.sorted_keys(fields)) do
+    local name = text.given(object[field])
+    if name and (name:find("[^%l%d" .. fields[field] .. "]") or not names.is_valid(name)) then
+      table.insert(problems, ("%s.%s must be a name in lower case, such as cert-manager"):format(path, field))
+    end
+  end
+end
 
 ---@param operator table
 ---@param path string
 ---@param problems string[]
 local function check_operator(operator, path, problems)
-  for _, field in ipairs(tables.sorted_keys(OPERATOR_NAMES)) do
-    local name = text.given(operator[field])
-    if name and (name:find("[^%l%d" .. OPERATOR_NAMES[field] .. "]") or not names.is_valid(name)) then
-      table.insert(problems, ("%s.%s must be a name in lower case, such as cert-manager"):format(path, field))
-    end
-  end
+  check_names(operator, OPERATOR_NAMES, path, problems)
   if text.given(operator.desiredCSV) and text.given(operator.version) then
     table.insert(problems, path .. " may have only one of desiredCSV and version")
   end
@@ -137,6 +148,31 @@ local function check_secret_name(name, path, problems)
   end
 end
 
+---@param helm table
+---@param path string
+---@param problems string[]
+local function check_helm(helm, path, problems)
+  local chart, repository = helm.chart, helm.repository
+  if (helm.path == nil) == (chart == nil) then
+    table.insert(problems, path .. " needs one of path and chart")
+  end
+  if chart and (chart:find("^oci://") == nil) == (repository == nil) then
+    table.insert(problems, path .. " needs a repository for a chart's name, and none for an oci:// reference")
+  end
+  if helm.version and not chart then
+    table.insert(problems, path .. " has a version, which needs chart")
+  end
+  if chart and not (chart:find("^oci://[%w_][%w_.:/-]*$") or chart:find("^[%w_][%w_.-]*$")) then
+    table.insert(problems, path .. ".chart must be a chart's name or an oci:// reference")
+  end
+  if repository and not CHART_SCHEMES[repository:match("^(%l+)://[%w_[][%w_.:/~%%+[%]-]*$")] then
+    local expected = "an https://, http:// or oci:// URL with no user, query or space"
+    table.insert(problems, ("%s.repository must be %s"):format(path, expected))
+  end
+  check_names(helm, HELM_NAMES, path, problems)
+  check_secret_name(helm.secret, path .. ".secret", problems)
+end
+
 ---@param spec table a spec, or its postDeployment
 ---@param path string
 ---@param problems string[]
@@ -151,8 +187,11 @@ local function check_run(spec, path, problems)
   check_secret_name(spec.gitSecret, path .. ".gitSecret", problems)
   check_secret_name(tables.dig(spec, "ansible", "sshSecret"), path .. ".ansible.sshSecret", problems)
   if not text.given(spec.engine) and count_engines(spec) > 1 then
-    local choice = "tekton, ansible.ansiblePlaybook, manifests and awx"
+    local choice = "tekton, ansible.ansiblePlaybook, manifests, helm and awx"
     table.insert(problems, ("%s selects more than one engine; set engine, or only one of %s"):format(path, choice))
+  end
+  if spec.helm then
+    check_helm(spec.helm, path .. ".helm", problems)
   end
   if spec.awx and (spec.awx.jobTemplate == nil) == (spec.awx.workflowTemplate == nil) then
     table.insert(problems, path .. ".awx needs one of jobTemplate and workflowTemplate")
@@ -177,14 +216,14 @@ end
 ---@param post table
 ---@return boolean
 local function is_incomplete(post)
-  local repository, release = git_url.named_by(post), text.given(post.release)
+  local repository, release = git_url.named_by(post) or tables.dig(post, "helm", "chart"), text.given(post.release)
   if text.given(post.engine) or post.awx or has_only_operators(post) or (repository and release) then
     return false
   end
   local content = text.given(post.parameters) or playbook_of(post) or post.tekton or post.values or post.valuesFrom
   local ansible = post.ansible or {}
   local means = post.serviceAccountName or post.podTemplate or ansible.image or text.given(ansible.requirements)
-  return (repository or release or content or post.gitSecret or post.manifests or means) ~= nil
+  return (repository or release or content or post.gitSecret or post.manifests or post.helm or means) ~= nil
 end
 
 ---@param spec table one that fits the structure of the schema
@@ -192,8 +231,11 @@ end
 function validation.problems(spec)
   local problems = {}
   local needs_repository = not (text.given(spec.engine) or spec.awx or has_only_operators(spec))
-  if needs_repository and not git_url.named_by(spec) then
-    table.insert(problems, "spec.repoName is required unless repoURL, engine or awx is set, or operators alone")
+  if needs_repository and not (git_url.named_by(spec) or tables.dig(spec, "helm", "chart")) then
+    table.insert(
+      problems,
+      "spec.repoName is required unless repoURL, helm.chart, engine or awx is set, or operators alone"
+    )
   end
   if needs_repository and not text.given(spec.release) then
     table.insert(problems, "spec.release is required unless engine or awx is set, or operators alone")
@@ -204,7 +246,7 @@ function validation.problems(spec)
     if is_incomplete(spec.postDeployment) then
       table.insert(
         problems,
-        "spec.postDeployment needs repoName or repoURL and release, or engine, awx or operators, or must be left out"
+        "spec.postDeployment needs repoName, repoURL or helm.chart and release, or engine, awx or operators, or must be left out"
       )
     end
   end

@@ -22,6 +22,7 @@
 ---@field tekton? { pipeline: string?, pipelineRun: string? }
 ---@field ansible? { ansiblePlaybook: string?, requirements: string?, inventory: string?, directory: string?, image: string?, sshSecret: string?, env: table[]?, envFrom: table[]? }
 ---@field manifests? { path: string, collisionProtection: "Prevent"|"IfNoController"|"None"|nil }
+---@field helm? HelmSpec
 ---@field awx? { secret: string, jobTemplate: string?, workflowTemplate: string?, organization: string?, inventory: string?, limit: string? }
 ---@field podTemplate? { resources: table?, nodeSelector: table?, tolerations: table[]?, affinity: table? }
 ---@field operators? OperatorSpec[]
@@ -34,6 +35,17 @@
 ---@field rollbackOnFailure? boolean
 ---@field updates? { interval: string?, semver: string? }
 ---@field upgradePolicy? "Never"|"Semver"|"Any"
+
+---@class HelmSpec
+---@field path? string
+---@field chart? string
+---@field repository? string
+---@field version? string
+---@field releaseName? string
+---@field namespace? string
+---@field secret? string
+---@field takeOver? boolean
+---@field image? string
 
 ---@class OperatorSpec
 ---@field package string

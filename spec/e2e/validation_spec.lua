@@ -96,11 +96,16 @@ local KEY = { name = "a", key = "b" }
 local CASES = {
   { { ansible = json.object(), postDeployment = { repoName = "", release = "", ansible = json.object() } } },
   { { postDeployment = json.object() } },
-  { { repoName = false, release = false, engine = "helm" } },
-  { { postDeployment = { engine = "helm" } } },
+  { { repoName = false, release = false, engine = "custom" } },
+  { { postDeployment = { engine = "custom" } } },
   { { repoName = false, release = false, operators = { { package = "a" } } } },
   { { postDeployment = { operators = { { package = "a" } }, serviceAccountName = "a" } } },
   { { release = false, operators = { { package = "a" } } }, "spec.release", "is required" },
+  { { repoName = false, helm = { chart = "oci://a.test/b" } } },
+  { { postDeployment = { release = "1.0.0", helm = { chart = "oci://a.test/b" } } } },
+  { { repoName = false, release = false, helm = { chart = "oci://a.test/b" } }, "spec.release", "is required" },
+  { { repoName = false, helm = { path = "a" } }, "spec.repoName", "is required" },
+  { { postDeployment = { helm = { chart = "oci://a.test/b" } } }, "spec.postDeployment", "and release" },
   { { repoName = false }, "spec.repoName", "is required" },
   { { repoName = "", engine = "" }, "spec.repoName", "is required" },
   { { repoName = false, repoURL = URLS.good[1], release = false }, "spec.release", "is required" },
@@ -122,7 +127,10 @@ for _, post in ipairs({
   { release = "v1", operators = { { package = "a" } } },
   { valuesFrom = { { name = "a", secretKeyRef = KEY } } },
 }) do
-  table.insert(CASES, { { postDeployment = post }, "spec.postDeployment", "needs repoName or repoURL and release" })
+  table.insert(
+    CASES,
+    { { postDeployment = post }, "spec.postDeployment", "needs repoName, repoURL or helm.chart and release" }
+  )
 end
 for _, prefix in ipairs({ "", "postDeployment." }) do
   local function add(changes, field, words)
@@ -174,6 +182,20 @@ for _, prefix in ipairs({ "", "postDeployment." }) do
   add({ operators = { { package = "a", catalog = "-a" } } }, "operators[0].catalog", "must be a name")
   add({ operators = { { package = "a", timeout = "5" } } }, "operators[0].timeout", "must be a duration")
   add({ operators = repeated(33, { package = "a" }) }, "operators", "32")
+  add({ ["helm.path"] = ".", ["helm.releaseName"] = "a.b", ["helm.repository"] = "oci://[::1]:5000/a" })
+  add({ ["helm.chart"] = "a", ["helm.repository"] = "https://a.test/b%20c/", ["helm.version"] = "1" })
+  add({ ["helm.path"] = "a", ["manifests.path"] = "a" }, "", "more than one engine")
+  add({ ["helm.secret"] = "a" }, "helm", "needs one of path and chart")
+  add({ ["helm.path"] = "a", ["helm.chart"] = "oci://a.test/b" }, "helm", "needs one of path and chart")
+  add({ ["helm.chart"] = "a" }, "helm", "needs a repository")
+  add({ ["helm.chart"] = "oci://a.test/b", ["helm.repository"] = "oci://a.test" }, "helm", "needs a repository")
+  add({ ["helm.path"] = "a", ["helm.version"] = "1" }, "helm", "needs chart")
+  add({ ["helm.path"] = "../a" }, "helm.path", "1024")
+  add({ ["helm.chart"] = "--a", ["helm.repository"] = "https://a.test" }, "helm.chart", "must be a chart's name")
+  add({ ["helm.chart"] = "a", ["helm.repository"] = "https://u:p@a.test" }, "helm.repository", "no user")
+  add({ ["helm.chart"] = "a", ["helm.repository"] = "file://a" }, "helm.repository", "no user")
+  add({ ["helm.path"] = "a", ["helm.releaseName"] = ("a"):rep(54) }, "helm.releaseName", "53")
+  add({ ["helm.path"] = "a", ["helm.namespace"] = "a.b" }, "helm.namespace", "must be a name")
   add({ retries = 100 })
   add({ retries = -1 }, "retries", "greater than or equal to 0")
   add({ retries = 101 }, "retries", "less than or equal to 100")
@@ -296,21 +318,29 @@ needs.describe("cluster", "the CRD", function()
 
   it("keeps repoName and release as they were created", function()
     api.create("Deployment", "fixed", { spec = spec_with({ engine = "tekton" }) }, namespace)
-    api.create("Deployment", "none", { spec = { engine = "helm" } }, namespace)
+    api.create("Deployment", "none", { spec = { engine = "custom" } }, namespace)
     for _, field in ipairs({ "repoName", "release" }) do
       assert_refused("is immutable", "fixed", { [field] = "other" })
       assert_refused("is immutable", "fixed", { [field] = json.null })
       assert_refused("is immutable", "none", { [field] = "other" })
     end
-    assert_refused("is required unless repoName or repoURL and release", "none", { engine = json.null })
+    assert_refused("is required unless repoName, repoURL or helm.chart and release", "none", { engine = json.null })
     assert.is_nil(api.patch("Deployment", "fixed", { spec = { engine = json.null } }, namespace).spec.engine)
+  end)
+
+  it("keeps a Helm release's name and namespace as they were created", function()
+    api.create("Deployment", "chart", { spec = { release = "1", helm = { chart = "oci://a.test/b" } } }, namespace)
+    assert_refused("is immutable", "chart", { helm = { releaseName = "other" } })
+    assert_refused("is immutable", "chart", { helm = { namespace = "other" } })
+    assert_refused("is required unless", "chart", { helm = json.null })
+    api.patch("Deployment", "chart", { spec = { helm = { chart = "oci://mirror.test/b" } } }, namespace)
   end)
 
   it("keeps repoURL as it was created, shows it, and lets gitSecret change", function()
     local url = URLS.good[1]
     api.create("Deployment", "by-url", { spec = { repoURL = url, release = "v1", engine = "tekton" } }, namespace)
     api.create("Deployment", "by-name", { spec = spec_with({}) }, namespace)
-    api.create("Deployment", "none", { spec = { engine = "helm" } }, namespace)
+    api.create("Deployment", "none", { spec = { engine = "custom" } }, namespace)
     assert_refused("is immutable", "by-url", { repoURL = URLS.good[2] })
     assert_refused("is immutable", "by-url", { repoURL = json.null })
     assert_refused("is immutable", "none", { repoURL = url })
