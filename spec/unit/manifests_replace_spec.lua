@@ -53,6 +53,18 @@ describe("an object that cannot be edited to match", function()
     end)
   end
 
+  it("stays if a policy refuses the edit, or only its name says that it is immutable", function()
+    for _, message in ipairs({
+      'admission webhook "a" denied it: labels are immutable',
+      'Service "immutable" is invalid',
+    }) do
+      local world = manifests.world({ v1 = doc("Service", "a"), v2 = doc("Service", "a") })
+      manifests.deploy(world)
+      refuse_until_deleted(world, "Service", message)
+      assert.equal("Failed", manifests.upgrade(world, "v2").phase, message)
+    end
+  end)
+
   it("stays if somebody else made it, or its successor would be refused", function()
     local world = manifests.world({ v1 = doc("Service", "a") })
     world:apply({ apiVersion = "v1", kind = "Service", metadata = { name = "a" } })

@@ -2,7 +2,6 @@
 -- A refusal may have a remedy: `fields` clears what an earlier spec has left, `replacement` deletes what cannot be
 -- edited, and `rivals` frees a port, an address or a host that another object of the Deployment holds.
 local Handover = require("engines.manifests.handover")
-local Removal = require("engines.manifests.removal")
 local annotations = require("engines.manifests.annotations")
 local cascade = require("engines.manifests.cascade")
 local conditions = require("lib.conditions")
@@ -25,10 +24,10 @@ local need, optional, check, fail, wait = step.need, step.optional, step.check, 
 ---@field kube Kube the service account's
 ---@field inherits? boolean it has met an object that another Deployment hands over, now or later
 ---@field creates? boolean it has met an absent object, other than a hook or a Job that is meant to go by itself
----@field private rt Runtime
----@field private attempt Attempt
----@field private revision Revision
----@field private budget Budget
+---@field rt Runtime
+---@field attempt Attempt
+---@field revision Revision
+---@field budget Budget
 ---@field private handover Handover
 local Applier = {}
 Applier.__index = Applier
@@ -129,7 +128,6 @@ function Applier:is_autoscaled(live)
   return false
 end
 
----@private
 ---@param entry InventoryEntry
 ---@return ObjectChange? change nothing if this attempt has applied the object already, or leaves it out
 function Applier:plan(entry)
@@ -190,43 +188,14 @@ function Applier:write(change, dry_run)
   return need(applied, self:scrub(wanted, failure))
 end
 
----The objects of this Deployment that hold what a refused or stuck object needs, and are about to give it up.
----@private
----@param entry InventoryEntry
----@param blocker Failure
----@return Removal? leaving those that have left the release; nothing if there is no rival of either sort
----@return InventoryEntry[] changing those that stay, and have yet to be applied
-function Applier:find_rivals(entry, blocker)
-  local wanted = rivals.may_explain(entry, blocker) and revisions.object(self.rt, self.revision, entry)
-  if not wanted then
-    return nil, {}
-  end
-  local kind, changing = inventory.group_kind(entry), {}
-  for _, other in ipairs(self.revision.entries) do
-    local is_peer = other ~= entry and not other.idle and inventory.group_kind(other) == kind
-    local change = is_peer and self:plan(other)
-    local gives_up = change
-      and change.live
-      and rivals.clash(wanted, change.live)
-      and not rivals.clash(wanted, change.wanted)
-    changing[#changing + 1] = gives_up and other or nil
-  end
-  local waited = duration.since(self.rt, self.attempt.deployment.status.startedAt)
-  local leaving =
-    Removal.open(self.rt, self.attempt, { budget = self.budget, staying = self.revision, waited = waited })
-  leaving:narrow(kind, function(live)
-    return rivals.clash(wanted, live)
-  end)
-  return (leaving.entries[1] or changing[1]) and leaving or nil, changing
-end
-
----Whether the object would be taken but for the live one. A dry run of a create is validated before its name is found
----to be in use.
+---Why the object would be refused even if some live ones were gone. A dry run of a create is validated before its name
+---is found to be in use.
 ---@private
 ---@param wanted Object
+---@param gone Object[]
 ---@return Failure? refusal
-function Applier:refusal_as_new(wanted)
-  local fresh = rivals.without_allocations(self.rt, wanted)
+function Applier:refusal_as_new(wanted, gone)
+  local fresh = rivals.without_holdings_of(self.rt, wanted, gone)
   fresh.metadata.uid, fresh.metadata.resourceVersion = nil, nil
   local _, failure = self.kube.create(fresh, { dry_run = true, strict = true })
   local is_due_to_live = failure and (failure.kind == "AlreadyExists" or failure.message:find("exceeded quota"))
@@ -241,8 +210,27 @@ end
 function Applier:plan_replacement(change, refusal)
   local account = { namespace = self.attempt.namespace, name = self.revision.account }
   local propagation = replacement.plan(self.rt, self.kube, change, account, refusal)
-  check(self:refusal_as_new(change.wanted))
+  check(self:refusal_as_new(change.wanted, { change.live }))
   return propagation
+end
+
+---No dry run can show an object after its remedy, so it is judged as a new one.
+---@private
+---@param entry InventoryEntry
+---@param change ObjectChange
+---@param refusal Failure
+---@return Failure? refusal the one that no remedy removes
+function Applier:after_remedy(entry, change, refusal)
+  local wanted, live = change.wanted, change.live
+  if live and inventory.is_built_in(entry) and replacement.is_needed(change, refusal) then
+    return step.failure_of(self.plan_replacement, self, change, refusal)
+  end
+  local found = rivals.find(self, entry, refusal)
+  local may_be_leftover = live and refusal.kind == "Invalid" and not rivals.may_explain(entry, refusal)
+  if found or (may_be_leftover and fields.would_claim(self.rt, wanted, assert(live), refusal)) then
+    return self:refusal_as_new(wanted, tables.concat({ live }, found and found.holders))
+  end
+  return refusal
 end
 
 ---Only a refusal that has no remedy, and that no earlier phase can fix, counts. So it lets pass a custom resource that
@@ -251,25 +239,8 @@ end
 ---@param entry InventoryEntry
 function Applier:dry_run(entry)
   local change = self:plan(entry)
-  local failure = change and step.failure_of(self.write, self, change, true)
-  if not (change and failure) then
-    return
-  end
-  local live = change.live
-  if live and inventory.is_built_in(entry) and replacement.is_needed(change, failure) then
-    failure = step.failure_of(self.plan_replacement, self, change, failure)
-  elseif
-    self:find_rivals(entry, failure)
-    or (
-      live
-      and failure.kind == "Invalid"
-      and (
-        fields.after_takeover(self.rt, live) or fields.after_claiming_leftovers(self.rt, change.wanted, live, failure)
-      )
-    )
-  then
-    failure = self:refusal_as_new(change.wanted) -- no dry run can show the object after the remedy
-  end
+  local refusal = change and step.failure_of(self.write, self, change, true)
+  local failure = change and refusal and self:after_remedy(entry, change, refusal)
   if not failure then
     return
   end
@@ -340,13 +311,12 @@ function Applier:update(change)
   local managers = fields.after_takeover(self.rt, change.live)
   change.live = managers and fields.set_managers(self.kube, change.live, managers) or change.live
   local applied, refusal = step.try(self.write, self, change)
-  managers = refusal
-    and not replacement.is_immutable(refusal)
-    and fields.after_claiming_leftovers(self.rt, change.wanted, change.live, refusal)
-  if not managers then
+  if not refusal or replacement.is_immutable(refusal) then
     return need(applied, refusal)
   end
-  change.live = fields.set_managers(self.kube, change.live, managers)
+  managers = fields.after_claiming_leftovers(self.rt, change.wanted, change.live, refusal)
+  check(not managers and refusal or nil)
+  change.live = fields.set_managers(self.kube, change.live, assert(managers))
   return self:write(change)
 end
 
@@ -397,19 +367,18 @@ end
 ---@param entry InventoryEntry
 ---@param blocker Failure
 function Applier:make_way(entry, blocker)
-  local leaving, changing = self:find_rivals(entry, blocker)
-  if not leaving then
+  local found = rivals.find(self, entry, blocker)
+  if not found then
     return
   elseif inventory.group_kind(entry) == "Service" then -- its ports are allocated before the rest of it is validated
-    check(
-      self:refusal_as_new(ownership.mark(self.rt, self.attempt, entry, revisions.object(self.rt, self.revision, entry)))
-    )
+    local change = self:plan(entry)
+    check(change and self:refusal_as_new(change.wanted, tables.concat({ change.live }, found.holders)))
   end
-  for _, other in ipairs(changing) do
+  for _, other in ipairs(found.changing) do
     self:put(other)
   end
-  leaving:finish()
-  wait(("%s was in its way"):format(text.listing(tables.concat(leaving.entries, changing), 3, inventory.title)))
+  found.leaving:finish()
+  wait(text.listing(tables.concat(found.leaving.entries, found.changing), 3, inventory.title) .. " was in its way")
 end
 
 ---@param entry InventoryEntry

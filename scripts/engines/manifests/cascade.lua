@@ -148,21 +148,21 @@ function cascade.dependant(rt, kube, live)
   ---@param object Object
   ---@return boolean
   local function may_go(object)
-    local reference, kind =
-      tables.find(object.metadata.ownerReferences, "uid", live.metadata.uid), inventory.group_kind(object)
+    local reference = tables.find(object.metadata.ownerReferences, "uid", live.metadata.uid)
+    if not reference or keep.mark(object) then
+      return not reference
+    end
+    local kind = inventory.group_kind(object)
     local is_remade = REMADE[kind] or (not inventory.is_built_in(live) and kind ~= "PersistentVolumeClaim")
-    return not reference
-      or (not keep.mark(object) and (is_made_for_another(object) or (reference.controller and is_remade)))
+    return is_made_for_another(object) or (reference.controller and is_remade)
   end
   for _, kind in ipairs(namespaced_kinds(rt)) do
-    local query = not TRACES[inventory.group_kind(kind)] and tables.merge(kind, { namespace = live.metadata.namespace })
-    local title, failure = nil, nil
-    if query then
-      title, failure = step.try(first_casualty, kube, query, may_go)
-    end
-    step.check(not refusals.is_forbidden(failure) and failure or nil)
-    if title then
-      return title
+    local query = tables.merge(kind, { namespace = live.metadata.namespace })
+    if not TRACES[inventory.group_kind(query)] then
+      local title, failure = step.try(first_casualty, kube, query, may_go)
+      if title or (failure and not refusals.is_forbidden(failure)) then
+        return need(title, failure)
+      end
     end
   end
 end

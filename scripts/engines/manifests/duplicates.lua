@@ -78,7 +78,8 @@ function duplicates.write(rt, kube, wanted, options, refusal)
   if failure and failure.kind == "Invalid" and (wanted.kind == "Job" or wanted.kind == "Pod") then
     return need(kube.patch(wanted, wanted, write)) -- their lists cannot change, so even the dry run needs the repeats
   end
-  restore_repeats(need(merged, failure), wanted)
+  merged = need(merged, failure)
+  restore_repeats(merged, wanted)
   local patch = {}
   for _, field in ipairs({ "resourceVersion", "labels", "annotations" }) do
     table.insert(patch, { op = "add", path = "/metadata/" .. field, value = merged.metadata[field] or {} })

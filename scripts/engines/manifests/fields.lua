@@ -159,6 +159,16 @@ function fields.after_claiming_leftovers(rt, wanted, live, refusal)
   return not tables.equal(managers, before) and managers or nil
 end
 
+---Whether we would take fields before applying it again, which may be what it was refused for.
+---@param rt Runtime
+---@param wanted Object
+---@param live Object with its managedFields
+---@param refusal Failure
+---@return boolean
+function fields.would_claim(rt, wanted, live, refusal)
+  return (fields.after_takeover(rt, live) or fields.after_claiming_leftovers(rt, wanted, live, refusal)) ~= nil
+end
+
 ---Changes who owns the fields, and none of their values.
 ---@param kube Kube
 ---@param live Object

@@ -201,13 +201,17 @@ end
 ---Narrows the removal to the objects that would be deleted, and that pass a test.
 ---@param kind string as `inventory.group_kind` gives it
 ---@param test fun(live: Object): boolean
+---@return Object[] objects those, as they are in the cluster
 function Removal:narrow(kind, test)
-  local chosen = {}
+  local entries, objects = {}, {}
   for _, entry in ipairs(self.entries) do
     local live = inventory.group_kind(entry) == kind and self:find(entry)
-    chosen[#chosen + 1] = live and test(live) and not is_kept(entry, live) and entry or nil
+    if live and test(live) and not is_kept(entry, live) then
+      entries[#entries + 1], objects[#objects + 1] = entry, live
+    end
   end
-  self.entries = chosen
+  self.entries = entries
+  return objects
 end
 
 ---Removes all of `entries` in this reconcile, and ends the step until they are gone.

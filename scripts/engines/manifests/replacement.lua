@@ -31,8 +31,9 @@ local IMMUTABLE = {
 ---@param refusal Failure
 ---@return boolean
 function replacement.is_immutable(refusal)
+  local unquoted = refusal.message:gsub('"[^"]*"', "") -- a name or a value may have the same words
   for _, words in ipairs(not refusal.retryable and IMMUTABLE or {}) do
-    if refusal.message:find(words) then
+    if unquoted:find(words) then
       return true
     end
   end
@@ -64,11 +65,14 @@ end
 
 ---@param change ObjectChange
 ---@param account ObjectKey
+---@param refusal Failure
 ---@return string? risk why it takes the annotation
-local function risk_of(change, account)
+local function risk_of(change, account, refusal)
   local live = assert(change.live)
   if not HOLDS_NO_DATA[inventory.group_kind(live)] then
     return "it may hold data"
+  elseif refusal.message:find("admission webhook") or refusal.message:find("ValidatingAdmissionPolicy") then
+    return "a policy of the cluster forbids the edit"
   elseif not change.is_ours then
     return "this Deployment did not create it"
   elseif tables.dig(live, "spec", "type") == "LoadBalancer" then
@@ -133,7 +137,7 @@ function replacement.plan(rt, kube, change, account, refusal)
   local hint = ('Undo the change, or annotate it %s: "true" to have it deleted and made again.'):format(
     annotations.REPLACE
   )
-  refuse_if(asked ~= "true" and risk_of(change, account), hint)
+  refuse_if(asked ~= "true" and risk_of(change, account, refusal), hint)
   local user = user_of(kube, live)
   refuse_if(user and user .. " uses it", "Remove what uses it, then rerun.")
   local is_cascading = takes_dependants_along(change)

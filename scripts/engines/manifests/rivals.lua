@@ -1,13 +1,21 @@
 -- What only one object can hold at a time: a node port, a cluster IP, a host and path, or a port of the node. When a
 -- release moves one of these to another object, the rival that holds it must give way before the prune.
+local Removal = require("engines.manifests.removal")
+local duration = require("lib.duration")
 local inventory = require("engines.manifests.inventory")
+local revisions = require("engines.manifests.revisions")
 local tables = require("lib.tables")
 
 local rivals = {}
 
+---@class Rivals
+---@field leaving Removal of those that have left the release
+---@field changing InventoryEntry[] those that stay in it, and give the thing up once they are applied
+---@field holders Object[] both sorts, as they are in the cluster
+
 ---@param value any
 ---@param ... string
----@return any[]
+---@return table
 local function list_at(value, ...)
   local list = tables.dig(value, ...)
   return type(list) == "table" and list or {}
@@ -89,7 +97,7 @@ end
 ---@param a Object
 ---@param b Object of the same kind
 ---@return boolean
-function rivals.clash(a, b)
+local function clash(a, b)
   local theirs = holdings(b)
   for holding in pairs(holdings(a)) do
     if theirs[holding] then
@@ -99,17 +107,53 @@ function rivals.clash(a, b)
   return false
 end
 
----A copy that asks the API server for no particular port or address, so that a dry run judges the rest of it.
+---The objects of this Deployment that hold what a refused or stuck object needs, and are about to give it up.
+---@param applier Applier
+---@param entry InventoryEntry
+---@param blocker Failure
+---@return Rivals?
+function rivals.find(applier, entry, blocker)
+  if not rivals.may_explain(entry, blocker) then
+    return nil
+  end
+  local rt, attempt, revision = applier.rt, applier.attempt, applier.revision
+  local wanted, kind = revisions.object(rt, revision, entry), inventory.group_kind(entry)
+  local waited = duration.since(rt, attempt.deployment.status.startedAt)
+  local leaving = Removal.open(rt, attempt, { budget = applier.budget, staying = revision, waited = waited })
+  local changing, holders = {}, leaving:narrow(kind, function(live)
+    return clash(wanted, live)
+  end)
+  for _, other in ipairs(inventory.active(revision.entries)) do
+    local change = other ~= entry and inventory.group_kind(other) == kind and applier:plan(other)
+    if change and change.live and clash(wanted, change.live) and not clash(wanted, change.wanted) then
+      table.insert(changing, other)
+      table.insert(holders, change.live)
+    end
+  end
+  return holders[1] and { leaving = leaving, changing = changing, holders = holders }
+end
+
+---A copy that asks the API server for none of the ports and addresses that the holders have, so that a dry run judges
+---the rest of it.
 ---@param rt Runtime
 ---@param object Object
+---@param holders Object[]
 ---@return Object
-function rivals.without_allocations(rt, object)
+function rivals.without_holdings_of(rt, object, holders)
   local copy = tables.copy(rt, object)
-  local spec = inventory.group_kind(copy) == "Service" and list_at(copy, "spec") or {}
-  for _, port in ipairs(list_at(spec, "ports")) do
-    list_at(port).nodePort = nil
+  for _, holder in ipairs(inventory.group_kind(copy) == "Service" and holders or {}) do
+    local held, spec = holdings(holder), list_at(copy, "spec")
+    for _, port in ipairs(tables.concat(list_at(spec, "ports"), { spec })) do
+      for _, field in ipairs({ "nodePort", "healthCheckNodePort" }) do
+        if held[("port %s"):format(tables.dig(port, field))] then
+          port[field] = nil
+        end
+      end
+    end
+    if held[("ip %s"):format(spec.clusterIP or tables.dig(spec, "clusterIPs", 1))] then
+      spec.clusterIP, spec.clusterIPs = nil, nil
+    end
   end
-  spec.clusterIP, spec.clusterIPs, spec.healthCheckNodePort = spec.clusterIP == "None" and "None" or nil, nil, nil
   return copy
 end
 
