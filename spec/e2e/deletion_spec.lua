@@ -38,6 +38,16 @@ needs.describe("cluster", "a deletion", function()
     end)
   end
 
+  ---The garbage collector learns of new kinds every 30 s. It cannot orphan a run that it has not seen.
+  local function await_collection_of_runs()
+    local absent = { apiVersion = "v1", kind = "ConfigMap", name = "absent", uid = "absent" }
+    local probe = { metadata = { ownerReferences = { absent } }, spec = { pipelineRef = { name = "none" } } }
+    api.create("PipelineRun", "probe", probe, site.namespace)
+    eventually("the garbage collector to know PipelineRuns", function()
+      return not api.get("PipelineRun", "probe", site.namespace)
+    end, 60)
+  end
+
   it("waits for the freeze and then for its dependant, across a restart", function()
     site:deploy("controller")
     site:finish("controller")
@@ -61,6 +71,7 @@ needs.describe("cluster", "a deletion", function()
   end)
 
   it("with --cascade=orphan leaves the run and the child, though the operator was down", function()
+    await_collection_of_runs()
     site:deploy("parent", { postDeployment = { repoName = "app", release = "v1" } })
     site:finish("parent")
     site:run("parent-post-deploy")
