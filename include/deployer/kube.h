@@ -4,7 +4,7 @@
 #include "deployer/kubeconfig.h"
 #include "deployer/packed.h"
 
-/* A third of an object, and of use only to the server. */
+/* A third of an object, and seldom of use to a client. */
 #define KUBE_UNREAD "metadata.managedFields"
 
 struct kube;
@@ -32,6 +32,7 @@ struct kube_request {
     const char *as_user; /* to impersonate; may be NULL */
     bool plain_text;     /* the reply is not JSON, or is of no interest */
     bool packed;         /* the reply is wanted in that form, without KUBE_UNREAD; caches then see a write at once */
+    bool whole;          /* a packed reply keeps KUBE_UNREAD */
     bool unfenced;       /* exempt from kube_allow_writes_until */
     double timeout;      /* 0 for the default */
     /* If set, the reply streams: it is called as text arrives, and drops what it has used. */

@@ -147,8 +147,9 @@ static void count(const struct kube_call *call, int status)
 static bool read_object(struct kube_call *call, struct buffer *body)
 {
     struct kube_reply *reply = &call->reply;
+    const char *omit = call->request.whole ? NULL : KUBE_UNREAD;
     bool read = call->request.packed
-                    ? packed_from_json(&reply->packed, buffer_text(body), body->size, KUBE_UNREAD, &reply->failure)
+                    ? packed_from_json(&reply->packed, buffer_text(body), body->size, omit, &reply->failure)
                     : json_parse(&reply->object, buffer_text(body), body->size, &reply->failure);
 
     buffer_clear(body);

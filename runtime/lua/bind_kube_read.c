@@ -8,9 +8,13 @@
 
 #define LARGEST_LIST (64 * MIB)
 
+/* (ref, {managed_fields}?) */
 int kube_get(lua_State *L)
 {
-    return kube_send(L, &(struct kube_request){"GET", .target = check_target(L, 1, true)}, NULL);
+    lua_settop(L, 2);
+    check_optional_table(L, 2);
+    bool whole = optional_flag(L, 2, "managed_fields");
+    return kube_send(L, &(struct kube_request){"GET", .target = check_target(L, 1, true), .whole = whole}, NULL);
 }
 
 struct listing {

@@ -1,6 +1,6 @@
 ---@meta
 
----A Kubernetes object, without `managedFields`. The values in a Secret's `data` are secrets, still in base64.
+---A Kubernetes object, as a rule without `managedFields`. The values in a Secret's `data` are secrets, still in base64.
 ---@class Object
 ---@field apiVersion string
 ---@field kind string
@@ -52,9 +52,10 @@
 local kube = {}
 
 ---@param ref ObjectRef|Object
+---@param options? { managed_fields: boolean? } keeps `metadata.managedFields`, which says who owns each field
 ---@return Object? object
 ---@return Failure? failure
-function kube.get(ref) end
+function kube.get(ref, options) end
 
 ---From the running controller's watch of that kind, so with its selectors and only the fields that it keeps, and
 ---perhaps a moment old. With no such watch it is `get`.

@@ -53,6 +53,8 @@ needs.describe("cluster", "rt.kube", function()
     local created = ok(kube.create(object("life", { a = "1" })))
     assert.is_nil(created.metadata.managedFields)
     assert.same(created, kube.get(space:ref("life")))
+    local managers = ok(kube.get(created, { managed_fields = true })).metadata.managedFields
+    assert.same({ "itz-deployer", {} }, { managers[1].manager, managers[1].fieldsV1["f:data"]["f:a"] })
     assert.equal(409, fails("AlreadyExists", kube.create(object("life"))).status)
     created.data.a = "2"
     assert.equal("2", ok(kube.update(created)).data.a)

@@ -3,6 +3,7 @@ local Cluster = require("deployer.mock.cluster")
 local patches = require("deployer.mock.patches")
 local rt = require("deployer.native").rt
 local selectors = require("deployer.scripts.lib.selectors")
+local tables = require("deployer.scripts.lib.tables")
 local waiting = require("deployer.mock.waiting")
 
 local kube = {}
@@ -41,7 +42,7 @@ end
 ---@param options? WriteOptions
 ---@return Object?, Failure?, string[]?
 local function save(cluster, old, new, options)
-  options = options or {}
+  options, new.metadata.managedFields = options or {}, nil -- a write cannot change the managers here
   if old and options.subresource == "status" then
     old.status, old.metadata.resourceVersion, new = new.status, new.metadata.resourceVersion, old
   else
@@ -57,7 +58,32 @@ local function save(cluster, old, new, options)
 end
 
 ---@type table<string, fun(cluster: MockCluster, ...): any, Failure?, any>
-local VERBS = { get = Cluster.get }
+local VERBS = {}
+
+---@param applied table
+---@return table set in the form of `fieldsV1`
+local function field_set(applied)
+  local set = {}
+  for key, value in pairs(applied) do
+    set["f:" .. key] = type(value) == "table" and not rt.json.is_array(value) and field_set(value) or {}
+  end
+  return set
+end
+
+-- The managers of an object's fields are those that have applied it.
+VERBS.get = function(cluster, ref, options)
+  local object, failure = cluster:get(ref)
+  local applied = object and options and options.managed_fields and cluster.applied[cluster:key(ref)]
+  if object and applied then
+    local entries = rt.json.array()
+    for index, manager in ipairs(tables.sorted_keys(applied)) do
+      entries[index] = { manager = manager, operation = "Apply", apiVersion = ref.apiVersion, fieldsType = "FieldsV1" }
+      entries[index].fieldsV1 = field_set(applied[manager])
+    end
+    object.metadata.managedFields = entries
+  end
+  return object, failure
+end
 
 VERBS.list = function(cluster, query)
   assert(not query.index, "only cached_list takes an index, and then no selector")
