@@ -16,8 +16,8 @@ local CREATORS = tables.set([[
   kubectl-create kubectl-replace before-first-apply argocd-controller argocd-application-controller kustomize-controller
   helm-controller
 ]])
--- Besides kubectl's own verbs. A web console goes by the browser's name.
-local HAND_TOOLS = tables.set("oc k9s Mozilla")
+-- Besides kubectl's own verbs. Lens goes by node-fetch, and a web console by the name of the browser.
+local HAND_TOOLS = tables.set("oc k9s curl dashboard headlamp node-fetch Mozilla")
 
 ---An item of `metadata.managedFields`.
 ---@alias FieldManager { manager: string, operation: string, apiVersion: string, subresource: string?, fieldsV1: table? }
