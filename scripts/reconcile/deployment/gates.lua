@@ -70,29 +70,31 @@ local function has_a_slot(_, attempt)
   end
 end
 
----@type Gate[]
-local TO_START = {
-  not_suspended,
-  release_is_allowed,
-  retry_is_due,
-  last_run_has_stopped,
-  dependencies.have_succeeded,
-  limits_are_readable,
-  hooks.admit, -- the site may deny, which fails the Deployment, or make it wait
-  has_a_slot,
+---@alias NamedGate { name: string, pass: Gate } `explain` shows the name
+
+---@type NamedGate[]
+gates.TO_START = {
+  { name = "suspend", pass = not_suspended },
+  { name = "upgradePolicy", pass = release_is_allowed },
+  { name = "retry delay", pass = retry_is_due },
+  { name = "last run", pass = last_run_has_stopped },
+  { name = "dependsOn", pass = dependencies.have_succeeded },
+  { name = "settings", pass = limits_are_readable },
+  { name = "admit", pass = hooks.admit }, -- the site may deny, which fails the Deployment, or make it wait
+  { name = "maxRunning", pass = has_a_slot },
 }
 
----@type Gate[]
-local TO_REMOVE = {
-  hooks.teardown, -- the site may make it wait
-  dependencies.dependants_have_gone,
+---@type NamedGate[]
+gates.TO_REMOVE = {
+  { name = "teardown", pass = hooks.teardown }, -- the site may make it wait
+  { name = "dependants", pass = dependencies.dependants_have_gone },
 }
 
 ---@param rt Runtime
 ---@param attempt EngineCaller
 function gates.pass_to_start(rt, attempt)
-  for _, gate in ipairs(TO_START) do
-    local _, failure = hooks.guard(rt, gate, rt, attempt)
+  for _, gate in ipairs(gates.TO_START) do
+    local _, failure = hooks.guard(rt, gate.pass, rt, attempt)
     if failure then -- one that is held gives up its slot, or its turn in the queue
       local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
       fail(tables.merge({ admission = is_held and "None" or nil }, failure))
@@ -103,8 +105,8 @@ end
 ---@param rt Runtime
 ---@param attempt EngineCaller
 function gates.pass_to_remove(rt, attempt)
-  for _, gate in ipairs(TO_REMOVE) do
-    gate(rt, attempt)
+  for _, gate in ipairs(gates.TO_REMOVE) do
+    gate.pass(rt, attempt)
   end
 end
 
