@@ -17,6 +17,8 @@ spec:
       storage: true
       subresources:
         status: {}
+      selectableFields:
+        - jsonPath: .status.phase
       additionalPrinterColumns:
         - {name: Phase, type: string, jsonPath: .status.phase}
         - {name: Progress, type: string, jsonPath: .status.progress}
@@ -877,6 +879,18 @@ spec:
                     of: {description: What spec.release was when it was found., type: string}
                     release: {description: The branch or the tag., type: string}
                     commit: {description: Its commit., type: string}
+                notifications:
+                  description: The last 10 changes of phase that the site's notify hook has failed to take. Each is tried for an hour.
+                  type: array
+                  items:
+                    type: object
+                    required: [from, to, at]
+                    properties:
+                      from: {description: The phase before., type: string}
+                      to: {description: The phase after., type: string}
+                      at: {description: When it changed., type: string, format: date-time}
+                      message: {description: The message at that time., type: string}
+                      failureCategory: {description: The kind of cause of a failure., type: string}
                 history:
                   description: The last 10 attempts that have ended, oldest first. The run of an older one is deleted.
                   type: array

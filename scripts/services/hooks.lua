@@ -24,7 +24,7 @@ if site.controllers and next(site.controllers) and not site.controllers[1] then
   error("site.lua:1: controllers must be a list of controllers", 0)
 end
 
-hooks.can_mutate = site.mutate ~= nil
+hooks.can_mutate, hooks.can_notify = site.mutate ~= nil, site.notify ~= nil
 
 ---@type Controller[]
 hooks.controllers = site.controllers or {}
@@ -216,16 +216,14 @@ function hooks.chain(rt, deployment)
   return children
 end
 
----A failure is reported, and changes nothing.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param from Phase
 ---@param to Phase
+---@return Failure? failure as the hook returned it, or PolicyError if it raised
 function hooks.notify(rt, deployment, from, to)
-  local _, failure = hooks.guard(rt, call, rt, "notify", deployment, from, to)
-  if failure then
-    rt.log.error("the notify hook failed", { error = failure.message })
-    rt.kube.event(deployment, { reason = "NotifyFailed", message = failure.message, warning = true })
+  if site.notify then
+    return (select(2, hooks.guard(rt, site.notify, rt, tables.copy(rt, deployment), from, to)))
   end
 end
 

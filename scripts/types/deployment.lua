@@ -113,6 +113,15 @@
 ---@field earlierSuccess? Success
 ---@field rollback? Rollback
 ---@field update? Update
+---@field notifications? Notification[]
+
+---A change of phase that the site's `notify` has yet to take.
+---@class Notification
+---@field from Phase
+---@field to Phase
+---@field at string
+---@field message? string
+---@field failureCategory? FailureCategory
 
 ---An attempt that succeeded.
 ---@class Success

@@ -7,7 +7,7 @@
 ---@field route? fun(rt: Runtime, deployment: Deployment): string?, Failure? an engine's name, or nothing for the default
 ---@field mutate? fun(rt: Runtime, deployment: Deployment, object: Object) edits each object of a run before it is created
 ---@field chain? fun(rt: Runtime, deployment: Deployment): Child[]?, Failure? the children of a success, or nothing for the default
----@field notify? fun(rt: Runtime, deployment: Deployment, from: Phase, to: Phase): any, Failure? told at most once of each change of phase
+---@field notify? fun(rt: Runtime, deployment: Deployment, from: Phase, to: Phase): any, Failure? told of each change of phase; if it raises or returns a Failure, it is told again for up to an hour
 ---@field teardown? fun(rt: Runtime, deployment: Deployment): Verdict?, Failure? asked before a deletion stops or removes anything; a `wait`, an error or a Failure holds it
 ---@field controllers? (Controller|ControllerGroup)[]
 

@@ -25,9 +25,9 @@ local failures = require("lib.failures")
 local finalizer = require("reconcile.deployment.finalizer")
 local gates = require("reconcile.deployment.gates")
 local hooks = require("services.hooks")
+local notifications = require("reconcile.deployment.notifications")
 local operators = require("services.olm.operators")
 local phases = require("lib.phases")
-local report = require("reconcile.deployment.report")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
 local status = require("reconcile.deployment.status")
@@ -290,16 +290,19 @@ local function reconcile(rt, deployment)
 
   local versions = { deployment }
   local outcome, unwritten = try(take_steps, rt, versions, new_attempt)
-  outcome, deployment = outcome or { failure = unwritten }, versions[#versions]
+  outcome = outcome or { failure = unwritten }
+  if outcome.is_gone then
+    return nil
+  end
   local failure = outcome.failure
   local is_stale = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
-  local banner_failure = report.phases(rt, versions, current, not (is_stale or outcome.is_gone))
+  local banner_failure = not is_stale and failure_of(banner.show, rt, versions[#versions], current) or nil
+  local notify_after
+  deployment, notify_after = notifications.send(rt, versions) -- after the writes, which a slow hook must not delay
   -- A wait, or a retry that status tells of, is no error of the reconcile's.
   local is_explained = failure and (failure.kind == "Waiting" or (failure.after and outcome.retrying))
   if failure and not is_explained then
     fail(is_stale and tables.merge(failure, { kind = "Conflict", retryable = true }) or failure)
-  elseif outcome.is_gone then
-    return nil
   end
   check(banner_failure)
 
@@ -308,7 +311,8 @@ local function reconcile(rt, deployment)
   if attempt.warnings[1] then
     status.write(rt, deployment, { warnings = attempt:presentable_warnings() })
   end
-  return { after = soonest(outcome.after, failure and failure.after, olm_poll, resync_after(rt, deployment, current)) }
+  local resync = resync_after(rt, deployment, current)
+  return { after = soonest(outcome.after, failure and failure.after, notify_after, olm_poll, resync) }
 end
 
 ---@type Controller

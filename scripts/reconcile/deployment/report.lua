@@ -1,11 +1,6 @@
--- Tells the world of each change of status: Events and log lines, so that `kubectl describe` has the whole story, then
--- metrics, the banner and the site's `notify`.
-local banner = require("reconcile.deployment.banner")
+-- Tells of each change of status in Events, log lines and metrics, so that `kubectl describe` has the whole story.
 local conditions = require("lib.conditions")
-local hooks = require("services.hooks")
 local metrics = require("reconcile.deployment.metrics")
-local phases = require("lib.phases")
-local step = require("lib.step")
 local tables = require("lib.tables")
 
 local report = {}
@@ -104,23 +99,6 @@ function report.change(rt, before, after, outcome)
   if outcome.phase or not outcome.restored then -- an outcome that comes back from a backup was counted before
     metrics.record(rt, before, after)
   end
-end
-
----Updates the banner, then calls `notify`. They come last, so that a slow hook delays no write to this Deployment.
----@param rt Runtime
----@param versions Deployment[] each that this reconcile has seen, in order
----@param settings Settings
----@param is_current boolean the last of them is not known to be out of date
----@return Failure? failure of the banner
-function report.phases(rt, versions, settings, is_current)
-  local failure = is_current and step.failure_of(banner.show, rt, versions[#versions], settings) or nil
-  for index = 2, #versions do
-    local from, to = phases.of(versions[index - 1].status), phases.of(versions[index].status)
-    if from ~= to then
-      hooks.notify(rt, versions[index], from, to)
-    end
-  end
-  return failure
 end
 
 return report

@@ -17,7 +17,7 @@ local LONGEST_MESSAGE, LONGEST_LOG, MOST_DIAGNOSTICS, MOST_WARNINGS = 2048, 8192
 
 -- These are about the Deployment, and not about one attempt.
 local KEPT_FOR_NEXT_ATTEMPT =
-  { "chainedAttempt", "children", "conditions", "handled", "history", "installedRelease", "update" }
+  { "chainedAttempt", "children", "conditions", "handled", "history", "installedRelease", "notifications", "update" }
 
 ---@alias State Phase|"Stopping"|"Inherited"|"Deleting"
 
@@ -37,6 +37,7 @@ local KEPT_FOR_NEXT_ATTEMPT =
 ---@field removing? Condition what a deletion waits for
 ---@field conditions? table<"Drifted"|"UpdateAvailable", Condition|false> false removes one
 ---@field update? Update what has been seen, though it starts nothing
+---@field notifications? Notification[] those that `notify` has yet to take
 ---@field restored? Restored
 ---@field is_gone? boolean the finalizer is off, so there is nothing to write to
 ---@field failure? Failure why the reconcile has to be tried again
@@ -248,6 +249,9 @@ local function next_status(rt, deployment, outcome)
     new.message = outcome.chain.message or new.message
   end
   new.update = outcome.update or new.update
+  if outcome.notifications then
+    new.notifications = outcome.notifications[1] and outcome.notifications
+  end
   if outcome.next_attempt then
     draft:begin(outcome.next_attempt)
   elseif phases.is_finished(phases.of(new)) then
