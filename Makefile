@@ -22,8 +22,10 @@ LINK = $(CC) $(CFLAGS) $(CODE_OPTIONS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ \
 
 RUNTIME := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard runtime/*/*.c))
 
+PLUGIN := $(BUILD)/kubectl-deployer $(BUILD)/kubectl_complete-deployer
+
 .PHONY: all binaries libraries deps demo test test-unit test-runtime bench soak fuzz lint-deps lint format run clean
-all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(BUILD)/kubectl-deployer
+all: $(BUILD)/itz-deployer $(BUILD)/scripts $(BUILD)/lua/deployer/native.so $(BUILD)/itz-deployer-test $(PLUGIN)
 
 $(BUILD)/objects/%.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
@@ -54,7 +56,7 @@ $(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/objects/fuzz/%.o $(FUZZ_MAIN) $(BUILD)/run
 $(BUILD)/runtime.a: $(RUNTIME)
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/kubectl-deployer: $(BUILD)/itz-deployer
+$(PLUGIN): $(BUILD)/itz-deployer
 	@ln -sf itz-deployer $@
 
 $(BUILD)/scripts:

@@ -20,7 +20,7 @@ IMAGE_OPTIONS = $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) $(if $(
 SHARE = $(DESTDIR)$(PREFIX)/share/itz-deployer
 
 install:
-	$(TOOLS) kubectl apply --server-side --force-conflicts -f deploy/crds
+	$(TOOLS) cat deploy/crds/*.yaml | tools/fit-cluster | kubectl apply --server-side --force-conflicts -f -
 	$(TOOLS) kubectl wait --for=condition=Established --recursive=false -f deploy/crds
 
 uninstall:
@@ -30,7 +30,7 @@ manifests:
 	@$(MANIFESTS)
 
 deploy:
-	$(TOOLS) $(MANIFESTS) | tools/check-install | kubectl apply --server-side --force-conflicts -f -
+	$(TOOLS) $(MANIFESTS) | tools/check-install | tools/fit-cluster | kubectl apply --server-side --force-conflicts -f -
 
 undeploy:
 	@$(MANIFESTS) | tools/check-install | tools/undeploy
@@ -69,6 +69,7 @@ install-operator: $(BUILD)/itz-deployer
 install-bin: install-operator $(BUILD)/lua/deployer/native.so
 	install kit/itz-deployer-test "$(DESTDIR)$(PREFIX)/bin/"
 	ln -sf itz-deployer "$(DESTDIR)$(PREFIX)/bin/kubectl-deployer"
+	ln -sf itz-deployer "$(DESTDIR)$(PREFIX)/bin/kubectl_complete-deployer"
 	install -D -m 644 $(BUILD)/lua/deployer/native.so "$(DESTDIR)$(PREFIX)/lib/itz-deployer/lua/deployer/native.so"
 	rm -rf "$(SHARE)/lua" "$(SHARE)/deploy" "$(SHARE)/examples" && mkdir -p "$(SHARE)/lua/deployer"
 	cp -R kit/deployer/mock "$(SHARE)/lua/deployer/"

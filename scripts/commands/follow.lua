@@ -7,13 +7,14 @@ local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 local POLL = 0.25 -- one object for one person, so asking is simpler than a watch and costs as little
-local POLL_OFF_TERMINAL = 0.5
+local POLL_OFF_TERMINAL, EVENT_POLL = 0.5, 2
 
 ---What lasts from one call to the next.
 ---@class Following
 ---@field queue string[] the Deployments that have yet to end
 ---@field screen Screen
 ---@field all_succeeded boolean
+---@field events_due_at? number
 
 ---A finished status is not the last word while the operator has yet to see an edit or a rerun.
 ---@param rt Runtime
@@ -38,6 +39,25 @@ local function chaining(deployment)
   return is_blocked, is_blocked and condition.message or nil
 end
 
+---The Warning Events of the current attempt, apart from those that repeat what status says. A user who may not list
+---Events gets none.
+---@param rt Runtime
+---@param self Following
+---@param deployment Deployment
+local function show_events(rt, self, deployment)
+  local status, selector = deployment.status or {}, "type=Warning,involvedObject.uid=" .. deployment.metadata.uid
+  local earlier = tables.find(status.history, "attempt", (status.attempt or 1) - 1) or {}
+  local query = { apiVersion = "v1", kind = "Event", namespace = rt.namespace, fieldSelector = selector }
+  local news = {}
+  for _, event in ipairs(rt.kube.list(query) or {}) do
+    local is_phase = event.reason == earlier.failureCategory or tables.find(status.conditions, "message", event.message)
+    local is_current = (tables.dig(event, "lastTimestamp") or "") >= (earlier.completedAt or "")
+    news[#news + 1] = event.message and is_current and not is_phase and event or nil
+  end
+  self.screen:warnings(deployment, news)
+  self.events_due_at = rt.time.now() + EVENT_POLL
+end
+
 ---@param rt Runtime
 ---@param self Following
 ---@return boolean is_over for the first in the queue
@@ -52,6 +72,9 @@ local function poll(rt, self)
     self.all_succeeded = self.all_succeeded and is_transient or false
     return not is_transient
   elseif not has_ended(rt, deployment) then
+    if rt.time.now() >= (self.events_due_at or 0) then
+      show_events(rt, self, deployment)
+    end
     screen:progress(deployment)
     return false
   end
@@ -65,6 +88,7 @@ local function poll(rt, self)
     for _, condition in ipairs({ "UpgradeRefused", "SpecChanged", "Deferred" }) do
       undone[#undone + 1] = tables.dig(conditions.find(deployment, condition), "message")
     end
+    show_events(rt, self, deployment)
     screen:ending(deployment, undone)
     self.all_succeeded = self.all_succeeded and deployment.status.phase == "Succeeded" and not undone[1]
   end

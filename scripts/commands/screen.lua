@@ -1,4 +1,5 @@
 -- What `follow` draws: on a terminal, a live line below those that stay; elsewhere, a plain line for each change.
+local columns = require("commands.columns")
 local phases = require("lib.phases")
 local tables = require("lib.tables")
 
@@ -13,6 +14,8 @@ local tables = require("lib.tables")
 local Screen = {}
 Screen.__index = Screen
 
+local harmless = columns.harmless
+
 local COLOURS = { Pending = "35", Running = "34", Succeeded = "32", Failed = "31", warning = "33", dim = "2" }
 local SPINNER = { "⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏" }
 local BAR_WIDTH = 12
@@ -26,13 +29,6 @@ function Screen.new(rt, console)
     { rt = rt, console = console, frame = 0, attempt_of = {}, warned = {}, has_shown = false },
     Screen
   )
-end
-
----A run's output must not steer the terminal.
----@param text any
----@return string
-local function harmless(text)
-  return (tostring(text):gsub("\t", "  "):gsub("%c", " "):gsub("\194[\128-\159]", " "))
 end
 
 ---@private
@@ -95,10 +91,11 @@ function Screen:draw_live_line(deployment, phase)
   self.console.print(CLEAR_LINE .. self:paint(phase, cut and text:sub(1, cut - 1) or text))
 end
 
----@private
+---Prints each once.
 ---@param deployment Deployment
-function Screen:warnings(deployment)
-  for _, warning in ipairs(tables.dig(deployment, "status", "warnings") or {}) do
+---@param warnings? { message: string }[] by default, those in its status
+function Screen:warnings(deployment, warnings)
+  for _, warning in ipairs(warnings or tables.dig(deployment, "status", "warnings") or {}) do
     local key = deployment.metadata.name .. " " .. warning.message
     if not self.warned[key] then
       self.warned[key] = true

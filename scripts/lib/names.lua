@@ -3,6 +3,12 @@ local names = {}
 ---The label on everything that is made for a Deployment. Watches select by it, so other objects cost no memory.
 names.DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
 
+---The label on what a release applies. With the label of runs, their watches would cache the release's pods.
+names.APPLIED_BY = "techzone.ibm.com/applied-by"
+
+---The annotation that says which attempt applied an object: the Deployment's UID, a slash and the attempt's number.
+names.REVISION = "techzone.ibm.com/revision"
+
 ---The Deployment's whole name, which a label may be too short for.
 names.DEPLOYMENT_ANNOTATION = "techzone.ibm.com/deployment-name"
 

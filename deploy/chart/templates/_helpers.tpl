@@ -32,6 +32,9 @@ read them, and change only what a value asks for.
 {{- define "itz-deployer.object" }}
 {{- $home := dict "namespace" (include "itz-deployer.namespace" (first .)) }}
 {{- $object := last . }}
+{{- if and (eq $object.kind "CustomResourceDefinition") (semverCompare "<1.30-0" (first .).Capabilities.KubeVersion.Version) }}
+  {{- range $object.spec.versions }}{{ $_ := unset . "selectableFields" }}{{ end }}
+{{- end }}
 {{- if has $object.kind (list "CustomResourceDefinition" "Namespace") }}
   {{- /* Deleting these would delete every Deployment, or the revisions that their upgrade and removal need. */}}
   {{- $_ := merge $object.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}

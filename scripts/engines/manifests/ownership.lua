@@ -10,8 +10,8 @@ local tables = require("lib.tables")
 local ownership = {}
 
 local OWNER, FORMER_OWNER = "techzone.ibm.com/owner", "techzone.ibm.com/former-owner"
-local HEIR, REVISION = "techzone.ibm.com/heir", "techzone.ibm.com/revision"
-local LABEL = "techzone.ibm.com/applied-by" -- with the label of runs, their watches would cache the release's pods
+local HEIR, REVISION = "techzone.ibm.com/heir", names.REVISION
+local LABEL = names.APPLIED_BY
 
 ---@param owner ObjectKey|Attempt
 ---@return string
