@@ -9,6 +9,7 @@ spec:
   parameters: parameters.yaml
   values:
     audience: TechZone
+    pauseSeconds: 6
   ansible:
     ansiblePlaybook: install.yml
   postDeployment:

@@ -18,3 +18,9 @@
         cmd: kubectl apply --server-side --filename -
         stdin: "{{ config_map | to_json }}"
       changed_when: true
+
+    # It stands for a slow step, so that `kubectl deployer follow` has a task to show.
+    - name: Let the greeting sink in
+      ansible.builtin.wait_for:
+        timeout: "{{ pauseSeconds }}"
+      when: pauseSeconds is defined
