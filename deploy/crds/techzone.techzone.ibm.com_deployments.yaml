@@ -796,7 +796,8 @@ spec:
                 progress:
                   description: >-
                     How much is done, such as 7/12. It counts a Pipeline's tasks, a Job's containers, a rollout's healthy objects, an AWX
-                    workflow's nodes, or the prerequisite operators. It is written at most every two seconds or so.
+                    workflow's nodes, or the prerequisite operators. A playbook has no known total, so it gives the tasks that have
+                    started, such as "7 tasks". It is written at most every two seconds or so.
                   type: string
                 progressedAt: {description: When progress was last written., type: string, format: date-time}
                 results:

@@ -136,7 +136,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
   it("hands a playbook's results, without secrets, to its child", function()
     local status = site:wait("results", "Succeeded", nil, 180)
     assert.same({ url = "https://<redacted>@app", nodes = 3, zones = { "a", "b" } }, status.results)
-    assert.equal("2/2", status.progress)
+    assert.equal("1 task", status.progress)
     assert.same({
       { name = "nodes", value = "3" },
       { name = "url", value = "its own" },
@@ -147,7 +147,7 @@ needs.describe({ "cluster", "node" }, "a run with real pods", function()
   it("stops when it is cancelled, is not retried, and `follow` prints the log that was kept", function()
     local pod = pod_of("cancelled")
     wait_for_log(pod, "ansible-runner", "TASK [wait for ever]")
-    assert.equal("1/2", site:wait("cancelled", "Running", "is running: ansible-runner.").progress)
+    assert.equal("1 task", site:wait("cancelled", "Running", 'task "wait for ever"').progress)
     local code = exit_code_after(pod, "containerStatuses", function()
       site:ask("cancelled", "cancel", "1")
     end)

@@ -4,12 +4,14 @@
 --   preflight  checks the release's files and the SSH Secret
 --   variables  the extra vars
 --   pod        the Job and its ConfigMap
+--   progress   its current play and task, and the plays that it skipped
 --   explain    why the playbook failed
 --   files/     the scripts and plugins that run in the pod
 local explain = require("engines.ansible.explain")
 local job = require("engines.common.job")
 local pod = require("engines.ansible.pod")
 local preflight = require("engines.ansible.preflight")
+local progress = require("engines.ansible.progress")
 local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -74,5 +76,29 @@ end
 local engine =
   job.engine({ suffix = "-ansible-runner", component = "AnsibleJob", objects = objects, explain = explain })
 
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation
+local function advance(rt, attempt)
+  local observation = need(engine.advance(rt, attempt))
+  if observation.phase == "Succeeded" then
+    return tables.merge(observation, progress.of_success(rt, attempt))
+  end
+  return tables.merge(observation, observation.reason == "Started" and progress.of_run(rt, attempt, observation) or nil)
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@return Observation?
+local function diagnose(rt, attempt)
+  local diagnosis = need(engine.diagnose(rt, attempt))
+  return diagnosis and tables.merge(diagnosis, { progress = progress.take_from(rt, diagnosis.diagnostics[1]) })
+end
+
 ---@type Engine
-return tables.merge(engine, { applies = applies, validate = validate })
+return tables.merge(engine, {
+  applies = applies,
+  validate = validate,
+  advance = step.public(advance),
+  diagnose = step.public(diagnose),
+})

@@ -19,6 +19,8 @@ local need, optional = step.need, step.optional
 
 local pod = {}
 
+pod.RUNNER = "ansible-runner"
+
 local SCRIPTS = { "deployer_fields.py", "deployer_report.py", "run.sh", "secret_vars.py", "ssh.sh" }
 local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns a user, and rejects any other
 
@@ -94,7 +96,7 @@ local function runner_container(rt, attempt, plan)
   if plan.ssh and plan.ssh.has_key then
     fixed.DEPLOYER_SSH_KEY = environment.from_secret(plan.ssh.name, "ssh-privatekey")
   end
-  local runner = container("ansible-runner", plan.image, { "/bin/sh", "/deployer/run.sh" })
+  local runner = container(pod.RUNNER, plan.image, { "/bin/sh", "/deployer/run.sh" })
   runner.env = tables.concat(environment.list(defaults, wanted.env), wanted.env, environment.list(fixed))
   runner.envFrom = wanted.envFrom
   environment.add_copies_to_mask(runner)

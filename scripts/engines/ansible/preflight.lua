@@ -42,6 +42,40 @@ local CHECKS = {
   end,
 }
 
+---Finds the keys with nothing after the colon. One that is written `""` or `null` is meant to be empty.
+---@param as_typed any a part of the file, with every scalar as it was typed
+---@param decoded any the same part, with null as null
+---@param name string
+---@param found string[] added to
+local function find_blanks(as_typed, decoded, name, found)
+  if as_typed == "" and decoded ~= "" then
+    table.insert(found, name)
+  end
+  for _, key in ipairs(type(as_typed) == "table" and tables.sorted_keys(as_typed) or {}) do
+    local member = type(key) == "string" and "." .. key or ("[%d]"):format(key - 1)
+    find_blanks(as_typed[key], tables.dig(decoded, key), name .. member, found)
+  end
+end
+
+---A blank is null to Ansible: it passes `is defined`, and as an extra var it beats the playbook's own default.
+---@param rt Runtime
+---@param attempt Attempt
+---@param parameters table<string, any>
+---@param content string of their file
+local function warn_of_blanks(rt, attempt, parameters, content)
+  local decoded, blanks = tables.dig(rt.yaml.decode(content), 1), {}
+  for _, name in ipairs(tables.sorted_keys(parameters)) do
+    if tables.dig(attempt.spec.values, name) == nil and not tables.find(attempt.spec.valuesFrom, "name", name) then
+      find_blanks(parameters[name], tables.dig(decoded, name), name, blanks)
+    end
+  end
+  if blanks[1] then
+    local message = "%s has no value for %s. The playbook gets null, and not its own default."
+      .. ' Give a value, remove the line, or write "" or null.'
+    attempt:warn("BlankParameters", message:format(attempt.spec.parameters, text.listing(blanks, 5)))
+  end
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param release Release
@@ -51,9 +85,12 @@ local function has_parameters(rt, attempt, release, path)
   local content = need(release:read(path, "spec.parameters"))
   if content:find("^[\254\255][\254\255]") then -- as PowerShell writes; Ansible crashes on it
     fail(failures.config(path .. " is saved as UTF-16, which Ansible cannot read; save it as UTF-8"))
+  elseif content:find("^%$ANSIBLE_VAULT;") then -- only Ansible has the password
+    return true
   end
-  local is_encrypted = content:find("^%$ANSIBLE_VAULT;") ~= nil -- only Ansible has the password
-  return is_encrypted or next(need(inputs.parameters(rt, attempt, release))) ~= nil
+  local parameters = need(inputs.parameters(rt, attempt, release))
+  warn_of_blanks(rt, attempt, parameters, content)
+  return next(parameters) ~= nil
 end
 
 ---A file in Git LFS that the operator cannot reach passes: the pod fetches it, and Ansible checks it.

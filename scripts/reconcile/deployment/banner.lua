@@ -87,7 +87,8 @@ end
 local function spec_of(rt, deployment)
   local metadata, status, phase = deployment.metadata, deployment.status or {}, phases.of(deployment.status)
   local title = metadata.namespace == "default" and metadata.name or metadata.namespace .. "/" .. metadata.name
-  local count = phase == "Running" and (status.progress or ""):match("^%d+/%d+$")
+  local progress = phase == "Running" and status.progress or ""
+  local count = progress:match("^%d+/%d+$") or progress:match("^%d+ tasks?$")
   local detail = (count and (" (%s)"):format(count))
     or (status.failureCategory and ": " .. status.failureCategory)
     or ""

@@ -28,6 +28,8 @@ LONGEST_MESSAGE = 4000  # the kubelet keeps 4,096 bytes
 LONGEST_RESULTS = 65536  # the operator says which of them do not fit its own limit
 WINDOW, OVERLAP = 65536, 4096
 PAUSE, LONGEST_DELAY = 0.1, 2  # seconds
+PROGRESS, PROGRESS_MARK = Path("/scratch/progress"), b"DEPLOYER_PROGRESS"
+PROGRESS_PACE, PROGRESS_DEPTH = 1, 8  # seconds between two changes, and lines of output that may follow the latest
 
 
 def read(path: Path) -> bytes:
@@ -47,11 +49,13 @@ class Stream:
 
     def __init__(self, mask: Mask, target: Any) -> None:
         self.mask, self.target, self.sent, self.waiting = mask, target, b"", b""
+        self.lines = 0
 
     def send(self, size: int) -> None:
         if size:
             self.target.write(self.mask.apply(self.sent + self.waiting, len(self.sent), len(self.sent) + size))
             self.target.flush()
+            self.lines += self.waiting.count(b"\n", 0, size) + size // OVERLAP  # a node stores a long line as several
             self.sent, self.waiting = (self.sent + self.waiting[:size])[-OVERLAP:], self.waiting[size:]
 
     def add(self, data: bytes) -> None:
@@ -61,6 +65,22 @@ class Stream:
 
     def send_lines(self) -> None:
         self.send(self.waiting.rfind(b"\n") + 1)
+
+
+class Progress:
+    """Keeps a line with the content of PROGRESS near the end of the log, which is all of it that the operator polls."""
+
+    def __init__(self, mask: Mask, streams: "list[Stream]") -> None:
+        self.mask, self.streams, self.told, self.told_at, self.told_after = mask, streams, b"", 0.0, 0
+
+    def tell(self, pace: float) -> None:
+        current, lines = read(PROGRESS)[:OVERLAP], sum(stream.lines for stream in self.streams)
+        is_news = current != self.told and time.monotonic() >= self.told_at + pace
+        if current and (is_news or lines > self.told_after + PROGRESS_DEPTH):
+            is_mid_line = any(stream.sent[-1:] not in b"\n" for stream in self.streams)
+            sys.stdout.buffer.write(b"\n" * is_mid_line + PROGRESS_MARK + b" " + self.mask.apply(current) + b"\n")
+            sys.stdout.buffer.flush()
+            self.told, self.told_at, self.told_after = current, time.monotonic(), lines
 
 
 def reap(child: int) -> Any:
@@ -79,6 +99,7 @@ def run(command: "list[str]", mask: Mask) -> int:
     child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
     streams = {child.stdout: Stream(mask, sys.stdout.buffer), child.stderr: Stream(mask, sys.stderr.buffer)}
     pipes, code, sent_at = list(streams), None, time.monotonic()
+    progress = Progress(mask, list(streams.values()))
     while code is None:  # not until the pipes close: a daemon may hold them
         if stops:
             os.kill(child.pid, stops.pop())
@@ -92,9 +113,11 @@ def run(command: "list[str]", mask: Mask) -> int:
         if not ready or time.monotonic() > sent_at + LONGEST_DELAY:
             for stream in streams.values():
                 stream.send_lines()
+            progress.tell(PROGRESS_PACE)
             sent_at = time.monotonic()
     for stream in streams.values():
         stream.send(len(stream.waiting))
+    progress.tell(0)
     return code
 
 
@@ -164,7 +187,7 @@ def termination_message(mask: Mask) -> bytes:
 
 
 def main() -> int:
-    mask = Mask(take_secrets())
+    mask = Mask([*take_secrets(), PROGRESS_MARK])  # so that no output can pass for a line of progress
     code = run(sys.argv[1:], mask)
     message = termination_message(mask)
     if message:
