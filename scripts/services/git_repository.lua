@@ -125,7 +125,6 @@ function Repository:resolve(revision, fresh)
 end
 
 ---Stands for the URL and the credential in a cache's keys: what one credential has read is not given to another.
----@private
 ---@return string
 function Repository:reader()
   if not self.reader_digest then

@@ -113,6 +113,14 @@ describe("a rollback of manifests", function()
     assert.equal("3 Rollback v1 Succeeded", now())
   end)
 
+  it("is not held up by a mistake in the spec that it leaves", function()
+    upgrade({})
+    end_job("migrate", "Complete")
+    world:patch(world:get("Deployment", "app"), { spec = { updates = { semver = "newest" } } })
+    roll_back()
+    assert.equal("3 Rollback v1 Succeeded", now())
+  end)
+
   it("runs Helm's rollback hooks and Argo CD's sync hooks, and none for an install or an upgrade", function()
     local hooks = ""
     for _, name in ipairs({ "pre-install", "pre-upgrade", "post-rollback", "pre-rollback" }) do

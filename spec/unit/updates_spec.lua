@@ -63,6 +63,14 @@ describe("spec.updates", function()
       assert.equal("4 Update main Running", now())
     end)
 
+    it("runs a branch that was not there for the first attempt", function()
+      world = helpers.new()
+      world:deploy({ release = "next", ansible = helpers.PLAYBOOK, updates = { interval = "1m" } })
+      assert.equal("1 - next Failed", now())
+      push("refs/heads/next")
+      assert.equal("2 Update next Running", now())
+    end)
+
     it("only reports under upgradePolicy Never, and does not look while suspended", function()
       install({ release = "main", updates = {}, upgradePolicy = "Never" })
       push("refs/heads/main", "new")
@@ -146,13 +154,14 @@ describe("spec.updates", function()
     end)
   end)
 
-  it("asks for one new listing in an interval, however many follow the repository", function()
+  it("has all who follow a repository ask at once, and for one new listing in an interval", function()
     install({ release = "main", updates = {} })
+    world:patch(deployment, { spec = { updates = { interval = "5m" } } })
     for index = 1, 5 do
-      world:advance(7)
-      world:finish(world:deploy(deployment.spec, { name = "app" .. index }))
+      world:advance(47)
+      world:finish(world:deploy(world:get("Deployment", "app").spec, { name = "app" .. index }))
     end
-    local fresh, tags = 0, world.rt.git.tags
+    local fresh, moments, tags = 0, {}, world.rt.git.tags
     for _, controller in ipairs(world.runner.controllers) do
       local reconcile = controller.declaration.reconcile
       controller.declaration.reconcile = reconcile
@@ -160,13 +169,14 @@ describe("spec.updates", function()
           local git = setmetatable({
             tags = function(remote, options)
               fresh = fresh + (options.fresh and 1 or 0)
+              moments[#moments + 1] = moments[#moments] ~= world.now and world.now or nil
               return tags(remote, options)
             end,
           }, { __index = rt.git })
           return reconcile(setmetatable({ git = git }, { __index = rt }), ...)
         end
     end
-    world:advance(600)
-    assert.is_true(fresh >= 9 and fresh <= 11, fresh .. " listings")
+    world:advance(3000)
+    assert.same({ 10, 10 }, { fresh, #moments })
   end)
 end)

@@ -51,6 +51,17 @@ function EngineCaller:started(engine, observation)
   return outcome
 end
 
+---Whether a rollback would only run this attempt again: its engine takes the spec as it stands, and the commit is the same.
+---@param success Success
+---@return boolean
+function EngineCaller:would_repeat(success)
+  local status = self.status
+  return not engines.has(success.engine, "restores")
+    and success.engine == status.engine
+    and success.release == status.release
+    and success.commit == status.commit
+end
+
 ---A run that exists though status names none. It is the attempt's run, whatever the spec says by now.
 ---@return Outcome?
 function EngineCaller:find_run()
@@ -98,7 +109,7 @@ function EngineCaller:choose_engine()
       self.faults[name] = self.faults[name] or fault
     end
   end
-  if problem then
+  if problem and not engines.has(tables.dig(self.rollback, "engine"), "restores") then -- that one does not run the spec
     fail(failures.config(problem))
   end
   local name = tables.dig(self.rollback, "engine")
@@ -106,6 +117,11 @@ function EngineCaller:choose_engine()
     or need(engines.select(self.spec))
   if not engines.by_name[name] then
     fail(failures.config(("the policy no longer has the engine %s, which ran what it would return to"):format(name)))
+  end
+  local applies = self.rollback and not engines.has(name, "restores") and engines.select(self.spec)
+  if applies and applies ~= name and not hooks.route(self.rt, self.deployment, engines.names) then
+    local message = "attempt %d ran with the engine %s, which would need the spec that it had"
+    fail(failures.config(message:format(self.rollback.attempt, name), "Revert the edit to the spec, and rerun."))
   end
   check(self.faults[name])
   return name

@@ -160,8 +160,20 @@ function attempts.asked_for(rt, deployment)
   end
 end
 
+---Whether any run has started since the last success, and so may have left the application half changed.
+---@param status DeploymentStatus
+---@param success Success
+---@return boolean
+local function has_run_since(status, success)
+  local has_run = status.phase == "Running"
+  for _, entry in ipairs(status.history or {}) do
+    has_run = has_run or (entry.run ~= nil and entry.attempt > success.attempt)
+  end
+  return has_run
+end
+
 ---What follows a failure by itself: a retry while there are some left, and then a rollback. An attempt that could not
----start has changed nothing, so it gets neither, unless it was the retry of one that did start.
+---start gets no retry, and a rollback only for what an attempt before it has changed.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param attempt EngineCaller
@@ -170,8 +182,10 @@ end
 function attempts.after_failure(rt, deployment, attempt, category)
   local status, spec = attempt.status, attempt.spec
   local used, allowed = status.retries or 0, spec.retries or attempt.settings.defaultRetries
-  local wants_rollback = attempts.is_requested(rt, deployment, "rollback") and attempts.earlier_success(status)
-  if wants_rollback or attempts.is_requested(rt, deployment, "cancel") then
+  local success = attempts.earlier_success(status)
+  if
+    (success and attempts.is_requested(rt, deployment, "rollback")) or attempts.is_requested(rt, deployment, "cancel")
+  then
     return nil
   end
   local has_run = status.phase == "Running"
@@ -179,9 +193,12 @@ function attempts.after_failure(rt, deployment, attempt, category)
     local delay = math.min(FIRST_DELAY * 2 ^ used, LONGEST_DELAY)
     local message = ("Retry %d of %d starts after %d s."):format(used + 1, allowed, delay)
     return { trigger = "Retry", delay = delay, message = message, rollback = status.rollback }
-  elseif spec.rollbackOnFailure and (has_run or used > 0) and not (NEVER_ROLLED_BACK[category] or status.rollback) then
-    local why = ("because attempt %d failed"):format(attempt.number)
-    return not attempts.asked_for(rt, deployment) and rollback(rt, deployment, why) or nil
+  elseif not (spec.rollbackOnFailure and success) or NEVER_ROLLED_BACK[category] or status.rollback then
+    return nil
+  elseif
+    has_run_since(status, success) and not (attempt:would_repeat(success) or attempts.asked_for(rt, deployment))
+  then
+    return rollback(rt, deployment, ("because attempt %d failed"):format(attempt.number))
   end
 end
 

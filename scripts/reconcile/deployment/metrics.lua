@@ -8,6 +8,7 @@ local metrics = {}
 
 local TRANSITIONS =
   { name = "itz_deployer_phase_transitions_total", help = "Deployments that entered a phase, by repository." }
+local ROLLBACKS = { name = "itz_deployer_rollbacks_total", help = "Rollbacks that have begun, by repository." }
 local DURATION = {
   name = "itz_deployer_deployment_duration_seconds",
   help = "Time from the creation of a Deployment to its end.",
@@ -50,6 +51,9 @@ function metrics.record(rt, before, after)
   for _, each in ipairs({ "Pending", "Running", "Succeeded", "Failed" }) do -- increase() needs the 0 before a 1
     rt.metrics.add(TRANSITIONS, each == phase and 1 or 0, { repo_name = repository, phase = each })
   end
+  -- A failure that is rolled back never shows as the phase Failed.
+  local is_rollback = phase == "Pending" and after.status.trigger == "Rollback"
+  rt.metrics.add(ROLLBACKS, is_rollback and 1 or 0, { repo_name = repository })
   if phases.is_finished(phase) then
     local seconds = math.max(duration.since(rt, after.metadata.creationTimestamp), 0)
     local release = bounded(rt, "release", spec.release, repository)

@@ -12,7 +12,7 @@ local version_range = require("lib.version_range")
 
 local updates = {}
 
-local DEFAULT_INTERVAL, SHORTEST_INTERVAL = 300, 5
+local DEFAULT_INTERVAL, SHORTEST_INTERVAL, REMEMBERED = 300, 5, 3600
 
 ---@param status "True"|"Unknown"
 ---@param reason string
@@ -22,23 +22,35 @@ local function not_run(status, reason, message)
   return { conditions = { UpdateAvailable = { status = status, reason = reason, message = message } } }
 end
 
----All who follow a repository share its listing, which is renewed when it is older than the interval.
+---The runtime shares a listing for only a minute, so all who follow a repository poll it at the same moments. Those
+---differ from one repository to the next, which spreads the load on the Git host.
+---@param rt Runtime
+---@param spec DeploymentSpec
+---@return { began_at: number, ends_at: number } round the interval that is running
+local function current_round(rt, spec)
+  local interval = math.max(duration.parse(assert(spec.updates).interval or "") or DEFAULT_INTERVAL, SHORTEST_INTERVAL)
+  local offset = tonumber(rt.hash.sha256(git_url.named_by(spec) or ""):sub(1, 6), 16)
+  local began_at = math.floor((rt.time.now() - offset) / interval) * interval + offset
+  return { began_at = began_at, ends_at = began_at + interval }
+end
+
+---The first to poll in a round asks for a new listing, which the others with the same credentials share.
 ---@param rt Runtime
 ---@param attempt Attempt
----@param interval number
 ---@return table<string, string> tags
 ---@return table<string, string> branches
-local function list_refs(rt, attempt, interval)
+local function list_refs(rt, attempt)
+  local spec, now = attempt.spec, rt.time.now()
   local access = git_access.of(rt, attempt.settings, attempt.deployment)
-  local repository = Repository.new(rt, attempt.settings, access, assert(git_url.named_by(attempt.spec)))
-  local key, now = "updates listed " .. access.url, rt.time.now()
-  local is_due = now >= (rt.memo.get(key) or -math.huge) + interval
-  if is_due then
-    rt.memo.set(key, now, interval)
-  end
+  local repository = Repository.new(rt, attempt.settings, access, assert(git_url.named_by(spec)))
+  local key = "updates listed " .. repository:reader()
+  local is_due = (rt.memo.get(key) or -math.huge) < current_round(rt, spec).began_at
   local tags = repository:call(function(remote)
     return rt.git.tags(remote, { fresh = is_due })
   end)
+  if is_due then
+    rt.memo.set(key, now, REMEMBERED)
+  end
   return tags, repository:call(rt.git.branches)
 end
 
@@ -53,7 +65,8 @@ local function follow_branch(deployment, tags, branches)
     return not_run("Unknown", "NotABranch", spec.release .. " is no branch. To follow tags, set updates.semver.")
   end
   local update, tried = { of = spec.release, release = spec.release, commit = commit }, status.update or {}
-  if not (status.commit or tried.commit) then -- the attempt read nothing, so this is the first commit that is seen
+  -- An attempt may name no commit. Then the first that is seen counts as tried, unless the branch could not be fetched.
+  if not (status.commit or tried.commit or status.failureCategory == "CloneError") then
     return { update = update }
   elseif
     commit == status.commit
@@ -118,14 +131,13 @@ end
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param attempt Attempt
----@param interval number
 ---@return Outcome
-local function look_for_update(rt, deployment, attempt, interval)
+local function look_for_update(rt, deployment, attempt)
   local problem = updates.problem(deployment.spec)
   if problem then
     return not_run("Unknown", "ConfigError", problem)
   end
-  local tags, branches = list_refs(rt, attempt, interval)
+  local tags, branches = list_refs(rt, attempt)
   return assert(deployment.spec.updates).semver and follow_range(deployment, tags)
     or follow_branch(deployment, tags, branches)
 end
@@ -152,20 +164,19 @@ function updates.poll(rt, deployment, attempt)
   if not spec.updates or spec.suspend or status.failureCategory == "RunLost" then
     return none
   end
-  local interval = math.max(duration.parse(spec.updates.interval or "") or DEFAULT_INTERVAL, SHORTEST_INTERVAL)
-  local metadata, now = deployment.metadata, rt.time.now()
+  local metadata, round = deployment.metadata, current_round(rt, spec)
   local key = ("updates %s %s %s %s"):format(metadata.uid, metadata.generation, attempt.number, status.phase)
   local polled = rt.memo.get(key)
-  if not polled then
-    local outcome, failure = step.try(look_for_update, rt, deployment, attempt, interval)
+  if tables.dig(polled, "round") ~= round.began_at then
+    local outcome, failure = step.try(look_for_update, rt, deployment, attempt)
     if failure and failure.kind == "InProgress" then
       return { failure = failure }
     end
     outcome = outcome or not_run("Unknown", assert(failure).category or "CloneError", assert(failure).message)
-    polled = { outcome = outcome, next_at = now + interval }
-    rt.memo.set(key, polled, interval)
+    polled = { outcome = outcome, round = round.began_at }
+    rt.memo.set(key, polled, round.ends_at - round.began_at)
   end
-  return tables.merge(none, polled.outcome, { after = math.max(polled.next_at - now, 0.1) })
+  return tables.merge(none, polled.outcome, { after = math.max(round.ends_at - rt.time.now(), 0.1) })
 end
 
 return updates
