@@ -22,6 +22,7 @@ local typos = require("lib.typos")
 ---@field iamURL string
 ---@field credentialRefresh number seconds
 ---@field retryPeriod number seconds
+---@field driftInterval number seconds
 ---@field caBundle? string
 ---@field caBundleConfigMap? string
 ---@field galaxyServer? string
@@ -171,6 +172,8 @@ local KEYS = {
   { "taskWait", TYPES.duration, default = 900, apart = true },
   -- A typo in this one allows no host, and stops nothing else.
   { "awxHosts", TYPES.hosts, apart = true },
+  -- After a typo in this one, the default stands in.
+  { "driftInterval", TYPES.duration, default = 600, apart = true },
   -- These are edited while Deployments are queued, so a typo holds those and fails none.
   { "banners", one_of("each", "summary", "off"), default = "each", only_delays = true },
   { "bannerTTL", TYPES.duration, only_delays = true },

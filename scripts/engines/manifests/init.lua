@@ -1,16 +1,17 @@
--- Applies the plain YAML of a release, as the Deployment's service account. An attempt goes through these states, each
--- over as many reconciles as it needs. `status.run.step` names the middle three.
+-- Applies the plain YAML or the kustomization of a release, as the Deployment's service account. An attempt goes through
+-- these states, each over as many reconciles as it needs. `status.run.step` names the middle three.
 --
 --   prepare   Read the release and store it as a revision. Later states need no Git.
 --   check     Try every object as a dry run. A failure here has changed nothing.
 --   apply     Apply one batch of phases, wait until it is healthy, and take the next.
 --   prune     Remove what earlier revisions have and this one lacks.
 --   tidy      Once the outcome is in status, clean up hooks and Jobs.
+--   drift     After a success, compare the cluster with the revision from time to time.
 --
 -- When the Deployment is deleted, `teardown` removes the objects in reverse order, and then the revisions.
 --
---   States      prepare, rollout (check, apply and prune), tidy, teardown
---   Reading     source (files to objects), placeholders, installed_values, annotations, hooks,
+--   States      prepare, rollout (check, apply and prune), tidy, drift/, teardown
+--   Reading     source (files to objects), kustomize/ (a build in a Job), placeholders, installed_values, annotations, hooks,
 --               draft (objects to an inventory), skipped_files, preview (a draft that is not stored),
 --               rollback (an earlier revision in place of the release)
 --   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
@@ -20,6 +21,7 @@
 --   Pacing      budget
 --
 -- Each module loads on first use, so a site with no manifests spends no memory on them.
+local kustomize = require("engines.manifests.kustomize")
 local step = require("lib.step")
 require("engines.manifests.health.scripts") -- now, so that a site's broken script fails `check`
 
@@ -27,6 +29,7 @@ require("engines.manifests.health.scripts") -- now, so that a site's broken scri
 return {
   keeps_state = true,
   restores = true,
+  watches = kustomize.watches,
   applies = function(spec)
     return spec.manifests ~= nil
   end,
@@ -48,6 +51,9 @@ return {
   tidy = function(rt, attempt)
     return step.failure_of(require("engines.manifests.tidy").advance, rt, attempt)
   end,
+  drift = step.public(function(rt, attempt)
+    return require("engines.manifests.drift").check(rt, attempt)
+  end),
   finalize = function(rt, attempt)
     return step.failure_of(require("engines.manifests.teardown").advance, rt, attempt)
   end,

@@ -5,6 +5,7 @@ local Draft = require("engines.manifests.draft")
 local InstalledValues = require("engines.manifests.installed_values")
 local SkippedSearch = require("engines.manifests.skipped_files")
 local history = require("engines.manifests.history")
+local kustomize = require("engines.manifests.kustomize")
 local revisions = require("engines.manifests.revisions")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -105,6 +106,7 @@ function prepare.advance(rt, attempt)
     check(failure)
   end
 
+  kustomize.discard(rt, attempt)
   check(attempt:grant_access())
   local run = { name = name, step = "check", at = 1 }
   return { phase = "Running", reason = "Started", message = "Checking the objects before any is changed.", run = run }

@@ -5,10 +5,12 @@ local Budget = require("engines.manifests.budget")
 local Removal = require("engines.manifests.removal")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
+local fields = require("engines.manifests.fields")
 local health = require("engines.manifests.health")
 local history = require("engines.manifests.history")
 local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
+local kustomize = require("engines.manifests.kustomize")
 local ownership = require("engines.manifests.ownership")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
@@ -63,7 +65,7 @@ local function clean_up(rt, attempt, revision, entry)
     -- It is applied whole, because a patch has another field manager and would outlast the next apply.
     local wanted = ownership.mark(rt, attempt, entry, revisions.object(rt, revision, entry))
     wanted.metadata.uid = live.metadata.uid
-    need(kube.apply(wanted, { force = true }))
+    need(fields.apply(rt, kube, wanted))
   end
 end
 
@@ -132,6 +134,7 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 function tidy.advance(rt, attempt)
+  kustomize.discard(rt, attempt)
   restore_anchor(rt, attempt)
   local run = attempt.run or {}
   if not (run.name and (run.deferred or run.cleanup)) then
