@@ -88,6 +88,8 @@ local function poll(rt, self)
     for _, condition in ipairs({ "UpgradeRefused", "SpecChanged", "Deferred" }) do
       undone[#undone + 1] = tables.dig(conditions.find(deployment, condition), "message")
     end
+    local ready = conditions.find(deployment, "Ready") or {}
+    undone[#undone + 1] = ready.reason == "RolledBack" and ready.message or nil
     show_events(rt, self, deployment)
     screen:ending(deployment, undone)
     self.all_succeeded = self.all_succeeded and deployment.status.phase == "Succeeded" and not undone[1]

@@ -1,5 +1,6 @@
 -- What `follow` draws: on a terminal, a live line below those that stay; elsewhere, a plain line for each change.
 local columns = require("commands.columns")
+local conditions = require("lib.conditions")
 local phases = require("lib.phases")
 local tables = require("lib.tables")
 
@@ -93,9 +94,10 @@ end
 
 ---Prints each once.
 ---@param deployment Deployment
----@param warnings? { message: string }[] by default, those in its status
+---@param warnings? { message: string }[] by default, those in its status, and its drift
 function Screen:warnings(deployment, warnings)
-  for _, warning in ipairs(warnings or tables.dig(deployment, "status", "warnings") or {}) do
+  local own = tables.concat(tables.dig(deployment, "status", "warnings"), { (conditions.find(deployment, "Drifted")) })
+  for _, warning in ipairs(warnings or own) do
     local key = deployment.metadata.name .. " " .. warning.message
     if not self.warned[key] then
       self.warned[key] = true
@@ -113,7 +115,9 @@ function Screen:progress(deployment)
   end
   local ended = self.attempt_of[deployment.metadata.name]
   local entry = ended ~= status.attempt and tables.find(status.history, "attempt", ended)
-  if entry and entry.diagnostics then -- a retry follows with no Failed in between
+  if entry and entry.failureCategory == "Superseded" then
+    self:line(self:summary(deployment, "Pending", entry.message))
+  elseif entry and entry.diagnostics then -- a retry or a rollback follows with no Failed in between
     self:line(self:summary(deployment, "Failed", entry.message or ""))
     for _, diagnostic in ipairs(entry.diagnostics) do
       self:diagnosis(diagnostic)

@@ -115,6 +115,36 @@ tests:
           - exp_labels: {severity: info, repo_name: app}
             exp_annotations:
               summary: A Deployment of app has failed.
+  - name: ItzDeployerRolledBack
+    interval: 1m
+    input_series:
+      - series: 'itz_deployer_rollbacks_total{job="itz-deployer-metrics", repo_name="app"}'
+        values: 0x10 1x30
+    alert_rule_test:
+      - {eval_time: 5m, alertname: ItzDeployerRolledBack}
+      - eval_time: 12m
+        alertname: ItzDeployerRolledBack
+        exp_alerts:
+          - exp_labels: {severity: info, repo_name: app}
+            exp_annotations:
+              summary: A rollback of app has begun.
+      - {eval_time: 30m, alertname: ItzDeployerRolledBack}
+  - name: ItzDeployerDrift
+    interval: 10m
+    input_series:
+      - series: 'itz_deployer_drift_checks_total{job="itz-deployer-metrics", result="Drifted"}'
+        values: 0 0 0 1 2 3 3 3 3 3
+      - series: 'itz_deployer_drift_checks_total{job="itz-deployer-metrics", result="Corrected"}'
+        values: 0+1x9
+    alert_rule_test:
+      - {eval_time: 25m, alertname: ItzDeployerDrift}
+      - eval_time: 45m
+        alertname: ItzDeployerDrift
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: Objects of a release are missing or changed. `kubectl get deployer -A` shows whose.
+      - {eval_time: 85m, alertname: ItzDeployerDrift}
   - name: ItzClusterNearlyFull
     interval: 1m
     input_series:

@@ -1,3 +1,4 @@
+local manifests = require("spec.support.manifests")
 local mock = require("deployer.mock")
 
 -- As Argo CD runs it: a chunk with the global `obj` and few libraries.
@@ -59,6 +60,29 @@ describe("Argo CD's health check", function()
     world:patch(world:finish(world:deploy({ upgradePolicy = "Semver" })), { spec = { release = "v2" } })
     assert.equal("Degraded", current().status)
     assert.matches("v1 stays, and v2 is not run", current().message)
+  end)
+
+  it("is Progressing during a rollback, and Degraded after it", function()
+    local spec = { ansible = { ansiblePlaybook = "site.yml" }, upgradePolicy = "Any", rollbackOnFailure = true }
+    local deployment = world:finish(world:deploy(spec))
+    world:repository("app", { v2 = { ["site.yml"] = "" } })
+    world:finish(world:patch(deployment, { spec = { release = "v2" } }), "Failed")
+    assert.equal("Progressing", current().status)
+    world:finish(deployment)
+    assert.equal("Degraded", current().status)
+    assert.matches("rolled back", current().message)
+  end)
+
+  it("is Degraded by drift, and not by a check that could not read", function()
+    world = manifests.world({ v1 = manifests.document("ConfigMap", "a") })
+    manifests.deploy(world)
+    local clear = world:fail({ verb = "get", kind = "Secret" })
+    world:advance(601)
+    assert.equal("Healthy", current().status)
+    clear()
+    world:delete(world:get("ConfigMap", "a"))
+    world:advance(601)
+    assert.same({ status = "Degraded", message = "ConfigMap default/a is missing." }, current())
   end)
 
   it("waits until an edit has been seen", function()

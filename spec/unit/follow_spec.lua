@@ -1,4 +1,5 @@
 local helpers = require("spec.support.world")
+local manifests = require("spec.support.manifests")
 
 describe("follow", function()
   local world, printed
@@ -69,6 +70,34 @@ describe("follow", function()
     assert.equal(10, #world:deploy({ engine = "wary" }).status.warnings)
     look()
     assert.matches("Warning: at the end", table.concat(printed))
+  end)
+
+  it("fails after a rollback, since the spec has not succeeded", function()
+    world:repository("app", { ["v1.1.0"] = { ["site.yml"] = "" } })
+    local deployment = world:patch(installed(), { spec = { release = "v1.1.0", rollbackOnFailure = true } })
+    world:finish(world:finish(deployment, "Failed"))
+    assert.is_false(look())
+    assert.matches("rolled back from attempt 2 to v1.0.0", table.concat(printed))
+  end)
+
+  it("warns of drift", function()
+    world = manifests.world({ v1 = manifests.document("ConfigMap", "a") })
+    manifests.deploy(world)
+    world:delete(world:get("ConfigMap", "a"))
+    world:advance(601)
+    assert.is_true(look())
+    assert.matches("Warning: ConfigMap default/a is missing", table.concat(printed))
+  end)
+
+  it("does not call an attempt that was overtaken a failure", function()
+    local engine = 'return { advance = function() return { phase = "Running", idle = true } end }'
+    world:load({ policy = { ["engines.idle.lua"] = engine } })
+    local deployment = world:deploy({ engine = "idle" })
+    look()
+    helpers.annotate(world, deployment, "rerun", "1")
+    look()
+    assert.matches("A newer attempt has taken its place", table.concat(printed))
+    assert.not_matches("Failed", table.concat(printed))
   end)
 
   it("shows why an attempt failed before it follows the retry", function()

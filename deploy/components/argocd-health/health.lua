@@ -14,11 +14,15 @@ for _, condition in ipairs(status.conditions or {}) do
   conditions[condition.type] = condition
 end
 
--- The success is that of an earlier spec.
+-- The success is that of an earlier spec, as after a rollback.
 if conditions.Stalled then
   return { status = "Degraded", message = conditions.Stalled.message }
 elseif conditions.Ready and conditions.Ready.status == "False" then
   return { status = obj.spec.suspend and "Suspended" or "Progressing", message = conditions.Ready.message }
+end
+
+if conditions.Drifted and conditions.Drifted.status == "True" then
+  return { status = "Degraded", message = conditions.Drifted.message }
 end
 
 if conditions.PostDeployment then

@@ -55,6 +55,17 @@ spec:
           labels: {severity: info}
           annotations:
             summary: A Deployment of {{ $labels.repo_name }} has failed.
+        - alert: ItzDeployerRolledBack
+          expr: sum by (repo_name) (increase(itz_deployer_rollbacks_total{job="itz-deployer-metrics"}[15m])) > 0
+          labels: {severity: info}
+          annotations:
+            summary: A rollback of {{ $labels.repo_name }} has begun.
+        # Drift that lasts is found again by each check, so the window must be longer than driftInterval.
+        - alert: ItzDeployerDrift
+          expr: sum(increase(itz_deployer_drift_checks_total{job="itz-deployer-metrics", result="Drifted"}[30m])) > 0
+          labels: {severity: info}
+          annotations:
+            summary: Objects of a release are missing or changed. `kubectl get deployer -A` shows whose.
         - alert: ItzClusterNearlyFull
           expr: |
             max(itz_cluster_current_requested_cpu_ratio{job="itz-deployer-metrics"}) > 0.9
