@@ -60,7 +60,7 @@ describe("the files of a manifests release", function()
     ["broken YAML"] = { CLEAN .. "x: [\n", "k8s/all.yaml: " },
     ["a document with no kind"] = { CLEAN .. "---\nsize: 3\n", "k8s/all.yaml: document 2" },
     ["no apiVersion"] = { "kind: ConfigMap\nmetadata: {name: a}", "ConfigMap a: it needs an apiVersion" },
-    ["only a generateName"] = { "{apiVersion: v1, kind: Pod, metadata: {generateName: a-}}", "needs a metadata.name" },
+    ["only a generateName"] = { "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: a-}}", "needs a metadata.name" },
     ["a kind that Kubernetes lacks"] = { CLEAN:gsub("ConfigMap", "Configmap"), "k8s/all.yaml: the cluster does not serve v1 Configmap" },
     ["an object twice"] = { { ["k8s/a.yaml"] = CLEAN, ["k8s/b.yaml"] = doc("ConfigMap", "a", "namespace: default") }, "twice, in k8s/a.yaml and k8s/b.yaml" },
     ["a chart"] = { { ["k8s/Chart.yaml"] = "name: a", ["k8s/a.yaml"] = CLEAN }, "only plain YAML" },
