@@ -144,7 +144,7 @@ local function kustomize(console, folder)
   if failure and failure.kind == "NoSuchProgram" then
     return nil, failures.config("a kustomization needs kustomize or kubectl on PATH", "Install one.")
   elseif result and not result.succeeded then
-    return nil, failures.config("the build failed: " .. text.trim(result.errors), failures.MEND_THE_FILE)
+    return nil, failures.config("the build failed: " .. text.trim(result.errors), failures.FIX_THE_FILE)
   end
   return result and result.output, failure
 end

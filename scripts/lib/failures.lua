@@ -3,8 +3,8 @@ local tables = require("lib.tables")
 local failures = {}
 
 -- Hints that many failures share.
-failures.MEND_THE_FILE = "Mend the file, and release it again."
-failures.MEND_AND_RERUN = "Mend what the message names, then: kubectl deployer rerun NAME."
+failures.FIX_THE_FILE = "Fix the file, and release it again."
+failures.FIX_AND_RERUN = "Fix what the message names, then: kubectl deployer rerun NAME."
 
 ---The same failure, with what was being done in front of its message. The first category and hint given stay.
 ---@param failure Failure?
@@ -17,7 +17,7 @@ function failures.explain(failure, doing, category, hint)
   return tables.merge({ category = category, hint = hint }, failure, { message = doing .. ": " .. failure.message })
 end
 
----A lasting fault in what a user wrote.
+---A permanent fault in what a user wrote.
 ---@param message string
 ---@param hint? string
 ---@return Failure
@@ -27,7 +27,7 @@ end
 
 ---Something that has to happen first, and for which there is no deadline.
 ---@param message string
----@param after? number seconds until the next look, in case no watch tells of it
+---@param after? number seconds until the next poll, in case no watch tells of it
 ---@param reason? string CamelCase, for the conditions
 ---@return Failure
 function failures.waiting(message, after, reason)

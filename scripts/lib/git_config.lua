@@ -79,7 +79,7 @@ end
 ---@return Failure? failure
 function git_config.parse(content, file)
   if #content > MOST_KIB * 1024 then
-    return nil, failures.config(("%s is larger than %d KiB"):format(file, MOST_KIB), failures.MEND_THE_FILE)
+    return nil, failures.config(("%s is larger than %d KiB"):format(file, MOST_KIB), failures.FIX_THE_FILE)
   end
   content = content:gsub("^\239\187\191", ""):gsub("\r\n", "\n") .. "\n"
   local entries, at, header = {}, 1, nil
@@ -104,7 +104,7 @@ function git_config.parse(content, file)
     if not is_valid then
       local _, lines = content:sub(1, at - 1):gsub("\n", "")
       local message = ("line %d of %s is not in Git's syntax"):format(lines + 1, file)
-      return nil, failures.config(message, failures.MEND_THE_FILE)
+      return nil, failures.config(message, failures.FIX_THE_FILE)
     end
   end
   return entries

@@ -128,7 +128,7 @@ local function own_access(rt, deployment, url)
       fail({ kind = "Invalid", retryable = false, message = "it has no key token or password" })
     end
   end)
-  return need(access, failure and failures.explain(failure, about, "CredentialError", failures.MEND_AND_RERUN))
+  return need(access, failure and failures.explain(failure, about, "CredentialError", failures.FIX_AND_RERUN))
 end
 
 ---Why the site's token is not sent, if it is not. It may open repositories outside gitBaseURL that the site does not

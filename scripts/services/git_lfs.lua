@@ -57,7 +57,7 @@ function git_lfs.access(repository, release)
   local url = git_url.resolve(written, own_url)
   local parsed, problem = url and git_url.split(url), nil
   if not parsed then
-    problem = failures.config("it must be an HTTP(S) one, with no query and no .. step", failures.MEND_THE_FILE)
+    problem = failures.config("it must be an HTTP(S) one, with no query and no .. step", failures.FIX_THE_FILE)
   elseif parsed.server ~= assert(git_url.split(own_url)).server then
     problem = step.failure_of(git_access.check_host, repository.settings, parsed)
   end
@@ -167,9 +167,9 @@ function git_lfs.fetch(repository, release, path, content)
   local pointer = parse_pointer(content)
   local server, failure = step.try(function()
     if not pointer then
-      fail(failures.config("its pointer is damaged, or needs an LFS extension", failures.MEND_THE_FILE))
+      fail(failures.config("its pointer is damaged, or needs an LFS extension", failures.FIX_THE_FILE))
     elseif pointer.size > LARGEST_FILE then
-      local too_large = failures.config(("it is larger than %d bytes"):format(LARGEST_FILE), failures.MEND_THE_FILE)
+      local too_large = failures.config(("it is larger than %d bytes"):format(LARGEST_FILE), failures.FIX_THE_FILE)
       fail(tables.merge(too_large, { kind = "TooLarge" }))
     end
     return Repository.new(rt, repository.settings, git_lfs.access(repository, release), title)

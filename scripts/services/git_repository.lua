@@ -187,7 +187,7 @@ function Repository:config(file)
     local content, failure = step.try(self.read, self, file, file)
     if failure and failure.kind ~= "NoSuchFile" then
       -- A caller would take NotAFile and its like to be about the path that it asked for.
-      fail(ABOUT_THE_FILE[failure.kind] and failures.config(failure.message, failures.MEND_THE_FILE) or failure)
+      fail(ABOUT_THE_FILE[failure.kind] and failures.config(failure.message, failures.FIX_THE_FILE) or failure)
     end
     self.configs[file] = need(git_config.parse(content or "", ("%s in %s"):format(file, self.title)))
   end

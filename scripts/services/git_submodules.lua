@@ -57,7 +57,7 @@ function Submodules:url_of(parent, path)
   elseif self.count >= MOST then
     problem = ("more than %d submodules would be read"):format(MOST)
   end
-  step.check(problem and failures.config(problem, failures.MEND_THE_FILE))
+  step.check(problem and failures.config(problem, failures.FIX_THE_FILE))
   git_access.check_host(parent.repository.settings, assert(git_url.split(assert(url))))
   return assert(url)
 end

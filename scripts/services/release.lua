@@ -236,7 +236,7 @@ end
 function Release:document(path, field)
   return step.try(function()
     local documents, failure = self.rt.yaml.decode(need(self:read(path, field)), { as_typed = true })
-    documents = need(documents, failure and failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
+    documents = need(documents, failure and failures.explain(failure, path, "ConfigError", failures.FIX_THE_FILE))
     if #documents > 1 then
       fail(failures.config(("%s has %d documents, and must have one"):format(path, #documents)))
     elseif documents[1] ~= nil and type(documents[1]) ~= "table" then

@@ -11,7 +11,7 @@ end)
 describe("the rerun annotation", function()
   it("starts one more attempt, with a run of its own and the last one in the history", function()
     local first = world:finish(world:deploy(PLAYBOOK), "Failed")
-    world:repository("app", { v1 = { ["site.yml"] = "# mended" } })
+    world:repository("app", { v1 = { ["site.yml"] = "# fixed" } })
     local second = annotate(world, first, "rerun", "1").status
     assert.same({ "Running", 2, "app-ansible-runner-2" }, { second.phase, second.attempt, second.run.name })
     assert.same({}, { second.failureCategory, second.diagnostics, helpers.condition(second, "Stalled") })

@@ -289,10 +289,10 @@ describe("the AWX engine's launch", function()
         assert.equal(request.json.extra_vars.itz_deployer_launch, helpers.status(world).run.ticket)
         return awx:start(request)
       end
-      local mend = world:fail({ verb = "status" })
+      local recover = world:fail({ verb = "status" })
       awx:deploy()
       assert.same({}, awx.launches)
-      mend()
+      recover()
       assert.same({ 1, 1 }, { awx:after(30).run.id, #awx.launches })
     end)
 
@@ -347,19 +347,19 @@ describe("the AWX engine's launch", function()
     end
 
     it("and finds its job after a restart between the answer and its record", function()
-      local mend = world:fail({ verb = "status", skip = 1 })
+      local recover = world:fail({ verb = "status", skip = 1 })
       assert.is_nil(awx:deploy().run.id)
       world:restart()
-      mend()
+      recover()
       assert.same({ 1, 1 }, { awx:after(1).run.id, #awx.launches })
     end)
 
     it("and keeps its job's id over a reload between the answer and its record", function()
       awx.template.ask_variables_on_launch = false -- so a search could not help
-      local mend = world:fail({ verb = "status", skip = 1 })
+      local recover = world:fail({ verb = "status", skip = 1 })
       assert.is_nil(awx:deploy().run.id)
       world:load({})
-      mend()
+      recover()
       assert.same({ 1, 1 }, { awx:after(1).run.id, #awx.launches })
     end)
 

@@ -134,7 +134,7 @@ describe("the shared Tasks", function()
     assert.same({ "one" }, { image_of("b"), world:get("Task", "gone") })
   end)
 
-  it("keep a Task that has moved into a file that cannot be read, until that is mended", function()
+  it("keep a Task that has moved into a file that cannot be read, until that is fixed", function()
     push({ moved = "a: 1\n b: 2\n" })
     assert.is_table(world:get("Task", "a"))
     assert.matches("not deleted until tasks/moved.yaml is read: Task a", complaints_of("default"), 1, true)

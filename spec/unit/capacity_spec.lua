@@ -139,7 +139,7 @@ describe("the capacity controller", function()
     assert.same(before, world:get("ConfigMap", PEAK, world.namespace))
   end)
 
-  it("mends a damaged peak, and keeps what can be read", function()
+  it("repairs a damaged peak, and keeps what can be read", function()
     for _, text in ipairs({ "", "{", "null", "[1]", "7", '{"cpuRatio":"high","memoryRatio":-1}' }) do
       store(text)
       world:advance(301)

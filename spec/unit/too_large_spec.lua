@@ -1,7 +1,7 @@
 local mock = require("deployer.mock")
 
 describe("a Deployment past a limit", function()
-  it("is refused when its spec has too many values, and counts as edited once that is mended", function()
+  it("is refused when its spec has too many values, and counts as edited once that is fixed", function()
     local world, list = mock.new(), {}
     for index = 1, 100000 do
       list[index] = "a"

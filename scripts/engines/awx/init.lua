@@ -64,7 +64,7 @@ local function advance(rt, attempt)
       category = failure.category,
       reason = failure.kind,
       message = failure.message,
-      hint = failure.hint or failures.MEND_AND_RERUN,
+      hint = failure.hint or failures.FIX_AND_RERUN,
       run = tables.merge(attempt.run, { outcome = failure.kind == "NotLaunched" and "not launched" or nil }),
     }
   elseif not (failure and failure.retryable) or failure.kind == "InProgress" then

@@ -127,7 +127,7 @@ function Template:check_variables(extra_vars)
     local message = "%s would show the secret value of %s to whoever can see the job, so it is not launched. "
       .. "Either ask for it in an enabled survey, with a question of the type password, "
       .. "or set plainText: true on its entry in spec.valuesFrom."
-    fail(failures.config(message:format(self.title, listed(exposed)), failures.MEND_AND_RERUN))
+    fail(failures.config(message:format(self.title, listed(exposed)), failures.FIX_AND_RERUN))
   elseif templated[1] then
     self:check_jinja(templated)
   end

@@ -43,7 +43,7 @@ local function as_ansible_reads(rt, path, typed, resolved)
         typed_key_of[resolved_key],
         key
       )
-      fail(failures.config(message, failures.MEND_THE_FILE))
+      fail(failures.config(message, failures.FIX_THE_FILE))
     end
     typed[key], typed_key_of[resolved_key] = as_ansible_reads(rt, path, typed[key], resolved[resolved_key]), key
   end
@@ -65,7 +65,7 @@ local function read_parameters(rt, attempt)
   local release = need(attempt:release())
   local typed = need(inputs.parameters(rt, attempt, release))
   local documents, failure = rt.yaml.decode(need(release:read(path, "spec.parameters")))
-  documents = need(documents, failure and failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
+  documents = need(documents, failure and failures.explain(failure, path, "ConfigError", failures.FIX_THE_FILE))
   return as_ansible_reads(rt, path, typed, documents[1])
 end
 

@@ -60,7 +60,7 @@ end
 ---@param title string
 ---@param problem string?
 local function refuse_if(title, problem)
-  check(problem and failures.config(("%s: %s"):format(title, problem), failures.MEND_THE_FILE) or nil)
+  check(problem and failures.config(("%s: %s"):format(title, problem), failures.FIX_THE_FILE) or nil)
 end
 
 ---@param rt Runtime
@@ -202,7 +202,7 @@ local function discover(rt, entry, path)
   local resource, failure = rt.kube.resource({ apiVersion = entry.apiVersion, kind = entry.kind })
   if failure and (inventory.is_built_in(entry) or not failure.retryable) then
     failure.retryable = failure.retryable and failure.kind ~= "NoSuchKind"
-    fail(failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
+    fail(failures.explain(failure, path, "ConfigError", failures.FIX_THE_FILE))
   end
   return resource or false
 end
@@ -242,7 +242,7 @@ function Draft:finish(rt, attempt)
     local key, file = inventory.key(entry), self.files[entry.slot]
     if seen[key] then
       local message = ("%s is there twice, in %s and %s"):format(inventory.title(entry), seen[key], file)
-      fail(failures.config(message, failures.MEND_THE_FILE))
+      fail(failures.config(message, failures.FIX_THE_FILE))
     end
     seen[key] = file
   end

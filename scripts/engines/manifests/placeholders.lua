@@ -60,7 +60,7 @@ end
 ---@param problem string
 ---@param hint? string
 local function refuse(filling, problem, hint)
-  fail(failures.config(("%s: %s"):format(filling.title, problem), hint or failures.MEND_THE_FILE))
+  fail(failures.config(("%s: %s"):format(filling.title, problem), hint or failures.FIX_THE_FILE))
 end
 
 ---A placeholder with no value may be a script's variable, so it stays as text, with a warning. It is an error if it had

@@ -146,7 +146,7 @@ local function parse(rt, path, content, first, last)
       failure = select(2, rt.yaml.objects(("\n"):rep(lines) .. piece))
       path = ("%s from line %d on"):format(path, lines + 1)
     end
-    fail(failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE))
+    fail(failures.explain(failure, path, "ConfigError", failures.FIX_THE_FILE))
   end
   return without_lists(objects or {})
 end

@@ -33,7 +33,7 @@ local APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 ---@param message string
 local function reject(message)
-  fail(failures.config(message, failures.MEND_THE_FILE))
+  fail(failures.config(message, failures.FIX_THE_FILE))
 end
 
 ---@param document table
@@ -103,7 +103,7 @@ local function documents_of(rt, path, content, as_typed)
   local documents, failure = rt.yaml.decode(content, { as_typed = as_typed })
   local flat = {}
   for _, document in
-    ipairs(need(documents, failure and failures.explain(failure, path, "ConfigError", failures.MEND_THE_FILE)))
+    ipairs(need(documents, failure and failures.explain(failure, path, "ConfigError", failures.FIX_THE_FILE)))
   do
     local items = tables.dig(document, "kind") == "List" and tables.dig(document, "items")
     items = type(items) == "table" and items or { document }

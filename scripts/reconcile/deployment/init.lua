@@ -189,7 +189,7 @@ local function not_started(attempt, failure)
     reason = failure.kind,
     message = failure.exhausted and ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
       or message,
-    hint = failure.hint or failures.MEND_AND_RERUN,
+    hint = failure.hint or failures.FIX_AND_RERUN,
     engine = attempt.holder,
   }
 end

@@ -24,7 +24,7 @@ local LONGEST_WORDS = 1800 -- of Kustomize's, whose cause comes last
 
 -- build.py starts its termination message with one of these.
 local CAUSES = {
-  kustomize = { category = "ConfigError", hint = failures.MEND_THE_FILE },
+  kustomize = { category = "ConfigError", hint = failures.FIX_THE_FILE },
   barred = { category = "ConfigError", hint = "Ask the cluster's administrator to add the host to gitHosts." },
   unreachable = { category = "CloneError", hint = "Check the address, and that pods can reach that host." },
   size = { category = "ConfigError", hint = "Split it over several Deployments, ordered by dependsOn." },
