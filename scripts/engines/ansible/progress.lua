@@ -110,7 +110,7 @@ function progress.of_run(rt, attempt, observation)
   local found = name and rt.kube.cached({ apiVersion = "v1", kind = "Pod", namespace = attempt.namespace, name = name })
   local runner = tables.find(tables.dig(found, "status", "containerStatuses"), "name", pod.RUNNER)
   local has_started = tables.dig(runner, "state", "running") or tables.dig(runner, "state", "terminated")
-  if not has_started or found.metadata.deletionTimestamp or attempt.stopping then
+  if not has_started or tables.dig(found, "metadata", "deletionTimestamp") or attempt.stopping then
     return nil
   end
   local report, after = poll(rt, attempt, name)
