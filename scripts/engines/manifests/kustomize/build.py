@@ -101,9 +101,8 @@ def read(path: Path) -> str:
 def presentable(words: bytes) -> str:
     """Kustomize quotes the patch or the object that it rejects, and that may be a Secret."""
     values = [os.environ.get("GIT_PAT", "")]
-    for path in Path.cwd().rglob("*"):
-        if path.suffix in (".yaml", ".yml", ".json") or path.name == "Kustomization":
-            values += secret_values(read(path), path.parent)
+    for path in Path.cwd().rglob("*"):  # a patch may have any name
+        values += secret_values(read(path), path.parent)
     masked = Mask([value.encode(errors="replace") for value in values if value]).apply(words[-MOST_MASKED:])
     return re.sub(rb"://[^/@\s]+@", b"://<redacted>@", masked)[-LONGEST_WORDS:].decode(errors="ignore").strip()
 
