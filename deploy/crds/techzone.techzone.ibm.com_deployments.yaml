@@ -416,7 +416,7 @@ spec:
                   required: [path]
                   properties:
                     path:
-                      description: The folder with the YAML, subfolders included, or one file. The top of the repository is ".".
+                      description: The folder with the YAML, subfolders included, or one file. A folder with a kustomization is built by Kustomize. The top of the repository is ".".
                       type: string
                       minLength: 1
                       maxLength: 1024
