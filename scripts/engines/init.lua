@@ -71,6 +71,12 @@ function engines.watches()
   return watches
 end
 
+---@param name string
+---@return boolean
+local function has_bundled(name)
+  return policy_files("bundled")[("engines.%s.init.lua"):format(name)] ~= nil
+end
+
 ---The engine that a spec names, else the one that applies to it, else the fallback.
 ---@param spec DeploymentSpec
 ---@return string? name
@@ -84,6 +90,12 @@ function engines.select(spec)
   end
   for _, name in ipairs(engines.names) do
     local engine = engines.by_name[name]
+    local replaced = not engine.applies and has_bundled(name) and require("bundled.engines." .. name)
+    if replaced and replaced.applies and replaced.applies(spec) then -- the fallback would run something else
+      local message =
+        "the spec is for the bundled engine %s, and the site has put an engine of its own in that one's place"
+      return nil, failures.config(message:format(name), "Ask the cluster's administrator to rename the site's engine.")
+    end
     applying[#applying + 1] = engine.applies and engine.applies(spec) and name or nil
   end
   if #applying > 1 then

@@ -8,7 +8,8 @@ local keep = {}
 -- `confirm` asks for an approval that only Argo CD could take.
 local ARGO_OPTIONS = tables.set("prune=false delete=false prune=confirm delete=confirm")
 
-local MARKS = {
+---Each has the part of the metadata, the key, and the values that keep.
+keep.MARKS = {
   { "annotations", "techzone.ibm.com/removal", tables.set("keep") },
   { "annotations", "helm.sh/resource-policy", tables.set("keep") },
   { "annotations", "argocd.argoproj.io/sync-options", ARGO_OPTIONS },
@@ -19,7 +20,7 @@ local MARKS = {
 ---@param object Object
 ---@return string? mark such as "helm.sh/resource-policy: keep", if it has one
 function keep.mark(object)
-  for _, mark in ipairs(MARKS) do
+  for _, mark in ipairs(keep.MARKS) do
     local field, key, keeping = table.unpack(mark)
     for item in (text.given(tables.dig(object, "metadata", field, key)) or ""):gmatch("[^,]+") do
       if keeping[text.trim(item):lower()] then

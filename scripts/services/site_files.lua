@@ -8,6 +8,8 @@ local tables = require("bundled.lib.tables")
 
 local CODE_FOLDERS = tables.set("commands credentials engines lib reconcile services")
 local CODE_ENDINGS = tables.set("lua py sh yaml")
+-- A site's engine of this name that does not build on the bundled one is unrelated to it, and so are the files in its folder.
+local SITES_HAD_FIRST = tables.set("engines.helm")
 local MOVE_IT = "If it is your own, move it to site/."
 
 local bundled, site = policy_files("bundled"), policy_files("site")
@@ -45,6 +47,9 @@ local function is_of_new_module(file)
   local module = file:match("^[^.]+%.[^.]+")
   if not (is_engine_or_provider(module) and path_of(site, module)) then
     return false
+  elseif SITES_HAD_FIRST[module] then
+    local source = asset(site[module .. ".lua"] and module .. ".lua" or module .. ".init.lua")
+    return not source:find("bundled." .. module, 1, true)
   end
   for other in pairs(bundled) do
     if other:sub(1, #module + 1) == module .. "." then
@@ -153,7 +158,9 @@ for _, file in ipairs(site_names) do
   local name = name_of(file)
   if name ~= file and site[name .. ".lua"] and file ~= name .. ".lua" then
     refuse(file, ("%s is the same module; keep one"):format(site[name .. ".lua"]))
-  elseif not (bundled[file] or path_of(bundled, name)) then
+  elseif
+    not (bundled[file] or path_of(bundled, name)) or (is_of_new_module(file) and not is_engine_or_provider(name))
+  then
     check_addition(file)
   elseif name ~= "site" then
     check_replacement(file)

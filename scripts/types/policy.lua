@@ -112,7 +112,7 @@
 ---@field name? string shown as `status.pipelineRunName`
 ---@field [string] any
 
----The text of a file that lies among the modules, such as "engines/helm/run.sh".
+---The text of a file that lies among the modules, such as "engines/script/run.sh".
 ---@param path string
 ---@return string
 function asset(path) end

@@ -18,12 +18,12 @@ describe("itz-deployer check", function()
   it("says what a sound policy holds, and leaves its specs alone", function()
     local result = check({
       ["site.lua"] = "return { admit = function() end }",
-      ["engines/helm.lua"] = "return { advance = function() end }",
+      ["engines/bash.lua"] = "return { advance = function() end }",
       ["site_spec.lua"] = "describe()",
     })
     assert.equal(0, result.status, result.stderr)
     assert.matches("site.lua: +admit", result.stdout)
-    assert.matches("ansible, awx, helm, ", result.stdout)
+    assert.matches("ansible, awx, bash, helm, ", result.stdout)
   end)
 
   it("gives a bundled file to `script` as text", function()
@@ -63,7 +63,7 @@ describe("itz-deployer check", function()
     ["engines/a.lua:1: applies must be"] = { ["engines/a.lua"] = "return { advance = print, applies = true }" },
     ["job.engine needs"] = { ["engines/a.lua"] = 'return require("engines.common.job").engine({})' },
     ["unused/helper.lua:3:"] = { ["unused/helper.lua"] = "\n\nreturn )" },
-    ["engines/helm.lua:1: an engine must"] = { ["engines/helm.lua"] = "return {}" },
+    ["engines/bash.lua:1: an engine must"] = { ["engines/bash.lua"] = "return {}" },
     ['the original is "bundled.lib.text"'] = { ["lib/text.lua"] = 'local text = require("lib.text") return text' },
     ["is more than 7 folders deep"] = { [("a/"):rep(8) .. "b.lua"] = "" },
     ["has the same name"] = { ["a/b.lua"] = "", ["a.b.lua"] = "" },

@@ -66,6 +66,20 @@ function scenarios.manifests(observe)
   assert(not manifests.find(world, "ConfigMap", "a"))
 end
 
+function scenarios.helm(observe)
+  local world = helpers.new()
+  observe(world)
+  world:allow("default", "pipeline")
+  local deployment = world:deploy({ helm = { chart = "oci://registry.example.test/shop" }, values = { b = 1, a = 2 } })
+  local labels = { owner = "helm", name = "app", version = "1", status = "deployed" }
+  labels["techzone.ibm.com/owner-namespace"], labels["techzone.ibm.com/owner-name"] = "default", "app"
+  world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "record", labels = labels } })
+  world:delete(world:finish(deployment))
+  local complete = { status = { conditions = { { type = "Complete", status = "True" } } } }
+  world:patch(assert(world:get("Job", "app-helm-uninstall")), complete)
+  assert(not world:get("Deployment", "app"))
+end
+
 function scenarios.tower(observe)
   local tower = Tower.start()
   observe(tower.world)

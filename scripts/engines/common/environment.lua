@@ -29,17 +29,24 @@ function environment.list(values, skipped)
   return list
 end
 
+---The operator's proxies. One with a password comes by reference.
+---@param rt Runtime
+---@return table<string, any>
+function environment.for_proxies(rt)
+  local values = {}
+  for name, url in pairs(rt.http.proxies()) do
+    values[name] = rt.secret.is(url) and environment.from_secret(run_access.PROXY_SECRET, name) or url
+    values[name:upper()] = values[name]
+  end
+  return values
+end
+
 ---How to reach Git: the proxies, and the credentials by reference.
 ---@param rt Runtime
 ---@param release Release
 ---@return table<string, string|table>
 function environment.for_git(rt, release)
-  ---@type table<string, any>
-  local values, credential = {}, release.pod_credential
-  for name, url in pairs(rt.http.proxies()) do
-    values[name] = rt.secret.is(url) and environment.from_secret(run_access.PROXY_SECRET, name) or url
-    values[name:upper()] = values[name]
-  end
+  local values, credential = environment.for_proxies(rt), release.pod_credential
   if credential then
     values.GIT_USERNAME = credential.username_key
       and environment.from_secret(credential.secret, credential.username_key)

@@ -21,6 +21,7 @@ local fail, need = step.fail, step.need
 
 ---@class JobEngine
 ---@field suffix string of the Job's name, after the Deployment's
+---@field name? fun(rt: Runtime, attempt: Attempt): string gives the Job's whole name instead, a different one for each attempt
 ---@field component string names the engine in diagnostics
 ---@field objects fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what to create, with the Job last
 ---@field explain? fun(diagnosis: Observation, diagnostic: Diagnostic, report: string) adds what it knows
@@ -113,7 +114,7 @@ function job.engine(engine)
     stop = { activeDeadlineSeconds = 1 }, -- unlike suspending it, this is final
     observe = job_progress.observe,
     results = job_progress.results,
-    name = function(rt, attempt)
+    name = engine.name or function(rt, attempt)
       local suffix = engine.suffix .. (attempt.number > 1 and "-" .. attempt.number or "")
       return names.fit(rt, attempt.name, suffix, 63)
     end,

@@ -1,7 +1,8 @@
--- The pods of runs: their watch, their logs, and why one cannot start.
+-- The pods of runs: their watch, their user, their logs, and why one cannot start.
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local names = require("lib.names")
+local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -13,6 +14,7 @@ local STUCK = tables.set([[
 ]])
 local EVENT_DELAY = 2 -- seconds for which an object must have existed before its Events are listed
 local LOG_LINES = 50
+local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns a user, and rejects any other
 
 ---Wakes the Deployment that an object's annotation names. Tekton hands a run's annotations down to its pods.
 ---@param _ Runtime
@@ -32,6 +34,14 @@ pods.watch = {
   keep = { "status.phase", "status.conditions", "status.initContainerStatuses", "status.containerStatuses" },
   wake = pods.wake_deployment,
 }
+
+---@param rt Runtime
+---@return table security_context of a pod that is not root, whatever its image says
+function pods.as_non_root(rt)
+  local constraints = { apiVersion = "security.openshift.io/v1", kind = "SecurityContextConstraints" }
+  local user = not step.optional(rt.kube.resource(constraints)) and { runAsUser = USER_OFF_OPENSHIFT, runAsGroup = 0 }
+  return tables.merge({ runAsNonRoot = true }, user or nil)
+end
 
 ---@param pod Object
 ---@return table[] statuses of the init containers, then of the others
