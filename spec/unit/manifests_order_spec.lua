@@ -154,6 +154,14 @@ describe("a fixed release", function()
     assert.equal(2, helpers.status(world).attempt)
   end)
 
+  it("overtakes a Job whose pod the API server refuses", function()
+    local world = manifests.world({ v1 = JOB, v2 = doc("ConfigMap", "a") })
+    manifests.deploy(world)
+    local status = report(world, "Job", "migrate", { startTime = world.rt.time.format(world.now - 5) })
+    assert.matches("it has made no pod", status.message)
+    assert.equal("Succeeded", manifests.upgrade(world, "v2").phase)
+  end)
+
   it("overtakes a Job whose pod cannot start, and not one that is between two tries", function()
     for reason, attempt in pairs({ ImagePullBackOff = 2, CrashLoopBackOff = 1 }) do
       local world = manifests.world({ v1 = JOB, v2 = doc("ConfigMap", "a") })

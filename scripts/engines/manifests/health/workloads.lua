@@ -1,5 +1,6 @@
 -- The health of the kinds that run pods.
 local conditions = require("engines.manifests.health.conditions")
+local duration = require("lib.duration")
 local pods = require("engines.common.pods")
 local tables = require("lib.tables")
 
@@ -7,6 +8,7 @@ local tables = require("lib.tables")
 local workloads = {}
 
 local HEALTHY = { status = "Healthy" }
+local FIRST_POD_TIMEOUT = 10 -- seconds; a Job has no condition that says that its pod is refused
 
 ---@param object Object
 ---@param field string
@@ -124,14 +126,31 @@ end)
 workloads.ReplicationController = workloads["ReplicaSet.apps"]
 workloads["DeploymentConfig.apps.openshift.io"] = workloads["Deployment.apps"]
 
+---@param job Object
+---@param rt Runtime
+---@return boolean
+local function has_made_no_pod(job, rt)
+  local started = tables.dig(job, "status", "startTime")
+  local made = count(job, "active") + count(job, "succeeded") + count(job, "failed") + count(job, "terminating")
+  local is_counting = next(tables.dig(job, "status", "uncountedTerminatedPods") or {}) ~= nil
+  return started ~= nil and made == 0 and not is_counting and duration.since(rt, started) >= FIRST_POD_TIMEOUT
+end
+
 workloads["Job.batch"] = function(object, rt, kube)
   local failed = conditions.holding(object, "Failed")
   if failed then
     return { status = "Failed", message = ("%s (%s)"):format(failed.message or "it has failed", failed.reason) }
-  elseif conditions.holding(object, "Complete") then
+  elseif conditions.holding(object, "Complete") or tables.dig(object, "spec", "suspend") then
     return HEALTHY
+  elseif has_made_no_pod(object, rt) then
+    local cause = pods.event_about(tables.merge(rt, { kube = kube }), object, "FailedCreate")
+    return {
+      status = "Progressing",
+      reason = "Stuck",
+      message = "it has made no pod" .. (cause and ": " .. cause or ""),
+    }
   end
-  return tables.dig(object, "spec", "suspend") and HEALTHY or progressing(object, rt, kube, "it has not completed")
+  return progressing(object, rt, kube, "it has not completed")
 end
 
 workloads.Pod = function(object, rt, kube)
