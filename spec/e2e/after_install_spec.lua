@@ -12,13 +12,13 @@ local shell = require("spec.support.shell")
 
 local doc = require("spec.support.manifests").document
 
--- No node fits these pods, so the Job fails at its deadline.
+-- No node fits these pods. The API server normalises some of their fields, and drops others.
 local POD = [[nodeSelector: {spec.example.test/node: none},
   securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
   containers: [{name: c, image: localhost/none, resources: {requests: {cpu: 0.5, memory: 1024Mi}},
     env: [{name: A, value: "1"}, {name: B, value: ""}], ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}],
     securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}] ]]
-local FAILING_JOB = ("spec: {activeDeadlineSeconds: 1, template: {spec: {restartPolicy: Never, %s}}}"):format(POD)
+local JOB = ("spec: {template: {spec: {restartPolicy: Never, %s}}}"):format(POD)
 local UNJUDGED = "annotations: {techzone.ibm.com/wait-for: None}"
 
 needs.describe("cluster", "after the install", function()
@@ -74,6 +74,17 @@ needs.describe("cluster", "after the install", function()
     return Site.condition(status, "Drifted").message
   end
 
+  ---Who has written to paths with that text. Events are left out, since they are sent in the background.
+  local function writes_to(text)
+    local users = {}
+    for _, request in ipairs(site.relay:writes()) do
+      if request.path:find(text, 1, true) and not request.path:find("/events") then
+        table.insert(users, request.headers["impersonate-user"] or "the operator")
+      end
+    end
+    return users
+  end
+
   ---Waits until a check has begun and ended, as its reads of an object show.
   local function await_check(path)
     site.relay:clear_requests()
@@ -87,7 +98,7 @@ needs.describe("cluster", "after the install", function()
   it("a failed upgrade is rolled back with the Git host down, and so is a good one by command", function()
     local settings = doc("ConfigMap", "settings", nil, "data: {size: '${size}'}")
     local repository = site:release("back", { ["k8s/all.yaml"] = settings .. doc("ConfigMap", "old") })
-    for tag, more in pairs({ v2 = doc("Job", "migrate", nil, FAILING_JOB), v3 = "" }) do
+    for tag, more in pairs({ v2 = doc("Job", "migrate", nil, JOB), v3 = "" }) do
       repository:commit({ ["k8s/all.yaml"] = settings .. doc("ConfigMap", "new") .. more })
       repository:tag(tag)
     end
@@ -103,8 +114,11 @@ needs.describe("cluster", "after the install", function()
 
     kill_at("/configmaps/old", function() -- only v1 has it
       site:edit("back", { release = "v2", values = { size = "large" } })
-      site:wait_for_attempt("back", 2, "Running")
+      eventually("the Job", function()
+        return api.get("Job", "migrate", namespace)
+      end)
       site.git:fault({ status = 503 })
+      api.patch("Job", "migrate", { spec = { activeDeadlineSeconds = 1 } }, namespace)
     end)
     assert_returned(3)
     assert.equal(0, site.git:hits())
@@ -143,7 +157,7 @@ needs.describe("cluster", "after the install", function()
       return not Site.condition(status, "Drifted")
     end)
     await_check("/deployments/web")
-    assert.same({}, site.relay:writes())
+    assert.same({}, writes_to("/namespaces/" .. namespace))
 
     run("set", "image", "deployment.apps/web", "c=localhost/other")
     run("set", "env", "deployment.apps/web", "A-")
@@ -172,6 +186,7 @@ needs.describe("cluster", "after the install", function()
     kubectl.apply((example:gsub("drift: Correct", "drift: Report")), namespace)
     site:wait("shop", "Succeeded")
 
+    site.relay:clear_requests()
     run("delete", "configmap/shop", "deployment.apps/shop", "crd/products.shop.example.com")
     await_drift("shop", ("Deployment %s/shop is missing."):format(namespace))
     kill_at("/configmaps/shop", function()
@@ -186,11 +201,10 @@ needs.describe("cluster", "after the install", function()
     assert.truthy(kubectl.get("products.shop.example.com", "teapot", namespace))
     run("rollout", "status", "deployment.apps/shop", "--timeout=60s")
     site:event("shop", "DriftCorrected")
-    for _, request in ipairs(site.relay:writes()) do
-      if request.path:find("/deployments/shop$") and request.path:find("^/apis/apps/") then
-        assert.matches(":shop%-installer$", request.headers["impersonate-user"])
-      end
-    end
+    assert.same(
+      { ("system:serviceaccount:%s:shop-installer"):format(namespace) },
+      writes_to(("/apis/apps/v1/namespaces/%s/deployments/shop"):format(namespace))
+    )
   end)
 
   it("a new tag is picked up, and Deployments of one repository share each listing", function()

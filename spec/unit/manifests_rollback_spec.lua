@@ -73,7 +73,7 @@ describe("a rollback of manifests", function()
       world:advance(300)
     end
     assert.same({ "14 Rollback v1 Succeeded", "small" }, { now(), size() })
-    assert.same({ 1, 11, 12, 13, 14 }, manifests.stored(world, "part"))
+    assert.same({ 1, 10, 11, 12, 13, 14 }, manifests.stored(world, "part"))
   end)
 
   for _, role in ipairs({ "inventory", "part" }) do

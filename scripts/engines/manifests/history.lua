@@ -81,22 +81,20 @@ function history.each_installed(rt, attempt, visit)
   end
 end
 
----Deletes all but the latest revisions, and the parts of any that was never finished. The one that a rollback returns
----to counts as one of the latest. An older inventory stays for as long as it is the only record of objects that may exist.
+---Deletes all but the latest revisions and the one that a rollback returns to, and the parts of any that was never
+---finished. An older inventory stays for as long as it is the only record of objects that may exist.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param current? string a revision that stays, finished or not
 function history.sweep(rt, attempt, current)
   local lineage, kept, recorded = revisions.lineage(rt, attempt), { current }, {}
-  local success = attempt.rollback or tables.dig(attempt.deployment, "status", "earlierSuccess")
-  kept[#kept + 1] = tables.dig(tables.find(lineage.heads, "name", tables.dig(success, "run", "name")), "name")
+  local last_good = tables.dig(attempt.deployment, "status", "earlierSuccess", "run", "name")
   for _, head in ipairs(lineage.heads) do
     local is_needed = head.is_inherited or (not recorded[head.digest] and may_have_objects(attempt, lineage, head))
     recorded[head.digest] = recorded[head.digest] or is_needed
-    local is_kept = tables.index_of(kept, head.name)
-    if not is_kept and #kept < KEPT then
+    if head.name ~= current and (#kept < KEPT or head.name == last_good) then
       table.insert(kept, head.name)
-    elseif not (is_kept or is_needed) then
+    elseif head.name ~= current and not is_needed then
       revisions.delete(rt, head.name)
     end
   end
