@@ -2,6 +2,7 @@
 local KIND = require("lib.deployment_kind")
 local attempts = require("reconcile.deployment.attempts")
 local phases = require("lib.phases")
+local rollback = require("reconcile.deployment.rollback")
 local tables = require("lib.tables")
 
 ---@param request Request
@@ -21,7 +22,7 @@ return function(request, words)
         console.argument .. ": the operator has not seen it yet, and will take this for the value at creation"
       )
       return false
-    elseif request == "rollback" and not attempts.earlier_success(deployment.status) then
+    elseif request == "rollback" and not rollback.target(deployment.status) then
       console.report(console.argument .. ": no earlier attempt has succeeded, so there is nothing to return to")
       return false
     else

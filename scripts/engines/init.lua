@@ -111,6 +111,21 @@ function engines.has(name, member)
   return tables.dig(engines.by_name, name or "", member) and true or false
 end
 
+---Each engine checks the field of the spec that has its name, since a mistake there may be why it is not selected.
+---An engine with no such field is asked only once it is chosen.
+---@param spec DeploymentSpec
+---@param chosen? string
+---@return string? problem
+function engines.validate(spec, chosen)
+  for _, name in ipairs(chosen and { chosen } or engines.names) do
+    local validate = (chosen == nil) == (spec[name] ~= nil) and engines.by_name[name].validate
+    local problem = validate and validate(spec)
+    if problem then
+      return problem
+    end
+  end
+end
+
 ---A method may return its failure alone, or after nil. An observation has no `kind`, and an object has an `apiVersion`.
 ---@param method string
 ---@param result any
@@ -135,8 +150,10 @@ function engines.call(rt, name, method, attempt)
   end
   return hooks.guard(rt, function()
     local result, failure = engines.by_name[name][method](rt, attempt)
-    failure = failure or (is_lone_failure(method, result) and result) or nil
-    return not failure and result or nil, failure
+    if failure == nil and is_lone_failure(method, result) then
+      return nil, result
+    end
+    return result, failure or nil
   end)
 end
 

@@ -70,8 +70,8 @@
 ---A method fails by returning `nil` and a Failure. `discard`, `tidy` and `finalize` may also return the Failure alone.
 ---@class Engine
 ---@field advance fun(rt: Runtime, attempt: Attempt): Observation?, Failure? with no `attempt.run`, prepares a run that does no work yet and returns Running with a handle; with one, resumes that run and reports on it. Either may be repeated
----@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it
----@field validate? fun(spec: DeploymentSpec): string? what is wrong with its part of a spec, which fails the attempt with ConfigError
+---@field applies? fun(spec: DeploymentSpec): boolean whether a spec that names no engine selects it; an error in it holds every such Deployment
+---@field validate? fun(spec: DeploymentSpec): string? what is wrong with a spec that it is to run, or that has a field of its name, which fails the attempt with ConfigError
 ---@field fallback? boolean it runs when none applies; a site's wins over Tekton
 ---@field keeps_state? boolean `finalize` and `tidy` are called too if an earlier attempt may have been its own, and then `attempt.run` is another's or nil
 ---@field restores? boolean with `attempt.rollback` it returns to what it stored for that attempt, values included; any other engine runs that commit with the spec as it stands
@@ -84,7 +84,7 @@
 ---@field discard? fun(rt: Runtime, attempt: Attempt): Failure? deletes the run of an attempt that falls out of the history
 ---@field tidy? fun(rt: Runtime, attempt: Attempt): Failure? clears up after a finished attempt; it is called often, and a failure holds up the next attempt unless it is Waiting
 ---@field drift? fun(rt: Runtime, attempt: Attempt): Drift?, Failure? compares the cluster with an attempt that has succeeded; it is called often, and sets its own pace
----@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes; a Waiting failure shows as the condition Removing
+---@field finalize? fun(rt: Runtime, attempt: Attempt): Failure? removes what garbage collection will not, before the Deployment goes; a Waiting failure shows as the condition Removing, and NotFound counts as done
 
 ---What an engine reports.
 ---@class Observation

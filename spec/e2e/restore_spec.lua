@@ -35,6 +35,21 @@ needs.describe("cluster", "a restore", function()
     kubectl.run({ "delete", "pipelineruns,pipelines", "--all", "--namespace", site.namespace })
   end
 
+  it("runs one that release 0.1.0 had only just given its finalizer, and not one that came back with that", function()
+    local finalizers = { "techzone.ibm.com/console-notification-cleanup" }
+    site.operator:stop()
+    site:deploy("from-backup", nil, { finalizers = finalizers })
+    site:deploy("just-seen")
+    local patch = json.encode({ metadata = { finalizers = finalizers } })
+    local as_operator = { "--field-manager=itz-deployer", "--type=merge", "--patch", patch }
+    kubectl.run({ "patch", "deployer", "just-seen", "-n", site.namespace, table.unpack(as_operator) })
+    site:start_operator()
+    site:finish("just-seen")
+    site:wait("just-seen", "Succeeded")
+    assert.equal("RunLost", site:wait("from-backup", "Failed").failureCategory)
+    lose_everything()
+  end)
+
   it("keeps outcomes, rejoins the child, and runs only what a rerun asks for", function()
     site:deploy("done", { postDeployment = NEXT })
     site:finish("done")

@@ -74,6 +74,46 @@ describe("a fault in one engine", function()
   end
 end)
 
+describe("a site's engine", function()
+  it("that rejects every spec rejects only its own", function()
+    local world = with_engine('validate = function() return "values.chart is required" end')
+    assert.equal("Running", world:deploy({}, { name = "other" }).status.phase)
+    assert.equal("ConfigError", world:deploy({ engine = "mine" }).status.failureCategory)
+  end)
+
+  it("outlasts a short refusal in `find`", function()
+    local world = with_engine("find = function(rt) return nil, select(2, rt.kube.get(OUTSIDE)) end")
+    local refusal = { kind = "Forbidden", message = "not yet", status = 403 }
+    local repair = world:fail({ verb = "get", kind = "ConfigMap", failure = refusal })
+    world:deploy({ engine = "mine" })
+    world:advance(20)
+    repair()
+    world:advance(60)
+    assert.equal("Succeeded", helpers.status(world).phase)
+  end)
+
+  for kind, seconds in pairs({ NotFound = 0, Forbidden = 310 }) do
+    it(("whose `is_active` fails with %s holds a rerun for %d s"):format(kind, seconds), function()
+      local world =
+        with_engine(('is_active = function() return false, { kind = "%s", message = "no" } end'):format(kind))
+      helpers.annotate(world, world:deploy({ engine = "mine" }), "rerun", "1")
+      assert.equal(seconds > 0 and "Pending" or "Succeeded", helpers.status(world).phase)
+      world:advance(seconds)
+      assert.same({ 2, "Succeeded" }, { helpers.status(world).attempt, helpers.status(world).phase })
+    end)
+  end
+
+  it("keeps the part of a diagnosis that it could read", function()
+    local world = with_engine(
+      [[
+      cancel = function() end,
+      diagnose = function() return { diagnostics = { { logTail = "half" } } }, { kind = "Forbidden", message = "no" } end]]
+    )
+    helpers.annotate(world, world:deploy({ engine = "mine", values = { endless = true } }), "cancel", "1")
+    assert.equal("half", helpers.status(world).diagnostics[1].logTail)
+  end)
+end)
+
 it("a cancel deletes the held run that a crash left, and does not start it", function()
   local world = mock.new()
   local deployment = world:deploy({ suspend = true })

@@ -7,8 +7,8 @@ for line in io.lines(lives.FILE) do
   table.insert(records, (json.decode(line)))
 end
 
--- With the finalizer, no status yet and no run, a Deployment cannot be told from one out of that release's backups. It
--- may have run before, so it waits for a rerun.
+-- With the finalizer, no status yet and no run, only managedFields tell a Deployment from one out of that release's
+-- backups. The recording has none, so here it waits for a rerun. spec/e2e/restore_spec.lua has both cases.
 local AS_FROM_A_BACKUP =
   { phase = "Failed", category = "RunLost", attempt = 1, history = 1, runs = 0, applied = "", left = "" }
 

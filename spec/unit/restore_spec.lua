@@ -37,7 +37,7 @@ describe("a Deployment that is restored from a backup", function()
   local function new_cluster(options)
     local world = helpers.new(options, { "v1.0.0", "v2.0.0" })
     clusters = clusters + 1
-    world.ticks = clusters * 100000 -- so that no UID comes twice
+    world.cluster.created = clusters * 100000 -- so that no UID comes twice
     return world
   end
 

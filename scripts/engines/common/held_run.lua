@@ -258,10 +258,13 @@ end
 ---@param kind HeldRun
 ---@param rt Runtime
 ---@param attempt Attempt
----@return Observation?
+---@return Observation? diagnosis
+---@return Failure? failure beside a diagnosis, why it has only a part
 local function diagnose(kind, rt, attempt)
   local run = recorded_run(kind, rt.kube.get, attempt)
-  return run and need(kind.diagnose(rt, attempt, run))
+  if run then
+    return kind.diagnose(rt, attempt, run)
+  end
 end
 
 ---Deletes a run and its parts. The run goes last, since it is the only record of them.

@@ -7,6 +7,7 @@ local duration = require("lib.duration")
 local engines = require("engines")
 local failures = require("lib.failures")
 local hooks = require("services.hooks")
+local rollback = require("reconcile.deployment.rollback")
 local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -20,9 +21,9 @@ local PACE = 3 -- seconds between two writes of mere progress
 ---@class EngineCaller: Attempt
 ---@field status DeploymentStatus
 ---@field engine? string the one that status names
----@field holder? string the engine whose held run was found; if the attempt fails instead, its `tidy` deletes that run
+---@field held_by? string the engine that has a held run; if the attempt fails before that run starts, `tidy` deletes it
 ---@field is_removing? boolean a deletion has passed its gates
----@field private faults table<string, Failure> by engine; one counts only if that engine is chosen
+---@field private find_faults table<string, Failure> by engine; they hold up only the Deployments of that engine
 local EngineCaller = setmetatable({}, { __index = Attempt })
 EngineCaller.__index = EngineCaller
 
@@ -33,7 +34,7 @@ EngineCaller.__index = EngineCaller
 ---@return EngineCaller
 function EngineCaller.new(rt, deployment, current, inherited)
   local self = Attempt.new(rt, deployment, current) --[[@as EngineCaller]]
-  self.status, self.inherited, self.faults = deployment.status or {}, inherited == true, {}
+  self.status, self.inherited, self.find_faults = deployment.status or {}, inherited == true, {}
   self.engine = self.status.engine
   return setmetatable(self, EngineCaller)
 end
@@ -43,23 +44,10 @@ end
 ---@param observation? Observation of a run that has just been created or found
 ---@return Outcome
 function EngineCaller:started(engine, observation)
-  local outcome, to = engines.outcome(self.rt, engine, observation, "Pending"), self.rollback
-  if to and to.specDigest and engines.has(engine, "restores") then -- the values go back too, so status names that spec
-    outcome.stamp = to.specDigest .. (to.release and " " .. to.release or "")
-  end
-  outcome.commit = outcome.commit or self:commit() or tables.dig(to, "commit")
+  local outcome = engines.outcome(self.rt, engine, observation, "Pending")
+  outcome.commit = outcome.commit or self:commit()
+  rollback.describe(self, outcome)
   return outcome
-end
-
----Whether a rollback would only run this attempt again: its engine takes the spec as it stands, and the commit is the same.
----@param success Success
----@return boolean
-function EngineCaller:would_repeat(success)
-  local status = self.status
-  return not engines.has(success.engine, "restores")
-    and success.engine == status.engine
-    and success.release == status.release
-    and success.commit == status.commit
 end
 
 ---A run that exists though status names none. It is the attempt's run, whatever the spec says by now.
@@ -70,12 +58,12 @@ function EngineCaller:find_run()
     local found, fault = engines.call(self.rt, name, "find", self)
     if found then
       local run = self:started(name, found)
-      self.held_commit, self.holder = run.commit, run.held and name or nil
+      self.held_commit, self.held_by = run.commit, run.held and name or nil
       return tables.merge(run, { adopted = true })
     end
-    self.faults[name], first_fault = fault, first_fault or fault
+    self.find_faults[name], first_fault = fault and tables.merge(fault, { retryable = true }), first_fault or fault
   end
-  -- A run of ours that goes unseen is held, and does no harm. One of the Go operator's may be at work.
+  -- If we miss a run of our own, it is held and does no harm. One that the Go operator started may be at work.
   if first_fault and self.inherited then
     fail(tables.merge(first_fault, { kind = "Undecided", retryable = true }))
   end
@@ -95,35 +83,21 @@ function EngineCaller:with_backoff(start)
   end, { limit = self.settings.retryPeriod, elapsed = since and math.max(duration.since(rt, since), 0) }))
 end
 
----The engine of the attempt that a rollback returns to, else the one that the site's `route` names, else the one that the spec selects.
+---The engine that the site's `route` names, or else the one that the spec selects. It ends the step at a mistake in
+---the settings or the spec.
 ---@return string
 function EngineCaller:choose_engine()
   if self.settings.problem then
     fail(settings.refusal(self.rt, self.settings))
   end
-  local problem = validation.beyond_schema(self.spec) or updates.problem(self.spec)
-  for _, name in ipairs(engines.names) do -- a mistake in its part of the spec may be why an engine is not selected
-    if not problem and engines.has(name, "validate") then
-      local fault
-      problem, fault = hooks.guard(self.rt, engines.by_name[name].validate, self.spec)
-      self.faults[name] = self.faults[name] or fault
-    end
-  end
-  if problem and not engines.has(tables.dig(self.rollback, "engine"), "restores") then -- that one does not run the spec
-    fail(failures.config(problem))
-  end
-  local name = tables.dig(self.rollback, "engine")
+  local runs_the_spec = not rollback.restores(self)
+  local problem = runs_the_spec and (validation.beyond_schema(self.spec) or updates.problem(self.spec) or engines.validate(self.spec))
+  check(problem and failures.config(problem) or nil)
+  local name = (self.rollback and rollback.engine(self.rt, self))
     or hooks.route(self.rt, self.deployment, engines.names)
     or need(engines.select(self.spec))
-  if not engines.by_name[name] then
-    fail(failures.config(("the policy no longer has the engine %s, which ran what it would return to"):format(name)))
-  end
-  local applies = self.rollback and not engines.has(name, "restores") and engines.select(self.spec)
-  if applies and applies ~= name and not hooks.route(self.rt, self.deployment, engines.names) then
-    local message = "attempt %d ran with the engine %s, which would need the spec that it had"
-    fail(failures.config(message:format(self.rollback.attempt, name), "Revert the edit to the spec, and rerun."))
-  end
-  check(self.faults[name])
+  problem = runs_the_spec and engines.validate(self.spec, name)
+  check(problem and failures.config(problem) or self.find_faults[name])
   return name
 end
 
@@ -168,11 +142,11 @@ end
 function EngineCaller:diagnose(failed)
   local rt, name = self.rt, assert(self.engine)
   local diagnosed, failure = hooks.guard(rt, function()
-    local diagnosis = need(engines.call(rt, name, "diagnose", self))
-    return diagnosis and engines.outcome(rt, name, tables.merge(failed, diagnosis, { phase = "Failed" }), "Running")
+    local diagnosis, problem = engines.call(rt, name, "diagnose", self) -- it may have read a part
+    return engines.outcome(rt, name, tables.merge(failed, diagnosis, { phase = "Failed" }), "Running"), problem
   end)
   if failure and failure.retryable and failure.kind ~= "NoSuchKind" and failure.kind ~= "PolicyError" then
-    fail(failure) -- there is one chance to record the cause, so it is tried again
+    fail(failure) -- once status says Failed the logs are not read again, so that write waits for them
   elseif failure then
     rt.log.warn("cannot diagnose the run", { error = failure.message })
   end
@@ -195,13 +169,14 @@ function EngineCaller:can_cancel()
 end
 
 ---Makes the run stop for good.
----@return Observation? outcome if it had ended already
+---@return Observation? outcome only if the run had ended by itself
 function EngineCaller:cancel()
   assert(self:can_cancel(), "the policy no longer has the engine that can stop this run")
   return need(engines.call(self.rt, self.engine, "cancel", self))
 end
 
----Garbage collection may be slow, and a run may be no object at all. Only a transient fault holds up the deletion.
+---Tells the run to stop, and does not wait for it. Garbage collection would be slower, and cannot reach a job in AWX.
+---Only a transient fault holds up the deletion.
 function EngineCaller:cancel_for_deletion()
   if self.status.phase == "Running" then
     local _, failure = engines.call(self.rt, self.engine, "cancel", self)
@@ -209,7 +184,7 @@ function EngineCaller:cancel_for_deletion()
   end
 end
 
----Clears up after a finished attempt. One that had no run names no engine, but an earlier one may have left state.
+---Clears up after a finished attempt. If it never had a run, the spec's engine may still have state from an earlier one.
 function EngineCaller:tidy()
   local selected = not self.engine and engines.select(self.spec) or nil
   step.optional(engines.call(self.rt, engines.has(selected, "keeps_state") and selected or self.engine, "tidy", self))
@@ -237,14 +212,17 @@ function EngineCaller:call_for_earlier_run(entry, method)
   return engines.call(self.rt, entry.engine, method, earlier)
 end
 
----The last attempt that had a run, if that run is still winding down.
+---The last attempt that had a run, if that run is still winding down or its engine cannot tell.
 ---@return HistoryEntry?
 function EngineCaller:run_still_at_work()
   local last
   for _, entry in ipairs(self.status.history or {}) do
     last = entry.run and entry or last
   end
-  return last and need(self:call_for_earlier_run(last, "is_active")) and last or nil
+  if last then
+    local is_active, failure = self:call_for_earlier_run(last, "is_active")
+    return (is_active or failures.unless_absent(failure)) and last or nil
+  end
 end
 
 ---Deletes the run that this attempt's end pushes out of the history. If that fails, it goes with the Deployment.

@@ -1,11 +1,12 @@
 -- What stops an attempt, what starts the next, and what status remembers of the earlier ones.
 --
--- A cancel or the deadline stops one. A retry, a rollback, an upgrade, a rerun, an edit under rerunOnChange or an update
--- (updates.lua) starts one, and nothing else does. A retry is the next attempt from the moment of the failure: it is
--- Pending while it waits.
+-- A cancel or the deadline stops one. A retry, a rollback, an upgrade, a rerun, an edit under rerunOnChange or an
+-- update (updates.lua) starts one, and nothing else does. A retry is the next attempt from the moment of the failure:
+-- it is Pending while it waits.
 local conditions = require("lib.conditions")
 local intent = require("lib.intent")
 local names = require("lib.names")
+local rollback = require("reconcile.deployment.rollback")
 local tables = require("lib.tables")
 local text = require("lib.text")
 
@@ -27,7 +28,6 @@ attempts.REQUESTS =
 
 -- A denial, a cancel or a bad file would only happen again, and nobody knows how far a lost run got.
 local NEVER_RETRIED = tables.set("PolicyDenied Cancelled ConfigError RunLost")
-local NEVER_ROLLED_BACK = tables.set("Cancelled RunLost")
 local FIRST_DELAY, LONGEST_DELAY = 5, 300
 local KEPT_ATTEMPTS, KEPT_REQUESTS, LONGEST_REQUEST = 10, 16, 63
 
@@ -67,7 +67,7 @@ function attempts.mark_handled(rt, status, deployment, request)
   if value and not tables.index_of(handled, value) then
     handled[#handled + 1] = value
     if #handled > KEPT_REQUESTS then
-      table.remove(handled, 2) -- the first may be the one in Git
+      table.remove(handled, 2) -- the oldest stays, since a GitOps tool may put the value at creation back
     end
     status.handled = tables.merge(status.handled, { [request] = handled })
   end
@@ -79,7 +79,7 @@ end
 ---@return Stopping?
 function attempts.reason_to_stop(rt, deployment)
   local deadline, ready = tables.dig(deployment, "status", "deadline"), conditions.find(deployment, "Ready") or {}
-  local blocker = ready.reason == "Stuck" and " " .. ready.message or "" -- such a run has no log to tell of it
+  local blocker = ready.reason == "Stuck" and " " .. ready.message or "" -- a stuck run has no log that would say why
   if attempts.is_requested(rt, deployment, "cancel") then
     return { category = "Cancelled", message = "Cancelled, as asked." .. blocker }
   elseif deadline and rt.time.now() >= rt.time.parse(deadline) then
@@ -102,54 +102,23 @@ function attempts.stopped(stopping, diagnostics)
   }
 end
 
----The last attempt before the current one whose run succeeded. One that came back from a backup has no run.
----@param status DeploymentStatus
----@return Success?
-function attempts.earlier_success(status)
-  local found = status.earlierSuccess
-  for _, entry in ipairs(not found and status.history or {}) do -- format 1 has only the history
-    found = entry.outcome == "Succeeded" and entry.run and entry.attempt < (status.attempt or 1) and entry or found
-  end
-  return found and attempts.as_success(found)
-end
-
----@param source DeploymentStatus|HistoryEntry|Success
----@return Success
-function attempts.as_success(source)
-  local success = { attempt = source.attempt or 1 }
-  for _, field in ipairs({ "commit", "engine", "release", "run", "specDigest" }) do
-    success[field] = source[field]
-  end
-  return success
-end
-
 ---@param rt Runtime
 ---@param deployment Deployment
----@param why string
----@return NextAttempt? rollback none if nothing has succeeded before
-local function rollback(rt, deployment, why)
-  local status, to = deployment.status, attempts.earlier_success(deployment.status)
-  if not to then
-    return nil
-  end
-  local from = tables.dig(status, "rollback", "from")
-    or { attempt = status.attempt, release = status.release, commit = status.commit }
-  from = from.attempt ~= to.attempt and tables.merge(from, { specDigest = intent.spec_hash(rt, deployment.spec) })
-    or nil
-  local message = ("Rolling back to %s of attempt %d, %s."):format(to.release or "the run", to.attempt, why)
-  return { trigger = "Rollback", message = message, rollback = { to = to, from = from } }
+---@return boolean
+local function wants_rollback(rt, deployment)
+  return attempts.is_requested(rt, deployment, "rollback") and rollback.target(deployment.status) ~= nil
 end
 
----The attempt that is asked for. One answers all that is asked at one time. What a rollback has gone back from is not
----tried again until the spec changes or a rerun asks.
+---The attempt that the spec or an annotation asks for. Several reasons at once still start only one. After a rollback,
+---the spec asks for nothing until it changes.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@return NextAttempt?
 function attempts.asked_for(rt, deployment)
   local spec, status = deployment.spec or {}, deployment.status
   local may_follow_spec = not (intent.is_rolled_back(rt, spec, status) or intent.refusal(spec, status))
-  if attempts.is_requested(rt, deployment, "rollback") and attempts.earlier_success(status) then
-    return rollback(rt, deployment, "as asked")
+  if wants_rollback(rt, deployment) then
+    return rollback.attempt(rt, deployment, "as asked")
   elseif may_follow_spec and intent.is_upgrade(spec, status) then
     local message = ("Upgrading from %s to %s."):format(status.release, intent.release(spec, status))
     return { trigger = "Upgrade", message = message }
@@ -160,45 +129,25 @@ function attempts.asked_for(rt, deployment)
   end
 end
 
----Whether any run has started since the last success, and so may have left the application half changed.
----@param status DeploymentStatus
----@param success Success
----@return boolean
-local function has_run_since(status, success)
-  local has_run = status.phase == "Running"
-  for _, entry in ipairs(status.history or {}) do
-    has_run = has_run or (entry.run ~= nil and entry.attempt > success.attempt)
-  end
-  return has_run
-end
-
 ---What follows a failure by itself: a retry while there are some left, and then a rollback. An attempt that could not
----start gets no retry, and a rollback only for what an attempt before it has changed.
+---start gets no retry. A cancel or a rollback that has been requested comes before both.
 ---@param rt Runtime
----@param deployment Deployment
----@param attempt EngineCaller
+---@param deployment Deployment from before the failure
+---@param attempt Attempt
 ---@param category? FailureCategory with which it has just failed
 ---@return NextAttempt?
 function attempts.after_failure(rt, deployment, attempt, category)
-  local status, spec = attempt.status, attempt.spec
-  local used, allowed = status.retries or 0, spec.retries or attempt.settings.defaultRetries
-  local success = attempts.earlier_success(status)
-  if
-    (success and attempts.is_requested(rt, deployment, "rollback")) or attempts.is_requested(rt, deployment, "cancel")
-  then
+  local status = deployment.status or {}
+  local used, allowed = status.retries or 0, attempt.spec.retries or attempt.settings.defaultRetries
+  local has_started = status.phase == "Running" or category == "OperatorInstallFailed"
+  if attempts.is_requested(rt, deployment, "cancel") or wants_rollback(rt, deployment) then
     return nil
-  end
-  local has_run = status.phase == "Running"
-  if used < allowed and (has_run or category == "OperatorInstallFailed") and not NEVER_RETRIED[category] then
+  elseif used < allowed and has_started and not NEVER_RETRIED[category] then
     local delay = math.min(FIRST_DELAY * 2 ^ used, LONGEST_DELAY)
     local message = ("Retry %d of %d starts after %d s."):format(used + 1, allowed, delay)
     return { trigger = "Retry", delay = delay, message = message, rollback = status.rollback }
-  elseif not (spec.rollbackOnFailure and success) or NEVER_ROLLED_BACK[category] or status.rollback then
-    return nil
-  elseif
-    has_run_since(status, success) and not (attempt:would_repeat(success) or attempts.asked_for(rt, deployment))
-  then
-    return rollback(rt, deployment, ("because attempt %d failed"):format(attempt.number))
+  elseif rollback.follows_failure(attempt.spec, status, category) and not attempts.asked_for(rt, deployment) then
+    return rollback.attempt(rt, deployment, ("because attempt %d failed"):format(attempt.number))
   end
 end
 
@@ -238,7 +187,8 @@ function attempts.next_to_be_forgotten(status)
   return #(status.history or {}) >= KEPT_ATTEMPTS and status.history[1] or nil
 end
 
----The last release that succeeded. The history outranks a stored value, which in format 1 is the last that was run.
+---The last release that succeeded. The history outranks status.installedRelease, where release 0.1.0 stored the last
+---one that ran, even if it failed.
 ---@param status DeploymentStatus
 ---@return string?
 function attempts.installed_release(status)

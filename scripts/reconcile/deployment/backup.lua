@@ -203,6 +203,20 @@ local function find_relative(rt, deployment, name)
   end
 end
 
+---Whether the operator wrote the finalizer after this very object was created, so that it did not come with a backup.
+---@param rt Runtime
+---@param deployment Deployment
+---@return boolean
+local function got_finalizer_here(rt, deployment)
+  local metadata = need(rt.kube.get(deployment, { managed_fields = true })).metadata
+  for _, entry in ipairs(metadata.managedFields or {}) do
+    if entry.manager == names.OPERATOR and tables.dig(entry, "fieldsV1", "f:metadata", "f:finalizers") then
+      return (entry.time or "") >= metadata.creationTimestamp
+    end
+  end
+  return false
+end
+
 ---Finds a restored Deployment's parent and children by name. Any other Deployment is left as it is.
 ---@param rt Runtime
 ---@param deployment Deployment
@@ -212,8 +226,9 @@ end
 function backup.restore(rt, deployment, new_attempt)
   local saved = read(rt, deployment)
   -- A backup from before there were records has only the finalizer to show that the Deployment had been seen. The same
-  -- is true of one whose operator stopped in its first moments, but that may have a run to adopt.
-  if not saved and has_no_status(deployment) and not takeover.has_touched(deployment) then
+  -- is true of one whose operator stopped in its first moments, but that got the finalizer here, or has a run to adopt.
+  local is_unexplained = not saved and has_no_status(deployment) and not takeover.has_touched(deployment)
+  if is_unexplained and not got_finalizer_here(rt, deployment) then
     local attempt = new_attempt(deployment)
     local run = need(hooks.guard(rt, attempt.find_run, attempt))
     saved = not run and { parent = tables.dig(deployment, "metadata", "labels", names.DEPLOYMENT_LABEL) } or nil

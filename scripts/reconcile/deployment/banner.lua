@@ -111,10 +111,10 @@ end
 
 ---@param rt Runtime
 ---@param key ObjectKey of the Deployment
----@param certain? boolean do not trust the cache, which may not show a new banner yet
-function banner.remove(rt, key, certain)
+---@param options? { live: boolean? } `live` does not trust the cache, which may not show a new banner yet
+function banner.remove(rt, key, options)
   local existing, failure = rt.kube.cached(ref(rt, key))
-  if certain and failure and failure.kind ~= "NoSuchKind" then
+  if tables.dig(options, "live") and failure and failure.kind ~= "NoSuchKind" then
     existing = optional(rt.kube.get(ref(rt, key)))
   end
   if existing and is_ours(existing) then

@@ -67,8 +67,8 @@ local function post_deployment(deployment)
   ) and spec
 end
 
----What follows a success, where there is nothing to create. A rollback leaves the children as they are, since the spec
----that names them is the one that it has gone back from.
+---What follows a success, where there is nothing to create. A rollback leaves the children as they are, because
+---spec.postDeployment still belongs to the release that failed.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@return { children: string[] }? chain for the same write as the success

@@ -131,7 +131,7 @@ function conditions.update(draft, outcome)
       conditions.set(draft, name, not outcome.next_attempt and condition)
     end
   end
-  if outcome.removing then -- its time tells how long the reason has lasted, since a removal gives up on what stays forbidden
+  if outcome.removing then -- a new reason resets lastTransitionTime, by which a forbidden removal times out
     if tables.dig(list.find(deployment, "Removing"), "reason") ~= outcome.removing.reason then
       conditions.set(draft, "Removing", nil)
     end

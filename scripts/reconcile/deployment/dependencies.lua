@@ -150,7 +150,8 @@ local function held_parent(rt, deployment)
   return is_held and parent or nil
 end
 
----Those that depend on it and have run, with the last name first: a tool deletes that one last.
+---The Deployments that depend on it and have run, in reverse order of names. Tools delete in order of names, so
+---waiting for the last one first takes the fewest wakes.
 ---@param rt Runtime
 ---@param deployment Object
 ---@return Object[]

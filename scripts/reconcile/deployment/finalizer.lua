@@ -1,4 +1,4 @@
--- The finalizer, which keeps a deleted Deployment until its run has stopped and its engines have cleared up.
+-- The finalizer, which keeps a deleted Deployment until its run is told to stop and its engines have cleared up.
 local backup = require("reconcile.deployment.backup")
 local crds = require("services.crds")
 local failures = require("lib.failures")

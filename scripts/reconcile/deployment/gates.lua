@@ -22,7 +22,7 @@ local function not_suspended(_, attempt)
   end
 end
 
----A rerun or a retry keeps to the installed release. An attempt that an edit began must not fall back to that.
+---While upgradePolicy refuses the release, a rerun or a retry runs the installed one. An upgrade waits instead.
 ---@type Gate
 local function release_is_allowed(_, attempt)
   if attempt.refusal and (attempt.status.trigger == "Upgrade" or attempt.status.trigger == "SpecChanged") then
@@ -51,7 +51,7 @@ local function last_run_has_stopped(rt, attempt)
   end
 end
 
----A limit that cannot be read must not count as no limit.
+---A mistake in maxRunning or a like setting must not count as no limit.
 ---@type Gate
 local function limits_are_readable(rt, attempt)
   if attempt.settings.only_delays then
@@ -95,7 +95,7 @@ gates.TO_REMOVE = {
 function gates.pass_to_start(rt, attempt)
   for _, gate in ipairs(gates.TO_START) do
     local _, failure = hooks.guard(rt, gate.pass, rt, attempt)
-    if failure then -- one that is held gives up its slot, or its turn in the queue
+    if failure then -- a Deployment that has to wait gives up its slot, or its turn in the queue
       local is_held = failure.kind == "Waiting" or failure.kind == "PolicyError"
       fail(tables.merge({ admission = is_held and "None" or nil }, failure))
     end

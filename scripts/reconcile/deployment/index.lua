@@ -64,7 +64,7 @@ end
 ---@param live? boolean ask the server. That answer is not kept, because only changes to the cache are told.
 ---@return Entries
 function Index:read(rt, live)
-  local old, new = rt.memo.get(self.key) or {}, { changed = {} } -- it has no entries until they are whole again
+  local old, new = rt.memo.get(self.key) or {}, { changed = {} } -- after a failure below, the next read lists
   rt.memo.set(self.key, new, LIFETIME)
   self.watch.wake_while.on = true
   if live then

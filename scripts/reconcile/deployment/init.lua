@@ -6,14 +6,14 @@
 --   Stopping    status has the cause of a cancel or a timeout, and the last logs, so the engine stops the run
 --   Succeeded   creates the children, checks for drift, and waits for a reason to run again
 --   Failed      waits for a reason to run again
---   Inherited   the Go operator left it Running, and its run has yet to be found
+--   Inherited   the operator that this one replaces (takeover.lua) left it Running, and its run has yet to be found
 --   Deleting    takes the place of any other state once the Deployment is deleted
 --
 -- An attempt starts exactly once: only a run that status names is resumed, and a status write fails if the Deployment
 -- has changed since it was read. Every step can be repeated, so a crash between any two writes does no harm.
 --
 -- Read on in gates.lua, attempt.lua, attempts.lua and status.lua.
-local Attempt = require("reconcile.deployment.attempt")
+local EngineCaller = require("reconcile.deployment.attempt")
 local KIND = require("lib.deployment_kind")
 local attempts = require("reconcile.deployment.attempts")
 local backup = require("reconcile.deployment.backup")
@@ -39,7 +39,7 @@ local updates = require("reconcile.deployment.updates")
 local check, fail, failure_of, need, try = step.check, step.fail, step.failure_of, step.need, step.try
 
 local RESYNC = 30 -- seconds; only a safety net, since watches bring every change
-local RESYNC_BATCH = 5 -- resyncs that fall together cost a third of those that each wake the process
+local RESYNC_BATCH = 5 -- seconds; resyncs are rounded to this, so that the process wakes less often
 
 ---@param ... number? seconds
 ---@return number?
@@ -75,20 +75,21 @@ end
 local steps = {}
 
 function steps.Pending(rt, deployment, attempt)
-  local run = attempt:find_run() or takeover.lost_run(deployment) -- a crash may have left one
+  local found = attempt:find_run() or takeover.lost_run(deployment) -- a crash or the Go operator may have left a run
   local stopping = attempts.reason_to_stop(rt, deployment)
-  if run and not run.held then
-    return run -- it is at work, so it is adopted, and then followed or stopped
+  if found and not found.held then
+    return found -- that run has started, so it is adopted, and then followed or stopped
   elseif stopping then
-    return tables.merge(attempts.stopped(stopping), { engine = attempt.holder })
+    return tables.merge(attempts.stopped(stopping), { engine = attempt.held_by })
   end
   return attempt:with_backoff(function()
-    gates.pass_to_start(rt, attempt) -- a held run has done nothing, so it passes them again
-    if run then
-      return run
+    gates.pass_to_start(rt, attempt) -- a held run has done nothing, so it passes the gates again
+    if found then
+      return found
     end
     local engine = attempt:choose_engine()
-    return operators.install(rt, attempt) or attempt:create_run(engine)
+    local still_installing = operators.install(rt, attempt) -- spec.operators
+    return still_installing or attempt:create_run(engine)
   end)
 end
 
@@ -108,7 +109,7 @@ function steps.Running(rt, deployment, attempt)
     end
     return both(outcome, newer or {})
   end
-  attempt.stopping = attempt:can_cancel() and stopping or nil -- so that a held run is not resumed
+  attempt.stopping = attempt:can_cancel() and stopping or nil -- with this set, `advance` resumes no held run
   local outcome, failure = hooks.guard(rt, attempt.advance, attempt) -- a fault here delays no stop
   if outcome and outcome.phase ~= "Running" then
     return outcome -- it has ended by itself
@@ -124,19 +125,23 @@ end
 function steps.Stopping(_, deployment, attempt)
   local ended = attempt:cancel() or {}
   if ended.phase == "Succeeded" or ended.category == "RunLost" then
-    return attempt:advance() -- it was not we who ended it
+    return attempt:advance() -- the run ended before the cancel reached it, so its own outcome counts
   end
   return attempts.stopped(deployment.status.stopping, deployment.status.diagnostics)
 end
 
+---Clears up after the attempt that has ended, and starts the next if there is a reason.
 function steps.Failed(rt, deployment, attempt)
-  local untidy = failure_of(attempt.tidy, attempt) -- a fault in it holds up the next attempt, but a wait does not
-  local may_start = not untidy or untidy.kind == "Waiting"
-  return both({ failure = untidy }, may_start and next_attempt(rt, deployment, attempt) or {})
+  local tidy_failure = failure_of(attempt.tidy, attempt)
+  if tidy_failure and tidy_failure.kind ~= "Waiting" then
+    return { failure = tidy_failure } -- the next attempt must not start on top of what is left
+  end
+  return both({ failure = tidy_failure }, next_attempt(rt, deployment, attempt))
 end
 
+---Does the same. While no attempt follows, it also sees to the children and to drift.
 function steps.Succeeded(rt, deployment, attempt)
-  local outcome = steps.Failed(rt, deployment, attempt) -- the next attempt starts in the same way
+  local outcome = steps.Failed(rt, deployment, attempt)
   if outcome.next_attempt then
     return outcome
   end
@@ -145,7 +150,7 @@ end
 
 function steps.Deleting(rt, deployment, attempt)
   if not finalizer.orphan_if_uninstalling(rt, deployment) then
-    if not status.is_being_removed(deployment) then -- half of an application is of no use, so this is not held again
+    if not status.is_being_removed(deployment) then -- a removal that has begun is not stopped halfway
       gates.pass_to_remove(rt, attempt)
     end
     attempt.is_removing = true
@@ -155,7 +160,7 @@ function steps.Deleting(rt, deployment, attempt)
     end
     attempt:finalize()
   end
-  banner.remove(rt, deployment.metadata, true)
+  banner.remove(rt, deployment.metadata, { live = true })
   finalizer.remove(rt, deployment) -- garbage collection then takes what the Deployment owns
   return { is_gone = true }
 end
@@ -164,13 +169,13 @@ end
 ---@param failure Failure what keeps it from starting
 ---@return Outcome
 local function not_started(attempt, failure)
-  local message = failure.message:gsub("^%l+ ", function(word) -- a file's name keeps its case
+  local message = failure.message:gsub("^%l+ ", function(word) -- only a plain word gets a capital, not a file's name
     return word:sub(1, 1):upper() .. word:sub(2)
   end)
   local pending = { phase = "Pending", admission = tables.dig(failure, "admission"), failure = failure }
   if failure.kind == "Undecided" or (failure.kind == "InProgress" and attempt.status.retryingSince) then
-    return { failure = failure }
-  elseif failure.kind == "InProgress" then
+    return { failure = failure } -- status stays as it is until `find_run`, or the retry, has an answer
+  elseif failure.kind == "InProgress" then -- a fetch goes on in the background, and wakes the Deployment
     local words = "Fetching credentials and the release."
     return tables.merge(pending, { reason = "Fetching", message = words, is_brief = true })
   elseif failure.kind == "PolicyError" then -- it is not the Deployment's fault, so there is no deadline
@@ -190,11 +195,13 @@ local function not_started(attempt, failure)
     message = failure.exhausted and ("Gave up after %g s: %s"):format(attempt.settings.retryPeriod, failure.message)
       or message,
     hint = failure.hint or failures.FIX_AND_RERUN,
-    engine = attempt.holder,
+    diagnostics = tables.dig(failure, "diagnostics"),
+    engine = attempt.held_by,
   }
 end
 
----The one place where a wait or a fault becomes status. The reconcile is tried again after each, unless it fails.
+---Takes one step. This is the one place where a wait or a fault becomes status. Only in Pending can one fail the
+---Deployment. In every other case the step is tried again.
 ---@param rt Runtime
 ---@param state State
 ---@param deployment Deployment
@@ -213,16 +220,17 @@ local function take_step(rt, state, deployment, attempt)
     outcome = { phase = "Running", reason = "Blocked", message = "Will retry: " .. failure.message }
   elseif state == "Stopping" then
     outcome = { phase = "Running", reason = "Blocked", message = "Cannot stop the run yet: " .. failure.message }
-  elseif state == "Succeeded" and not is_momentary then -- only the children can end that step
-    local holds = failure.kind == "Waiting" and "Unknown" or "False"
-    outcome.post_deployment = { status = holds, reason = "NotCreated", message = failure.message }
+  elseif state == "Succeeded" and not is_momentary then -- the children could not be created
+    local is_waiting = failure.kind == "Waiting"
+    outcome.post_deployment =
+      { status = is_waiting and "Unknown" or "False", reason = "NotCreated", message = failure.message }
   elseif state == "Deleting" and not is_momentary then
-    if not attempt.is_removing and phases.of(deployment.status) == "Running" then -- the run goes on meanwhile
+    if not attempt.is_removing and phases.of(deployment.status) == "Running" then -- while a gate holds the deletion, the run goes on
       outcome = take_step(rt, status.state_of_attempt(deployment), deployment, attempt)
     end
     local reason = failure.reason or ({ Waiting = "Waiting", PolicyError = "PolicyError" })[failure.kind] or "Retrying"
-    local has_begun = (attempt.is_removing or status.is_being_removed(deployment)) and reason ~= "Forbidden"
-    outcome.removing = { status = has_begun and "True" or "False", reason = reason, message = failure.message }
+    local is_under_way = (attempt.is_removing or status.is_being_removed(deployment)) and reason ~= "Forbidden"
+    outcome.removing = { status = is_under_way and "True" or "False", reason = reason, message = failure.message }
   end
   outcome.failure = failure
   return outcome
@@ -273,24 +281,24 @@ end
 ---@param deployment Deployment
 ---@return Requeue?
 local function reconcile(rt, deployment)
-  local current, seen_before = need(settings.read(rt)), finalizer.is_on(deployment)
+  local current, had_finalizer = need(settings.read(rt)), finalizer.is_on(deployment)
   ---@param version Deployment
   ---@return EngineCaller
   local function new_attempt(version)
-    return Attempt.new(rt, version, current, takeover.may_have_run(version, seen_before))
+    return EngineCaller.new(rt, version, current, takeover.may_have_run(version, had_finalizer))
   end
 
   if not deployment.metadata.deletionTimestamp then
     local restored
     deployment, restored = backup.restore(rt, finalizer.add(rt, deployment), new_attempt)
     deployment = restored and status.write(rt, deployment, restored) or deployment
-  elseif not seen_before then
+  elseif not had_finalizer then
     return nil
   end
 
   local versions = { deployment }
-  local outcome, unwritten = try(take_steps, rt, versions, new_attempt)
-  outcome = outcome or { failure = unwritten }
+  local outcome, write_failure = try(take_steps, rt, versions, new_attempt)
+  outcome = outcome or { failure = write_failure }
   if outcome.is_gone then
     return nil
   end
@@ -299,9 +307,9 @@ local function reconcile(rt, deployment)
   local banner_failure = not is_stale and failure_of(banner.show, rt, versions[#versions], current) or nil
   local notify_after
   deployment, notify_after = notifications.send(rt, versions) -- after the writes, which a slow hook must not delay
-  -- A wait, or a retry that status tells of, is no error of the reconcile's.
-  local is_explained = failure and (failure.kind == "Waiting" or (failure.after and outcome.retrying))
-  if failure and not is_explained then
+  -- A wait, or a retry that status reports, is only requeued. Any other failure is logged and backs off.
+  local is_reported = failure and (failure.kind == "Waiting" or (failure.after and outcome.retrying))
+  if failure and not is_reported then
     fail(is_stale and tables.merge(failure, { kind = "Conflict", retryable = true }) or failure)
   end
   check(banner_failure)
@@ -320,7 +328,8 @@ return {
   name = "deployment",
   watch = dependencies.watch,
   watches = tables.concat(
-    { settings.watch, settings.defaults_watch, tables.merge(KIND, { wake = "owner" }) },
+    settings.watches,
+    { tables.merge(KIND, { wake = "owner" }) },
     engines.watches(),
     banner.watches,
     run_access.watches()

@@ -28,7 +28,7 @@ local MOST_AT_ONCE = 100 -- a limit that is raised by thousands would use up one
 
 local MEMO, DAY = "admission", 86400
 
----Without it, turns go by status, which has forgotten those that ended in a retry, a deletion or an early failure.
+---Whose turn came when. After a restart the order goes by status.startedAt, which a deleted Deployment takes along.
 ---@class AdmissionMemo
 ---@field turns integer how many slots have been given
 ---@field turn_by_namespace table<string, integer>
@@ -171,6 +171,6 @@ end
 return {
   name = "admission",
   watch = singleton,
-  watches = { settings.watch, settings.defaults_watch, index.watch },
+  watches = tables.concat(settings.watches, { index.watch }),
   reconcile = step.public(reconcile),
 }

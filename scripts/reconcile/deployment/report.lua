@@ -54,7 +54,8 @@ local function tell_of_conditions(rt, before, after)
   end
 end
 
----One that status has no room for is told only with a change of phase, or it would be told at every poll.
+---Each new warning becomes an Event. One that does not fit in status would look new at every poll, so it is sent only
+---with a change of phase.
 ---@param rt Runtime
 ---@param before Deployment
 ---@param after Deployment

@@ -7,6 +7,7 @@ local duration = require("lib.duration")
 local intent = require("lib.intent")
 local phases = require("lib.phases")
 local report = require("reconcile.deployment.report")
+local rollback = require("reconcile.deployment.rollback")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -26,7 +27,7 @@ local KEPT_FOR_NEXT_ATTEMPT =
 ---@field engine? string
 ---@field adopted? boolean the run was there already
 ---@field retrying? boolean a transient fault keeps the Deployment Pending
----@field is_brief? boolean the next outcome is a moment away, so this one is not recorded for a backup
+---@field is_brief? boolean it will last only a moment, so the annotation for backups is not rewritten for it
 ---@field admission? "Queued"|"Admitted"|"None"
 ---@field operators? OperatorStatus[]
 ---@field stopping? Stopping
@@ -91,7 +92,7 @@ function Draft:mark_handled(request)
   attempts.mark_handled(self.rt, self.new, self.deployment, request)
 end
 
----Takes the spec and the annotations, as they stand, for what this attempt answers. So they ask for nothing more.
+---Records the spec hash, the release and the annotations as they stand, so that none of them starts another attempt.
 function Draft:answer_requests()
   local before = tables.merge(self.deployment.status)
   before.rollback, before.update = self.new.rollback, self.new.update
@@ -114,7 +115,7 @@ function Draft:leave_pending(outcome)
   local new = self.new
   intent.record(new, outcome.stamp or intent.stamp(self.rt, intent.effective(self.deployment.spec, new)))
   if outcome.category ~= "Cancelled" and not (outcome.adopted or new.rollback) then
-    self:mark_handled("rerun") -- one that was asked for while it was Pending has its attempt in this one
+    self:mark_handled("rerun") -- this run also serves a rerun that was requested while it was Pending
   end
   if outcome.phase == "Running" then
     local timeout = duration.parse(self.deployment.spec.timeout or "0") or 0
@@ -185,7 +186,7 @@ function Draft:begin(next_attempt)
     attempt = number + 1,
     trigger = next_attempt.trigger,
     rollback = next_attempt.rollback,
-    earlierSuccess = old.phase == "Succeeded" and old.run and attempts.as_success(old) or attempts.earlier_success(old),
+    earlierSuccess = old.phase == "Succeeded" and old.run and rollback.as_success(old) or rollback.target(old),
   }
   for _, field in ipairs(KEPT_FOR_NEXT_ATTEMPT) do
     self.new[field] = old[field]
@@ -197,7 +198,7 @@ function Draft:begin(next_attempt)
   self:show("Pending", next_attempt.trigger, next_attempt.message)
 end
 
----Those of a success push out the oldest, since one about its results holds back its children.
+---When the list is full, only a success adds more: children.lua must see a warning that its results are incomplete.
 ---@param warnings { reason: string, message: string }[]
 function Draft:add_warnings(warnings)
   local kept = self.new.warnings or {}
@@ -208,7 +209,7 @@ function Draft:add_warnings(warnings)
   self.new.warnings = kept[1] and table.move(kept, math.max(#kept - MOST_WARNINGS + 1, 1), #kept, 1, {})
 end
 
----Operators are not polled while a gate is closed. Afterwards they are checked anew, with all of their time.
+---While a gate is closed, spec.operators are not polled. Their status is dropped, so their timeouts start again later.
 ---@param outcome Outcome
 function Draft:follow_operators(outcome)
   local new = self.new
@@ -255,9 +256,9 @@ local function next_status(rt, deployment, outcome)
   if outcome.next_attempt then
     draft:begin(outcome.next_attempt)
   elseif phases.is_finished(phases.of(new)) then
-    draft:mark_handled("cancel") -- it is too late, and must not strike the next attempt
+    draft:mark_handled("cancel") -- it came too late, and must not cancel the next attempt
   end
-  if not attempts.earlier_success(draft.new) then
+  if not rollback.target(draft.new) then
     draft:mark_handled("rollback") -- there is nothing to return to
   end
   draft.new.installedRelease = attempts.installed_release(draft.new)

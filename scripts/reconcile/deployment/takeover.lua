@@ -4,10 +4,10 @@ local text = require("lib.text")
 
 local takeover = {}
 
----Its message once it had created the child, and its only record of that. Ours is the same, for those who match on it.
+---The Go operator's only record of having created the child was this message. We write the same, since scripts match it.
 takeover.CHAINED = "Post-deployment CRD created."
 
----It writes both of these into every spec that it touches.
+---The Go operator writes both of these into every spec that it touches.
 ---@param deployment Deployment
 ---@return boolean
 function takeover.has_touched(deployment)
@@ -15,7 +15,7 @@ function takeover.has_touched(deployment)
     and tables.dig(deployment, "spec", "postDeployment", "ansible") ~= nil
 end
 
----Whether it may have started a run that status does not name.
+---Whether the Go operator may have started a run that status does not name.
 ---@param deployment Deployment
 ---@param has_finalizer boolean it had one when this reconcile began
 ---@return boolean
@@ -30,7 +30,7 @@ function takeover.may_have_run(deployment, has_finalizer)
     or (has_finalizer and not status.attempt) -- the only sign, once an edit has rewritten the spec
 end
 
----The outcome of a run that it started, and that no engine finds.
+---The outcome of a run that the Go operator started, and that no engine finds.
 ---@param deployment Deployment
 ---@return Outcome?
 function takeover.lost_run(deployment)
@@ -47,7 +47,7 @@ function takeover.has_chained(status)
   return not status.chainedAttempt and status.message == takeover.CHAINED
 end
 
----Its banners have no annotation, so only their words show whose they are.
+---The Go operator's banners have no annotation, so only their words show whose they are.
 ---@param banner Object
 ---@return boolean
 function takeover.is_its_banner(banner)
