@@ -14,7 +14,7 @@ local site_hooks = require("services.hooks")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local need, check, fail = step.need, step.check, step.fail
+local check, fail = step.check, step.fail
 
 ---A CRD of the release.
 ---@alias Definition { entry: InventoryEntry, namespaced: boolean, has_status: boolean }

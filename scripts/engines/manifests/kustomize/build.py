@@ -1,6 +1,6 @@
-"""Builds a kustomization of the checkout, which is the current folder, and prints it so that only the operator can read it.
+"""Builds a kustomization, and prints it so that only the operator can read it. The current folder is the checkout.
 
-runtime/lua/secret_seal.c describes the encryption. A failure goes to the termination message, after a word for its cause.
+runtime/lua/secret_seal.c describes the encryption. The termination message has a failure, after a word for its cause.
 """
 
 import base64

@@ -115,8 +115,8 @@ end
 ---@param attempt Attempt with the Job as its run
 ---@return string? sealed nothing if the pod is gone
 local function sealed_output(rt, attempt)
-  local found =
-    need(job_progress.list_pods(rt, { metadata = { namespace = attempt.namespace, uid = attempt.run.uid } }))
+  local metadata = { namespace = attempt.namespace, uid = attempt.run.uid }
+  local found = need(job_progress.list_pods(rt, { apiVersion = "batch/v1", kind = "Job", metadata = metadata }))
   if found[2] then
     refuse_output(("more than one pod has the labels of Job %s"):format(attempt.run.name))
   elseif not (found[1] and tables.find(found[1].metadata.ownerReferences, "uid", attempt.run.uid)) then

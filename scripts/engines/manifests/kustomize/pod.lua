@@ -20,6 +20,7 @@ local pod = {}
 pod.CONTAINER = "kustomize"
 
 local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns a user, and rejects any other
+local ABANDONED_AFTER = 3600 -- seconds; an edit may select another engine, which knows nothing of this Job
 local LONGEST_WORDS = 1800 -- of Kustomize's, whose cause comes last
 
 -- build.py starts its termination message with one of these.
@@ -71,8 +72,12 @@ function pod.objects(rt, attempt)
     files[script] = asset("engines/manifests/kustomize/" .. script)
   end
   local config_map = need(checkout.add(rt, attempt, spec, { suffix = "-kustomize", files = files }))
-  local template = { metadata = { labels = { ["sidecar.istio.io/inject"] = "false" } }, spec = spec } -- or it never ends
-  return { config_map, { metadata = { annotations = { [Output.MASKED] = "true" } }, spec = { template = template } } }
+  local labels = { ["sidecar.istio.io/inject"] = "false" } -- a pod with that sidecar would never end
+  local job = {
+    metadata = { annotations = { [Output.MASKED] = "true" } },
+    spec = { template = { metadata = { labels = labels }, spec = spec }, ttlSecondsAfterFinished = ABANDONED_AFTER },
+  }
+  return { config_map, job }
 end
 
 ---@param diagnosis Observation edited in place
