@@ -11,7 +11,7 @@ local tables = require("lib.tables")
 local compare = {}
 
 ---What one manager owns at and below a field, in the form of `fieldsV1`.
----@alias Claim { by: "us"|"controller"|"person", set: table }
+---@alias FieldClaim { by: "us"|"controller"|"person", set: table }
 
 ---@class Comparison
 ---@field rt Runtime
@@ -22,7 +22,7 @@ local compare = {}
 ---@alias Values { wanted: any, live: any, applied: any }
 
 ---@param live Object
----@return Claim[]
+---@return FieldClaim[]
 local function claims_on(live)
   local claims = {}
   -- What is applied as `stringData` changes `data`, and leaves us as its manager.
@@ -35,9 +35,9 @@ local function claims_on(live)
   return claims
 end
 
----@param claims Claim[]
+---@param claims FieldClaim[]
 ---@param key string
----@return Claim[]
+---@return FieldClaim[]
 local function below(claims, key)
   local found = {}
   for _, claim in ipairs(claims) do
@@ -47,7 +47,7 @@ local function below(claims, key)
 end
 
 ---Whether the API server treats it as one value, as it does a Service's selector.
----@param claims Claim[]
+---@param claims FieldClaim[]
 ---@return boolean
 local function is_atomic(claims)
   for _, claim in ipairs(claims) do
@@ -60,9 +60,9 @@ end
 
 ---For a list that is merged by keys, such as `name`: those keys, and the claims on each item.
 ---@param rt Runtime
----@param claims Claim[]
+---@param claims FieldClaim[]
 ---@return table<string, any>? keys as one item has them
----@return table<string, Claim[]> claims by the JSON of an item's keys
+---@return table<string, FieldClaim[]> claims by the JSON of an item's keys
 local function claims_by_item(rt, claims)
   local keys, by_item = nil, {}
   for _, claim in ipairs(claims) do
@@ -103,7 +103,7 @@ end
 
 ---@param self Comparison
 ---@param values Values
----@param claims Claim[]
+---@param claims FieldClaim[]
 ---@param path string
 ---@return boolean? is_ceded a controller has given it another value
 local function visit(self, values, claims, path)

@@ -166,7 +166,8 @@ local function take_turn(rt, attempt, state, requests)
   if not revision then
     fail({ kind = "RevisionGone", message = "it is gone from the operator's namespace, and a rerun stores a new one" })
   end
-  local entries, applier = assert(revision).entries, Applier.new(rt, attempt, revision, budget)
+  ---@cast revision Revision
+  local entries, applier = revision.entries, Applier.new(rt, attempt, revision, budget)
   local fields = { rt = rt, attempt = attempt, revision = revision, applier = applier, corrects = state.corrects }
   local check = setmetatable(tables.merge(fields, { corrected = {} }), Check)
   while entries[progress.at] and meter.requests + RESERVE <= requests and not budget:is_spent() do
