@@ -96,7 +96,7 @@ needs.describe("node", "a kustomization", function()
     site.operator:kill()
     site.git:clear_faults()
     local pod = eventually("the build to end", function()
-      local found = generated("Pod", "shop-kustomize-2")[1]
+      local found = generated("Pod", "shop-kustomize-2-")[1]
       return found.status.phase == "Succeeded" and found
     end, 60)
     local log = kubectl.run({ "logs", pod.metadata.name, "--namespace", site.namespace, "--container=kustomize" })

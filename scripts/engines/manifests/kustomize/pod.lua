@@ -5,11 +5,12 @@ local checkout = require("engines.common.checkout")
 local environment = require("engines.common.environment")
 local failures = require("lib.failures")
 local git_access = require("services.git_access")
+local pods = require("engines.common.pods")
 local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local need, optional, fail = step.need, step.optional, step.fail
+local need, fail = step.need, step.fail
 
 ---@class BuildAttempt: Attempt
 ---@field folder string
@@ -19,7 +20,6 @@ local pod = {}
 
 pod.CONTAINER = "kustomize"
 
-local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns a user, and rejects any other
 local ABANDONED_AFTER = 3600 -- seconds; an edit may select another engine, which knows nothing of this Job
 local LONGEST_WORDS = 1800 -- of Kustomize's, whose cause comes last
 
@@ -61,12 +61,8 @@ function pod.objects(rt, attempt)
     containers = { container },
     automountServiceAccountToken = false,
     enableServiceLinks = false,
-    securityContext = { runAsNonRoot = true, seccompProfile = { type = "RuntimeDefault" } },
+    securityContext = tables.merge(pods.as_non_root(rt), { seccompProfile = { type = "RuntimeDefault" } }),
   }
-  local constraints = { apiVersion = "security.openshift.io/v1", kind = "SecurityContextConstraints" }
-  if not optional(rt.kube.resource(constraints)) then
-    spec.securityContext.runAsUser, spec.securityContext.runAsGroup = USER_OFF_OPENSHIFT, 0
-  end
   local files = {}
   for _, script in ipairs({ "build.py", "gate.py" }) do
     files[script] = asset("engines/manifests/kustomize/" .. script)
