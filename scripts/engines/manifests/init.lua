@@ -1,5 +1,5 @@
--- Applies the plain YAML or the kustomization of a release, as the Deployment's service account. An attempt goes through
--- these states, each over as many reconciles as it needs. `status.run.step` names the middle three.
+-- Applies the plain YAML or the kustomization of a release, as the Deployment's service account. An attempt goes
+-- through these states, each over as many reconciles as it needs. `status.run.step` names check, apply and prune.
 --
 --   prepare   Read the release and store it as a revision. Later states need no Git.
 --   check     Try every object as a dry run. A failure here has changed nothing.
@@ -11,8 +11,8 @@
 -- When the Deployment is deleted, `teardown` removes the objects in reverse order, and then the revisions.
 --
 --   States      prepare, rollout (check, apply and prune), tidy, drift/, teardown
---   Reading     source (files to objects), kustomize/ (a build in a Job), placeholders, installed_values, annotations, hooks,
---               draft (objects to an inventory), skipped_files, preview (a draft that is not stored),
+--   Reading     source (files to objects), kustomize/ (a build in a Job), placeholders, installed_values, annotations,
+--               hooks, draft (objects to an inventory), skipped_files, preview (a draft that is not stored),
 --               rollback (an earlier revision in place of the release)
 --   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
 --   Applying    phases (the order), apply, health/, job_log, ownership, handover (between Deployments),

@@ -3,7 +3,7 @@
 --
 --   We did                 The API server has normalised it, or a webhook has changed it. That is no drift.
 --   A controller did       It is that controller's now, as replicas are an autoscaler's. That is no drift.
---   A person, or nobody    It has been changed or removed, unless a dry run shows that an apply would leave it as it is.
+--   A person, or nobody    That is drift, unless a dry run shows that an apply would leave it as it is.
 local fields = require("engines.manifests.fields")
 local inventory = require("engines.manifests.inventory")
 local tables = require("lib.tables")
