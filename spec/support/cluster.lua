@@ -30,6 +30,16 @@ function M.admin_token()
   return assert(files.read(state_file("tokens.csv"))):match("^[^,]+")
 end
 
+---Every request of the users in the group `audited`, oldest first.
+---@return { verb: string, requestURI: string, user: table }[]
+function M.audit_log()
+  local events = {}
+  for line in (files.read(state_file("audit.log")) or ""):gmatch("[^\n]+") do
+    events[#events + 1] = json.decode(line)
+  end
+  return events
+end
+
 ---@param user string
 ---@param group? string such as "system:masters"
 ---@return string certificate_file
