@@ -35,7 +35,16 @@ beside=$(dirname "$DEPLOYER_PLAYBOOK")
 mkdir -p "$beside/callback_plugins" "$beside/vars_plugins"
 cp /deployer/deployer_report.py "$beside/callback_plugins/"
 cp /deployer/deployer_fields.py "$beside/vars_plugins/"
-printf '%s\n' 'deployer_report*' 'deployer_fields*' >>/workspace/.git/info/exclude || true
+printf '%s\n' 'deployer_report*' 'deployer_fields*' 'deployer_inventory*' >>/workspace/.git/info/exclude || true
+
+# ansible-core 2.19 cannot read an inventory file with a comma in its path. It gets a link that is still beside
+# group_vars, and still has the ending that plugins go by.
+if [ -f "${DEPLOYER_INVENTORY:-}" ] && [ -z "${DEPLOYER_INVENTORY##*,*}" ]; then
+  ln -s "${DEPLOYER_INVENTORY%/*}" /scratch/inventory
+  link=/scratch/inventory/deployer_inventory_$(printf %s "${DEPLOYER_INVENTORY##*/}" | tr , _)
+  ln -s "$DEPLOYER_INVENTORY" "$link"
+  DEPLOYER_INVENTORY=$link
+fi
 
 set -- -e @/deployer/fields.json
 if [ -n "${DEPLOYER_PARAMETERS:-}" ]; then set -- "$@" -e "@$DEPLOYER_PARAMETERS"; fi
