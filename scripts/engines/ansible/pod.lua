@@ -4,11 +4,12 @@ local Output = require("engines.common.output")
 local checkout = require("engines.common.checkout")
 local environment = require("engines.common.environment")
 local names = require("lib.names")
+local pods = require("engines.common.pods")
 local results = require("engines.common.results")
 local step = require("lib.step")
 local tables = require("lib.tables")
 
-local need, optional = step.need, step.optional
+local need = step.need
 
 ---@class AnsiblePlan
 ---@field release Release
@@ -22,7 +23,6 @@ local pod = {}
 pod.RUNNER = "ansible-runner"
 
 local SCRIPTS = { "deployer_fields.py", "deployer_report.py", "run.sh", "secret_vars.py", "ssh.sh" }
-local USER_OFF_OPENSHIFT = 1001 -- OpenShift assigns a user, and rejects any other
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -132,17 +132,12 @@ end
 ---@param plan AnsiblePlan
 ---@return Object[]
 function pod.objects(rt, attempt, plan)
-  local spec = { containers = { runner_container(rt, attempt, plan) }, securityContext = { runAsNonRoot = true } }
+  local spec = { containers = { runner_container(rt, attempt, plan) }, securityContext = pods.as_non_root(rt) }
   local options = { suffix = "-ansible", image = plan.image, files = files(rt, attempt, plan.variables) }
   local config_map = need(checkout.add(rt, attempt, spec, options))
   local projected = assert(tables.find(spec.volumes, "name", "files")).projected
   projected.sources = tables.concat(projected.sources, secret_files(plan))
 
-  if
-    not optional(rt.kube.resource({ apiVersion = "security.openshift.io/v1", kind = "SecurityContextConstraints" }))
-  then
-    spec.securityContext.runAsUser, spec.securityContext.runAsGroup = USER_OFF_OPENSHIFT, 0
-  end
   if attempt.settings.ansiblePrivileged then
     run_privileged(spec)
   else

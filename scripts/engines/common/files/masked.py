@@ -1,7 +1,7 @@
 """Runs a command as process 1 of a container, and keeps secrets out of its log and its termination message.
 
 Everyone who may view the namespace can read both. The secrets are the values in the variables DEPLOYER_MASK_*, the
-extra vars from Secrets, and the service account's token.
+extra vars from Secrets, the files in /scratch/secrets, and the service account's token.
 """
 
 import http.client
@@ -21,6 +21,7 @@ from urllib.parse import unquote_to_bytes
 from mask import Mask
 
 EXTRA_VARS, REPORT = Path("/scratch/secrets.json"), Path("/scratch/report")
+SECRET_FILES = Path("/scratch/secrets")
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 RESULTS_SECRET = Path("/deployer/results-secret.json")
 TERMINATION_LOG = Path("/dev/termination-log")
@@ -40,6 +41,7 @@ def take_secrets() -> "list[bytes]":
     """The variables are copies made for this, so the command does not get them."""
     secrets = [os.environb.pop(name) for name in list(os.environb) if name.startswith(b"DEPLOYER_MASK_")]
     secrets += [value["__ansible_unsafe"].encode() for value in json.loads(read(EXTRA_VARS) or "{}").values()]
+    secrets += [read(path) for path in SECRET_FILES.glob("*")]
     urls = [re.match(rb"\w+://[^:/@]*:([^/]*)@", secret) for secret in secrets]  # as a proxy's is
     return secrets + [unquote_to_bytes(url[1]) for url in urls if url] + [read(ACCOUNT / "token")]
 
