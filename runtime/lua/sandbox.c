@@ -136,7 +136,8 @@ static int safe_load(lua_State *L)
     return 2;
 }
 
-/* Pushes a file's {chunk name, text}, or nothing. A site's file wins, unless the name asks for the bundled one. */
+/* Pushes a file's {chunk name, text, is read} and marks it as read, or pushes nothing. A site's file wins, unless the
+ * name asks for the bundled one. */
 static bool push_file(lua_State *L, const char *name, const char *const *endings)
 {
     bool bundled = text_starts_with(name, BUNDLED_PREFIX);
@@ -144,8 +145,11 @@ static bool push_file(lua_State *L, const char *name, const char *const *endings
     for (int set = bundled ? BUNDLED : SITE; set >= BUNDLED; set--) {
         for (const char *const *ending = endings; *ending; ending++) {
             lua_pushfstring(L, "%s%s", name + (bundled ? strlen(BUNDLED_PREFIX) : 0), *ending);
-            if (lua_rawget(L, lua_upvalueindex(set)) == LUA_TTABLE)
+            if (lua_rawget(L, lua_upvalueindex(set)) == LUA_TTABLE) {
+                lua_pushboolean(L, true);
+                lua_rawseti(L, -2, 3);
                 return true;
+            }
             lua_pop(L, 1);
         }
     }
@@ -233,15 +237,19 @@ static int list_assets(lua_State *L)
     return 1;
 }
 
-/* The path of each file that is bundled, or of each that is the site's, by its dotted name. */
+/* Paths by dotted name: of the bundled files, of the site's, or of the site's that nothing has read yet. */
 static int list_files(lua_State *L)
 {
-    int set = luaL_checkoption(L, 1, NULL, (const char *[]){"bundled", "site", NULL}) ? SITE : BUNDLED;
+    enum { ALL_BUNDLED, ALL_SITE, UNREAD };
+    int which = luaL_checkoption(L, 1, NULL, (const char *[]){"bundled", "site", "unread", NULL});
+    int set = which == ALL_BUNDLED ? BUNDLED : SITE;
 
     lua_settop(L, 0);
     lua_newtable(L);
     for (lua_pushnil(L); lua_next(L, lua_upvalueindex(set)); lua_settop(L, 2)) {
         lua_rawgeti(L, 3, 1);
+        if (which == UNREAD && lua_rawgeti(L, 3, 3) != LUA_TNIL)
+            continue;
         lua_pushstring(L, lua_tostring(L, 4) + strlen("@"));
         lua_setfield(L, 1, lua_tostring(L, 2));
     }
@@ -280,7 +288,7 @@ static void push_files(lua_State *L, const struct scripts *scripts)
     MAP_EACH (entry, &scripts->files) {
         struct script *script = entry->value;
 
-        lua_createtable(L, 2, 0);
+        lua_createtable(L, 3, 0);
         lua_pushfstring(L, "@%s", script->origin);
         lua_rawseti(L, -2, 1);
         if (scripts->lasting)

@@ -1,14 +1,17 @@
--- Checks how a site's files fit among the bundled ones, before the rest of the policy loads.
+-- Checks how a site's files fit among the bundled ones: its replacements before the policy loads, and its other files
+-- afterwards, when it is known which of them were read.
 --
 -- A site's file takes effect by its name alone. So after a typo, or after a release renames a module, it would be
 -- ignored, and with it the site's denials. The runtime loads this module from the bundled files even if a site has
 -- replaced it. Names here have dots for slashes, as in a ConfigMap.
+local lua_source = require("bundled.lib.lua_source")
 local public = require("bundled.lib.public")
 local tables = require("bundled.lib.tables")
 
 local CODE_FOLDERS = tables.set("commands credentials engines lib reconcile services")
-local CODE_ENDINGS = tables.set("lua py sh yaml")
--- A site's engine of this name that does not build on the bundled one is unrelated to it, and so are the files in its folder.
+local CODE_ENDINGS = tables.set("py sh yaml")
+-- Sites had engines of these names before one was bundled. Unless such an engine builds on the bundled one, the files
+-- in its folder replace nothing.
 local SITES_HAD_FIRST = tables.set("engines.helm")
 local MOVE_IT = "If it is your own, move it to site/."
 
@@ -49,7 +52,7 @@ local function is_of_new_module(file)
     return false
   elseif SITES_HAD_FIRST[module] then
     local source = asset(site[module .. ".lua"] and module .. ".lua" or module .. ".init.lua")
-    return not source:find("bundled." .. module, 1, true)
+    return not tables.find(lua_source.reads(source), "name", "bundled." .. module)
   end
   for other in pairs(bundled) do
     if other:sub(1, #module + 1) == module .. "." then
@@ -59,29 +62,62 @@ local function is_of_new_module(file)
   return true
 end
 
----Whether another of the site's modules asks for it by name, with `require`, `asset` or `script`.
 ---@param file string
 ---@return boolean
-local function is_used(file)
-  local name = name_of(file):gsub("%p", "%%%0"):gsub("%%%.", "[./]")
-  for _, other in ipairs(site_names) do
-    local source = other ~= file and other:find("%.lua$") and asset(other) or ""
-    if source:find("[\"']" .. name .. "[\"']") or source:find("[\"']" .. name .. "%.lua[\"']") then
-      return true
-    end
-  end
-  return false
+local function is_replacement(file)
+  local name = name_of(file)
+  local has_original = (bundled[file] or (name ~= file and path_of(bundled, name))) ~= nil
+  return has_original and (is_engine_or_provider(name) or not is_of_new_module(file))
 end
 
----Refuses a file that replaces nothing, if it lies where only a replacement would have an effect.
+---The site's files that have no effect. One has an effect if it replaces a bundled file, if loading the policy read
+---it, or if a module with an effect reads it later, from inside a function.
+---@return table<string, string>
+local function unused_files()
+  local unused, used = policy_files("unread"), {}
+  for _, file in ipairs(site_names) do
+    if not unused[file] or is_replacement(file) then
+      used[#used + 1], unused[file] = file, nil
+    end
+  end
+  for _, user in ipairs(used) do -- the list grows as it is read
+    for _, read in ipairs(next(unused) and user:find("%.lua$") and lua_source.reads(asset(user)) or {}) do
+      for file in pairs(unused) do
+        local name = read.is_module and name_of(file) or file
+        local matches = (read.is_prefix and name:sub(1, #read.name) or name) == read.name
+        if matches and (name ~= file or not read.is_module) then
+          used[#used + 1], unused[file] = file, nil
+        end
+      end
+    end
+  end
+  return unused
+end
+
+---Refuses an unused file if it is Lua under any name, or lies where only a replacement would have an effect.
 ---@param file string
-local function check_addition(file)
+local function check_unused(file)
   local folder, rest, ending = file:match("^([^.]+)%.(.+%.([^.]+))$")
-  if folder == "scripts" and bundled[rest] and not is_used(file) then
+  local backup_of, source = file:match("^(.+%.lua)%p"), asset(file)
+  if site[backup_of] or lua_source.is_declarations(source) then
+    return
+  elseif folder == "scripts" and bundled[rest] then
     refuse(file, ("it replaces nothing; to replace the bundled file, name it %s"):format(bundled[rest]))
-  elseif CODE_FOLDERS[folder] and CODE_ENDINGS[ending] and not (is_of_new_module(file) or is_used(file)) then
-    local problem = "it replaces no bundled file, and none of your modules names it, so it would have no effect."
-    refuse(file, ("%s If it replaced one, give it that file's present name. %s"):format(problem, MOVE_IT))
+  elseif file:find("%.lua$") or (CODE_FOLDERS[folder] and CODE_ENDINGS[ending] and not is_of_new_module(file)) then
+    local problem = "it replaces no bundled file, and none of your modules reads it, so it would have no effect."
+    refuse(file, problem .. " Correct its name, `require` it or read it with `asset`, or delete it.")
+  elseif file:lower():find("%.lua$") or lua_source.is_module(source) then
+    refuse(file, "it is Lua, but its name does not end in .lua, so it would have no effect")
+  end
+end
+
+---Refuses a new engine or provider whose name is that of a bundled one in another case.
+---@param file string
+local function check_case(file)
+  local name = name_of(file)
+  local original = name ~= file and is_engine_or_provider(name) and path_of(bundled, name:lower())
+  if original then
+    refuse(file, ("it replaces nothing; to replace the bundled file, name it %s"):format(original))
   end
 end
 
@@ -158,10 +194,8 @@ for _, file in ipairs(site_names) do
   local name = name_of(file)
   if name ~= file and site[name .. ".lua"] and file ~= name .. ".lua" then
     refuse(file, ("%s is the same module; keep one"):format(site[name .. ".lua"]))
-  elseif
-    not (bundled[file] or path_of(bundled, name)) or (is_of_new_module(file) and not is_engine_or_provider(name))
-  then
-    check_addition(file)
+  elseif not is_replacement(file) then
+    check_case(file)
   elseif name ~= "site" then
     check_replacement(file)
     local is_public = public.has(name) or is_engine_or_provider(name) or file:find("^manifests%.")
@@ -169,10 +203,16 @@ for _, file in ipairs(site_names) do
   end
 end
 
+require("main")
+local unused = unused_files()
+
 for _, file in ipairs(path_of(site, "site") and {} or site_names) do
   if seems_meant_as_site(file) then
     error(file .. ":1: hooks are read only from site.lua, at the top of the policy, and there is none", 0)
   end
+end
+for _, file in ipairs(tables.sorted_keys(unused)) do
+  check_unused(file)
 end
 
 return replacements

@@ -128,8 +128,9 @@ function script(path) end
 ---@return table<string, "bundled"|"site">
 function assets() end
 
----The bundled files or the site's: for each name that `assets` gives, the path as its author wrote it.
----@param whose "bundled"|"site"
+---For each name that `assets` gives, the path as its author wrote it. The unread files are the site's that no `require`,
+---`asset` or `script` has asked for yet.
+---@param whose "bundled"|"site"|"unread"
 ---@return table<string, string>
 function policy_files(whose) end
 

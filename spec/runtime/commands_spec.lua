@@ -62,7 +62,10 @@ describe("itz-deployer check", function()
     ["engines/a.lua:1: finalise is none of"] = { ["engines/a.lua"] = "return { advance = print, finalise = print }" },
     ["engines/a.lua:1: applies must be"] = { ["engines/a.lua"] = "return { advance = print, applies = true }" },
     ["job.engine needs"] = { ["engines/a.lua"] = 'return require("engines.common.job").engine({})' },
-    ["unused/helper.lua:3:"] = { ["unused/helper.lua"] = "\n\nreturn )" },
+    ["lazy/helper.lua:3:"] = {
+      ["site.lua"] = "return { admit = function() return require('lazy.helper') end }",
+      ["lazy/helper.lua"] = "\n\nreturn )",
+    },
     ["engines/bash.lua:1: an engine must"] = { ["engines/bash.lua"] = "return {}" },
     ['the original is "bundled.lib.text"'] = { ["lib/text.lua"] = 'local text = require("lib.text") return text' },
     ["is more than 7 folders deep"] = { [("a/"):rep(8) .. "b.lua"] = "" },

@@ -4,6 +4,7 @@ local mock = require("deployer.mock")
 local shell = require("spec.support.shell")
 
 local BINARY = arg[-1]:gsub("spec%-host$", "itz-deployer")
+local DENY = "return { admit = function() return { deny = 'no' } end }"
 local ENGINE = "return { advance = function() end }"
 
 local function check(policy)
@@ -57,11 +58,59 @@ describe("a site's file", function()
     end)
   end
 
-  it("loads if it is in site/, belongs to a new engine or provider, or is named by another", function()
+  for _, file in ipairs({
+    "engine/tekton.lua",
+    "Engines/tekton.lua",
+    "engines_tekton.lua",
+    "tekton.lua",
+    "engines/tekton.LUA",
+    "engines/tekton",
+    "engines/Tekton.lua",
+    "engines/mine/unused.lua",
+    "reconciler/deployment/gates.lua",
+    "credential/vault.lua",
+    "healths/example.test/Widget.lua",
+    "health/widget.lua",
+    "site.lau",
+    "site/hooks.lua",
+    "hooks.lua",
+    "hooks.txt",
+  }) do
+    it("is refused if it is Lua and nothing reads it, though comments and strings name it: " .. file, function()
+      local module = file:gsub("%.lua$", ""):gsub("/", ".")
+      local mentions = ([=[
+        -- require("M") asset("F")
+        --[==[ ]]
+        require("M") ]==]
+        local _ = "M", "F", 'require("M")', "\" require('M')", [[ asset("F") ]]
+        return {}]=]):gsub("%u", { M = module, F = file })
+      local policy = { ["site.lua"] = mentions, ["engines/mine.lua"] = ENGINE, [file] = "\u{FEFF}" .. DENY .. "\r\n" }
+      local result = check(policy)
+      assert.equal(1, result.status)
+      assert.matches(file .. ":1: it ", result.stderr, 1, true)
+    end)
+  end
+
+  it("is refused if only files that have no effect read it", function()
+    local result = check({
+      ["reconcile/launch.lua"] = "return function() return require('reconcile.track') end",
+      ["reconcile/track.lua"] = "return require('reconcile.launch')",
+    })
+    assert.matches("reconcile/launch.lua:1: it replaces no bundled file", result.stderr, 1, true)
+  end)
+
+  it("loads if a module reads it, at once or later, or if it is no code", function()
     local result = check({
       ["site.lua"] = [[
         local _ = require("lib.mine"), asset("services/my-limits.yaml")
+        for _, name in ipairs(modules("rules")) do require(("rules.%s"):format(name)) end
+        local function _(team) return "--", '\'', require("site.teams." .. team), pcall(require, "site.text") end
         return { admit = function() return require 'reconcile.later' end }]],
+      ["site.lua~"] = DENY,
+      ["rules/freeze.lua"] = DENY,
+      ["site/teams/blue.lua"] = "return function() return require('helpers') end",
+      ["helpers.lua"] = "return {}",
+      ["NOTES.txt"] = "We return to this.",
       ["lib/mine.lua"] = "return {}",
       ["lib/README.md"] = "Ours.",
       ["reconcile/later/init.lua"] = "return {}",
@@ -69,8 +118,8 @@ describe("a site's file", function()
       ["site/text.lua"] = "return { shout = string.upper }",
       ["engines/mine/init.lua"] = ENGINE,
       ["engines/mine/files/run.sh"] = "true",
-      ["credentials.mine.lua"] = "return { fetch = print }",
-      ["credentials.mine.login.lua"] = "return {}",
+      ["credentials.mine.lua"] = "return { fetch = require('credentials.mine.login') }",
+      ["credentials.mine.login.lua"] = "return print",
       ["health/example.test/Widget.lua"] = "return obj.status",
       ["types/mine.lua"] = "---@meta",
     })

@@ -223,6 +223,7 @@ describe("a health script", function()
   for _, file in ipairs({ "health/example.test/widget/health.lua", "health.example.test.widget.lua" }) do
     it("may be for a kind in lower case, as " .. file, function()
       local policy = { [file] = says("obj.kind"), ["health/helpers.lua"] = "return {}" }
+      policy["site.lua"] = 'return require("health.helpers")'
       assert.equal("widget", verdict(policy, (WIDGET:gsub("Widget", "widget"))).message)
       assert.equal("Widget", verdict(policy).message)
     end)
