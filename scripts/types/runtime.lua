@@ -49,6 +49,7 @@ function rt.guard(call, ...) end
 ---@operator concat(string|Secret): Secret
 ---@operator len: integer
 
+---Makes, reveals and caches [Secret](#secret) values.
 ---@class Secrets
 local secret = {}
 
@@ -130,8 +131,8 @@ function backoff.retry(name, call, options) end
 ---@return number seconds
 function backoff.delay(failures) end
 
----Saves work between reconciles. A memo can go at any time, so no decision may rest on one: all go at a reload or a
----restart, and when memory runs out, and past about 50,000 the least recently used goes.
+---Saves work between reconciles. A memo can go at any time, so losing one must cost only work or time: all go at a
+---reload or a restart, and when memory runs out, and past about 50,000 the least recently used goes.
 ---@class Memo
 local memo = {}
 

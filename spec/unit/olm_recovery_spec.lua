@@ -18,6 +18,21 @@ local function after(minutes)
   return bench:status("app")
 end
 
+it("a Subscription is withdrawn if another to its package appears while it is created", function()
+  local on_change, has_rival = world.cluster.on_change, false
+  world.cluster.on_change = function(old, new)
+    if not has_rival and new and new.kind == "Subscription" then
+      has_rival = true
+      bench:by_hand("db", "operators", "2.0.0")
+    end
+    on_change(old, new)
+  end
+  bench:install("app", db())
+  expect(after(1), "Succeeded", "db.v2.0.0")
+  local subscriptions = world:list("Subscription")
+  assert.same({ 1, "operators" }, { #subscriptions, subscriptions[1].metadata.namespace })
+end)
+
 describe("a plan that fails", function()
   for name, prepare in pairs({
     ["at the first install"] = function() end,

@@ -94,7 +94,8 @@ local function promised_objects(rt, attempt, by_argo)
   return has_read_branch and tables.merge(titles, read and read.by_title) or nil
 end
 
----Waits for up to `taskWait`, and then fails. A restart or a reload of the policy begins that time again.
+---Waits for `taskWait`, and then fails. The start of the wait is a memo, so a restart or a reload of the policy begins
+---that time again. That can only put the failure off: whether the run starts never depends on it.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param titles string[]

@@ -77,8 +77,9 @@ function subscribe.object(install, offer, csv)
   })
 end
 
----The API server cannot stop two Subscriptions to one package in two namespaces, so reconciles take a lock on the
----package, and search again under it. The lock expires, since a reconcile that is cut off cannot give it back.
+---The API server cannot stop two Subscriptions to one package in two namespaces. So a reconcile lists them again after
+---its create, and deletes its own if another has appeared: it is Manual, so it has installed nothing. The lock in the
+---memo only spares concurrent reconciles that create and delete. It expires, in case its holder is cut off.
 ---@param install Install
 ---@param subscription Object
 ---@param has_group boolean
@@ -95,7 +96,11 @@ local function create_under_lock(install, subscription, has_group)
     elseif not has_group then
       groups.create(install)
     end
-    need(install:create(subscription))
+    local created = need(install:create(subscription))
+    if search.is_overtaken(install, created) then
+      step.optional(install.kube.delete(created)) -- at any version, since OLM may have written its status already
+      fail(overtaken)
+    end
   end)
   memo.set(lock, nil)
   check(failure)
