@@ -16,6 +16,25 @@ describe("a tower.ansible.com resource is woken", function()
     assert.matches("^InSync", tower:state("Host", "h"))
   end)
 
+  it("by a resource that changes while AWX is asked for its object", function()
+    tower:ensure("Inventory", "i", "{name: i, organization: Ops}")
+    local world, inventory = tower.world, tower:get("Inventory", "i")
+    local arrives = false
+    world:route(Tower.HOST .. "/api/v2/inventories/", function()
+      if arrives then
+        table.remove(world.routes, 1)
+        inventory.metadata.labels = { arrived = "now" }
+        world:apply(inventory)
+      end
+      return { status = 200, body = '{"count": 0, "results": []}' }
+    end)
+    tower:apply("Host", "h", "{name: h, inventory: i}")
+    arrives = true
+    world:advance(2) -- to its first retry
+    assert.equal("now", tower:get("Inventory", "i").metadata.labels.arrived)
+    assert.matches("^InSync", tower:state("Host", "h"))
+  end)
+
   it("by the older resource that it disagrees with", function()
     tower:ensure("Team", "a", "{name: t, organization: Ops, description: one}")
     tower:apply("Team", "b", "{name: t, organization: Ops, description: two}")

@@ -67,17 +67,21 @@ function references.named(ctx, field, value)
   local owner = tables.dig(value, "organization", "name") or tables.dig(value, "inventory", "organization", "name")
   scope[endpoint == "inventory_sources" and "inventory__organization__name" or "organization__name"] = owner
 
+  resources.wake_on(ctx, endpoint, "name", name) -- first, or a resource that appears during the lookup wakes nobody
   local object, failure, matches = ctx.awx:lookup(endpoint, name, scope)
   if failure and failure.kind == "Ambiguous" and not (GLOBAL[endpoint] or next(scope)) then
     object = in_own_organization(ctx, endpoint, name)
   end
   if not object or object.pending_deletion == true then
-    resources.wake_on(ctx, endpoint, "name", name)
     if not object and failure and failure.kind ~= "NoSuchObject" then
       step.fail(tables.merge(failure, { matches = matches }))
     end
-    local place = container and (' in "%s"'):format(container.name) or ""
-    step.wait(('Waiting for the %s "%s"%s'):format(references.noun(endpoint), name, place), 0, "WaitingForReference")
+    local scope_words = container and (' in "%s"'):format(container.name) or ""
+    step.wait(
+      ('Waiting for the %s "%s"%s'):format(references.noun(endpoint), name, scope_words),
+      0,
+      "WaitingForReference"
+    )
   end
   ---@cast object table
   ctx.uses[resources.key(object)] = not GLOBAL[endpoint] or nil
