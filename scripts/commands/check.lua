@@ -2,6 +2,7 @@
 local engines = require("engines")
 local health_scripts = require("engines.manifests.health.scripts")
 local replacements = require("bundled.services.site_files")
+local shipped = require("reconcile.bootstrap.shipped")
 local tables = require("lib.tables")
 
 ---@param _ Runtime
@@ -22,6 +23,12 @@ return function(_, console)
   )
   if health_scripts.names[1] then
     console.print(("  health:       %s\n"):format(table.concat(health_scripts.names, ", ")))
+  end
+  for _, object in ipairs(shipped.site) do
+    local namespace = object.metadata.namespace
+    console.print(
+      ("  applies:      %s %s%s\n"):format(object.kind, namespace and namespace .. "/" or "", object.metadata.name)
+    )
   end
   for _, replacement in ipairs(replacements) do
     local kind = replacement.internal and "internal: any release may change what it replaces" or "public"

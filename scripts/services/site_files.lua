@@ -66,7 +66,7 @@ end
 ---@return boolean
 local function is_replacement(file)
   local name = name_of(file)
-  local has_original = (bundled[file] or (name ~= file and path_of(bundled, name))) ~= nil
+  local has_original = bundled[file] ~= nil or (name ~= file and path_of(bundled, name) ~= nil)
   return has_original and (is_engine_or_provider(name) or not is_of_new_module(file))
 end
 

@@ -142,6 +142,15 @@ describe("a site's file", function()
     assert.same({ "engines.tekton.lua public", "lib/tables.lua public", "lib/text.lua internal" }, listed)
   end)
 
+  it("is listed by `check` if the operator applies it, which it does not with a kustomization", function()
+    local result = check({
+      ["kustomization.yaml"] = "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}",
+      ["try.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: stray, namespace: team}}",
+    })
+    assert.equal(0, result.status, result.stderr)
+    assert.equal("ConfigMap team/stray\n", result.stdout:match("applies: +(.*)"))
+  end)
+
   it("never has a bundled namesake in site/, or at the top besides site.lua and main.lua", function()
     local load_module =
       require("deployer.native").sandbox("scripts", nil, { ["all.lua"] = "return policy_files('bundled')" })

@@ -262,6 +262,7 @@ describe("the Helm engine", function()
       policy = {
         ["engines/helm.lua"] = files.read("spec/released/policies/helm/engines/helm.lua"),
         ["engines/helm/pod.lua"] = "return {}",
+        ["site.lua"] = 'return require("engines.helm.pod")',
         ["engines/helm/chosen-at-run-time.sh"] = "",
       },
     })

@@ -9,6 +9,7 @@ local shipped = require("reconcile.bootstrap.shipped")
 local tables = require("lib.tables")
 
 local COMPONENT = "manifests"
+local SHIPPED = tables.concat(shipped.bundled, shipped.site) -- of two with the same name, the later one wins
 
 ---@param object Object
 ---@param namespace string?
@@ -70,7 +71,7 @@ local function sync_namespace(sync, namespace)
     sync:try(Sync.check_settings, sync.settings.problems.pipelineNamespaces)
   end
   local placements = {}
-  for _, object in ipairs(shipped) do
+  for _, object in ipairs(SHIPPED) do
     local placement = sync:try(placement_of, object, namespace)
     local key = ("%s %s"):format(labels.title(object), object.apiVersion:match("^(.*)/") or "")
     if placement and (placement.is_wanted or not placements[key]) then
@@ -84,7 +85,7 @@ end
 
 -- One watch for each kind and named namespace, so that an object that names its namespace needs only a Role.
 local watches, seen = { settings.watch }, {}
-for _, object in ipairs(shipped) do
+for _, object in ipairs(SHIPPED) do
   local watch = { apiVersion = object.apiVersion, kind = object.kind, namespace = object.metadata.namespace }
   local key = ("%s %s %s"):format(watch.apiVersion, watch.kind, watch.namespace or "")
   if not seen[key] then

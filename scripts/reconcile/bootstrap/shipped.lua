@@ -89,13 +89,15 @@ local function read(name)
   return found
 end
 
----Whether a site's file outside manifests/ is meant to be applied, and is not just data for its modules.
+---Whether a site's file outside manifests/ is meant to be applied, and is not data for its modules or for Kustomize.
 ---@param content string
 ---@return boolean
 local function holds_objects(content)
   local documents = yaml.decode(content)
   for _, document in ipairs(documents or {}) do
-    if tables.dig(document, "apiVersion") or (tables.dig(document, "kind") and tables.dig(document, "metadata")) then
+    local version = tables.dig(document, "apiVersion")
+    local is_object = version or (tables.dig(document, "kind") and tables.dig(document, "metadata"))
+    if is_object and not tostring(version):find("^kustomize%.config%.k8s%.io/") then
       return true
     end
   end
@@ -111,5 +113,5 @@ for _, name in ipairs(tables.sorted_keys(origins)) do
   end
 end
 
----@type Object[] of two with the same name, the later one wins
-return tables.concat(by_origin.bundled, by_origin.site)
+---@type { bundled: Object[], site: Object[] }
+return by_origin
