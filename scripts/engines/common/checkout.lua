@@ -2,6 +2,7 @@
 -- CA and credentials and the operator's proxy, and it fetches submodules and files in LFS. The scripts are fixed: a
 -- tenant's text reaches them only as the value of a variable or the content of a file.
 local environment = require("engines.common.environment")
+local pods = require("engines.common.pods")
 local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -15,7 +16,11 @@ local check, fail, need = step.check, step.fail, step.need
 
 local checkout = {}
 
-checkout.CONTAINER, checkout.WORKSPACE = "git-cloner", "/workspace"
+---The name of the init container.
+checkout.CONTAINER = "git-cloner"
+
+---Where each container finds the release.
+checkout.WORKSPACE = "/workspace"
 
 local SCRIPTS = { "checkout.sh", "clone.sh", "mask.py", "masked.py", "setup.sh", "tidy.sh" }
 
@@ -43,8 +48,22 @@ local function submodule_table(checkouts)
   return table.concat(lines)
 end
 
+---@return table security_context of a container, as the Pod Security level `restricted` demands it
+local function unprivileged()
+  return { allowPrivilegeEscalation = false, capabilities = { drop = { "ALL" } } }
+end
+
+---Root owns an emptyDir, and Git refuses a repository that another user owns. This variable is how `git -c` passes
+---settings on, and it leaves GIT_CONFIG_COUNT to the container.
+---@param container table edited in place
+local function trust_workspace(container)
+  local variable = { GIT_CONFIG_PARAMETERS = ("'safe.directory=%s'"):format(checkout.WORKSPACE) }
+  container.env = tables.concat(container.env, environment.list(variable, container.env))
+end
+
 ---Gives a pod the release at `/workspace` in each of its containers. It adds the init container `git-cloner` before the
----pod's own, and the volumes `workspace`, `scratch` and `files`. No other container gets the credentials.
+---pod's own, and the volumes `workspace`, `scratch` and `files`. No other container gets the credentials. A pod with
+---no `securityContext` is made to pass the Pod Security level `restricted`, so it does not run as root.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param pod table a pod's spec, edited in place
@@ -74,13 +93,19 @@ checkout.add = step.public(function(rt, attempt, pod, options)
     command = { "/bin/sh", "/deployer/clone.sh" },
     workingDir = checkout.WORKSPACE,
     env = environment.list(variables),
-    securityContext = { allowPrivilegeEscalation = false, capabilities = { drop = { "ALL" } } },
+    securityContext = unprivileged(),
     volumeMounts = {
       { name = "scratch", mountPath = "/scratch" },
       { name = "files", mountPath = "/deployer", readOnly = true },
     },
   }
   environment.add_copies_to_mask(cloner)
+  for _, container in ipairs(tables.concat(pod.initContainers, pod.containers)) do
+    trust_workspace(container)
+    container.securityContext = container.securityContext or (not pod.securityContext and unprivileged() or nil)
+  end
+  pod.securityContext = pod.securityContext
+    or tables.merge(pods.as_non_root(rt), { seccompProfile = { type = "RuntimeDefault" } })
   pod.initContainers = tables.concat({ cloner }, pod.initContainers)
   for _, container in ipairs(tables.concat(pod.initContainers, pod.containers)) do
     local workspace = { name = "workspace", mountPath = checkout.WORKSPACE }

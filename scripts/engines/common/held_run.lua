@@ -7,6 +7,7 @@
 --
 -- A crash or a stale cache can leave a held run behind, but never a second one at work.
 local Output = require("engines.common.output")
+local exports = require("lib.exports")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local owners = require("lib.owners")
@@ -15,6 +16,8 @@ local tables = require("lib.tables")
 
 local check, need, optional, try = step.check, step.need, step.optional, step.try
 
+---An Engine's `applies`, `validate`, `fallback`, `keeps_state`, `restores`, `drift` and `finalize` may be given too. Any
+---other key is refused.
 ---@class HeldRun
 ---@field apiVersion string
 ---@field kind string
@@ -32,6 +35,23 @@ local check, need, optional, try = step.check, step.need, step.optional, step.tr
 ---@field diagnose? fun(rt: Runtime, attempt: Attempt, run: Object): Observation?, Failure? more about a failed run
 
 local held_run = {}
+
+local TYPE_BY_KEY = {
+  apiVersion = "string",
+  check = "function",
+  diagnose = "function",
+  hold = "table",
+  is_active = "function",
+  keep = "table",
+  kind = "string",
+  name = "function",
+  objects = "function",
+  observe = "function",
+  outcome = "function",
+  results = "function",
+  stop = "table",
+  watches = "table",
+}
 
 local HELD = "techzone.ibm.com/held"
 local COMMIT = "techzone.ibm.com/commit"
@@ -335,9 +355,35 @@ local function tidy(kind, rt, attempt)
   end
 end
 
+---A Lua error would name this file, so the engine's own is found by a method that was made for it.
+---@param find_method function
+---@return string
+local function file_of(find_method)
+  for _, name in ipairs(modules("engines")) do
+    if require("engines." .. name).find == find_method then
+      return ("engines/%s.lua"):format(name)
+    end
+  end
+  return "an engine"
+end
+
 ---@param kind HeldRun
 ---@return Engine
 function held_run.engine(kind)
+  local own_objects = kind.objects
+  local engine = exports.engine_members("held_run.engine", kind, TYPE_BY_KEY)
+  kind = tables.merge(kind, {
+    objects = function(rt, attempt)
+      local objects = need(own_objects(rt, attempt))
+      if type(objects) ~= "table" or type(tables.dig(objects, #objects, "spec")) ~= "table" then
+        error(
+          ("%s: `objects` must return a list of objects, with the %s last"):format(file_of(engine.find), kind.kind),
+          0
+        )
+      end
+      return objects
+    end,
+  })
   ---@type Watch
   local watch = {
     apiVersion = kind.apiVersion,
@@ -353,8 +399,7 @@ function held_run.engine(kind)
       return try(call, kind, rt, attempt)
     end
   end
-  ---@type Engine
-  return {
+  engine = tables.merge(engine, {
     watches = tables.concat({ watch }, kind.watches),
     objects = method(build),
     advance = function(rt, attempt)
@@ -373,7 +418,8 @@ function held_run.engine(kind)
     tidy = function(rt, attempt)
       return step.failure_of(tidy, kind, rt, attempt)
     end,
-  }
+  })
+  return engine
 end
 
 return held_run

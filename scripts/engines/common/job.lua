@@ -5,6 +5,7 @@
 --   job_progress    how far the Job has got, and its results
 --   job_diagnose    why it failed
 --   job_disruption  a pod that is evicted, deleted, or on a lost node
+local exports = require("lib.exports")
 local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
 local job_diagnose = require("engines.common.job_diagnose")
@@ -19,14 +20,26 @@ local tables = require("lib.tables")
 
 local fail, need = step.fail, step.need
 
+---An Engine's `applies`, `validate`, `fallback`, `keeps_state`, `restores`, `drift` and `finalize` may be given too. Any
+---other key is refused.
 ---@class JobEngine
 ---@field suffix string of the Job's name, after the Deployment's
 ---@field name? fun(rt: Runtime, attempt: Attempt): string gives the Job's whole name instead, a different one for each attempt
 ---@field component string names the engine in diagnostics
 ---@field objects fun(rt: Runtime, attempt: Attempt): Object[]?, Failure? what to create, with the Job last
----@field explain? fun(diagnosis: Observation, diagnostic: Diagnostic, report: string) adds what it knows
+---@field explain? fun(diagnosis: Observation, diagnostic: Diagnostic, report: string) adds the engine's own account of a failure
+---@field watches? Watch[] of kinds besides Jobs and pods
 
 local job = {}
+
+local TYPE_BY_KEY = {
+  component = "string",
+  explain = "function",
+  name = "function",
+  objects = "function",
+  suffix = "string",
+  watches = "table",
+}
 
 -- A Job whose pod is refused or never scheduled would otherwise stay active for ever.
 local DEADLINE = 24 * 3600
@@ -98,6 +111,7 @@ function job.engine(engine)
   if type(engine.suffix) ~= "string" or type(engine.component) ~= "string" or type(engine.objects) ~= "function" then
     error("job.engine needs the texts `suffix` and `component`, and the function `objects`", 2)
   end
+  local members = exports.engine_members("job.engine", engine, TYPE_BY_KEY)
   local held = held_run.engine({
     apiVersion = "batch/v1",
     kind = "Job",
@@ -109,7 +123,7 @@ function job.engine(engine)
       "spec.backoffLimit",
       "spec.template.spec.serviceAccountName",
     },
-    watches = { pods.watch },
+    watches = tables.concat({ pods.watch }, engine.watches),
     hold = { field = "suspend", value = true },
     stop = { activeDeadlineSeconds = 1 }, -- unlike suspending it, this is final
     observe = job_progress.observe,
@@ -120,7 +134,9 @@ function job.engine(engine)
     end,
     objects = function(rt, attempt)
       local objects = need(engine.objects(rt, attempt))
-      complete(attempt, objects[#objects])
+      if type(objects) == "table" and objects[1] then -- `held_run` reports any other result
+        complete(attempt, objects[#objects])
+      end
       return objects
     end,
     check = function(rt, run, attempt)
@@ -133,7 +149,7 @@ function job.engine(engine)
       return job_diagnose.run(engine, rt, attempt, run)
     end,
   })
-  return tables.merge(held, { is_active = job_progress.is_active })
+  return tables.merge(held, members, { is_active = job_progress.is_active })
 end
 
 return job

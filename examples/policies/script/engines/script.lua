@@ -30,14 +30,8 @@ local function objects(rt, attempt)
     command = { "sh", "deploy.sh" },
     workingDir = "/workspace",
     volumeMounts = { { name = "input", mountPath = "/input" } },
-    securityContext = { allowPrivilegeEscalation = false, capabilities = { drop = { "ALL" } } },
   }
-  local pod = {
-    containers = { script },
-    volumes = { { name = "input", configMap = { name = name } } },
-    -- Leave runAsUser out on OpenShift, which assigns one.
-    securityContext = { runAsNonRoot = true, runAsUser = 1001, seccompProfile = { type = "RuntimeDefault" } },
-  }
+  local pod = { containers = { script }, volumes = { { name = "input", configMap = { name = name } } } }
   local scripts, no_checkout = checkout.add(rt, attempt, pod, { image = image }) -- puts the repository at /workspace
   return scripts and { scripts, config_map, { spec = { template = { spec = pod } } } }, no_checkout
 end
