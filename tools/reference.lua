@@ -41,6 +41,7 @@ for name in ("backoff git http json kube memo secret yaml"):gmatch("%S+") do
 end
 local PRIVATE_CLASSES = { SettingType = true }
 local HIDDEN_FIELDS = { private = true, package = true, protected = true }
+local INTERNAL = "^%(internal%)" -- begins the words about a field that other bundled files use, and sites may not
 
 ---Splits "type words about it". A space belongs to the type inside brackets, and after a colon or a comma.
 ---@param text string
@@ -79,10 +80,8 @@ local function read_tag(definition, tag, text)
     table.insert(definition.rows, { name = "is", type = rest, words = "" })
   elseif (tag == "field" and not HIDDEN_FIELDS[name]) or tag == "param" or tag == "return" then
     local type_name, words = split_type(tag == "return" and text or rest)
-    table.insert(
-      definition.rows,
-      { name = tag == "return" and "returns" or "`" .. name .. "`", type = type_name, words = words }
-    )
+    local row = { name = tag == "return" and "returns" or "`" .. name .. "`", type = type_name, words = words }
+    definition.rows[#definition.rows + 1] = not words:find(INTERNAL) and row or nil
   end
   definition.private = definition.private or HIDDEN_FIELDS[tag]
 end
@@ -159,6 +158,7 @@ local function page()
   for _, chapter in ipairs(CHAPTERS) do
     table.insert(lines, "## " .. chapter[1] .. "\n")
     for _, definition in ipairs(definitions_of(chapter)) do
+      assert(definition.words[1] or definition.rows[1], definition.title .. " is public, and has no description")
       table.insert(lines, ("%s `%s`\n"):format(definition.is_type and "###" or "####", definition.title))
       lines[#lines + 1] = definition.words[1] and table.concat(definition.words, " ") .. "\n"
       local rows = { "| | Type | |\n| --- | --- | --- |\n" }

@@ -2,8 +2,10 @@ local tables = require("lib.tables")
 
 local failures = {}
 
--- Hints that many failures share.
+---The hint for a fault in a file of the release.
 failures.FIX_THE_FILE = "Fix the file, and release it again."
+
+---The hint for a fault that can be fixed without a new release.
 failures.FIX_AND_RERUN = "Fix what the message names, then: kubectl deployer rerun NAME."
 
 ---The same failure, with what was being done in front of its message. The first category and hint given stay.

@@ -29,12 +29,12 @@ local LONGEST_WARNING = 1024 -- as for an Event
 ---@field warnings { reason: string, message: string }[]
 ---@field secret_keys SecretSource[] the Secrets that the run is given
 ---@field secret_values (Secret|string)[]
----@field held_commit? string that of a run which exists and has yet to be resumed
----@field release_failure? Failure why `release` gave nothing
+---@field held_commit? string (internal) that of a run which exists and has yet to be resumed
+---@field release_failure? Failure (internal) why `release` gave nothing
 ---@field protected rt Runtime
 ---@field private opened? Release
----@field unmutated table<Object, Object> how each object that `mutate` changed was before
----@field unique_names table<string, true> those that `unique_name` has given
+---@field unmutated table<Object, Object> (internal) how each object that `mutate` changed was before
+---@field unique_names table<string, true> (internal) those that `unique_name` has given
 local Attempt = {}
 Attempt.__index = Attempt
 

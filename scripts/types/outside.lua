@@ -19,6 +19,7 @@
 ---@field headers table<string, string> by names in lower case
 ---@field body string
 
+---Requests to any server, through the operator's proxy. A reconcile waits for its reply without holding up the others.
 ---@class Http
 local http = {}
 

@@ -46,6 +46,8 @@
 ---@field own_namespace? boolean only the operator's namespace
 ---@field wake? "owner"|"all"|(fun(rt: Runtime, object: Object): ObjectKey[]?) whom a change concerns; a function cannot wait
 ---@field wake_while? { on: boolean? } a table of yours; while its `on` is not true, a change wakes nobody and costs no call
+---@field index? fun(rt: Runtime, object: Object): string[]? the terms under which `cached_list` finds the object, by a Query's `index`; it is called at each change, and cannot wait
+---@field index_keep? string[] the paths that `index` reads, besides the metadata; by default it gets all that the watch keeps
 ---@field optional? boolean an installation may withhold the right to it, so a refusal is no warning
 ---@field renew? number about how many seconds a connection lasts, and a dead one goes unnoticed (60)
 

@@ -28,16 +28,16 @@ local tables = require("deployer.scripts.lib.tables")
 ---@field tolerate_errors? boolean no error fails the spec; `expect_error` is narrower
 ---@field private site MockOptions
 ---@field proxies table<string, string|Secret> what `rt.http.proxies` returns
----@field cluster MockCluster
----@field memory table what the C runtime keeps over a reload
----@field memos table<string, table>
----@field repositories table<string, table>
----@field routes table[]
----@field recorded table[]
----@field in_policy? boolean
----@field asked_at? number
----@field ticks integer
----@field runner MockRunner
+---@field cluster MockCluster (internal)
+---@field memory table (internal) what the C runtime keeps over a reload
+---@field memos table<string, table> (internal)
+---@field repositories table<string, table> (internal)
+---@field routes table[] (internal)
+---@field recorded table[] (internal)
+---@field in_policy? boolean (internal)
+---@field asked_at? number (internal)
+---@field ticks integer (internal)
+---@field runner MockRunner (internal)
 local World = {}
 World.__index = World
 
