@@ -108,7 +108,7 @@ describe("route", function()
   end)
 
   it("holds the Deployment if it names no engine", function()
-    local world = mock.new(site('route = function() return "helm" end'))
+    local world = mock.new(site('route = function() return "absent" end'))
     world:expect_error("route must return")
     local status = world:deploy().status
     assert.equal("Pending", status.phase)

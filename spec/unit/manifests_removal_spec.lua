@@ -88,8 +88,10 @@ describe("an upgrade", function()
 
   it("keeps five revisions, and an older inventory for as long as its objects may exist", function()
     local releases = { v1 = doc("ConfigMap", "first"), v2 = doc("Service", "Bad_Name"), v3 = doc("ConfigMap", "third") }
+    releases.v1 = releases.v1 .. doc("Widget", "late") -- it holds the install up; a success would be kept for a rollback
     local world = manifests.world(releases)
     local deployment = manifests.deploy(world)
+    helpers.annotate(world, deployment, "cancel", "1")
     manifests.upgrade(world, "v2")
     for rerun = 1, 11 do -- the first attempt falls out of the history
       helpers.annotate(world, deployment, "rerun", tostring(rerun))
