@@ -33,7 +33,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: web}
-data: {web: {{ omit .Values.web "licence" | toJson | quote }}}
+data: {web: {{ omit .Values.web "licence" | toJson | b64enc | quote }}}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -69,6 +69,10 @@ spec:
 ]],
 }
 
+local function decoded(base64)
+  return shell.run({ "base64", "-d" }, { stdin = base64 })
+end
+
 needs.describe({ "cluster", "node" }, "a Helm release", function()
   local site, password
 
@@ -85,7 +89,7 @@ needs.describe({ "cluster", "node" }, "a Helm release", function()
   end
 
   local function web()
-    return json.decode(get("ConfigMap", "web").data.web)
+    return json.decode(decoded(get("ConfigMap", "web").data.web))
   end
 
   local function restart_operator()
@@ -126,7 +130,7 @@ needs.describe({ "cluster", "node" }, "a Helm release", function()
     assert.same({ port = 80, ratio = 0.5, title = "{{ 1 }}\u{85}", open = "true" }, web())
     assert.same({ 1, "part" }, { get("Job", "migrate").status.succeeded, get("ConfigMap", "part").metadata.name })
     local data = get("Secret", "database").data
-    assert.equal(LICENCE, shell.run({ "base64", "-d" }, { stdin = data.licence }))
+    assert.equal(LICENCE, decoded(data.licence))
     password = data.password
   end)
 

@@ -254,7 +254,11 @@ describe("render", function()
     local result = shell.try({ Operator.binary(), "render", file, "--repo", files.temp_dir() })
     assert_verdicts(result.stderr, function(line) -- the rest fail later, for want of a file, a playbook or an engine
       return line:find("ConfigError: spec")
-        and not (line:find("engine must be one of") or line:find("ansiblePlaybook is required"))
+        and not (
+          line:find("engine must be one of")
+          or line:find("no Chart.yaml")
+          or line:find("ansiblePlaybook is required")
+        )
     end)
   end)
 end)

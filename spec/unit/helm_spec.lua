@@ -182,6 +182,27 @@ describe("the Helm engine", function()
     assert.same({ "rollback", 1 }, { plan.action, plan.revision, plan.chart })
   end)
 
+  it("says at a timeout what was not ready", function()
+    local job = world:run_of(deploy({}, { timeout = "1m" }))
+    local metadata = { name = "pod", labels = { ["batch.kubernetes.io/controller-uid"] = job.metadata.uid } }
+    local status = { phase = "Running", containerStatuses = { { name = "helm", state = { running = {} } } } }
+    local pod = world:apply({ apiVersion = "v1", kind = "Pod", metadata = metadata, status = status })
+    world:pod_log(
+      pod,
+      "helm",
+      "Running helm.\nNot ready: Job a: it starts.\nNot ready: Deployment b: it crashes.\nlog\n"
+    )
+    world:advance(65)
+    assert.equal("Timed out after 60 s. Deployment b: it crashes.", helpers.status(world).diagnostics[1].message)
+  end)
+
+  it("does not hide one tenant's user name and password in another's status", function()
+    local data = { username = world.rt.hash.base64("team"), password = world.rt.hash.base64("charts") }
+    world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "login" }, data = data })
+    deploy({ secret = "login" })
+    assert.matches("team-charts", deploy({ secret = "team-charts" }, {}, "b").status.message, 1, true)
+  end)
+
   describe("at a deletion", function()
     it("runs one Job across a restart, and again after it has failed", function()
       world:delete(install())

@@ -73,6 +73,15 @@ return tables.merge(base, {
   find = step.public(function(rt, attempt)
     return with_release(rt, attempt, need(assert(base.find)(rt, attempt)))
   end),
+  diagnose = step.public(function(rt, attempt)
+    local diagnosis = need(assert(base.diagnose)(rt, attempt))
+    local diagnostic = attempt.stopping and tables.dig(diagnosis, "diagnostics", 1)
+    local awaited = diagnostic and (diagnostic.logTail or ""):match(".*\nNot ready: ([^\n]+)") -- from readiness.py
+    if awaited then
+      diagnostic.message = ("%s %s"):format(diagnostic.message, awaited)
+    end
+    return diagnosis
+  end),
   tidy = function(rt, attempt)
     return assert(base.tidy)(rt, attempt) or step.failure_of(require("engines.helm.teardown").keep_anchor, rt, attempt)
   end,

@@ -113,7 +113,9 @@ local function read_secret(rt, attempt, name)
   local secret = need(rt.kube.as(attempt.namespace, attempt:account()).get(secrets.ref(attempt.namespace, name)))
   local keys, helm, roots = {}, assert(attempt.spec.helm), git_secret.roots(rt, secret)
   for _, key in ipairs(CREDENTIALS) do
-    local value = secrets.trimmed(rt, secrets.value(rt, secret, key))
+    -- As text: the runtime scrubs a wrapped secret from every tenant's status, and this may be a common word.
+    local stored = secrets.value(rt, secret, key)
+    local value = stored and text.unpadded(rt.secret.reveal(stored))
     keys[#keys + 1] = value and key
     if value and key ~= "username" then
       attempt:use_secret({ name = name, key = key }, value)

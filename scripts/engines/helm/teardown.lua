@@ -206,10 +206,16 @@ end
 ---@param rt Runtime
 ---@param attempt Attempt
 function teardown.advance(rt, attempt)
-  if tables.index_of(attempt.deployment.metadata.finalizers, "foregroundDeletion") then
+  local anchor = Anchor.of(rt, attempt, "helm")
+  if not (attempt.spec.helm or releases.recorded(rt, attempt.deployment)[1]) then
+    return anchor:remove()
+  elseif tables.index_of(attempt.deployment.metadata.finalizers, "foregroundDeletion") then
     wait("Waiting for garbage collection, which would delete the Job that uninstalls.", POLL)
   end
-  local anchor = Anchor.of(rt, attempt, "helm")
+  local live = optional(rt.kube.get(attempt.deployment))
+  if tables.dig(live, "metadata", "uid") ~= attempt.deployment.metadata.uid then
+    return -- the cache is behind, and all this is done
+  end
   local propagation = anchor:propagation()
   for _, release in ipairs(propagation ~= "Orphan" and candidates(rt, attempt) or {}) do
     if propagation == "Unknown" then

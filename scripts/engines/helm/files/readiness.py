@@ -113,5 +113,5 @@ class Observer:
             revision = revisions.find(self.number)
             self.trouble = revision and next(troubles(revision, self.hooks_only), None)
         if self.trouble and self.trouble.message != (self.last_seen and self.last_seen.message):
-            self.show(f"{self.trouble.message}\n{self.trouble.log if self.trouble.has_failed else ''}")
+            self.show(f"Not ready: {self.trouble.message}\n{self.trouble.log if self.trouble.has_failed else ''}")
         self.last_seen = self.trouble or self.last_seen
