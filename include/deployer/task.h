@@ -55,3 +55,5 @@ void *task_held(void);
 int task_let_go(int results);
 /* Like pcall, and the one way to outlive a call that has used up the task's processor time. */
 int task_guard(lua_State *L);
+/* Lets others run, and gives the task the limits of a new one. It is for commands, and never for policy. */
+int task_rest(lua_State *L);

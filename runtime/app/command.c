@@ -8,9 +8,11 @@
 #include "deployer/http.h"
 #include "deployer/loop.h"
 #include "deployer/worker.h"
+#include "rehearsal.h"
 
 struct command {
     const struct flags *flags;
+    const struct scripts *bundled;
     struct vm *vm;
     struct timer *next_call;
     double after; /* negative once it has ended */
@@ -40,6 +42,7 @@ static int run_module(lua_State *L)
     vm_push_module(L, lua_pushfstring(L, "commands.%s", command->flags->verb->name));
     vm_push_primitives(L);
     console_push(L, command->flags);
+    rehearsal_extend_console(L, command->bundled);
     set_text(L, "cluster_fault", failed(&command->cluster_fault) ? command->cluster_fault.message : NULL);
     lua_callk(L, 2, 1, 0, command_returned);
     return command_returned(L, LUA_OK, 0);
@@ -82,14 +85,13 @@ static bool connect_host(struct command *command, struct host *host, struct fail
     return true;
 }
 
-static bool load_policy(struct command *command, const struct host *host, const struct scripts *bundled,
-                        struct failure *failure)
+static bool load_policy(struct command *command, const struct host *host, struct failure *failure)
 {
     const struct flags *flags = command->flags;
     struct scripts site = {0};
 
     if (!flags->policy_dir || scripts_add_folder(&site, flags->policy_dir, failure))
-        controllers_check(command->vm = vm_new(host, bundled, &site, NULL), failure);
+        controllers_check(command->vm = vm_new(host, command->bundled, &site, NULL), failure);
     scripts_clear(&site);
     return !failed(failure);
 }
@@ -97,14 +99,14 @@ static bool load_policy(struct command *command, const struct host *host, const 
 int command_run(const struct flags *flags, const struct scripts *bundled)
 {
     int fault_status = flags->verb->faults_exit_2 ? 2 : 1;
-    struct command command = {.flags = flags, .status = fault_status};
+    struct command command = {.flags = flags, .bundled = bundled, .status = fault_status};
     struct failure failure = {0};
     struct host host = {0};
 
     loop_open();
     http_open();
     command.next_call = timer_new(call_module, &command);
-    if (connect_host(&command, &host, &failure) && load_policy(&command, &host, bundled, &failure))
+    if (connect_host(&command, &host, &failure) && load_policy(&command, &host, &failure))
         call_module(&command);
     else
         console_report(failure.message);

@@ -254,6 +254,17 @@ void task_wake(void *task)
     timer_start(((struct task *)task)->wake, 0);
 }
 
+int task_rest(lua_State *L)
+{
+    struct task *task = task_that_can_wait(L);
+
+    task->ticks = 0;
+    task->forgiven = false;
+    timer_start(task->deadline, LONGEST_TASK);
+    task_wake(task);
+    return lua_yield(L, 0);
+}
+
 void *task_held(void)
 {
     return running->operation;

@@ -11,6 +11,9 @@
 ---@field cluster_fault? string why `rt.kube` has no cluster, for a verb that can do without
 ---@field columns? integer if standard output is a terminal
 ---@field colour boolean
+---@field load_policy fun(source: string|table<string, string>): { require: fun(name: string): any, version: string }?, Failure? a folder or files, in a sandbox of their own
+---@field last_line fun(): string? the file:line that policy ran last, since the call before
+---@field rest fun() renews the limits on processor time and memory, as a new call would
 ---@field print fun(text: string) to standard output
 ---@field report fun(line: string) to standard error
 ---@field read fun(path: string, inside?: string): string?, Failure? with `inside`, the path must stay in that folder

@@ -1,0 +1,337 @@
+-- itz-deployer impact: rehearses each Deployment under the installed policy and under a new one, and prints what
+-- differs, grouped by cause.
+local Files = require("commands.rehearsal.files")
+local KIND = require("lib.deployment_kind")
+local Rehearsal = require("commands.rehearsal")
+local changes = require("commands.rehearsal.changes")
+local failures = require("lib.failures")
+local requests = require("commands.rehearsal.requests")
+local step = require("lib.step")
+local tables = require("lib.tables")
+
+local need = step.need
+
+---@class Finding
+---@field cause string a key of TITLES
+---@field detail string
+---@field changes? string[]
+
+---@class Group: Finding
+---@field deployments { namespace: string, name: string, behind: string[]? }[]
+
+---One Deployment, and where and against which policy it is rehearsed.
+---@alias Subject { rehearsal: Rehearsal, installed: Policy, deployment: Deployment|string, is_file: boolean? }
+
+local CAUSES = { "error", "denied", "fails", "held", "released", "engine", "objects", "children", "warning", "unknown" }
+local TITLES = {
+  error = "An error in policy",
+  denied = "Denied",
+  fails = "Cannot start",
+  held = "Held",
+  released = "Released",
+  engine = "Another engine",
+  objects = "Other objects",
+  children = "Other children",
+  warning = "A new warning",
+  unknown = "Not known",
+}
+local STEPS = { gates = 1, engine = 2, objects = 3, children = 4 }
+local PREFIX_BY_OUTCOME = { denied = "^Denied by policy: ", held = "^Held by policy: " }
+
+---Whether all is known up to a step. The children do not depend on the objects.
+---@param seen Rehearsed
+---@param wanted Step
+---@return boolean
+local function is_known(seen, wanted)
+  for _, unknown in ipairs(seen.unknown) do
+    if STEPS[unknown.step] <= STEPS[wanted] and not (unknown.step == "objects" and wanted == "children") then
+      return false
+    end
+  end
+  return true
+end
+
+---What stops it, as far as that is certain. A stop that comes of something unknown is none.
+---@param seen Rehearsed
+---@return string? outcome
+---@return string? message
+local function obstacle(seen)
+  if seen.message and is_known(seen, "objects") then
+    return seen.outcome, (seen.message:gsub(PREFIX_BY_OUTCOME[seen.outcome] or "^$", ""))
+  end
+end
+
+---@param rt Runtime
+---@param cause "objects"|"children"
+---@param old Rehearsed
+---@param new Rehearsed
+---@return Finding[]
+local function differences(rt, cause, old, new)
+  local findings = {}
+  for index, difference in ipairs(changes.among(rt, old[cause] or {}, new[cause] or {})) do
+    local object, lines = difference.object, difference.lines
+    if cause == "children" and difference.change ~= "~" then
+      local sign = difference.change
+      lines = changes.between(
+        rt,
+        { spec = sign == "-" and object.spec or nil },
+        { spec = sign == "+" and object.spec or nil }
+      )
+    end
+    for position, line in ipairs(lines) do
+      lines[position] = new.scrub(old.scrub(line))
+    end
+    local words = ({ ["+"] = "one more %s", ["-"] = "one %s less", ["~"] = "%s" })[difference.change]
+    findings[index] = { cause = cause, detail = words:format(object.kind), changes = lines[1] and lines }
+  end
+  return findings
+end
+
+---@param rt Runtime
+---@param old Rehearsed
+---@param new Rehearsed
+---@return Finding[]
+local function compare(rt, old, new)
+  local findings = {}
+  ---@param cause string
+  ---@param detail string
+  local function add(cause, detail)
+    table.insert(findings, { cause = cause, detail = detail })
+  end
+  for _, unknown in ipairs(tables.concat(old.unknown, new.unknown)) do
+    if not tables.find(findings, "detail", unknown.what) then
+      add("unknown", unknown.what)
+    end
+  end
+  if not (is_known(old, "gates") and is_known(new, "gates")) then
+    return findings
+  end
+  local was, why_was = obstacle(old)
+  local is, why_is = obstacle(new)
+  if is and (is ~= was or why_is ~= why_was) then
+    add(is, assert(why_is))
+  elseif was and not is and (is_known(new, "objects") or not old.engine and is_known(new, "engine")) then
+    add("released", ("was %s: %s"):format(TITLES[was]:lower(), why_was))
+  elseif not tables.equal(old.behind, new.behind) and not is then
+    add(#new.behind > #old.behind and "held" or "released", "at other gates: " .. table.concat(new.behind, ", "))
+  end
+  for _, warning in ipairs(not is and is_known(old, "objects") and new.warnings or {}) do
+    if warning.reason == "PolicyWarning" and not tables.find(old.warnings, "message", warning.message) then
+      add("warning", new.scrub(warning.message))
+    end
+  end
+  if old.engine and new.engine and old.engine ~= new.engine and is_known(old, "engine") and is_known(new, "engine") then
+    add("engine", ("%s in place of %s"):format(new.engine, old.engine))
+  end
+  if is or not is_known(new, "engine") then
+    return findings
+  end
+  local failed, had_failed = tables.dig(new.children_failure, "message"), tables.dig(old.children_failure, "message")
+  if failed and failed ~= had_failed and is_known(new, "children") then
+    add(assert(new.children_failure).kind == "PolicyError" and "error" or "children", new.scrub(failed))
+  end
+  if was or not is_known(old, "engine") then
+    return findings
+  elseif old.engine == new.engine and is_known(old, "objects") and is_known(new, "objects") then
+    findings = tables.concat(findings, differences(rt, "objects", old, new))
+  end
+  local are_children_known = not failed and is_known(old, "children") and is_known(new, "children")
+  return tables.concat(findings, are_children_known and differences(rt, "children", old, new) or nil)
+end
+
+---@param finding Finding
+---@return string
+local function key_of(finding)
+  return ("%02d %s\n%s"):format(
+    tables.index_of(CAUSES, finding.cause),
+    finding.detail,
+    table.concat(finding.changes or {}, "\n")
+  )
+end
+
+---@param subject Subject
+---@param deployment Deployment
+---@param policy Policy the new one
+---@param accepted table<string, true> the changes to objects that the server has taken in a dry run
+---@return Finding[] findings
+---@return string[] behind
+local function judge(subject, deployment, policy, accepted)
+  local rehearsal, rt = subject.rehearsal, subject.rehearsal.rt
+  local options = { preview = subject.is_file } -- with no cluster, only the objects of a start can be known
+  local old, new = rehearsal:run(subject.installed, deployment, options), rehearsal:run(policy, deployment, options)
+  local is_start_known = is_known(old, "objects") and is_known(new, "objects")
+  local is_bundled = not (subject.installed.play.has_own_engines() or policy.play.has_own_engines())
+  -- The rest of a bundled engine's start is the same under both policies, so its objects are all that can differ.
+  if not (is_start_known or options.preview) and is_bundled and new.engine then
+    options = { preview = true }
+    old, new = rehearsal:run(subject.installed, deployment, options), rehearsal:run(policy, deployment, options)
+  end
+  local findings, key = compare(rt, old, new), ""
+  for _, finding in ipairs(findings) do
+    key = key .. (finding.cause == "objects" and key_of(finding) or "")
+  end
+  if key ~= "" and not accepted[key] and is_start_known and not rehearsal.console.argument then
+    local checked = rehearsal:run(policy, deployment, { dry_run = true })
+    if checked.outcome == "error" and not checked.unknown[1] then -- the server refuses what `mutate` has made
+      return compare(rt, old, checked), checked.behind
+    end
+    accepted[key] = checked.outcome == "starts" or nil
+  end
+  return findings, new.behind
+end
+
+---@param rt Runtime
+---@param console Console
+---@return Subject[]
+local function subjects_on_cluster(rt, console)
+  local rehearsal, subjects, specs = Rehearsal.on_cluster(rt, console), {}, {}
+  local cluster, installed =
+    rehearsal.source, --[[@as Cluster]]
+    rehearsal:installed()
+  local namespace = not console.options["all-namespaces"] and console.namespace or nil
+  local listing = need(cluster:listing(tables.merge(KIND, { namespace = namespace })))
+  cluster.is_fleet = true
+  for index, identity in ipairs(tables.sorted_keys(listing)) do
+    subjects[index] = { rehearsal = rehearsal, installed = installed, deployment = listing[identity] }
+    if console.options.repo then
+      local spec = rt.json.decode(listing[identity]).spec or {}
+      specs[index] = { spec = { repoName = spec.repoName, repoURL = spec.repoURL } }
+    end
+  end
+  rehearsal.checkouts:belong_to(specs)
+  return subjects
+end
+
+---@param rehearsal Rehearsal
+---@param path string
+---@param objects Object[] gets those of its files
+---@param captures string[] gets the folders that are captures
+local function gather(rehearsal, path, objects, captures)
+  local entries, failure = rehearsal.console.list(path)
+  if tables.dig(failure, "kind") == "NotAFolder" then
+    local found, fault = step.try(Files.read, rehearsal, path)
+    found = tables.dig(fault, "kind") == "Empty" and {} or need(found, fault)
+    table.move(found, 1, #found, #objects + 1, objects)
+  elseif need(entries, failure)["capture.yaml"] then
+    table.insert(captures, path)
+  else
+    for _, name in ipairs(tables.sorted_keys(assert(entries))) do
+      if not name:find("^%.") and (entries[name] == "folder" or name:find("%.ya?ml$") or name:find("%.json$")) then
+        gather(rehearsal, path .. "/" .. name, objects, captures)
+      end
+    end
+  end
+end
+
+---The policy's ConfigMap among the files stands for the installed one. Without it, a capture has its own.
+---@param rt Runtime
+---@param console Console
+---@return Subject[]
+local function subjects_in_folder(rt, console)
+  local rehearsal, objects, captures, subjects, installed = Rehearsal.new(rt, console), {}, {}, {}, nil
+  gather(rehearsal, assert(console.argument), objects, captures)
+  local deployments = Files.deployments(objects)
+  for _, object in ipairs(objects) do
+    if object.kind == "ConfigMap" and object.metadata.name == Rehearsal.POLICY then
+      installed = rehearsal:load(rehearsal:files_in(object))
+    elseif object.kind == "ConfigMap" and object.metadata.name == "itz-deployer-config" then
+      rehearsal.namespace = object.metadata.namespace or rehearsal.namespace
+    end
+  end
+  rehearsal.namespace = console.options["operator-namespace"] or rehearsal.namespace
+  if deployments[1] and not installed then
+    rehearsal.note(
+      ("%s has no ConfigMap %s, so no policy counts as installed"):format(console.argument, Rehearsal.POLICY)
+    )
+  end
+  local baseline = deployments[1] and (installed or rehearsal:load({}))
+  for index, deployment in ipairs(deployments) do
+    local problem = Files.problem(rt, deployment)
+    step.check(problem and failures.explain(problem, requests.title(deployment), "ConfigError"))
+    deployment = deployment.metadata.uid and deployment or Files.as_new(deployment, console.namespace or "default")
+    subjects[index] = { rehearsal = rehearsal, installed = baseline, deployment = deployment, is_file = true }
+  end
+  rehearsal.source = Files.new(rehearsal, objects)
+  for _, folder in ipairs(captures) do
+    local replay, deployment = rehearsal:of_capture(folder)
+    table.insert(deployments, deployment)
+    table.insert(
+      subjects,
+      { rehearsal = replay, installed = installed or replay:load(folder .. "/policy"), deployment = deployment }
+    )
+  end
+  if not subjects[1] then -- a wrong path must not pass a gate in CI
+    step.fail(failures.config(console.argument .. " has no Deployment and no capture"))
+  end
+  rehearsal.checkouts:belong_to(deployments)
+  return subjects
+end
+
+---@param group Group
+---@param width integer
+---@return string
+local function as_text(group, width)
+  local lines, namespace = { ("%s (%d): %s"):format(TITLES[group.cause], #group.deployments, group.detail) }, nil
+  for _, line in ipairs(group.changes or {}) do
+    table.insert(lines, "    " .. line)
+  end
+  for _, member in ipairs(group.deployments) do
+    local name = member.name .. (member.behind and (" (after %s)"):format(table.concat(member.behind, ", ")) or "")
+    if member.namespace ~= namespace then
+      table.insert(lines, ("  %s: %s"):format(member.namespace, name))
+    elseif #lines[#lines] + #name + 3 > width then
+      lines[#lines] = lines[#lines] .. ","
+      table.insert(lines, "    " .. name)
+    else
+      lines[#lines] = lines[#lines] .. ", " .. name
+    end
+    namespace = member.namespace
+  end
+  return table.concat(lines, "\n") .. "\n\n"
+end
+
+return Rehearsal.command(function(rt, console)
+  if console.options.output and console.options.output ~= "json" then
+    step.fail(failures.config("-o takes only json"))
+  end
+  local subjects = (console.argument and subjects_in_folder or subjects_on_cluster)(rt, console)
+  local policy = subjects[1] and subjects[1].rehearsal:load(assert(console.policy_dir))
+  local by_key, accepted, counts = {}, {}, { rehearsed = #subjects, different = 0, unknown = 0 }
+  for index, subject in ipairs(policy and subjects or {}) do
+    if console.columns and index % 10 == 1 then
+      console.print(("\rRehearsing %d of %d\r"):format(index, #subjects))
+    end
+    local deployment = type(subject.deployment) == "string" and rt.json.decode(subject.deployment) or subject.deployment
+    local findings, behind, kinds = {}, {}, {}
+    if subject.installed.version ~= policy.version then
+      findings, behind = judge(subject, deployment, policy, accepted)
+    end
+    local member =
+      { namespace = deployment.metadata.namespace, name = deployment.metadata.name, behind = behind[1] and behind }
+    for _, finding in ipairs(findings) do
+      local key = key_of(finding)
+      by_key[key] = by_key[key] or tables.merge(finding, { deployments = {} })
+      local members = by_key[key].deployments
+      members[#members + 1] = members[#members] ~= member and member or nil
+      kinds[finding.cause == "unknown" and "unknown" or "different"] = 1
+    end
+    counts.different, counts.unknown = counts.different + (kinds.different or 0), counts.unknown + (kinds.unknown or 0)
+    subject.rehearsal.source:tidy()
+  end
+  console.print(console.columns and "\r\27[K" or "")
+  local groups = rt.json.array()
+  for index, key in ipairs(tables.sorted_keys(by_key)) do
+    groups[index] = by_key[key]
+    table.sort(groups[index].deployments, function(a, b)
+      return a.namespace < b.namespace or (a.namespace == b.namespace and a.name < b.name)
+    end)
+    console.print(console.options.output and "" or as_text(groups[index], console.columns or 120))
+  end
+  if console.options.output then
+    console.print(rt.json.encode(tables.merge(counts, { groups = groups })) .. "\n")
+  else
+    local unknown = counts.unknown > 0 and (", and for %d something is not known"):format(counts.unknown) or ""
+    console.report(("%d of %d Deployments would differ%s."):format(counts.different, #subjects, unknown))
+  end
+  return { exit = counts.different > 0 and 1 or counts.unknown > 0 and 2 or 0 }
+end)

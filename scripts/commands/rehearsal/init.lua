@@ -1,0 +1,190 @@
+-- A rehearsal is the real reconcile in the user's own process, on an rt that changes nothing. `impact`, `explain`,
+-- `diff`, `capture` and `render` each run some, and show a part of what happened.
+--
+--   play       takes one Deployment to the start of its next attempt, inside the policy's own sandbox
+--   stage      the rt: it collects writes, and hands each read to a source as a request
+--   requests   what a request is, and the answer "not known"
+--   cluster    a source that asks the API server, the Git host and, if allowed, HTTP servers
+--   files      a source that has only objects and recorded replies
+--   checkouts  Git from local folders, for either source
+--   changes    the difference between two objects, as lines
+--
+-- Answers are keyed by their request, so two policies that ask the same see the same. What a source cannot know is
+-- never guessed: the verdict names it, and says from which step on nothing is certain.
+local Checkouts = require("commands.rehearsal.checkouts")
+local Cluster = require("commands.rehearsal.cluster")
+local Files = require("commands.rehearsal.files")
+local KIND = require("lib.deployment_kind")
+local Stage = require("commands.rehearsal.stage")
+local failures = require("lib.failures")
+local step = require("lib.step")
+local tables = require("lib.tables")
+
+local need = step.need
+
+---@class Policy
+---@field version string
+---@field play Play its own copy of that module
+
+---Where Deployments are rehearsed.
+---@class Rehearsal
+---@field rt Runtime the real one
+---@field console Console
+---@field checkouts Checkouts
+---@field source Source
+---@field namespace string the operator's
+---@field now number the clock stands still, so that two policies see the same time
+---@field note fun(message: string) says once what the user should know of the answers
+local Rehearsal = {}
+Rehearsal.__index = Rehearsal
+
+Rehearsal.POLICY = "itz-deployer-policies"
+local LAST_GOOD_COPIES = { "itz-deployer-policies-last-good", "itz-deployer-policy-dir-last-good" }
+
+---Makes a command of a function that may end its step. That is reported, and is the command's fault.
+---@param run fun(rt: Runtime, console: Console): boolean|{ exit: integer }
+---@return fun(rt: Runtime, console: Console): any
+function Rehearsal.command(run)
+  return function(rt, console)
+    local result, failure = step.try(run, rt, console)
+    if failure then
+      console.report(failure.message)
+    end
+    return result
+  end
+end
+
+---The caller gives it a source.
+---@param rt Runtime
+---@param console Console
+---@param prefix? string of each note
+---@return Rehearsal
+function Rehearsal.new(rt, console, prefix)
+  local said = {}
+  ---@param message string
+  local function note(message)
+    if not said[message] then
+      said[message] = true
+      console.report((prefix or "") .. "note: " .. message)
+    end
+  end
+  local self = { rt = rt, console = console, note = note, now = rt.time.now(), namespace = "itz-deployer" }
+  self.checkouts = Checkouts.new(console, rt, note)
+  return setmetatable(self, Rehearsal)
+end
+
+---@param rt Runtime
+---@param console Console
+---@return Rehearsal
+function Rehearsal.on_cluster(rt, console)
+  step.check(console.cluster_fault and failures.config(console.cluster_fault) or nil)
+  local self = Rehearsal.new(rt, console)
+  self.namespace = console.options["operator-namespace"] or Cluster.find_operator(rt)
+  self.source = Cluster.new(self)
+  return self
+end
+
+---Another rehearsal, in the world that `capture` has written to a folder.
+---@param folder string
+---@return Rehearsal rehearsal
+---@return Deployment deployment
+function Rehearsal:of_capture(folder)
+  local path = folder .. "/capture.yaml"
+  local documents, failure = self.rt.yaml.decode(need(self.console.read(path)))
+  local capture = need(documents, failure and failures.explain(failure, path, "ConfigError"))[1]
+  local objects, now =
+    Files.read(self, folder .. "/objects.yaml"), self.rt.time.parse(tostring(tables.dig(capture, "time")))
+  local deployment = Files.deployments(objects)[1]
+  if not (now and deployment and type(capture.replies) == "table") then
+    step.fail(failures.config(folder .. " is no capture: it needs a time, replies and a Deployment"))
+  end
+  local replay = setmetatable(tables.merge(self, { now = now, namespace = capture.operatorNamespace }), Rehearsal)
+  replay.source = Files.new(replay, objects, { folder = folder, replies = capture.replies })
+  return replay, deployment
+end
+
+---The Deployment that the command's argument names. A --repo with no name is its repository.
+---@return Deployment
+function Rehearsal:named_deployment()
+  local ref = tables.merge(KIND, { namespace = self.rt.namespace, name = self.console.argument })
+  local deployment = need(self.rt.kube.get(ref)) --[[@as Deployment]]
+  self.checkouts:belong_to({ deployment })
+  return deployment
+end
+
+---@param source string|table<string, string> a folder, or files by name
+---@return Policy
+function Rehearsal:load(source)
+  self.console.rest()
+  local loaded = need(self.console.load_policy(source))
+  local play = loaded.require("commands.rehearsal.play")
+  play.listen()
+  return { version = loaded.version, play = play }
+end
+
+---@param object Object the policy's ConfigMap, or the Secret with a copy of it
+---@return table<string, string> files
+function Rehearsal:files_in(object)
+  local is_secret, rt = object.kind == "Secret", self.rt
+  local files = tables.merge(not is_secret and tables.dig(object, "data") or nil)
+  for name, encoded in pairs(tables.dig(object, is_secret and "data" or "binaryData") or {}) do
+    files[name] = rt.secret.reveal(need(rt.hash.unbase64(encoded)))
+  end
+  return files
+end
+
+---The policy in force: the ConfigMap's if that loads, and else the operator's copy of the last one that did.
+---@return Policy
+function Rehearsal:installed()
+  local ref = { apiVersion = "v1", kind = "ConfigMap", namespace = self.namespace, name = Rehearsal.POLICY }
+  local object, failure = self.rt.kube.get(ref)
+  step.check(failures.unless_absent(failure) and failures.explain(failure, "cannot read the policy", "Unknown"))
+  local policy, fault = nil, nil
+  if object then
+    policy, fault = step.try(self.load, self, self:files_in(object))
+  end
+  for _, name in ipairs(policy and {} or LAST_GOOD_COPIES) do
+    object, failure = self.rt.kube.get(tables.merge(ref, { kind = "Secret", name = name }))
+    if object and object.data then
+      self.note(("the installed policy is the operator's copy in Secret %s/%s"):format(self.namespace, name))
+      return self:load(self:files_in(object))
+    elseif failures.unless_absent(failure) and not fault then
+      self.note(("there is no ConfigMap %s, and you may not see if the operator keeps a policy"):format(ref.name))
+    end
+  end
+  step.check(fault and failures.explain(fault, "the installed policy does not load", "ConfigError"))
+  return policy or self:load({})
+end
+
+---The one in --policy-dir, or else the installed one.
+---@return Policy
+function Rehearsal:chosen()
+  return self.console.policy_dir and self:load(self.console.policy_dir) or self:installed()
+end
+
+---@param policy Policy
+---@param deployment Deployment
+---@param options? PlayOptions
+---@return Rehearsed
+function Rehearsal:run(policy, deployment, options)
+  return policy.play.run(Stage.new(self, policy, options or {}), tables.copy(self.rt, deployment))
+end
+
+---For a capture and its replay. Where something is not known of the start itself, the engine's objects will do. If an
+---outcome still rests on what is not known, it is "unknown".
+---@param policy Policy
+---@param deployment Deployment
+---@param past? "all"
+---@return Rehearsed
+function Rehearsal:settle(policy, deployment, past)
+  local seen = self:run(policy, deployment, { past = past })
+  if tables.dig(seen.unknown, 1, "step") == "objects" then
+    seen = self:run(policy, deployment, { past = past, preview = true })
+  end
+  if seen.unknown[1] and seen.unknown[1].step ~= "children" then
+    seen.outcome, seen.message = "unknown", seen.unknown[1].what
+  end
+  return seen
+end
+
+return Rehearsal

@@ -1,0 +1,433 @@
+-- Reconciles one Deployment on a stage until its next attempt has started or cannot, and says what happened.
+--
+-- This module is loaded into the sandbox of the policy that is rehearsed, which no controller shares. There `listen`
+-- wraps a few of that policy's functions, to hear their answers and to pass over waiting. The rest runs as it is.
+local Attempt = require("reconcile.deployment.attempt")
+local Release = require("services.release")
+local attempts = require("reconcile.deployment.attempts")
+local children = require("reconcile.deployment.children")
+local credentials = require("credentials")
+local engines = require("engines")
+local gates = require("reconcile.deployment.gates")
+local hooks = require("services.hooks")
+local operators = require("services.olm.operators")
+local phases = require("lib.phases")
+local requests = require("commands.rehearsal.requests")
+local settings = require("services.settings")
+local status = require("reconcile.deployment.status")
+local step = require("lib.step")
+local tables = require("lib.tables")
+
+local need = step.need
+
+---@class PlayOptions
+---@field past? "waits"|"all" which answers of `admit` it goes on after; it always does after another gate's wait
+---@field preview? boolean the engine is asked for its `objects`, and does not start
+---@field dry_run? boolean the server checks the objects of the run
+---@field rollout? boolean an engine that applies the release itself goes on, as if each object were healthy at once
+---@field trace? boolean each answer has its line, and what was read for it
+---@field commit? string stands in for the release's
+
+---@class Answer
+---@field name string of the gate or the hook
+---@field result? any
+---@field failure? Failure
+---@field at? string file:line
+---@field reads? string[]
+---@field has_returned? boolean the hook gave no error and no failure
+---@field words? string what to call it if it passes
+---@field unknown? string what it could not know
+
+---@class Rehearsed
+---@field outcome "starts"|"held"|"denied"|"error"|"fails"|"removed"|"unknown"
+---@field message? string why, unless it starts
+---@field failure? Failure the same, as the policy had it
+---@field status DeploymentStatus at the end
+---@field behind string[] the reasons of the waits that were passed over
+---@field answers Answer[]
+---@field warnings { reason: string, message: string }[]
+---@field engine? string
+---@field commit? string
+---@field objects Object[] those that the attempt makes, with the same names whatever their content
+---@field shown? Shown[] with `preview`
+---@field headings? table<Shown, string>
+---@field children? Object[]
+---@field children_failure? Failure
+---@field rollout? { writes: Write[], problem: string? }
+---@field unknown { step: Step, what: string }[] nothing is certain from the step of the first on
+---@field scrub fun(text: string): string
+---@field attempt? EngineCaller
+---@field step_outcome? Outcome of the last reconcile
+---@field has_succeeded boolean before the rehearsal
+---@field has_objects? boolean with `preview`: the engine says what it would create
+---@field hook? Answer what the hook that ran last has answered
+
+---@class Play
+local play = {}
+
+local MOST_RECONCILES = 2000
+local LONGEST_WAIT = 600 -- seconds on the stage's clock for which a rollout may say the same
+local HOOKS = { "admit", "route", "mutate", "chain", "teardown" }
+local OUTCOME_BY_KIND = { Waiting = "held", PolicyDenied = "denied", PolicyError = "error" }
+local STEP_TAKEN = { kind = "Conflict", retryable = true, message = "the rehearsal takes one step at a time" }
+
+local controller = assert(tables.find(require("main"), "name", "deployment"), "main.lua has no Deployment controller")
+
+---@return Watch[]
+function play.watches()
+  return tables.concat({ controller.watch }, controller.watches)
+end
+
+---@return table<string, string> files the site's, by path
+function play.files()
+  local files = {}
+  for name, path in pairs(policy_files("site")) do
+    files[path] = asset(name)
+  end
+  return files
+end
+
+---Whether the site has a say in how a run is made, beyond `mutate`.
+---@return boolean
+function play.has_own_engines()
+  for name in pairs(policy_files("site")) do
+    if name:find("^engines%.") then
+      return true
+    end
+  end
+  return require("bundled.services.site_files")[1] ~= nil
+end
+
+---@param module table
+---@param name string
+---@param around fun(original: function, ...: any): any
+local function wrap(module, name, around)
+  local original = module[name]
+  module[name] = original and function(...)
+    return around(original, ...)
+  end
+end
+
+---Calls a function with `by_site` set or cleared.
+---@param stage Stage
+---@param by_site boolean
+---@param call function
+---@param ... any
+---@return any result
+---@return any failure
+local function as_site(stage, by_site, call, ...)
+  local before = stage.by_site
+  stage.by_site = by_site
+  local returned, result, failure = pcall(call, ...)
+  stage.by_site = before
+  if not returned then
+    error(result, 0)
+  end
+  return result, failure
+end
+
+---@param rt StageRuntime
+---@return string? line
+local function last_line(rt)
+  return rt.stage.options.trace and rt.stage.rehearsal.console.last_line() or nil
+end
+
+---@param name string
+local function listen_to_hook(name)
+  wrap(require("site"), name, function(hook, rt, deployment, ...)
+    local stage, answer = rt.stage, { name = name, reads = {} }
+    if name == "chain" and not rt.seen.has_succeeded then
+      setmetatable(deployment.status, {
+        __index = function(_, field)
+          return field == "results" and stage:cannot_know(requests.unknown("its results", "it has not succeeded"))
+            or nil
+        end,
+      })
+    end
+    local before = stage.options.trace and name == "mutate" and tables.copy(rt, (...))
+    rt.seen.hook, stage.reads = answer, stage.options.trace and answer.reads or nil
+    rt.seen.answers[#rt.seen.answers + 1] = stage.options.trace and name ~= "admit" and name ~= "teardown" and answer
+      or nil
+    local result, failure = as_site(stage, true, hook, rt, deployment, ...)
+    answer.at, answer.result = last_line(rt), before and { before, tables.copy(rt, (...)) } or result
+    answer.has_returned = failure == nil
+    return result, failure
+  end)
+end
+
+---@param gate NamedGate
+local function listen_to_gate(gate)
+  local is_hook = tables.index_of(HOOKS, gate.name)
+  wrap(gate, "pass", function(pass, rt, attempt)
+    local stage, seen, unknown_before = rt.stage, rt.seen, #rt.stage.unknown
+    stage.step, seen.hook = "gates", nil
+    last_line(rt)
+    local returned, raised, failure = rt.guard(step.try, pass, rt, attempt)
+    local line = last_line(rt)
+    failure = not returned and hooks.policy_error(raised) or failure
+    local is_wait = failure and failure.kind == "Waiting"
+    if not tables.find(seen.answers, "name", gate.name) then -- a large release takes several reconciles
+      local answer = tables.merge({ name = gate.name, at = failure and not is_hook and line or nil }, seen.hook)
+      answer.failure, answer.unknown = failure, tables.dig(stage.unknown, unknown_before + 1, "what")
+      table.insert(seen.answers, answer)
+      seen.behind[#seen.behind + 1] = is_wait and not is_hook and failure.reason or nil
+    end
+    local past = stage.options.past
+    step.check(not (past == "all" or (is_wait and (past or not is_hook))) and failure or nil)
+  end)
+end
+
+---@param rt StageRuntime
+---@param attempt EngineCaller
+---@param name string
+---@return Outcome
+local function preview(rt, attempt, name)
+  local engine, seen, prerequisites = engines.by_name[name], rt.seen, operators.objects(rt, attempt)
+  seen.shown = prerequisites
+  if engine.objects then
+    local objects, failure, headings = engine.objects(rt, attempt)
+    seen.shown, seen.headings = tables.concat(prerequisites, need(objects, failure)), headings
+    seen.has_objects = true
+  end
+  return { phase = "Running", engine = name, run = {}, commit = attempt:commit() }
+end
+
+---Call it once, before `run`.
+function play.listen()
+  for _, name in ipairs(HOOKS) do
+    listen_to_hook(name)
+  end
+  for _, gate in ipairs(tables.concat(gates.TO_START, gates.TO_REMOVE)) do
+    listen_to_gate(gate)
+  end
+  wrap(require("site"), "notify", function() end)
+  wrap(status, "write", function(write, rt, deployment, outcome)
+    if not rt.seen.step_outcome then
+      rt.seen.step_outcome = outcome
+      write(rt, deployment, outcome)
+    end
+    step.fail(STEP_TAKEN) -- so no run is resumed, and no banner is shown
+  end)
+  wrap(Attempt, "with_backoff", function(with_backoff, attempt, start)
+    local seen, outcome, failure = attempt.rt.seen, step.try(with_backoff, attempt, start)
+    seen.attempt, seen.failure, seen.warnings = attempt, failure, attempt:presentable_warnings()
+    return need(outcome, seen.failure)
+  end)
+  wrap(Attempt, "choose_engine", function(choose, attempt)
+    local rt = attempt.rt
+    rt.stage.step = "engine"
+    rt.seen.engine = choose(attempt)
+    rt.stage.step = "objects"
+    return rt.seen.engine
+  end)
+  wrap(operators, "install", function(install, rt, attempt)
+    return rt.stage.options.preview and preview(rt, attempt, rt.seen.engine) or install(rt, attempt)
+  end)
+  wrap(hooks, "mutate", function(mutate, rt, deployment, object)
+    if rt.stage.options.past ~= "waits" and rt.stage.step == "objects" then -- `render` has no room for a whole release
+      rt.stage.mutated[object] = true
+      table.insert(rt.seen.objects, object)
+    end
+    return mutate(rt, deployment, object)
+  end)
+  wrap(Release, "of", function(open, rt, current, deployment, options)
+    local stage = rt.stage
+    if stage.options.commit and stage.step ~= "rollout" then
+      options = tables.merge(options, { commit = stage.options.commit })
+    end
+    local release, failure = as_site(stage, false, open, rt, current, deployment, options)
+    stage.repository, stage.commit = release and release.remote.url, release and release.commit
+    return release, failure
+  end)
+  -- A provider may need the operator's rights or an HTTP request. Its token decides nothing but what Git lets us read.
+  wrap(credentials, "get", function(get, rt, current)
+    local stage, unknown = rt.stage, rt.stage.unknown
+    stage.unknown, stage.in_provider = {}, true
+    local returned, credential, failure = pcall(as_site, stage, false, get, rt, current)
+    unknown, stage.unknown, stage.in_provider = stage.unknown, unknown, nil
+    if unknown[1] then
+      stage.rehearsal.note(("the site's Git token is taken to be valid (%s)"):format(unknown[1].what))
+      return { username = "x-oauth-basic", token = rt.secret.wrap(requests.STAND_IN_TOKEN) }
+    elseif not returned then
+      error(credential, 0)
+    end
+    return credential, failure
+  end)
+  wrap(require("engines.manifests.kustomize"), "build", function(_, rt, _, folder)
+    local output = need(rt.kustomize(folder))
+    return function()
+      return output
+    end
+  end)
+  wrap(require("engines.manifests.health"), "await", function() end)
+end
+
+---One reconcile, with the limits that the operator gives it.
+---@param rt StageRuntime
+---@param deployment Deployment
+---@return Deployment deployment as it is afterwards
+---@return Outcome outcome
+local function reconcile(rt, deployment)
+  rt.stage.rehearsal.console.rest()
+  rt.seen.step_outcome = nil
+  local _, failure = hooks.guard(rt, controller.reconcile, rt, deployment)
+  return need(rt.kube.get(deployment)), rt.seen.step_outcome or { failure = failure }
+end
+
+---A Deployment that has started is judged by its next attempt: the one that is asked for, or else a rerun.
+---@param rt StageRuntime
+---@param deployment Deployment
+---@return Deployment
+local function begin_next_attempt(rt, deployment)
+  local phase = phases.of(deployment.status)
+  if phase == "Pending" then
+    return deployment
+  end
+  local next_attempt = attempts.asked_for(rt, deployment) or { trigger = "Rerun", message = "Running again." }
+  rt.seen.step_outcome = nil
+  step.try(
+    status.write,
+    rt,
+    deployment,
+    { phase = phase == "Running" and "Succeeded" or nil, next_attempt = next_attempt }
+  )
+  return need(rt.kube.get(deployment))
+end
+
+---@param rt StageRuntime
+---@param failure Failure
+local function stop_at(rt, failure)
+  local seen, is_wait = rt.seen, failure.retryable and failure.kind ~= "PolicyError"
+  seen.failure, seen.message = failure, seen.scrub(failure.message)
+  seen.outcome = OUTCOME_BY_KIND[failure.kind] or is_wait and "held" or "fails"
+  if failure.message:find("not enough memory$") then
+    rt.stage:cannot_know(requests.unknown("the rest", "the rehearsal has run out of memory"))
+  end
+end
+
+---@param rt StageRuntime
+---@param deployment Deployment
+---@return Deployment deployment as it is afterwards
+local function start(rt, deployment)
+  for _ = 1, MOST_RECONCILES do
+    local outcome
+    deployment, outcome = reconcile(rt, begin_next_attempt(rt, deployment))
+    local failure = rt.seen.failure or outcome.failure
+    local goes_on = outcome.restored or (failure and failure.kind == "InProgress")
+    if failure and not goes_on then
+      stop_at(rt, failure)
+    elseif outcome.phase == "Failed" and not goes_on then
+      stop_at(rt, { kind = outcome.reason or "Failed", category = outcome.category, message = outcome.message or "" })
+    elseif outcome.operators and outcome.reason ~= "OperatorsReady" then
+      rt.stage:cannot_know(requests.unknown("what follows its operators", "they have yet to be installed"))
+    elseif outcome.phase == "Pending" and not (goes_on or outcome.operators) and (outcome.after or 1) >= 1 then
+      stop_at(rt, { kind = "Waiting", message = outcome.message or "The engine waits." })
+    elseif outcome.phase == "Pending" then
+      goes_on = true
+    end
+    if not goes_on then
+      return deployment
+    end
+  end
+  rt.stage:cannot_know(requests.unknown("whether it starts", "its engine keeps asking for another reconcile"))
+  return deployment
+end
+
+---Only a run whose handle has a `step` is the operator's own work. Any other is for a pod or a server to do.
+---@param rt StageRuntime
+---@param deployment Deployment
+local function roll_out(rt, deployment)
+  local stage, since, outcome = rt.stage, rt.stage.now, nil
+  stage.step = "rollout"
+  while tables.dig(deployment, "status", "run", "step") and phases.of(deployment.status) == "Running" do
+    local message = deployment.status.message
+    deployment, outcome = reconcile(rt, deployment)
+    stage.now = stage.now + (outcome.after or 10)
+    since = deployment.status.message ~= message and stage.now or since
+    if stage.unknown[1] or outcome.failure or outcome.next_attempt or stage.now - since > LONGEST_WAIT then
+      break
+    end
+  end
+  if outcome then
+    local problem = outcome.phase ~= "Succeeded" and (outcome.failure or outcome).message or nil
+    rt.seen.rollout = { writes = stage.writes, problem = problem and rt.seen.scrub(problem) }
+    rt.seen.warnings = deployment.status.warnings or rt.seen.warnings
+  end
+end
+
+---A run's results cannot be known before it has run, so the children get those of the last success.
+---@param rt StageRuntime
+---@param deployment Deployment
+---@param results table?
+local function plan_children(rt, deployment, results)
+  rt.stage.step = "children"
+  local succeeded = tables.merge(rt.seen.attempt and rt.seen.attempt.deployment or deployment)
+  succeeded.status = tables.merge(deployment.status, { phase = "Succeeded", results = results })
+  if not succeeded.status.rollback then
+    rt.seen.children, rt.seen.children_failure = hooks.guard(rt, children.planned, rt, succeeded)
+  end
+end
+
+---Adds what was written past `mutate`, and takes the hashes out of the names that the attempt has made unique.
+---@param rt StageRuntime
+---@param deployment Deployment
+---@return Object[]
+local function objects_made(rt, deployment)
+  local objects, hashes = rt.seen.objects, {}
+  for _, write in ipairs(rt.stage.writes) do
+    local is_record = write.ref.namespace == rt.namespace and write.ref.kind == "Secret"
+    local is_other = write.after and not (is_record or rt.stage.mutated[write.given] or write.step == "rollout")
+    objects[#objects + 1] = is_other and write.after.metadata.uid ~= deployment.metadata.uid and write.given or nil
+  end
+  for name in pairs(rt.seen.attempt and rt.seen.attempt.unique_names or {}) do
+    hashes[name:sub(-13)] = "-HASH"
+  end
+  ---@param node table edited in place
+  ---@return table
+  local function unhash(node)
+    for key, value in pairs(node) do
+      if type(value) == "table" then
+        unhash(value)
+      elseif type(value) == "string" and #value > 13 then
+        node[key] = value:gsub("%-%x%x%x%x%x%x%x%x%x%x%x%x", hashes)
+      end
+    end
+    return node
+  end
+  return next(hashes) and unhash(objects) or objects
+end
+
+---@param stage Stage
+---@param deployment Deployment
+---@return Rehearsed
+function play.run(stage, deployment)
+  local rt, first = stage.rt, deployment.status or {}
+  local seen = { outcome = "starts", behind = {}, answers = {}, warnings = {}, objects = {}, unknown = stage.unknown }
+  rt.seen, seen.has_succeeded = seen, first.phase == "Succeeded"
+  seen.scrub = function(text)
+    return rt.secret.scrub(text, tables.concat(stage.secrets, seen.attempt and seen.attempt.secret_values))
+  end
+  stage:put(requests.ref(deployment), tables.copy(rt, deployment))
+  local _, failure = hooks.guard(rt, function()
+    if deployment.metadata.deletionTimestamp then
+      seen.outcome = "removed"
+      local attempt = Attempt.new(rt, deployment, need(settings.read(rt)))
+      return not status.is_being_removed(deployment) and gates.pass_to_remove(rt, attempt) or nil
+    end
+    deployment = start(rt, deployment)
+    seen.commit = deployment.status.commit
+    if seen.outcome == "starts" and stage.options.rollout and not stage.unknown[1] then
+      roll_out(rt, deployment)
+    end
+    if seen.engine and (seen.outcome == "starts" or stage.unknown[1]) then
+      plan_children(rt, deployment, seen.has_succeeded and first.results or nil)
+    end
+  end)
+  if failure then
+    stop_at(rt, failure)
+  end
+  seen.status, seen.objects = deployment.status or {}, objects_made(rt, deployment)
+  return seen
+end
+
+return play
