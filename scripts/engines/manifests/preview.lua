@@ -17,7 +17,7 @@ local GOOD_FOR = 60 -- seconds, since a branch may move
 ---Only a Deployment's own attempt starts a Job. So outside `render`, a kustomization is a release that cannot be read.
 ---@type Build
 local function build_locally(rt, _, folder)
-  ---@cast rt OfflineRuntime
+  ---@cast rt StageRuntime
   if not rt.kustomize then
     step.fail(failures.config(("%s has a kustomization, which only an attempt or `render` builds"):format(folder)))
   end
