@@ -52,4 +52,5 @@ set -- "$@" -e @/deployer/values.json
 if [ -f /scratch/secrets.json ]; then set -- "$@" -e @/scratch/secrets.json; fi
 set -- "$@" -e @/deployer/resource.json
 if [ -n "${DEPLOYER_INVENTORY:-}" ]; then set -- "$@" -i "$DEPLOYER_INVENTORY"; fi
+export PYTHONUNBUFFERED=1 # or the items and retries of a task reach the log only when it has ended
 run ansible-playbook "$@" "$DEPLOYER_PLAYBOOK"
