@@ -16,23 +16,30 @@ describe("a tower.ansible.com resource is woken", function()
     assert.matches("^InSync", tower:state("Host", "h"))
   end)
 
-  it("by a resource that changes while AWX is asked for its object", function()
+  it("by a resource that brings its object while AWX is asked for that", function()
     tower:ensure("Inventory", "i", "{name: i, organization: Ops}")
-    local world, inventory = tower.world, tower:get("Inventory", "i")
-    local arrives = false
+    local world, is_last_miss = tower.world, false
     world:route(Tower.HOST .. "/api/v2/inventories/", function()
-      if arrives then
+      if is_last_miss then
         table.remove(world.routes, 1)
-        inventory.metadata.labels = { arrived = "now" }
-        world:apply(inventory)
       end
       return { status = 200, body = '{"count": 0, "results": []}' }
     end)
     tower:apply("Host", "h", "{name: h, inventory: i}")
-    arrives = true
-    world:advance(2) -- to its first retry
-    assert.equal("now", tower:get("Inventory", "i").metadata.labels.arrived)
+    assert.matches("^WaitingForReference", tower:state("Host", "h"))
+    is_last_miss = true
+    world:advance(2) -- to its first retry, and no further
     assert.matches("^InSync", tower:state("Host", "h"))
+  end)
+
+  it("by nothing that it names, once it is in sync", function()
+    tower:ensure("Inventory", "i", "{name: i, organization: Ops}")
+    tower:ensure("Host", "h", "{name: h, inventory: i}")
+    tower.world.requests = {}
+    tower:apply("Inventory", "i", "{name: i, organization: Ops, description: edited}")
+    for _, request in ipairs(tower.world.requests) do
+      assert.not_matches("/hosts/", request.url)
+    end
   end)
 
   it("by the older resource that it disagrees with", function()

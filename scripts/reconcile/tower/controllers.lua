@@ -87,7 +87,7 @@ end
 ---@type Controller[]
 local controllers = {}
 for index, kind in ipairs(kinds.all) do
-  local watches = { settings.watch, settings.defaults_watch }
+  local watches = tables.concat(settings.watches)
   for _, other in ipairs(kinds.all) do
     watches[#watches + 1] = other ~= kind and resources.watch(other) or nil
   end

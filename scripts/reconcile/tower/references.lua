@@ -67,21 +67,21 @@ function references.named(ctx, field, value)
   local owner = tables.dig(value, "organization", "name") or tables.dig(value, "inventory", "organization", "name")
   scope[endpoint == "inventory_sources" and "inventory__organization__name" or "organization__name"] = owner
 
-  resources.wake_on(ctx, endpoint, "name", name) -- first, or a resource that appears during the lookup wakes nobody
   local object, failure, matches = ctx.awx:lookup(endpoint, name, scope)
+  -- A resource that created the object during that request has done so before it could wake this one.
+  if failure and failure.kind == "NoSuchObject" and resources.wake_on(ctx, endpoint, "name", name) then
+    object, failure, matches = ctx.awx:lookup(endpoint, name, scope)
+  end
   if failure and failure.kind == "Ambiguous" and not (GLOBAL[endpoint] or next(scope)) then
     object = in_own_organization(ctx, endpoint, name)
   end
   if not object or object.pending_deletion == true then
+    resources.wake_on(ctx, endpoint, "name", name)
     if not object and failure and failure.kind ~= "NoSuchObject" then
       step.fail(tables.merge(failure, { matches = matches }))
     end
-    local scope_words = container and (' in "%s"'):format(container.name) or ""
-    step.wait(
-      ('Waiting for the %s "%s"%s'):format(references.noun(endpoint), name, scope_words),
-      0,
-      "WaitingForReference"
-    )
+    local within = container and (' in "%s"'):format(container.name) or ""
+    step.wait(('Waiting for the %s "%s"%s'):format(references.noun(endpoint), name, within), 0, "WaitingForReference")
   end
   ---@cast object table
   ctx.uses[resources.key(object)] = not GLOBAL[endpoint] or nil

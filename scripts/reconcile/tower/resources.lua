@@ -161,9 +161,10 @@ end
 ---@param endpoint string
 ---@param subject string "name", "holder", or the endpoint if `value` is an object's key
 ---@param value string
+---@return boolean exists there is such a resource already
 function resources.wake_on(ctx, endpoint, subject, value)
   local query = { endpoint = endpoint, index = term(ctx.resource, subject, value), keep = {}, wake = true }
-  step.try(resources.list, ctx, query)
+  return tables.dig(step.try(resources.list, ctx, query) or {}, 1) ~= nil
 end
 
 return resources
