@@ -21,8 +21,9 @@ end
 local function tokens_of(source)
   local tokens, at = {}, source:find("%S")
   while at do
-    local is_comment, last = source:sub(at, at + 1) == "--", at
+    local is_comment = source:sub(at, at + 1) == "--"
     local level, first = source:match("^%[(=*)%[()", is_comment and at + 2 or at)
+    local last
     if level then
       last = select(2, source:find("]" .. level .. "]", first, true)) or #source
       tokens[#tokens + 1] = not is_comment and '"' .. source:sub(first, last - #level - 2) or nil

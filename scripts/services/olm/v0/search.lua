@@ -192,22 +192,15 @@ function search.everywhere(install, package, with_coming)
   return tables.concat(installations, with_coming and on_the_way(install, package) or nil)
 end
 
----Whether the package's Subscriptions have changed since they were last listed.
+---The UIDs of the package's Subscriptions, as this reconcile has listed them.
 ---@param install Install
----@param own? Object one that this reconcile has created since, which does not count
----@return boolean
-function search.is_overtaken(install, own)
-  ---@return table<string, true>
-  local function uids()
-    local set = {}
-    for _, subscription in ipairs((subscriptions_to_package(install))) do
-      set[subscription.metadata.uid] = subscription.metadata.uid ~= tables.dig(own, "metadata", "uid") or nil
-    end
-    return set
+---@return table<string, true>
+function search.subscription_uids(install)
+  local uids = {}
+  for _, subscription in ipairs((subscriptions_to_package(install))) do
+    uids[subscription.metadata.uid] = true
   end
-  local before = uids()
-  install.lists = {}
-  return not tables.equal(before, uids())
+  return uids
 end
 
 return search

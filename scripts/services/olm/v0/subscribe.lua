@@ -83,21 +83,28 @@ end
 ---@param install Install
 ---@param subscription Object
 ---@param has_group boolean
-local function create_under_lock(install, subscription, has_group)
+---@param seen table<string, true> the UIDs of the package's Subscriptions at the inspection
+local function create_under_lock(install, subscription, has_group, seen)
   local memo, lock = install.rt.memo, "olm subscribe " .. install.operator.package
   local overtaken = { kind = "Conflict", message = "another Deployment subscribes" }
   if memo.get(lock) then
     fail(overtaken)
   end
   memo.set(lock, true, LOCK_SECONDS)
+  ---@param expected table<string, true>
+  ---@return boolean
+  local function is_overtaken(expected)
+    install.lists = {}
+    return not tables.equal(expected, search.subscription_uids(install))
+  end
   local failure = step.failure_of(function()
-    if search.is_overtaken(install) then
+    if is_overtaken(seen) then
       fail(overtaken)
     elseif not has_group then
       groups.create(install)
     end
     local created = need(install:create(subscription))
-    if search.is_overtaken(install, created) then
+    if is_overtaken(tables.merge(seen, { [created.metadata.uid] = true })) then
       step.optional(install.kube.delete(created)) -- at any version, since OLM may have written its status already
       fail(overtaken)
     end
@@ -123,8 +130,9 @@ function subscribe.begin(install)
   local group, csv = groups.check(install), offer.fitting[1].name
   groups.check_support(install, offer, group.targets)
   local message = ("Subscribing to %s in channel %s of catalog %s."):format(csv, offer.channel, offer.source)
+  local seen = search.subscription_uids(install)
   blockers.act("Subscribing", message, function()
-    create_under_lock(install, subscribe.object(install, offer, csv), group.exists)
+    create_under_lock(install, subscribe.object(install, offer, csv), group.exists, seen)
   end)
 end
 
