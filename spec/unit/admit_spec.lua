@@ -76,7 +76,11 @@ describe("admit, with the attempt", function()
 
   for _, body in ipairs({ APPROVAL, "assert(attempt:release())" }) do
     it("fails a release that does not exist as it would with no hook", function()
-      assert.equal("CloneError", admitting(body):deploy({ release = "typo" }).status.failureCategory)
+      local world = admitting(body)
+      if body ~= APPROVAL then
+        world:expect_error("cannot fetch app at typo")
+      end
+      assert.equal("CloneError", world:deploy({ release = "typo" }).status.failureCategory)
     end)
   end
 

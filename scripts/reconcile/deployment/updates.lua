@@ -51,7 +51,7 @@ local function list_refs(rt, attempt)
   if is_due then
     rt.memo.set(key, now, REMEMBERED)
   end
-  return tags, repository:call(rt.git.branches)
+  return tags, assert(repository:call(rt.git.branches))
 end
 
 ---@param deployment Deployment
@@ -104,7 +104,7 @@ end
 ---@param tags table<string, string>
 ---@return Outcome
 local function follow_range(deployment, tags)
-  local spec, status, range = deployment.spec, deployment.status, assert(deployment.spec.updates).semver
+  local spec, status, range = deployment.spec, deployment.status, assert(assert(deployment.spec.updates).semver)
   local release, candidates, refused = assert(intent.release(spec, status)), tags_in(range, tags), {}
   if not candidates[1] then
     return not_run("Unknown", "NoTagInRange", ("No tag of the repository is in the range %s."):format(range))
