@@ -31,7 +31,7 @@ static char *read_bundled_scripts(struct scripts *scripts, struct failure *failu
 int main(int count, char **arguments)
 {
     struct failure failure = {0};
-    struct scripts bundled = {.lasting = true};
+    struct scripts bundled = {.is_static = true};
     struct flags flags;
     char *scripts_dir = NULL;
     int status = 0;

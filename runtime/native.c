@@ -18,7 +18,7 @@ static const struct scripts *bundled_in(const char *folder, struct failure *fail
 
     if (!scripts) {
         scripts = mem_zeroed(sizeof *scripts);
-        scripts->lasting = true;
+        scripts->is_static = true;
         map_put(&by_folder, folder, scripts);
     }
     if (!scripts->files.count && !scripts_add_folder(scripts, folder, failure))

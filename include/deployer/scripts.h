@@ -17,7 +17,7 @@ struct script {
 /* Script by dotted name: engines/helm.lua and engines.helm.lua are the same. */
 struct scripts {
     struct map files;
-    bool lasting; /* they outlive every VM, which then needs no copy */
+    bool is_static; /* they outlive every VM, which then needs no copy */
 };
 
 /* A busted spec is left out, so that it can lie beside the policy that it tests. */

@@ -17,7 +17,7 @@ struct host {
 struct timer;
 struct vm;
 
-/* The scripts are copied, unless they are lasting. Site scripts add to the bundled ones, or replace them. A fault tells
+/* The scripts are copied, unless they are static. Site scripts add to the bundled ones, or replace them. A fault tells
  * policy why the site's are missing, and may be NULL. */
 struct vm *vm_new(const struct host *host, const struct scripts *bundled, const struct scripts *site,
                   const char *fault);

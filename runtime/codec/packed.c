@@ -20,7 +20,7 @@
 #define WORD_ROOM 64
 
 static const char *words[MOST_WORDS];
-static struct map word_slots; /* text -> its place in `words` */
+static struct map word_slots; /* text -> its index in `words` */
 
 static const unsigned char *bytes_of(const struct packed *value)
 {

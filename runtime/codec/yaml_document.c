@@ -44,7 +44,7 @@ static bool reject_past(struct reader *reader, const char *problem, size_t limit
                 problem, limit, unit);
 }
 
-/* Slips that are hard to see, in the line of an error or the one before it. libyaml's own words do not name them. */
+/* Typos that are hard to see, in the line of an error or the one before it. libyaml's own words do not name them. */
 static const char *likely_cause(const struct reader *reader, size_t line)
 {
     const char *start = reader->text, *cause = "";

@@ -86,7 +86,7 @@ static void insert(struct secret_set *set, uint64_t fingerprint)
 }
 
 /* Cuts the bytes into pieces of `longest`, one for each `stride`. The complement of a piece's first fingerprint is in
-   the set too, so that a search can pass over most places with one look. */
+   the set too, so that a search can pass over most offsets with one test. */
 static void add_pieces(struct secret_set *set, enum kind kind, struct view part, size_t longest, size_t stride)
 {
     size_t length = part.size < longest ? part.size : longest;

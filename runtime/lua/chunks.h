@@ -1,6 +1,6 @@
 /*
  * Compiled modules, shared by the sandboxes of one Lua state. The mock kit makes a sandbox for every spec, and would
- * spend much of its time compiling. Only lasting scripts are shared. `file` is a file's {chunk name, text}.
+ * spend much of its time compiling. Only static scripts are shared. `file` is a file's {chunk name, text}.
  */
 #pragma once
 

@@ -291,7 +291,7 @@ static void push_files(lua_State *L, const struct scripts *scripts)
         lua_createtable(L, 3, 0);
         lua_pushfstring(L, "@%s", script->origin);
         lua_rawseti(L, -2, 1);
-        if (scripts->lasting)
+        if (scripts->is_static)
             lua_pushlightuserdata(L, &script->text);
         else
             lua_pushlstring(L, buffer_text(&script->text), script->text.size);

@@ -43,7 +43,7 @@ function failures.is_absence(failure)
   return failure ~= nil and (failure.kind == "NotFound" or failure.kind == "NoSuchKind")
 end
 
----The failure, for a caller to whom an absence is none.
+---The same failure, or nil if it only says that the object or its kind does not exist.
 ---@param failure Failure?
 ---@return Failure?
 function failures.unless_absent(failure)

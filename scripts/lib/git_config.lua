@@ -16,7 +16,7 @@ local git_config = {}
 local MOST_KIB = 64
 local ESCAPES = { n = "\n", t = "\t", b = "\b", ['"'] = '"', ["\\"] = "\\", ["\n"] = "" }
 
----Blanks count only inside quotes and between words.
+---Reads a value. White space is kept inside quotes and between words, and dropped at both ends.
 ---@param content string which ends with a line end
 ---@param at integer
 ---@return string? value

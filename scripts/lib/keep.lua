@@ -8,7 +8,7 @@ local keep = {}
 -- `confirm` asks for an approval that only Argo CD could take.
 local ARGO_OPTIONS = tables.set("prune=false delete=false prune=confirm delete=confirm")
 
----Each has the part of the metadata, the key, and the values that keep.
+---Each mark is a label or an annotation, with the values that ask to keep the object.
 keep.MARKS = {
   { "annotations", "techzone.ibm.com/removal", tables.set("keep") },
   { "annotations", "helm.sh/resource-policy", tables.set("keep") },

@@ -3,7 +3,8 @@ local names = {}
 ---The label on everything that is made for a Deployment. Watches select by it, so other objects cost no memory.
 names.DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
 
----The label on what a release applies. With the label of runs, their watches would cache the release's pods.
+---The label on what a release applies. It differs from DEPLOYMENT_LABEL, or the watches of runs would cache the
+---release's pods too.
 names.APPLIED_BY = "techzone.ibm.com/applied-by"
 
 ---The annotation that says which attempt applied an object: the Deployment's UID, a slash and the attempt's number.

@@ -28,7 +28,8 @@ function refusals.lacks_permission(failure)
   return failure ~= nil and failure.kind == "Forbidden" and permission_in(failure.message) ~= nil
 end
 
----A refusal by RBAC, put as what is missing. Any other failure, such as that of a quota, comes back as it is.
+---Rewords a refusal by RBAC to name the missing permission. Any other failure, such as that of a quota, comes back as
+---it is.
 ---@param failure Failure
 ---@param namespace string the account's
 ---@param account string

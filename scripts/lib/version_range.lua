@@ -28,7 +28,8 @@ local function is_before(a, b)
   return semver.is_lower(a.version, b.version) or (b.after == true and not a.after)
 end
 
----Catalogs number real releases like 2.5.0-0, so the cut before 2.5.0 comes before its pre-releases too.
+---The cut just before a version. It lies before that version's pre-releases too, because catalogs give real releases
+---numbers such as 2.5.0-0.
 ---@param numbers integer[] one to three
 ---@param raised? integer the position to raise by one, after which all are 0
 ---@return VersionCut

@@ -50,7 +50,8 @@ function Anchor:is_owned(object)
   return object ~= nil and owners.owns(self.attempt.deployment, object)
 end
 
----Only such an anchor is known to have had a witness. A stored one may be the Deployment's alone, and have none.
+---Whether the Namespace owns the anchor too. Such an anchor was made together with a witness. One that only the
+---Deployment owns may never have had a witness, so a missing witness proves nothing about it.
 ---@param anchor Object?
 ---@return boolean
 local function is_owned_by_namespace(anchor)
@@ -105,7 +106,8 @@ function Anchor:ensure()
   self:check_not_deleted()
   self:remove()
   local failure = step.failure_of(self.create_pair, self, namespace)
-  -- A deletion that came in between may have been an orphaning, and would have missed the new pair.
+  -- The Deployment may have been deleted with `--cascade=orphan` since the check above. Garbage collection would have
+  -- missed the new pair, which would then read as a cascade.
   local too_late = step.failure_of(self.check_not_deleted, self)
   if too_late then
     self:remove()

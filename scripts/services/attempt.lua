@@ -92,8 +92,8 @@ function Attempt:commit()
   return self.opened and self.opened.commit
 end
 
----The spec hash, and the release. An engine that keeps it with a run and reports it as `stamp` lets a run
----that is adopted after an edit be recorded as what it is.
+---The spec hash and the release, as one text. An engine stores it with a run and reports it as `stamp`. If the run is
+---adopted after an edit of the spec, status then names the spec that really ran.
 ---@return string
 function Attempt:stamp()
   return intent.stamp(self.rt, self.spec)
@@ -106,7 +106,8 @@ function Attempt:backstop()
   return timeout > 0 and math.ceil(timeout) + 300 or nil
 end
 
----While it is `stopping`, the cause in the form of a run's own condition.
+---While the attempt is being stopped, the cancel or the time-out as a condition, in the form that a failed run's own
+---has.
 ---@return Condition?
 function Attempt:cause_of_stop()
   return self.stopping and { status = "False", reason = self.stopping.category, message = self.stopping.message }
@@ -124,7 +125,8 @@ function Attempt:labels()
   return { [names.DEPLOYMENT_LABEL] = names.label_value(self.rt, self.name) }
 end
 
----A name that no other Deployment, attempt or content gets. If an object has it, it is the one that is wanted.
+---A name that differs for each Deployment, attempt and content. So an existing object of that name has the wanted
+---content, and can be reused.
 ---@param stem string
 ---@param content string
 ---@return string
@@ -153,7 +155,8 @@ function Attempt:prepare(object)
   return failure
 end
 
----A value that `mutate` got wrong is the site's to fix, and must not fail a tenant's Deployment for good.
+---Blames the site's `mutate` for a refused object, if the API server accepts the object as it was before that hook. The
+---Deployment then stays Pending until the site fixes its hook, instead of failing for good.
 ---@param object Object from `prepare`
 ---@param failure Failure of its creation
 ---@return Failure
@@ -168,7 +171,8 @@ function Attempt:blame(object, failure)
     or failure
 end
 
----Sees that the account and the token are in the namespace, so that a run does not depend on another controller's pace.
+---Puts the service account and the Git token into the namespace, so that the run need not wait for the bootstrap to do
+---that.
 ---@return Failure?
 function Attempt:grant_access()
   return step.failure_of(run_access.prepare, self.rt, self.settings, self.deployment)

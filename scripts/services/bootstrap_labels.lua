@@ -40,7 +40,8 @@ function labels.is_ours(component, object)
   return label == component
 end
 
----A copy with the component's label and a digest, which changes when a field is dropped. A Secret gets no digest.
+---A copy of the object with the component's label and a digest of its content. The digest shows that a field was
+---dropped, which a comparison of the wanted fields would miss. A Secret gets no digest.
 ---@param rt Runtime
 ---@param component string
 ---@param object Object

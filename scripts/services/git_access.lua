@@ -78,7 +78,8 @@ local function url_of(rt, current, spec)
   local url = text.given(spec.repoURL)
   if not url then
     return url_of_name(rt, current, spec.repoName or "")
-  elseif text.given(spec.repoName) then -- a site's `admit` may have judged the one, and the other would run
+  elseif text.given(spec.repoName) then
+    -- A spec may not have both. A site's `admit` might check only repoName, while repoURL is what would run.
     fail(failures.config("spec may have only one of repoName and repoURL"))
   end
   local parsed = git_url.parse(url)
@@ -101,7 +102,8 @@ local function pod_credential(name, stored, url)
     and { secret = name, token_key = stored.token_key, username_key = stored.username_key, server = url.server }
 end
 
----The Secret is read as the spec's account. A PipelineRun file may name another, but it takes the Secret to read that.
+---Reads `spec.gitSecret` as the spec's account. A PipelineRun file may name another account, but that file cannot be
+---read without the Secret.
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param url GitURL

@@ -37,7 +37,7 @@ end
 local function parse_pointer(content)
   local oid, digits = content:match("\noid sha256:(%x+)\r?\n"), (content .. "\n"):match("\nsize (%d+)\r?\n")
   local size = digits and math.tointeger(tonumber(digits))
-  -- With an extension, the stored file has yet to pass through a program of the author's.
+  -- A pointer with an LFS extension is refused, since its file must pass through a program that only the author has.
   return oid and #oid == 64 and size and not content:find("\next%-") and { oid = oid:lower(), size = size } or nil
 end
 

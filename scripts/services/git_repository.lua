@@ -76,7 +76,7 @@ function Repository:remote_to_ask()
   return own and own.token and tables.merge(self.remote, { password = self.rt.secret.reveal(own.token) }) or self.remote
 end
 
----It asks the Git host nothing yet.
+---Makes no request. The first one comes with `resolve` or a read.
 ---@param rt Runtime
 ---@param current Settings
 ---@param access GitAccess
@@ -186,7 +186,7 @@ function Repository:config(file)
   if not self.configs[file] then
     local content, failure = step.try(self.read, self, file, file)
     if failure and failure.kind ~= "NoSuchFile" then
-      -- A caller would take NotAFile and its like to be about the path that it asked for.
+      -- The kind is replaced, or a caller would take NotAFile and the like to be about the path that it asked for.
       fail(ABOUT_THE_FILE[failure.kind] and failures.config(failure.message, failures.FIX_THE_FILE) or failure)
     end
     self.configs[file] = need(git_config.parse(content or "", ("%s in %s"):format(file, self.title)))

@@ -41,7 +41,8 @@ function git_secret.check(rt, credential)
     local message = "the %s has a line break or another control character in it, or was saved as UTF-16"
     step.fail({ kind = "Invalid", retryable = false, message = message:format(broken) })
   end
-  -- Joined to a secret, the token prints as <redacted>. Wrapping it would also scrub it from other tenants' messages.
+  -- Joining the token to a secret value makes it print as <redacted>. `rt.secret.wrap` would do that too, but would
+  -- also scrub the token's text from other tenants' messages.
   return { username = username or git_secret.DEFAULT_USER, token = rt.secret.wrap("") .. token }
 end
 

@@ -88,7 +88,8 @@ function Release:check_clone()
   if self.pod_credential or not self.remote.password then
     return nil
   end
-  -- No ref has an empty name, so this takes a listing and no second fetch.
+  -- Tests whether Git answers without the token. No ref has an empty name, so this only lists the refs and fetches
+  -- nothing.
   local _, failure = self.rt.git.resolve({ url = self.remote.url, ca = self.remote.ca }, "")
   if not failure or failure.kind == "NoSuchRef" then
     return nil
@@ -181,8 +182,8 @@ end
 ---@field skipped? boolean `skip` chose it
 ---@field failure? Failure why it cannot be listed, as with a broken link or a submodule that cannot be fetched
 
----Everything below a folder but the folders that it enters, in order of names. Links to folders are followed. It fails
----past 20,000 entries or 20 levels, and with NotAFolder if `folder` is a file.
+---Every entry below a folder, at any depth and in order of names, except the folders that the walk enters. Links to
+---folders are followed. It fails past 20,000 entries or 20 levels, and with NotAFolder if `folder` is a file.
 ---@param folder string
 ---@param field string
 ---@param skip? fun(entry: ReleaseEntry): boolean? whether to leave an entry unopened

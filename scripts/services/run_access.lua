@@ -18,7 +18,7 @@ run_access.PROXY_SECRET = "itz-deployer-proxy"
 
 local GIT_SERVER = "tekton.dev/git-0"
 
----They select by name, so that the operator never lists anyone's Secrets.
+---The watches of the account and its Secrets. They select by name, so that the operator never lists anyone's Secrets.
 ---@param wake? fun(rt: Runtime, object: Object): ObjectKey[]?
 ---@return Watch[]
 function run_access.watches(wake)
@@ -104,7 +104,7 @@ local function keep_secret(rt, ref, secret_type, values, annotations)
     local message = "Secret %s is of type %s, which cannot be changed to %s: delete it, and it is made anew"
     step.fail(failures.config(message:format(ref.name, existing.type, secret_type)))
   end
-  -- Without its labels it would never be revoked, or removed with the operator.
+  -- A copy that has lost its labels is written again, or it would never be revoked, or removed with the operator.
   local current = is_ours(existing) and tables.dig(existing, "metadata", "labels", names.INSTALL) == rt.namespace
   for key, value in pairs(values) do
     data[key] = rt.hash.base64(value)
@@ -173,7 +173,8 @@ local function keep_proxy_passwords(rt, namespace)
   keep_secret(rt, ref, "Opaque", hidden)
 end
 
----The Secret that the token is read from only gets Tekton's annotation: writing the cached token would undo a rotation.
+---Where the copy's name is that of the Secret which the token is read from, that Secret only gets Tekton's annotation.
+---Writing the cached token into it would undo a rotation.
 ---@param rt Runtime
 ---@param ref ObjectRef
 ---@param server string

@@ -72,7 +72,8 @@ settings.watches = { settings.watch, settings.defaults_watch }
 local function list_of(is_valid)
   return function(value)
     local words = {}
-    local is_flow_list = value:find("^%[.*%]$") and not value:find("^%[[%x.]*:[%x.]*:[%x:.]*%]") -- and no IPv6 address
+    -- An IPv6 address is in brackets too, and is no YAML list.
+    local is_flow_list = value:find("^%[.*%]$") and not value:find("^%[[%x.]*:[%x.]*:[%x:.]*%]")
     for written in (is_flow_list and value:sub(2, -2) or value):gmatch("[^,%s]+") do
       local word = written:match([[^(["'])(.*)%1$]]) and written:sub(2, -2) or written
       if not is_valid(word) then
@@ -174,7 +175,7 @@ local KEYS = {
   { "awxHosts", TYPES.hosts, apart = true },
   -- After a typo in this one, the default stands in.
   { "driftInterval", TYPES.duration, default = 600, apart = true },
-  -- These are edited while Deployments are queued, so a typo holds those and fails none.
+  -- Administrators edit these while Deployments are queued. So a typo here holds Deployments back, and fails none.
   { "banners", one_of("each", "summary", "off"), default = "each", only_delays = true },
   { "bannerTTL", TYPES.duration, only_delays = true },
   { "defaultRetries", whole_number(0, 100), default = 0, only_delays = true },
@@ -187,7 +188,8 @@ for index, key in ipairs(KEYS) do
   KEY_NAMES[index] = key[1]
 end
 
----A site may have keys of its own, so only one that is nearly ours counts. It is a problem of the key that was meant.
+---Finds typos of our keys. A site may have keys of its own, so only a key that is nearly one of ours counts. It is
+---reported as a problem of the key that was meant.
 ---@param parsed Settings edited in place
 local function find_misspelt_keys(parsed)
   for _, name in ipairs(tables.sorted_keys(parsed.raw)) do
@@ -229,8 +231,8 @@ function settings.parse(data, version)
   return parsed
 end
 
----The keys of one ConfigMap. One that has gone still has its last keys: `kubectl replace --force` deletes it first,
----and the defaults of that moment would lift every limit.
+---The keys of one ConfigMap. If the ConfigMap has gone, its last keys stay in force. `kubectl replace --force` deletes
+---it first, and falling back to the defaults for that moment would lift every limit.
 ---@param rt Runtime
 ---@param name string
 ---@return { data: table<string, string>, version: string, is_gone: boolean? }? source nil if there never was one

@@ -101,7 +101,8 @@ function snapshots.retake(rt, run, account, sources, stage)
   local key = "snapshots of " .. run.metadata.uid
   local namespace = run.metadata.namespace
   if rt.secret.kept(key) ~= stage and not step.failure_of(snapshots.take, rt, namespace, account, sources) then
-    rt.secret.keep(key, sources[1] and stage, MEMORY) -- the token alone takes no request to check
+    -- A run with no Secrets but the Git token needs no record, since checking the token takes no request.
+    rt.secret.keep(key, sources[1] and stage, MEMORY)
   end
 end
 
@@ -129,7 +130,8 @@ end
 ---@param snapshot Object
 function snapshots.delete(rt, snapshot)
   local _, failure = rt.kube.delete(snapshot)
-  rt.secret.keep(snapshot.metadata.name, nil, 0) -- even after a failure, since it may be gone all the same
+  -- The snapshot is forgotten even if the deletion failed, since it may be gone all the same.
+  rt.secret.keep(snapshot.metadata.name, nil, 0)
   step.check(failures.unless_absent(failure))
 end
 

@@ -229,7 +229,7 @@ needs.describe("cluster", "the bootstrap", function()
     })
     local function commit(task_wait)
       tasks:git("commit", "--message", "Move")
-      site:configure({ taskWait = task_wait }) -- an edit of the settings brings the next look forward
+      site:configure({ taskWait = task_wait }) -- an edit of the settings brings the next poll forward
     end
     site:configure({ argoCDRepoURL = tasks.url })
     local linked, vendored = await("Task", "linked", site.namespace), await("Task", "vendored", site.namespace)

@@ -38,7 +38,7 @@ local function secret_value(name, account)
 end
 
 -- What is wrong, the spec, words of the message, and a category other than ConfigError.
-local LASTING = {
+local PERMANENT = {
   { "no such tag", { release = "v9" }, '"v9"', "CloneError" },
   { "no such commit", { release = ("a"):rep(40) }, ("a"):rep(40), "CloneError" },
   { "no such repository", { repoName = "absent" }, "absent at v1", "CloneError" },
@@ -112,13 +112,13 @@ needs.describe("cluster", "gating", function()
     end)
   end
 
-  describe("a lasting fault", function()
+  describe("a permanent fault", function()
     lazy_setup(function()
       site.app:commit(FAULTY)
       site.app:tag("v1")
       crds.unchecked(function() -- what the CRD refuses may have been stored before it did
-        for index, case in ipairs(LASTING) do
-          site:deploy("lasting-" .. index, case[2])
+        for index, case in ipairs(PERMANENT) do
+          site:deploy("permanent-" .. index, case[2])
         end
       end)
     end)
@@ -126,9 +126,9 @@ needs.describe("cluster", "gating", function()
       site:clean()
     end)
 
-    for index, case in ipairs(LASTING) do
+    for index, case in ipairs(PERMANENT) do
       it("fails it at once: " .. case[1], function()
-        local status = site:wait("lasting-" .. index, "Failed", case[3], 20)
+        local status = site:wait("permanent-" .. index, "Failed", case[3], 20)
         assert.equal(case[4] or "ConfigError", status.failureCategory)
         assert.is_nil(status.run)
         assert.equal("Operator", status.diagnostics[1].component)
@@ -137,7 +137,7 @@ needs.describe("cluster", "gating", function()
     end
   end)
 
-  describe("a passing fault", function()
+  describe("a transient fault", function()
     after_each(function()
       site:clean()
       site:configure({ retryPeriod = false, gitBaseURL = site.git.url })
@@ -157,7 +157,7 @@ needs.describe("cluster", "gating", function()
       end
     end)
 
-    it("includes a slip in the settings", function()
+    it("includes a typo in the settings", function()
       site.operator:stop()
       site:configure({ gitBaseURL = "git.example.test" })
       site:start_operator()

@@ -34,7 +34,7 @@ describe("rt.backoff", function()
     support.raises("count from 1", backoff.delay, 0)
   end)
 
-  it("passes on results, lasting failures and work in progress", function()
+  it("passes on results, permanent failures and work in progress", function()
     assert.same({ "b", 1 }, { backoff.retry(name, function()
       return "b", 1
     end) })

@@ -669,14 +669,14 @@ function CASES.http(side, http)
   end)
 
   it("turns each status into the same failure", function()
-    local lasting = { [302] = "Redirected", [400] = "Invalid", [401] = "Unauthorized", [403] = "Forbidden" }
-    lasting = merge(
-      lasting,
+    local permanent = { [302] = "Redirected", [400] = "Invalid", [401] = "Unauthorized", [403] = "Forbidden" }
+    permanent = merge(
+      permanent,
       { [404] = "NotFound", [409] = "Conflict", [410] = "Gone", [413] = "TooLarge", [501] = "Unavailable" }
     )
-    local passing = { [408] = "Timeout", [429] = "TooManyRequests", [500] = "Unavailable", [503] = "Unavailable" }
-    for status, kind in pairs(merge(lasting, passing)) do
-      local failure = (lasting[status] and fails or fails_for_now)(kind, request("/status/" .. status))
+    local transient = { [408] = "Timeout", [429] = "TooManyRequests", [500] = "Unavailable", [503] = "Unavailable" }
+    for status, kind in pairs(merge(permanent, transient)) do
+      local failure = (permanent[status] and fails or fails_for_now)(kind, request("/status/" .. status))
       assert.same({ status, ("status %d\n"):format(status) }, { failure.status, failure.response.body })
     end
     assert.equal(7, fails_for_now("TooManyRequests", request("/status/429?Retry-After=7")).after)
@@ -787,7 +787,7 @@ function CASES.backoff(side, backoff)
     assert.same({ "a", "b" }, { backoff.retry(name, load("return 'a', 'b'")) })
   end)
 
-  it("holds back neither a lasting failure nor one in progress", function()
+  it("holds back neither a permanent failure nor one in progress", function()
     for _, fields in ipairs({ { retryable = false }, { kind = "InProgress" }, { retryable = false } }) do
       assert.is_nil(select(2, backoff.retry(name, failing(fields))).after)
     end

@@ -117,7 +117,7 @@ describe("rt.git", function()
       assert.equal(1, #cached("omissions"))
     end)
 
-    it("takes a malformed one for a passing fault", function()
+    it("takes a malformed one for a transient fault", function()
       for _, pack in ipairs({
         "KCAP" .. packs.pack({ base }):sub(5),
         packs.pack({ packs.entry("blob", "longer than it says", { size = 1 }) }),

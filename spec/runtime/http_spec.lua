@@ -165,7 +165,7 @@ describe("rt.http", function()
       end
     end)
 
-    it("takes a cut reply for a passing fault", function()
+    it("takes a cut reply for a transient fault", function()
       server:fault({ cut = "body" })
       fails_for_now("Unavailable", request("/bytes/1000"))
     end)

@@ -103,7 +103,7 @@ needs.describe("cluster", "rt.kube", function()
     support.raises("cannot hold a secret", kube.status, written, { a = rt.secret.wrap("status-t0ken") })
   end)
 
-  it("takes a rejected object for a lasting failure", function()
+  it("takes a rejected object for a permanent failure", function()
     assert.matches("metadata.name", fails("Invalid", kube.create(object("Bad_Name"))).message)
     fails("BadRequest", kube.create(object("typed", { a = 1 })))
     fails("Invalid", kube.apply(object("typed", { a = 1 })))

@@ -1,6 +1,6 @@
 ---The flow of Deployments. Each is a case with a plot, which says what becomes of its runs and how it has to end.
 local Dice = require("spec.support.dice")
-local Places = require("spec.soak.places")
+local Slots = require("spec.soak.slots")
 local Runs = require("spec.soak.runs")
 local api = require("spec.support.api")
 local content = require("spec.soak.content")
@@ -32,7 +32,7 @@ function Flow.new(world, seed)
   end
   local self = { world = world, dice = dice, deal = dice:dealer(cards), runs = Runs.new(world), due = 0 }
   self.cases, self.by_name, self.open, self.finished, self.leaving, self.strangers = {}, {}, {}, {}, {}, {}
-  self.undealt, self.places = #cards, Places.new()
+  self.undealt, self.slots = #cards, Slots.new()
   return setmetatable(self, Flow)
 end
 
@@ -151,7 +151,7 @@ function Flow:step()
   self.world.witness:read({
     deployments = function(deployment, change)
       self:see_deployment(deployment, change == "DELETED")
-      self.places:see(deployment, change)
+      self.slots:see(deployment, change)
     end,
     pipelineruns = function(run)
       runs:see_pipeline_run(run)

@@ -87,7 +87,7 @@ end
 ---The limit is set from the start, since one that came later would stop no run and so could be exceeded.
 function Soak:lift_limit()
   lanes.pass(self.options.seconds / 4)
-  self.world.flow.places:judge(self.report)
+  self.world.flow.slots:judge(self.report)
   self.world:configure({ maxRunning = false })
   self:say("maxRunning lifted")
 end

@@ -1,7 +1,7 @@
 ---All that the soak runs against: a site behind the relay, AWX, the witness, and the secrets that are in use.
 local Awx = require("spec.support.standins.awx")
 local Operators = require("spec.soak.operators")
-local Places = require("spec.soak.places")
+local Slots = require("spec.soak.slots")
 local Site = require("spec.support.site")
 local Witness = require("spec.soak.witness")
 local api = require("spec.support.api")
@@ -40,7 +40,7 @@ function World.start(is_long)
   local settings = {
     credentialRefresh = World.CREDENTIAL_REFRESH,
     retryPeriod = "1000h", -- one fault after another can refuse a Deployment for any length of time
-    maxRunning = is_long and tostring(Places.LIMIT),
+    maxRunning = is_long and tostring(Slots.LIMIT),
   }
   local site = Site.start({ relay = true, operator = false, settings = settings })
   local self = setmetatable({ site = site, is_long = is_long, awx = start_awx(site), serial = 0 }, World)

@@ -1,4 +1,4 @@
----One lasting connection to an HTTP server, for specs that ask it often.
+---One persistent connection to an HTTP server, for specs that ask it often.
 local cjson = require("cjson") -- a whole body is one string here, on which dkjson is slow
 local files = require("spec.support.files")
 local shell = require("spec.support.shell")

@@ -199,7 +199,7 @@ describe("stopping", function()
 end)
 
 describe("suspend", function()
-  it("keeps a run held that was made just before, which then needs a place like any other", function()
+  it("keeps a run held that was made just before, which then needs a slot like any other", function()
     world = helpers.new({ settings = { maxRunning = "1" } })
     local first = world:deploy({}, { name = "first" })
     local deployment = world:deploy()

@@ -120,7 +120,7 @@ describe("the settings", function()
     assert.same({ "github-ibm-pat" }, names("Secret"))
   end)
 
-  it("may have a slip about shared Tasks, which stops no run that needs none", function()
+  it("may have a typo about shared Tasks, which stops no run that needs none", function()
     for key, value in pairs({ taskSync = "Direct", taskWait = "15", argoCDRepoURL = "git@example.test:tasks" }) do
       world = mock.new({ settings = { [key] = value } })
       assert.equal("Running", world:deploy({ ansible = { ansiblePlaybook = "site.yml" } }).status.phase)

@@ -117,7 +117,7 @@ describe("a Deployment", function()
     assert.is_true(world:get("Job", "app-ansible-runner").spec.suspend)
   end)
 
-  describe("that meets a passing fault", function()
+  describe("that meets a transient fault", function()
     it("stays Pending with the reason, and then starts", function()
       local clear = world:fail({ verb = "resolve" })
       local deployment = world:deploy()

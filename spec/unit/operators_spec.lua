@@ -202,7 +202,7 @@ describe("the wait for an operator", function()
     expect(bench:await("app"), "Succeeded")
   end)
 
-  it("holds a place under maxRunning, and one in the queue installs nothing", function()
+  it("holds a slot under maxRunning, and one in the queue installs nothing", function()
     start({ settings = { maxRunning = "1" } })
     olm.stuck["db.v2.0.0"] = STUCK
     bench:deploy("first", DB)

@@ -128,7 +128,7 @@ describe("admission", function()
     assert.same({ "single/app-01" }, (running()))
   end)
 
-  it("gives no place to one that waits for something else, and none twice after a lost reply", function()
+  it("gives no slot to one that waits for something else, and none twice after a lost reply", function()
     world = helpers.new({ settings = { maxRunning = "1" } })
     apply("asleep", 1, { suspend = true })
     apply("b", 2)

@@ -1,6 +1,6 @@
 -- A soak that passes proves something only if its checks can fail.
 local Flow = require("spec.soak.flow")
-local Places = require("spec.soak.places")
+local Slots = require("spec.soak.slots")
 local Report = require("spec.soak.report")
 local Usage = require("spec.soak.usage")
 local files = require("spec.support.files")
@@ -92,12 +92,12 @@ describe("the soak's checks", function()
     assert.matches(case.name .. ".status-banner is orphaned", invariants.orphan(flow, "team", banners), 1, true)
   end)
 
-  it("find a place too many, and not one that changed hands between two lists", function()
-    local places = Places.new()
+  it("find a slot too many, and not one that changed hands between two lists", function()
+    local slots = Slots.new()
     local function show(uid, status, change)
-      places:see({ metadata = { uid = uid }, status = status }, change)
+      slots:see({ metadata = { uid = uid }, status = status }, change)
     end
-    for uid = 1, Places.LIMIT do
+    for uid = 1, Slots.LIMIT do
       show(uid, { phase = "Pending", admission = "Admitted" }, "MODIFIED")
       show(uid, { phase = "Running" }, "MODIFIED")
     end
@@ -106,11 +106,11 @@ describe("the soak's checks", function()
     show(2, { phase = "Running" }, "DELETED")
     show("third", { phase = "Pending", admission = "Admitted" }, "MODIFIED")
     show("fourth", { phase = "Pending", admission = "Queued" }, "ADDED")
-    places:judge(report)
+    slots:judge(report)
     assert.same({}, report.violations)
     show("fourth", { phase = "Pending", admission = "Admitted" }, "MODIFIED")
-    places:judge(report)
-    assert.matches(("up to %d places"):format(Places.LIMIT + 1), report.violations[1])
+    slots:judge(report)
+    assert.matches(("up to %d slots"):format(Slots.LIMIT + 1), report.violations[1])
   end)
 
   it("tell growth from warming up", function()

@@ -96,15 +96,16 @@ function Inquiry:describe(job, fault)
     reason = job.status:gsub("^%l", string.upper),
     message = table.concat(words, " "),
     logTail = log,
-    remediationHint = ("See %s at %s."):format(jobs.title(job), self.client.place.base),
+    remediationHint = ("See %s at %s."):format(jobs.title(job), self.client.server.base),
   })
 end
 
----The jobs in which the cause lies, if not in this one.
+---The other jobs whose failure made this one fail: a workflow's nodes, or a sync that had to come first.
 ---@param job AwxJob
 ---@return AwxJob[]
 function Inquiry:causes(job)
-  if job.type ~= "workflow_job" then -- AWX names a sync that had to come first
+  if job.type ~= "workflow_job" then
+    -- If a project or inventory sync failed before the job could start, the job's explanation names that sync.
     local said = (text.given(job.job_explanation) or ""):match("^Previous Task Failed: (.*)$")
     local earlier = said and self.rt.json.decode(said)
     local id = math.tointeger(tonumber(tables.dig(earlier, "job_id") or ""))
@@ -163,7 +164,8 @@ local function inquire(rt, attempt, is_final)
   return { diagnostics = diagnostics, message = node .. first.message }
 end
 
----While the output cannot be read, the failure is not recorded. After a minute, or in a stop, it is recorded without.
+---If the job's output cannot be read, this fails so that it is tried again. After a minute, or when the attempt is
+---being stopped, the diagnosis goes without the output.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Observation?

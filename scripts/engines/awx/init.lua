@@ -40,7 +40,8 @@ end
 local function launch_or_poll(rt, attempt)
   if attempt.run.id then
     local anchor = anchor_of(rt, attempt)
-    try(anchor.ensure, anchor) -- it may have been deleted; the job is polled whether or not this succeeds
+    -- Somebody may have deleted the anchor. The job is polled even if the anchor cannot be made again.
+    try(anchor.ensure, anchor)
     return progress.observe(rt, attempt)
   elseif not attempt.stopping then
     launch.send(rt, attempt)
@@ -72,7 +73,8 @@ local function advance(rt, attempt)
   end
   -- A job goes on while AWX cannot be reached, so this wait has no deadline.
   local after = math.max(failure.after or 0, progress.interval(rt, attempt))
-  if failure.kind == "Congested" then -- the operator's own limit on requests is no news for status
+  if failure.kind == "Congested" then
+    -- The operator itself held the request back. That says nothing about the job, so status stays as it is.
     local ready = conditions.find(attempt.deployment, "Ready") or {}
     return { phase = "Running", reason = ready.reason, message = ready.message, after = after }
   end
@@ -131,7 +133,7 @@ local function stop_unless_orphaned(rt, attempt)
   end
 end
 
----An AWX or a Secret that is gone for good must not block a deletion, so that ends with a warning instead.
+---Cancels the job. If AWX or its Secret is gone for good, this gives up with a warning, so that a deletion can finish.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Observation? outcome
@@ -153,7 +155,7 @@ local function cancel(rt, attempt)
   rt.kube.event(attempt.deployment, { reason = "NotCancelled", message = message, warning = true })
 end
 
----No object is created, so `render` shows the request.
+---This engine creates no Kubernetes object, so `render` shows the launch request instead.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return Object[]

@@ -44,7 +44,7 @@ end
 function jobs.reconnect(rt, attempt)
   local run = attempt.run --[[@as AwxRun]]
   local client = jobs.connect(rt, attempt, run.account, run.secret)
-  if client.place.base ~= run.host then
+  if client.server.base ~= run.host then
     fail(failures.config(("Secret %s no longer names %s, where the job is"):format(run.secret, run.host)))
   end
   return client
@@ -71,7 +71,8 @@ function jobs.reference(job)
   return TYPES[job_type] and math.type(id) == "integer" and { type = job_type, id = id } or nil
 end
 
----An AWX that is restored or installed anew gives the same ids to other jobs, so a run keeps the job's time too.
+---An AWX that is restored or installed anew gives the same ids to other jobs. So a job is identified by its id and its
+---creation time.
 ---@param job any
 ---@return { type: string, id: integer, created: string? }?
 function jobs.identity(job)
@@ -103,8 +104,8 @@ local function is_job(job)
   return jobs.reference(job) ~= nil and (statuses.ACTIVE[job.status] or statuses.FINAL[job.status]) == true
 end
 
----The status of a job whose artifacts make it too large to read, in a list too. Each final status is tried as a filter:
----a reply that is too large shows that it matched.
+---The status of a job whose artifacts make every reply about it too large to read. The job is listed once for each
+---final status, with that status as a filter. The one reply that is too large shows which status matched.
 ---@param client AwxClient
 ---@param reference table
 ---@return AwxJob
@@ -133,7 +134,7 @@ function jobs.get(client, reference)
     local message = ("AWX no longer has %s, and its outcome is not known."):format(jobs.title(reference))
     fail(jobs.lost(message, "Check what it changed."))
   elseif not is_job(job) then
-    fail(failure or replies.foreign(client.place))
+    fail(failure or replies.foreign(client.server))
   end
   return job
 end
@@ -146,7 +147,8 @@ function jobs.cancel(client, job)
     return job
   end
   local _, failure = client:post(jobs.path(job) .. "cancel/")
-  if failure and failure.status == 405 and failure.reply then -- it has just ended
+  if failure and failure.status == 405 and failure.reply then
+    -- AWX refuses to cancel a job that has just ended.
     return jobs.get(client, job)
   end
   return need(job, failure)

@@ -44,7 +44,8 @@ local TICKET_KEY, TICKET_SECONDS = "awx ticket ", 600
 
 local SEND_WITHIN = 60
 local FOUND_WITHIN = 120 -- by then, a request that left at the last moment has long timed out
-local UNCERTAIN_REFUSALS = { [408] = true, [499] = true } -- a proxy's, which may have passed the request on
+-- These come from a proxy, which may have passed the request on to AWX all the same.
+local UNCERTAIN_REFUSALS = { [408] = true, [499] = true }
 
 ---@param rt Runtime
 ---@param run AwxRun
@@ -53,7 +54,7 @@ local function ticket_of(rt, run)
   return rt.json.decode(rt.secret.reveal(rt.secret.kept(TICKET_KEY .. run.ticket) or "{}")) or {}
 end
 
----What the ticket held before is gone, even if this fails.
+---Stores the ticket. Its earlier content is gone even if this fails.
 ---@param rt Runtime
 ---@param run AwxRun
 ---@param ticket AwxTicket
@@ -62,7 +63,8 @@ end
 local function keep_ticket(rt, run, ticket)
   local failure = ticket.failure and tables.merge(ticket.failure) --[[@as AwxFailure?]]
   if failure then
-    failure.reply = nil -- it may take megabytes
+    -- The reply is dropped, since it may take megabytes.
+    failure.reply = nil
   end
   local encoded = rt.json.encode({ request = ticket.request, job = ticket.job, failure = failure })
   return rt.secret.keep(TICKET_KEY .. run.ticket, encoded, TICKET_SECONDS)
@@ -75,7 +77,8 @@ local function categorized(failure)
     return failure
   elseif failure.kind == "NoSuchObject" or failure.kind == "Ambiguous" then
     local hint = "Check the name and spec.awx.organization, and what the Secret's user may see."
-    local may_come = failure.kind == "NoSuchObject" -- from a Tower resource that was applied at the same time
+    -- A Tower resource that was applied along with the Deployment may be about to create the template.
+    local may_come = failure.kind == "NoSuchObject"
     return tables.merge(failure, { category = "ConfigError", hint = hint, retryable = may_come })
   elseif failure.status == 401 or failure.status == 403 then
     local hint = "Check the credentials in the Secret, and that their user may execute the template."
@@ -93,10 +96,11 @@ local function issue_ticket(rt, attempt, extra_vars)
   local client = jobs.connect(rt, attempt, attempt:account(), wanted.secret)
   local template = Template.find(rt, client, wanted)
   local body = template:body(wanted, extra_vars)
-  local name = rt.hash.nonce():sub(1, 24) -- no other reconcile or process may arrive at the name that status has
+  -- The name is random, so that no other reconcile or process can prepare a ticket with the name that status has.
+  local name = rt.hash.nonce():sub(1, 24)
   ---@type AwxRun
   local run = {
-    host = client.place.base,
+    host = client.server.base,
     secret = wanted.secret,
     account = attempt:account(),
     secrets = attempt.secret_keys[1] and attempt.secret_keys,
@@ -117,7 +121,8 @@ end
 ---@return Observation
 function launch.prepare(rt, attempt)
   local extra_vars = variables.collect(rt, attempt)
-  if attempt.secret_keys[1] then -- at once, so that the snapshots have the values that were just read
+  if attempt.secret_keys[1] then
+    -- The snapshots are taken now, so that they have the values that were just read.
     check(snapshots.take(rt, attempt.namespace, attempt:account(), attempt.secret_keys))
   end
   local observation, failure = try(issue_ticket, rt, attempt, extra_vars)
@@ -152,7 +157,8 @@ local function post(rt, client, run, request)
   elseif failure and (failure.unsent or status == 429) then
     return { request = request, failure = failure }
   elseif failure and status >= 400 and status < 500 and not UNCERTAIN_REFUSALS[status] then
-    local said = failure.reply and rt.secret.scrub(rt.json.encode(failure.reply), request.secrets) -- it quotes values
+    -- AWX's refusal may quote the values that were sent, so the secret ones are scrubbed.
+    local said = failure.reply and rt.secret.scrub(rt.json.encode(failure.reply), request.secrets)
     local message = "AWX refused the launch: " .. text.head(said or failure.message, 600)
     local refusal = tables.merge(failure, { kind = "NotLaunched", retryable = false, message = message })
     return { failure = categorized(refusal) }
@@ -169,7 +175,8 @@ function launch.send(rt, attempt)
     return
   end
   local client, failure = try(jobs.reconnect, rt, attempt)
-  local request = ticket_of(rt, run).request -- read again, so that nothing yields between this and using it up
+  -- The ticket is read again with no wait before it is used up, so two reconciles cannot both send it.
+  local request = ticket_of(rt, run).request
   if not request or duration.since(rt, run.preparedAt) > SEND_WITHIN then
     return
   elseif not client then

@@ -93,7 +93,8 @@ local function gather(client, job, found)
     end
     return value
   end
-  found.values = tables.merge(found.values, tables.is_map(client.rt, job.artifacts) and job.artifacts or nil) -- no_log makes it text
+  -- Under `no_log`, a job's artifacts are a text and not a map.
+  found.values = tables.merge(found.values, tables.is_map(client.rt, job.artifacts) and job.artifacts or nil)
   found.is_early = found.is_early or job.event_processing_finished == false
   found.is_partial = found.is_partial or job.is_abridged
   for _, node in ipairs(job.type == "workflow_job" and if_readable(jobs.of_nodes, job) or {}) do
@@ -109,7 +110,8 @@ local function gather(client, job, found)
   end
 end
 
----The outcome waits a while for AWX to store the job's events, and for an outage that hides its results to pass.
+---The outcome of a job that has ended. It is put off for a while if AWX has yet to store the job's events, or if an
+---outage hides the job's results.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param client AwxClient

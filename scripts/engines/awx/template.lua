@@ -162,7 +162,8 @@ end
 function Template:mark(body, word)
   if self:accepts(MARKER) and SHOWN_AS_TYPED[self.questions[MARKER] or "text"] then
     body.extra_vars[MARKER] = word
-  elseif self:asks_for("skip_tags") and not self.is_workflow then -- a workflow's would replace those of its nodes
+  elseif self:asks_for("skip_tags") and not self.is_workflow then
+    -- A workflow gets no marker in `skip_tags`, because its `skip_tags` would replace those of its nodes.
     local own = text.given(self.fields.skip_tags)
     body.skip_tags = ("%s%s_%s"):format(own and own .. "," or "", MARKER, word)
   else

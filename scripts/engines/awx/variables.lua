@@ -37,7 +37,8 @@ local function as_ansible_reads(rt, path, typed, resolved)
   local typed_key_of = {}
   for _, key in ipairs(tables.sorted_keys(typed)) do
     local resolved_key = resolved[key] == nil and tostring(tables.dig(rt.yaml.decode(key), 1)) or key
-    if typed_key_of[resolved_key] and resolved[resolved_key] ~= nil then -- only the last one's type is known
+    if typed_key_of[resolved_key] and resolved[resolved_key] ~= nil then
+      -- YAML reads keys such as `y` and `yes` as one. Only the last one's value is then known with its type.
       local message = ("%s: YAML reads the keys %s and %s as one; quote them"):format(
         path,
         typed_key_of[resolved_key],
@@ -90,7 +91,7 @@ function variables.collect(rt, attempt)
   return { values = values, confidential = confidential }
 end
 
----Whether Ansible could take any text in a value for a template.
+---Whether any text in a value looks like a Jinja template, which Ansible could evaluate.
 ---@param rt Runtime
 ---@param value any
 ---@return boolean

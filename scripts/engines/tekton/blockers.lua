@@ -30,9 +30,10 @@ end
 function blockers.of_run(rt, attempt, run)
   local condition = conditions.find(run, "Succeeded")
   local message = condition and condition.message or ""
-  local started_at = attempt.deployment.status.startedAt or run.metadata.creationTimestamp -- the Go operator kept none
+  -- The Go operator recorded no start time.
+  local started_at = attempt.deployment.status.startedAt or run.metadata.creationTimestamp
   if not condition or message:find(" is pending$") then
-    -- Every run is like this at first, so it is left to the resync and costs no timer.
+    -- Every run is pending for a moment at first. The periodic resync notices one that stays so, which saves a timer.
     return (after_grace(rt, started_at, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
   elseif condition.reason == "PipelineRunPending" or (condition.reason or ""):find("^PipelineRunCouldnt") then
     return message -- such as a claim that is over quota

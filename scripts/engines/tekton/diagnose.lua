@@ -63,7 +63,8 @@ local function own_failure(child)
   return finding
 end
 
----Tekton cancels a task for any of the run's time-outs, and with `timeouts.finally` only the task says so.
+---The finding for a task that the run stopped. Tekton cancels a task at any of the run's time-outs. For
+---`timeouts.finally`, only the task's message says that a time-out was the cause.
 ---@param child TektonChild one that was stopped, or has yet to be
 ---@param run Object
 ---@param condition Condition why the run ends

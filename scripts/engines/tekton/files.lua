@@ -138,7 +138,8 @@ files.parse = step.public(function(rt, path, content)
   return file
 end)
 
----Parses a file, unless it is the last one that this field named: a burst of Deployments is mostly of one release.
+---Parses a file. The last result for each field of the spec is kept in a memo, since a burst of Deployments mostly runs
+---one release.
 ---@param rt Runtime
 ---@param path string
 ---@param field string

@@ -111,7 +111,7 @@ function git.configure(rt, attempt, release, spec)
   end
   local files, credential = files_for(release), release.pod_credential
   if credential then
-    -- The account in the run's file may have no right to it.
+    -- The account that the PipelineRun file names may have no right to the Secret, so the spec's account reads it.
     local source = { name = credential.secret, key = credential.token_key, account = attempt:account() }
     attempt:use_secret(source, release.remote.password)
   end

@@ -50,13 +50,15 @@ local function apply_pod_template(attempt, spec, pipeline)
   end
   if wanted.resources and not pipeline then
     attempt:warn("ResourcesIgnored", "spec.podTemplate.resources is ignored: a resolver supplies the Pipeline.")
-  elseif wanted.resources and pipeline then -- Tekton takes them task by task
+  elseif wanted.resources and pipeline then
+    -- Tekton has no resources for a whole run, so each task gets them.
     for _, task in ipairs(tables.concat(pipeline.tasks, pipeline.finally)) do
       local own = tables.find(spec.taskRunSpecs, "pipelineTaskName", task.name)
       if not own then
         spec.taskRunSpecs =
           tables.concat(spec.taskRunSpecs, { { pipelineTaskName = task.name, computeResources = wanted.resources } })
-      elseif not own.stepSpecs then -- it may not have both
+      elseif not own.stepSpecs then
+        -- Tekton refuses a task that has both computeResources and stepSpecs.
         own.computeResources = wanted.resources
       end
     end

@@ -103,7 +103,8 @@ local function bypass_cluster_resolver(attempt, content)
   end)
 end
 
----Each name depends on all the definitions, since one that is renamed changes those that refer to it.
+---Gives each definition a unique name. The name has a hash of all the definitions, because renaming one changes the
+---content of those that refer to it.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param content TektonContent

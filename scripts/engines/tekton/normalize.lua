@@ -117,8 +117,10 @@ local function normalize_node(walk, node, parent)
   for _, written in ipairs(tables.sorted_keys(node)) do -- in order, so that a file always gives the same first error
     local value = node[written]
     local key = (KNOWN[written] or type(written) ~= "string") and written or BY_LOWER_CASE[written:lower()] or written
-    local role = parent == "timeouts" and "timeout" or key -- its `tasks` and `finally` are no lists
-    local is_foreign = parent == "taskSpec" and key == "spec" -- a custom task's own
+    -- Under `timeouts`, the keys `tasks` and `finally` hold durations, and not the lists that they hold elsewhere.
+    local role = parent == "timeouts" and "timeout" or key
+    -- The `spec` inside a `taskSpec` belongs to a custom task, whose fields are unknown here.
+    local is_foreign = parent == "taskSpec" and key == "spec"
     path[#path + 1] = written
     if value == rt.json.null and type(key) == "string" then
       node[written] = key == "value" and "" or nil -- as in `annotations:` with nothing after it

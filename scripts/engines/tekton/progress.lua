@@ -77,7 +77,8 @@ function progress.has_failed(child)
     and not (condition.reason or ""):find("RunCancelled$")
 end
 
----The count in Tekton's message. The only other source, the copy of the Pipeline in status, is too large to cache.
+---How many tasks are done, and of how many, as Tekton's message says. The only other source is the copy of the Pipeline
+---in status, which is too large to cache.
 ---@param run Object
 ---@return integer? done
 ---@return integer? total
@@ -162,7 +163,8 @@ function progress.observe(rt, attempt, run)
       at_work[title_of(child)] = true
     end
     if child.object and not child.has_ended then
-      -- The reason is Running once its steps have started.
+      -- A TaskRun's reason becomes Running once its steps have started. So `stage` changes whenever a pod reads the
+      -- Secrets, and they are then copied again.
       table.insert(stage, ("%s %s"):format(tables.dig(child.object, "status", "podName"), child.condition.reason))
       local own_cause, own_after = blockers.of_child(rt, child)
       local log_after = child.kind == "TaskRun" and last_logs.save_if_due(rt, run, child.object)
@@ -217,7 +219,8 @@ local function runs_a_step(rt, pod)
   return false
 end
 
----A run that is cancelled or timed out ends within a second, while its steps take their grace period.
+---Whether any step is still at work. Tekton marks a cancelled or timed-out run as ended within a second, but its steps
+---go on for their grace period.
 ---@param rt Runtime
 ---@param attempt Attempt one that has ended
 ---@return boolean

@@ -25,7 +25,8 @@ local function collect(node, found)
   for field, value in pairs(node) do
     if type(value) == "table" then
       local name = NAMING[field] and (value.secretName or value.name)
-      if names.is_valid(name) then -- else it is from a param
+      if names.is_valid(name) then
+        -- A name that is not valid has a param in it, and is known only when the task runs.
         local key = type(value.key) == "string" and not value.key:find("$(", 1, true) and value.key or nil
         found[("%s %s"):format(name, key)] = { name = name, key = key, if_readable = true }
       else
@@ -91,7 +92,8 @@ local function params_taken(rt, pipeline, is_inline)
   return taken
 end
 
----The container runtime would refuse such a variable, and some quote it in the pod's status as they do.
+---Refuses a name or a value that cannot be an environment variable. The container runtime would refuse it too, and some
+---runtimes quote the value in the pod's status.
 ---@param rt Runtime
 ---@param item ReferencedValue
 local function check_variable(rt, item)
@@ -122,7 +124,8 @@ local function set_variables(spec, variables)
   for _, name in ipairs(tables.sorted_keys(variables)) do
     table.insert(template.env, { name = name, valueFrom = { secretKeyRef = variables[name] } })
   end
-  for _, task in ipairs(spec.taskRunSpecs or {}) do -- there the file's value would win over the Secret's
+  for _, task in ipairs(spec.taskRunSpecs or {}) do
+    -- A variable of the same name in a task's own pod template would win over the Secret's, so it is removed.
     local kept = tables.dig(task, "podTemplate", "env") and others(task.podTemplate.env)
     if kept then
       task.podTemplate.env = kept[1] and kept

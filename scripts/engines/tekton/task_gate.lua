@@ -25,7 +25,8 @@ local function is_enabled(attempt)
   return attempt.settings.taskSync ~= "off" and attempt.settings.argoCDRepoURL ~= nil
 end
 
----Reads an object that may be a shared one. The wakes come first, so that one that arrives after the read ends a wait.
+---Reads an object that may be a shared one. The wakes are asked for before the read, so an object that arrives just
+---after the read still ends the wait.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param ref ObjectRef
@@ -64,7 +65,8 @@ local function missing_objects(rt, attempt, made)
       end
       found, failure = task_gate.get(rt, attempt, ref)
     end
-    check(failure and failure.retryable and failure or nil) -- Tekton reports a permanent one
+    -- A permanent failure to read is left for Tekton to report, when the run refers to the object.
+    check(failure and failure.retryable and failure or nil)
     queue[#queue + 1], missing[title] = found and found.spec and found, not found or nil
   end
   for _, object in ipairs(queue) do

@@ -115,7 +115,8 @@ local function application_for(current)
   })
 end
 
----An apply leaves what others add, and `automated.enabled: false` or `directory.include` would stop the Tasks.
+---Removes what others have added to the Application's source and sync policy. An apply would leave it, and
+---`automated.enabled: false` or `directory.include` would stop the sync of the Tasks.
 ---@param sync Sync
 ---@param application Object
 ---@param wanted Object
@@ -150,7 +151,8 @@ local function sync_application(sync)
     end
     return existing
   end
-  sync:try(grant_rights, shared_tasks.destination(current)) -- first: Argo CD gives up on a commit that keeps failing
+  -- The rights come before the Application, because Argo CD gives up on a commit whose sync keeps failing.
+  sync:try(grant_rights, shared_tasks.destination(current))
   local application = objects.apply(sync, wanted, takeover)
   if labels.is_ours(sync.component, application) then
     sync:try(remove_additions, application, wanted)
@@ -182,7 +184,8 @@ local function install(sync)
   local argo = instance.ensure(sync)
   if tables.dig(argo, "status", "phase") ~= "Available" then
     sync:report(failures.waiting(("waiting for %s to be Available"):format(labels.title(argo)), instance.POLL))
-    if not shared_tasks.application(sync.rt) then -- one that exists keeps getting new tokens through an outage
+    if not shared_tasks.application(sync.rt) then
+      -- An Application is created only once Argo CD is up. One that exists still gets new tokens during an outage.
       return
     end
   end
@@ -226,7 +229,8 @@ return Sync.controller({
       install(sync)
     elseif mode == "direct" then
       uninstall(sync)
-    elseif sync.settings.taskSync ~= "direct" then -- otherwise tasks.lua reports it
+    elseif sync.settings.taskSync ~= "direct" then
+      -- Under `taskSync: direct`, tasks.lua reports a fault in the settings.
       step.check(failure)
     end
   end,

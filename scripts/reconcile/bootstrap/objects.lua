@@ -54,7 +54,8 @@ function objects.need(verb, object, result, failure, ...) -- luacheck: no unused
   return result
 end
 
----Like `optional`, for what a site that does not use a component need not let the operator read.
+---Like `optional`, but Forbidden gives nil too. A site that does not use a component need not let the operator read
+---that component's objects.
 ---@generic T
 ---@param result T?
 ---@param failure Failure?
@@ -63,7 +64,7 @@ function objects.if_visible(result, failure)
   return step.optional(result, failure and failure.kind ~= "Forbidden" and failure or nil)
 end
 
----Takes the results of a write, and records it.
+---Ends the step if a write has failed, and otherwise notes the object for the Event BootstrapApplied.
 ---@param sync Sync
 ---@param object Object
 ---@param ... any what the write returned
@@ -113,7 +114,8 @@ end
 ---@return boolean
 function objects.may_own(sync, existing, takeover)
   if takeover.adopt and not tables.dig(existing, "metadata", "annotations", labels.CREATED_AS) then
-    return false -- an adopted object has the label too
+    -- The label proves nothing here, because an object that was only adopted has it too.
+    return false
   end
   return labels.is_ours(sync.component, existing) or (takeover.is_inherited ~= nil and takeover.is_inherited(existing))
 end
@@ -171,7 +173,7 @@ function objects.is_prunable(sync, object)
   return labels.is_ours(sync.component, object) and not keep.mark(object)
 end
 
----The cached object of that name, for a component that wants none.
+---The cached object of that name, which a component that is turned off may have left behind.
 ---@param sync Sync
 ---@param ref ObjectRef|Object|Watch
 ---@return Object?

@@ -44,7 +44,8 @@ local function delete_outdated(sync, wanted)
   if not (existing and objects.may_own(sync, existing, TAKEOVER)) or tables.equal(existing.roleRef, wanted.roleRef) then
     return
   end
-  -- The server checks the right to bind before immutability. So Invalid means that the new binding would be allowed.
+  -- The API server checks the right to bind before it checks immutability. So if the dry run is Invalid and not
+  -- Forbidden, the operator may create the new binding, and it is safe to delete the old one.
   local _, failure = kube.apply(wanted, { force = true, dry_run = true })
   if not failure or failure.kind == "Invalid" then
     _, failure = kube.delete(existing, { resource_version = existing.metadata.resourceVersion })

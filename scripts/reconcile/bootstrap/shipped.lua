@@ -80,7 +80,8 @@ local function read(name)
     local line, rest = assert(problem):match("^line (%d+)[^:]*: (.*)")
     error(("%s:%s: %s"):format(name, line or line_of_fault(content), rest or problem), 0)
   end
-  for _, object in ipairs(found) do -- an export from a cluster has more, which is the server's
+  for _, object in ipairs(found) do
+    -- An object that was exported from a cluster has status and metadata that only the API server may set.
     local metadata = object.metadata
     object.status, object.metadata = nil, { name = metadata.name, namespace = text.given(metadata.namespace) }
     object.metadata.labels = tables.dig(metadata, "labels")

@@ -118,7 +118,8 @@ local function conclude(sync, subject)
   return { after = failure and math.min(failure.after or POLL, sync.after or math.huge) or sync.after }
 end
 
----A missing ConfigMap of settings may only be in the middle of a replacement, and runs still need what it gave them.
+---An `rt` that deletes nothing, for while the ConfigMap of settings is absent. It may only be in the middle of a
+---replacement, and runs still need the accounts and tokens that it gave them.
 ---@param rt Runtime
 ---@return Runtime
 local function without_deletion(rt)

@@ -19,7 +19,8 @@ local GENERATION = "techzone.ibm.com/generation"
 local OWN_KEYS = "techzone.ibm.com/own-keys"
 local GO_FIELD_MANAGER = "itz-deployer-operator"
 
--- In the other modes a change of a Deployment costs this controller nothing.
+-- Turns the watch's wake function on only under `taskSync: direct`, so that in the other modes a change of a Deployment
+-- costs this controller nothing. No decision reads it.
 local direct_mode = { on = false }
 
 ---@param rt Runtime
@@ -43,7 +44,8 @@ local function is_left_by_argo(rt, object)
   return tracked_by == shared_tasks.APPLICATION.name and not step.need(shared_tasks.application(rt))
 end
 
----The Go operator labelled nothing. But if it owns the whole spec, an empty apply in its name would leave none.
+---Whether the Go operator applied the object. It set no label, so this makes a dry run of an empty apply under its
+---field manager. If no spec is left, that manager owns the whole spec.
 ---@param rt Runtime
 ---@param object Object
 ---@return boolean
@@ -84,7 +86,8 @@ local function write(sync, existing, wanted)
   metadata.annotations[GENERATION] = ("%d"):format(generation)
   local send = existing and kube.update or kube.create
   local written = objects.record(sync, wanted, send(tables.merge(wanted, { metadata = metadata })))
-  if written.metadata.generation ~= generation then -- the spec was right already
+  if written.metadata.generation ~= generation then
+    -- The write left the spec as it was, so the generation has not risen as the annotation predicted.
     local annotations = { [GENERATION] = ("%d"):format(written.metadata.generation) }
     local patch = { metadata = { resourceVersion = written.metadata.resourceVersion, annotations = annotations } }
     objects.need("write", wanted, kube.patch(written, patch))
@@ -178,7 +181,8 @@ local function sync_namespace(sync, namespace)
   prune(sync, namespace, wanted)
 end
 
----A Deployment that waits for a Task may have seen a newer commit, and should not wait for the next poll.
+---Syncs a namespace at once when a Deployment there waits for a Task. That Task may be in a commit which the next poll
+---would only find later.
 ---@param rt Runtime
 ---@param deployment Object
 ---@return ObjectKey[]?

@@ -89,7 +89,8 @@ local function is_control_plane(node)
   return false
 end
 
----Taints for a node's transient conditions, such as not-ready, are left out: a worker with them counts too.
+---Whether ordinary pods may run on the node. Taints for transient conditions, such as not-ready, are ignored, so a
+---worker that has only those still counts.
 ---@param node Object
 ---@return boolean
 local function is_schedulable(node)

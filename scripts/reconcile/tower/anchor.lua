@@ -87,7 +87,8 @@ function anchor.reason_to_orphan(ctx)
   end
 end
 
----Call it once the finalizer is removed. Garbage collection takes neither an anchor nor an orphaned witness.
+---Deletes the pair, once the finalizer is removed. Garbage collection would leave the anchor, which the Namespace owns
+---too, and a witness that was orphaned.
 ---@param ctx TowerContext
 function anchor.remove(ctx)
   optional(ctx.rt.kube.delete(revision(ctx, "anchor")))

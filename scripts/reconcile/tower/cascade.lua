@@ -15,7 +15,8 @@ local cascade = {}
 local MOST_NAMED = 5
 local SCHEDULES = { "schedules", "unified_job_template" }
 
----From AWX's models and signals. A group is not here, because it takes only those members that no other group has.
+---For each endpoint, the objects that AWX deletes along with one of its objects, as AWX's models and signals define.
+---Groups are handled apart, because a group takes only those members that no other group has.
 ---@type table<string, TowerRelation[]>
 local RELATIONS = {
   organizations = {
@@ -39,7 +40,8 @@ local RELATIONS = {
   workflow_job_templates = { { "workflow_job_template_nodes", "workflow_job_template" }, SCHEDULES },
 }
 
----All of them have to go first, so it is enough to be woken by the resources of the first few.
+---Counts an object that would be lost. The deletion waits for all such objects to go, so wakes for the resources of the
+---first few are enough.
 ---@param ctx TowerContext
 ---@param losses TowerLosses
 ---@param endpoint string
@@ -104,7 +106,8 @@ function cascade.of(ctx, endpoint, object, may_go)
   if endpoint == "groups" then
     add_sole_members(ctx, losses, object.id)
   elseif endpoint == "inventories" and object.kind == "constructed" then
-    -- AWX generates its hosts, its groups and its source. Only that source's schedules are somebody's work.
+    -- AWX generates a constructed inventory's hosts, groups and source. Only the schedules of that source were made by
+    -- a user.
     local source = need(ctx.awx:list("inventory_sources/", { inventory = object.id }))[1]
     if source then
       add_children(ctx, losses, SCHEDULES, source.id)

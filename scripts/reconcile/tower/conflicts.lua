@@ -101,7 +101,8 @@ end
 ---@param other Object
 ---@return string[]
 local function disagreements(ctx, other)
-  local kind, written = ctx.kind, config.try_read(ctx.rt, other, ctx.kind) -- one with an invalid spec writes nothing
+  -- A resource with an invalid spec writes nothing, so it disagrees with nobody.
+  local kind, written = ctx.kind, config.try_read(ctx.rt, other, ctx.kind)
   local own = config.read(ctx.rt, ctx.resource) -- unlike ctx.config, it still has its secretKeyRefs
   local ours, theirs, keys = writes_of(kind, own), written and writes_of(kind, written) or {}, {}
   local is_foreign = other.metadata.namespace ~= ctx.resource.metadata.namespace
@@ -115,7 +116,8 @@ local function disagreements(ctx, other)
   return keys
 end
 
----AWX hides secret values, so neither resource can see that the other has replaced one. Both forget what they sent.
+---Makes both resources forget what they sent for the disputed keys, so that they send it again. AWX hides secret
+---values, so neither could see that the other has replaced one.
 ---@param ctx TowerContext
 ---@param other Object
 ---@param keys string[]

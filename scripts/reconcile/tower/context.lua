@@ -70,7 +70,8 @@ function Context.new(rt, resource)
     resource = resource,
     status = status,
     period = period ~= 0 and math.max(period or DEFAULT_PERIOD, 1) or nil,
-    keeps = unknown ~= nil or booleans.parse(annotations[Context.KEEP] or false) ~= false, -- a typo deletes nothing
+    -- An unknown annotation, or a value that is no boolean, may be a typo of `keep: "true"`, so it counts as that.
+    keeps = unknown ~= nil or booleans.parse(annotations[Context.KEEP] or false) ~= false,
     deletes_adopted = booleans.parse(annotations[DELETE_ADOPTED] or false) == true,
     was_ready = is_current and not metadata.deletionTimestamp and conditions.holding(resource, "Ready") ~= nil,
     found = {},
@@ -100,10 +101,10 @@ function Context:connect()
   local namespace, status = self.resource.metadata.namespace, self.status
   local client, failure = awx.connect(self.rt, self.rt.kube, namespace, config.secret_name(self.resource))
   self.awx = step.need(client, failure and failure.lacks_secret and secrets.explain(self, failure) or failure)
-  if not address.is_same(status.host, self.awx.place.base) or status.endpoint ~= self.kind.endpoint then
+  if not address.is_same(status.host, self.awx.server.base) or status.endpoint ~= self.kind.endpoint then
     self.status = { conditions = status.conditions, uid = status.uid, endpoint = self.kind.endpoint }
   end
-  self.status.host = self.awx.place.base
+  self.status.host = self.awx.server.base
 end
 
 ---Writes status as it stands. The uid is the only precondition: an edit of the spec must not lose an id that AWX has
@@ -129,7 +130,7 @@ function Context:has_created(record)
   return record ~= nil and record.creator == self.resource.metadata.uid
 end
 
----Whether the resource may treat it as its own, such as by moving it to another organization.
+---Whether the resource may treat a recorded object as its own, such as by moving it to another organization.
 ---@param record table?
 ---@return boolean
 function Context:owns(record)

@@ -72,7 +72,8 @@ local function reconcile(rt, resource)
   local ctx = Context.new(rt, resource)
   if not resource.metadata.deletionTimestamp then
     local failure = step.failure_of(apply, ctx)
-    ctx.status.strays = ctx.strict and ctx.status.strays -- the list is valid only beside its condition
+    -- `status.strays` is dropped unless this reconcile has run strict mode, since it may be out of date.
+    ctx.status.strays = ctx.strict and ctx.status.strays
     return status.conclude(ctx, failure)
   elseif tables.index_of(resource.metadata.finalizers, deletion.FINALIZER) then
     local failure = step.failure_of(deletion.clean_up, ctx)
@@ -83,7 +84,8 @@ local function reconcile(rt, resource)
   end
 end
 
--- A resource may have to do with resources of any kind. Equal watches share a cache, so each resource is stored once.
+-- A resource may refer to resources of any kind, so each controller watches every kind. Equal watches share a cache, so
+-- each resource is stored once.
 ---@type Controller[]
 local controllers = {}
 for index, kind in ipairs(kinds.all) do

@@ -34,7 +34,8 @@ local function remove(ctx, handler)
   end
 end
 
----Ends the step with the failure. If it may last, the message says how to get past it.
+---Ends the step with the failure. Unless that is only a short wait, the message also names the annotation that lets the
+---resource go.
 ---@param failure Failure?
 local function check_with_advice(failure)
   if failure and failure.kind ~= "InProgress" and (failure.kind ~= "Waiting" or failure.reason == "Held") then

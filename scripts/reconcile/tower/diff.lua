@@ -47,7 +47,8 @@ function diff.matches(ctx, value, fingerprint)
   return fingerprint ~= nil and (now:sub(1, 16) == fingerprint:sub(1, 16) or now:sub(-16) == fingerprint:sub(-16))
 end
 
----Makes a digest that covers values from Secrets useless to those who cannot read them.
+---A salt that only readers of the resource's Secrets know. Without it, a digest in status would let anyone test guesses
+---at a secret value.
 ---@param ctx TowerContext
 ---@return string|Secret
 local function salt_of(ctx)
@@ -173,7 +174,8 @@ function diff.record(ctx, wanted, stored)
     end)
     local sent = { digest = comparison.digest, secrets = next(by_path) and by_path or nil }
     all[name] = next(sent) and sent or nil
-    if comparison.digest and type(comparison.stored) ~= "table" then -- a map differs only by the defaults that it gains
+    if comparison.digest and type(comparison.stored) ~= "table" then
+      -- A map gets no note, since it differs only by the defaults that AWX adds.
       local note = stored[name] == nil and "AWX ignores %s" or "AWX has its own value for %s"
       table.insert(ctx.notes, note:format(name))
     end

@@ -133,7 +133,8 @@ end
 function grants.grant(ctx, grant)
   local _, failure = ctx.awx:post(path_of(grant), { id = grant.id })
   if failure then
-    if failure.unsent or not failure.retryable then -- it has certainly not been made
+    if failure.unsent or not failure.retryable then
+      -- AWX has certainly not made the grant, so this Role must not count as its creator.
       grant.creator = nil
     end
     -- AWX refuses a role on a credential until the holder has one in its organization, which another Role may grant.

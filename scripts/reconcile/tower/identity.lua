@@ -94,7 +94,9 @@ end
 local function is_meant(ctx, filters, object)
   local owner, organization = owner_of(ctx), tables.dig(object, "organization")
   if owner and owner.type == "team" then
-    return is_owned_by(object, owner) or nil -- never false: AWX would refuse a second of that name in the organization
+    -- Another team's credential is doubtful (nil) and not ruled out, since AWX would refuse to create a second of that
+    -- name in the organization.
+    return is_owned_by(object, owner) or nil
   elseif owner then
     local is_owned = not organization and is_owned_by(object, owner)
     if is_owned == nil and owner.is_superuser == true then -- AWX records no owner for a superuser's credential

@@ -58,7 +58,8 @@ local function plan_field(ctx, name, plan)
   local linked = step.need(ctx.awx:list(path, nil, trim))
   local wanted = wanted_of(ctx, name, linked)
   local has, wants = positions(linked), positions(wanted)
-  local starts_over = field.ordered and not tables.equal(has, wants) -- AWX can only append
+  -- AWX can only append to a list, so to change the order, every link is removed and added again.
+  local starts_over = field.ordered and not tables.equal(has, wants)
   for _, object in ipairs(ctx.config[field.unless] and {} or linked) do
     if starts_over or not wants[object.id] then
       table.insert(plan, { path = path, field = name, id = object.id, removes = true })

@@ -82,7 +82,9 @@ local function still_applies(ctx, object)
   if not has_moved and (name == object[kind.name] or name == ctx.status.name) then
     return true
   elseif resources.describing(ctx, kind.endpoint, { resources.key(object) })[1] or objects.is_left_alone(ctx) then
-    return false -- two resources must not take turns at renaming one object
+    -- The object is not renamed or moved if another resource describes it too, or the two would undo each other's
+    -- writes.
+    return false
   end
   -- AWX cannot move some kinds, and an adopted object is not taken from its organization or user.
   local has_owner = kind.parent == "organization"
@@ -104,11 +106,14 @@ local function locate(ctx)
   local object = objects.recorded(ctx)
   if not (object and still_applies(ctx, object)) then
     local found, failure = step.try(identity.find, ctx)
-    objects.forget(ctx, found) -- also while the new one cannot be looked up, so that no deletion takes the old one
+    -- The old object is forgotten even if the new one cannot be looked up, or a deletion of the resource would take the
+    -- old one.
+    objects.forget(ctx, found)
     object = need(found, failure)
   end
   if object and object.pending_deletion == true then
-    objects.delete(ctx, ctx.kind.endpoint, object) -- it only waits
+    -- AWX is deleting the object already, so this sends nothing and waits until it has gone.
+    objects.delete(ctx, ctx.kind.endpoint, object)
   end
   return object
 end
@@ -169,7 +174,7 @@ local function create(ctx, wanted)
   end
   local object = need(ctx.awx:post(path, body))
   if math.type(object.id) ~= "integer" then
-    step.fail(replies.foreign(ctx.awx.place))
+    step.fail(replies.foreign(ctx.awx.server))
   end
   record(ctx, object)
   ctx.status.creator, ctx.status.unfinished = ctx.resource.metadata.uid, ctx.config.state == "exists" or nil
@@ -183,7 +188,8 @@ local function create(ctx, wanted)
   end
   if not original then
     ctx.is_new = true
-    diff.record(ctx:with({ notes = {} }), wanted, object) -- the update that follows gives the notes
+    -- The notes are dropped here, because the update that follows gives the same ones.
+    diff.record(ctx:with({ notes = {} }), wanted, object)
   end
   return object
 end
@@ -231,7 +237,8 @@ end
 ---@return table object
 function objects.ensure(ctx, before_write)
   local object, failure = step.try(converge, ctx, before_write)
-  record_organization(ctx, object) -- strict mode needs it of a resource that is not Ready too
+  -- Strict mode must know the organization of a resource that is not Ready, so it is recorded after a failure too.
+  record_organization(ctx, object)
   return need(object, failure)
 end
 

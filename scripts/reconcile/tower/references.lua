@@ -68,7 +68,8 @@ function references.named(ctx, field, value)
   scope[endpoint == "inventory_sources" and "inventory__organization__name" or "organization__name"] = owner
 
   local object, failure, matches = ctx.awx:lookup(endpoint, name, scope)
-  -- A resource that created the object during that request has done so before it could wake this one.
+  -- A resource may have created the object during that request, too early to wake this one. So if a resource of that
+  -- name exists, AWX is asked once more.
   if failure and failure.kind == "NoSuchObject" and resources.wake_on(ctx, endpoint, "name", name) then
     object, failure, matches = ctx.awx:lookup(endpoint, name, scope)
   end

@@ -33,7 +33,8 @@ function resources.is_older(a, b)
   return a.metadata.creationTimestamp .. resources.title(a) < b.metadata.creationTimestamp .. resources.title(b)
 end
 
----A copy of an AWX's database has the same ids and dates, so only this annotation tells its resources apart.
+---Which copy of an AWX a resource means. A copy of the database has the same ids and dates as the original, so only
+---this annotation tells their resources apart.
 ---@param resource Object
 ---@return string
 function resources.instance(resource)
@@ -156,7 +157,8 @@ function resources.unreconciled(ctx, endpoint)
   end
 end
 
----Has this resource reconciled again when one under that term appears, changes or goes. Its retry timer covers a miss.
+---Asks for another reconcile of this resource when any resource under that index term appears, changes or goes. If the
+---index cannot be read, the retry timer stands in for the wake.
 ---@param ctx TowerContext
 ---@param endpoint string
 ---@param subject string "name", "holder", or the endpoint if `value` is an object's key

@@ -93,7 +93,8 @@ function status.conclude(ctx, failure)
   local after = retry_delay(ctx, failure)
   if failure.kind ~= "Waiting" and failure.kind ~= "Congested" and tables.dig(before, "reason") ~= ready.reason then
     ctx.rt.kube.event(ctx.resource, { reason = ready.reason, message = assert(ready.message), warning = true })
-    step.fail(tables.merge(failure, { message = ready.message, after = after })) -- the runtime logs and counts it, once
+    -- Only a new reason is returned as a failure, so that the runtime logs and counts it once.
+    step.fail(tables.merge(failure, { message = ready.message, after = after }))
   end
   return { after = after }
 end

@@ -46,8 +46,8 @@ end
 ---@param base string
 ---@return string
 function address.canonical(base)
-  local place = address.parse(base)
-  return place and ("%s:%d%s"):format(place.name:gsub("%.$", ""), place.port, place.root) or base
+  local server = address.parse(base)
+  return server and ("%s:%d%s"):format(server.name:gsub("%.$", ""), server.port, server.root) or base
 end
 
 ---@param a string? a base
@@ -58,15 +58,16 @@ function address.is_same(a, b)
 end
 
 ---The URL of an absolute path, such as one in a reply from AWX. No path can lead to another host.
----@param place AwxAddress
+---@param server AwxAddress
 ---@param path any
 ---@return string?
-function address.url(place, path)
+function address.url(server, path)
   if type(path) ~= "string" or path:sub(1, 1) ~= "/" or not is_plain(path) then
     return nil
   end
-  local has_root = path:sub(1, #place.root + 5) == place.root .. "/api/" -- behind a proxy, AWX may not know it
-  return (has_root and place.origin or place.base) .. path
+  -- AWX behind a proxy may not know the proxy's path prefix, and then its replies leave that out.
+  local has_root = path:sub(1, #server.root + 5) == server.root .. "/api/"
+  return (has_root and server.origin or server.base) .. path
 end
 
 return address

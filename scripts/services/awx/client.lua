@@ -11,7 +11,7 @@ local tables = require("lib.tables")
 ---@class AwxClient
 ---@field rt Runtime
 ---@field host string as the Secret has it
----@field place AwxAddress
+---@field server AwxAddress
 ---@field prefix string such as /api/v2/
 ---@field authorization Secret
 ---@field trust { ca: string?, insecure: boolean }
@@ -41,13 +41,13 @@ end
 ---@return AwxFailure? failure
 function Client:send(method, path, options)
   options = options or {}
-  local url = type(path) == "string" and address.url(self.place, path:find("^[%l_]+/") and self.prefix .. path or path)
+  local url = type(path) == "string" and address.url(self.server, path:find("^[%l_]+/") and self.prefix .. path or path)
   if not url then
-    return nil, tables.merge(replies.foreign(self.place), { unsent = true })
+    return nil, tables.merge(replies.foreign(self.server), { unsent = true })
   end
   local response, failure = breaker.send(
     self.rt,
-    self.place,
+    self.server,
     tables.merge(self.trust, {
       method = method,
       url = url .. query_text(self.rt, options.query),
@@ -70,7 +70,7 @@ function Client:call(method, path, options)
     return nil, failure
   end
   local reply = method ~= "GET" and response.body == "" and {} or replies.decode(self.rt, response.body)
-  return reply, not reply and replies.foreign(self.place) or nil
+  return reply, not reply and replies.foreign(self.server) or nil
 end
 
 ---@param path string
@@ -117,11 +117,11 @@ function Client:list(path, query, trim, most)
   for number = 1, MOST_PAGES do
     local page, failure = self:get(path, tables.merge(query, { page_size = most or PAGE_SIZE, page = number }))
     if not (page and self.rt.json.is_array(page.results)) then
-      return nil, failure or replies.foreign(self.place)
+      return nil, failure or replies.foreign(self.server)
     end
     for _, object in ipairs(page.results) do
       if math.type(tables.dig(object, "id")) ~= "integer" then
-        return nil, replies.foreign(self.place)
+        return nil, replies.foreign(self.server)
       end
       table.insert(objects, trim and trim(object) or object)
     end
@@ -131,7 +131,7 @@ function Client:list(path, query, trim, most)
       return objects, nil, math.type(page.count) == "integer" and page.count or #objects
     end
   end
-  local message = ("%s has more than %d pages of %s"):format(self.place.name, MOST_PAGES, path)
+  local message = ("%s has more than %d pages of %s"):format(self.server.name, MOST_PAGES, path)
   return nil, { kind = "TooLarge", retryable = false, message = message }
 end
 
@@ -151,7 +151,7 @@ function Client:lookup(endpoint, name, scope)
     if object and math.type(object.id) == "integer" then
       return object
     elseif not failure or failure.status ~= 404 then
-      return nil, failure or replies.foreign(self.place)
+      return nil, failure or replies.foreign(self.server)
     end
   end
   local id = #word <= 9 and word:find("^%d+$") and tonumber(word)

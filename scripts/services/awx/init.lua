@@ -47,15 +47,15 @@ end
 
 ---A GET without credentials.
 ---@param rt Runtime
----@param place AwxAddress
+---@param server AwxAddress
 ---@param trust table
 ---@param path any
 ---@return table reply
-local function probe(rt, place, trust, path)
-  local foreign = replies.foreign(place)
-  local url = address.url(place, path) or fail(foreign)
+local function probe(rt, server, trust, path)
+  local foreign = replies.foreign(server)
+  local url = address.url(server, path) or fail(foreign)
   local request = { url = url, headers = { Accept = "application/json" }, size_limit = 64 * 1024 }
-  local response, failure = breaker.send(rt, place, tables.merge(trust, request))
+  local response, failure = breaker.send(rt, server, tables.merge(trust, request))
   if failure and failure.kind == "Redirected" then
     fail(replies.refusal(rt, failure))
   elseif failure and (failure.retryable or not failure.status) then
@@ -68,28 +68,28 @@ local function probe(rt, place, trust, path)
 end
 
 ---@param rt Runtime
----@param place AwxAddress
+---@param server AwxAddress
 ---@param trust table
 ---@return { prefix: string } found the prefix of the API's paths
 ---@return number lifetime
-local function discover(rt, place, trust)
-  local reply = probe(rt, place, trust, place.root .. "/api/")
+local function discover(rt, server, trust)
+  local reply = probe(rt, server, trust, server.root .. "/api/")
   local controller = tables.dig(reply, "apis", "controller") -- behind the gateway of Automation Platform 2.5
-  local prefix = tables.dig(controller and probe(rt, place, trust, controller) or reply, "current_version")
-  if not (address.url(place, prefix) and prefix:sub(-1) == "/") then
-    fail(replies.foreign(place))
+  local prefix = tables.dig(controller and probe(rt, server, trust, controller) or reply, "current_version")
+  if not (address.url(server, prefix) and prefix:sub(-1) == "/") then
+    fail(replies.foreign(server))
   end
   return { prefix = prefix }, PREFIX_LIFETIME
 end
 
 ---@param rt Runtime
 ---@param current Settings
----@param place AwxAddress
-local function check_allowed(rt, current, place)
+---@param server AwxAddress
+local function check_allowed(rt, current, server)
   if current.problems.awxHosts then
     fail(settings.fault(rt, current.problems.awxHosts))
-  elseif not hosts.allow(current.awxHosts or {}, place.name, place.port) then
-    local message = ("the setting awxHosts does not allow %s:%d"):format(place.name, place.port)
+  elseif not hosts.allow(current.awxHosts or {}, server.name, server.port) then
+    local message = ("the setting awxHosts does not allow %s:%d"):format(server.name, server.port)
       .. (current.awxHosts and "" or "; it is not set, and allows no host by default")
     local hint = "Ask the cluster's administrator to add the host to awxHosts."
     fail(tables.merge(failures.config(message, hint), { kind = "HostNotAllowed" }))
@@ -117,28 +117,28 @@ end
 local function connect(rt, kube, namespace, name)
   local secret = read_secret(kube, namespace, name)
   local host, header = plain_value(rt, secret, "host"), authorization(rt, secret)
-  local place, verify = host and address.parse(host), booleans.parse(plain_value(rt, secret, "verify_ssl") or true)
+  local server, verify = host and address.parse(host), booleans.parse(plain_value(rt, secret, "verify_ssl") or true)
   local problem = (not host and "it has no key host")
-    or (not place and "host must be a host name or an https:// or http:// URL, with no user, query or space in it")
+    or (not server and "host must be a host name or an https:// or http:// URL, with no user, query or space in it")
     or (not header and "it needs the key token, or username and password")
     or (verify == nil and "verify_ssl must be true or false")
   if problem then
     fail(tables.merge(failures.config(("Secret %s: %s"):format(name, problem)), { kind = "BadSecret" }))
   end
-  ---@cast place AwxAddress
+  ---@cast server AwxAddress
   local current = need(settings.read(rt))
-  check_allowed(rt, current, place)
+  check_allowed(rt, current, server)
   local roots = need(settings.roots(rt, current))
-  step.check(breaker.congestion(rt, place))
+  step.check(breaker.congestion(rt, server))
 
   local ca = text.given(text.trim(roots .. "\n" .. (plain_value(rt, secret, "ca.crt") or "")))
   local trust = { ca = ca, insecure = not verify }
-  local key = ("awx prefix %s %s %s"):format(place.base, verify, rt.hash.sha256(ca or ""))
+  local key = ("awx prefix %s %s %s"):format(server.base, verify, rt.hash.sha256(ca or ""))
   local found, failure = rt.secret.cached(key, function()
-    return step.try(discover, rt, place, trust)
+    return step.try(discover, rt, server, trust)
   end)
   local prefix = need(found, failure and tables.merge(failure, { unsent = true })).prefix
-  local client = { rt = rt, host = host, place = place, prefix = prefix, authorization = header, trust = trust }
+  local client = { rt = rt, host = host, server = server, prefix = prefix, authorization = header, trust = trust }
   return setmetatable(client, Client)
 end
 

@@ -14,10 +14,10 @@ local BUSY_PAUSE = 5
 local GENERAL_KEYS = tables.set("__all__ error Error msg detail non_field_errors")
 local EXPLAINED = { [400] = true, [403] = true, [404] = true, [405] = true, [409] = true }
 
----@param place AwxAddress
+---@param server AwxAddress
 ---@return AwxFailure
-function replies.foreign(place)
-  return { kind = "BadReply", retryable = true, message = place.name .. " does not answer as AWX does" }
+function replies.foreign(server)
+  return { kind = "BadReply", retryable = true, message = server.name .. " does not answer as AWX does" }
 end
 
 ---@param rt Runtime

@@ -59,7 +59,7 @@ local function dropped(asked, stored, path)
   return paths
 end
 
----An operator without its config is not the one that was asked for.
+---Fails the entry, since an operator that runs without its config is not what the spec asked for.
 ---@param message string
 ---@param remedy string
 function config.refuse(message, remedy)

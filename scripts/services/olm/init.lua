@@ -80,7 +80,7 @@ local function blocker_of(install, call)
   if not failure or failure.kind == "Waiting" or failure.kind == "Refused" or failure.kind == "PolicyError" then
     return failure --[[@as Blocker?]]
   elseif failure.kind == "Conflict" or failure.kind == "AlreadyExists" or failure.kind == "NotFound" then
-    return { kind = "Waiting", reason = "Changed", message = "Looking again: " .. failure.message }
+    return { kind = "Waiting", reason = "Changed", message = "Checking again: " .. failure.message }
   elseif failure.retryable or failure.message:find("is being terminated", 1, true) then
     return { kind = "Waiting", reason = "Retrying", message = "Will retry: " .. failure.message, is_stuck = true }
   end

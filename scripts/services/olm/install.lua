@@ -131,7 +131,7 @@ function Install:namespace_object()
   return { apiVersion = "v1", kind = "Namespace", metadata = { name = self.operator.namespace } }
 end
 
----Another Deployment may have created it a moment ago.
+---Creates the operator's namespace. It is no failure if another Deployment created it a moment ago.
 function Install:create_namespace()
   local _, failure = self:create(self:namespace_object())
   check(failure and failure.kind ~= "AlreadyExists" and failure or nil)

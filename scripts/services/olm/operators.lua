@@ -54,9 +54,9 @@ local function apply_timeout(rt, install)
   end
 end
 
----The operator that must get further before this one makes its write. A plan is approved only once the others have
----theirs, since one of those may yet be refused. And one plan should cover all that a namespace gets: a later one would
----also contain the upgrades of a pinned operator that is installed by then.
+---Another entry that must get further before this one makes its write. A plan is approved only once the other entries
+---have their plans too, since one of them may yet be refused. Also, one plan should cover all the entries of a
+---namespace: a second plan would contain the upgrades of a pinned operator that the first has installed.
 ---@param installs Install[]
 ---@param install Install one with a write to make
 ---@return Install?

@@ -161,7 +161,7 @@ return {
         elseif healthy.status.phase == "Succeeded" then
           world.flow:pause(1) -- on a slow machine, the flow alone leaves no such moment
         end
-        was_idle = was_idle or world.operators:metric(RECONCILES) == 0 -- the next look shows if the stalls lasted
+        was_idle = was_idle or world.operators:metric(RECONCILES) == 0 -- the next poll shows if the stalls lasted
       end)
       git:clear_faults()
       -- Or the next turn would stall them again, and sixteen would hold every place.

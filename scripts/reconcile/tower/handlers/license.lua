@@ -63,7 +63,8 @@ function handler.apply(ctx)
     return table.insert(ctx.notes, "AWX has another subscription, which only force replaces")
   elseif not (license.is_ours and diff.matches(ctx, source, ctx.status.installed.source)) then
     install(ctx)
-    ctx.status.installed = nil -- what it says is out of date, even if the next read fails
+    -- The old record is out of date from here on, even if the next read fails.
+    ctx.status.installed = nil
     license = read_license(ctx)
   end
   ctx.status.installed = { digest = license.digest, source = diff.fingerprint(ctx, source) }

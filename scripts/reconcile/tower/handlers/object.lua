@@ -105,7 +105,8 @@ local function delete_members(ctx, organization)
       end
     end
   end
-  if undeleted[1] then -- an organization that has to stay for the sake of something else must not be emptied
+  if undeleted[1] then
+    -- Nothing is deleted while some other object holds up the organization's deletion, or it would stay but be empty.
     cascade.check(ctx, "organizations", organization, function(endpoint, object)
       return going[resources.key(object)] or endpoint == "labels" -- a label goes with the last template that has it
     end)

@@ -33,7 +33,8 @@ local function other_roles(ctx, about)
   for _, role in ipairs(resources.describing(ctx, "roles", tables.sorted_keys(grants.by_key(about)))) do
     local is_near = role.metadata.namespace == ctx.resource.metadata.namespace
     for key, grant in pairs(grants.by_key(role.status.grants)) do
-      -- Any tenant who can see a grant can list it in a Role, so one from another namespace counts only if it made it.
+      -- Any tenant who can see a grant can list it in a Role. So a Role in another namespace keeps a grant from being
+      -- revoked only if that Role created the grant.
       local has_created = grant.creator == role.metadata.uid
       others.wanted[key] = others.wanted[key] or is_near or has_created
       others.created[key] = others.created[key] or (is_near and has_created)
@@ -110,7 +111,8 @@ function handler.apply(ctx)
   end, failed)
   status.grantsOf = not failed[1] and generation or nil
 
-  if is_absent and problem and problem.reason == "WaitingForReference" then -- what does not exist holds no role
+  if is_absent and problem and problem.reason == "WaitingForReference" then
+    -- A user, team or target that does not exist has no grant to revoke.
     table.insert(ctx.notes, (problem.message:gsub("^Waiting for", "AWX lacks")))
     problem = nil
   end

@@ -97,7 +97,8 @@ local function contexts_for(ctx, workflow, written)
     listed[normal.identifier] = normal.state ~= "absent"
     if normal.state ~= "absent" then
       local status = tables.merge(tables.dig(ctx.status, "nodes", normal.identifier))
-      status.organizationId = ctx.status.organizationId -- where ambiguous names are looked up
+      -- A name that several AWX objects have is looked up in the workflow's organization.
+      status.organizationId = ctx.status.organizationId
       local found = { workflow_job_template = workflow }
       local own =
         ctx:with({ kind = NODE, config = normal, status = status, found = found, is_new = false, is_inline = true })
@@ -121,7 +122,8 @@ local function remove(ctx, node, is_unwanted)
   end
   record = record and resources.key(record) == resources.key(node) and record or nil
   if not (ctx:owns(record) or ctx.config.destroy_current_nodes) then
-    step.fail(ctx:with({ keeps = false }):refusal(title)) -- `keep` is about the workflow, and is not the reason
+    -- The annotation `keep` is about the workflow and not its nodes, so the message must not blame it.
+    step.fail(ctx:with({ keeps = false }):refusal(title))
   end
   objects.delete(ctx, NODE.endpoint, node)
   table.insert(ctx.writes, ('removed the node "%s"'):format(node.identifier))

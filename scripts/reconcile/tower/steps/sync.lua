@@ -63,7 +63,8 @@ function sync.apply(ctx, project)
   elseif has_failed then
     local message = 'The last sync of the project "%s" ended as %s; AWX has its output'
     step.fail({ kind = "ProjectSyncFailed", retryable = true, message = message:format(project.name, project.status) })
-  elseif is_running and (not ctx.was_ready or ctx.writes[1]) then -- a sync that a job has started leaves it Ready
+  elseif is_running and (not ctx.was_ready or ctx.writes[1]) then
+    -- A Project waits only for a sync that follows its own change. It stays Ready during one that a job has started.
     step.wait(WAITING:format(project.name), math.max(ctx.config.interval or 1, 1), "ProjectSyncing")
   end
 end

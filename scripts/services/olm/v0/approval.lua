@@ -61,8 +61,8 @@ local function approve(install, subscription, plan, name)
   })
 end
 
----Follows a Subscription to its next plan, and always ends with a blocker. The plan counts before the Subscription's
----conditions, which OLM leaves out of date.
+---Follows a Subscription to its next plan, and always ends with a blocker. The plan is checked before the
+---Subscription's conditions, because OLM leaves those out of date.
 ---@param install Install
 ---@param subscription Object
 ---@param goal string the CSV to reach
@@ -130,7 +130,8 @@ function approval.approve_for_neighbours(install)
       waiting[#waiting + 1] = tables.dig(subscription, "status", "state") == "UpgradePending" and subscription or nil
     end
   end
-  -- If the only Automatic ones are the operators' own dependencies, those stay at their versions as the operators do.
+  -- If the only Automatic Subscriptions are dependencies of the Deployment's operators, nothing is approved. Those stay
+  -- at their versions, as the operators do.
   for _, subscription in ipairs(holder and has_neighbour and waiting or {}) do
     local problem = step.failure_of(approve_held, install, subscription)
     if problem and not problem.retryable and problem.reason ~= "Resolving" then

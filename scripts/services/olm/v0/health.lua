@@ -28,7 +28,8 @@ local function check_plan(install, subscription, csv)
   local has_succeeded, blocker =
     csvs.phase(csv) == "Succeeded", step.failure_of(plans.check, install, subscription, plan)
   if blocker and has_succeeded and not Install.is_managed(subscription) then
-    return install:warn(blocker.message) -- its owner may have made up for that by hand
+    -- The CSV works and the Subscription is somebody else's, who may have finished the failed plan's work by hand.
+    return install:warn(blocker.message)
   end
   check(blocker)
   if has_succeeded and tables.dig(plan, "status", "phase") == "Installing" then
@@ -68,7 +69,8 @@ end
 local function provides(install, csv, requirement)
   if requirement.type == "olm.package.required" then
     return csvs.is_of_package(install.rt, csv, tostring(tables.dig(requirement, "value", "packageName")))
-  elseif OPAQUE[requirement.type] then -- so it may be any that OLM has subscribed to as a dependency
+  elseif OPAQUE[requirement.type] then
+    -- Only OLM can evaluate this requirement, so any CSV that OLM installed as a dependency counts as its provider.
     for _, subscription in ipairs(install:list(kinds.SUBSCRIPTION, { namespace = csv.metadata.namespace }) or {}) do
       if neighbours.is_generated(subscription) and csvs.is_of_package(install.rt, csv, subscription.spec.name) then
         return true

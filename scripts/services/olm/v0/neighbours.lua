@@ -46,8 +46,8 @@ local function is_new(subscription)
   return consent_on(subscription) ~= nil and not installed_by(subscription)
 end
 
----Consent lapses when the entry asks for another version. Consent to an upgrade also lapses when its Deployment is no
----longer Pending.
+---Whether a Deployment still wants the CSV that the Subscription's annotation consents to. Consent lapses when the
+---entry asks for another version. Consent to an upgrade also lapses when its Deployment is no longer Pending.
 ---@param install Install
 ---@param subscription Object
 ---@param name string
@@ -170,7 +170,8 @@ local function check_consent(install, neighbour, plan, name)
       message:format(install.home, plan.metadata.name, name, neighbour.metadata.name),
       hint
     )
-  elseif is_new(neighbour) and not name then -- a later plan for it would also have the upgrades of this operator
+  elseif is_new(neighbour) and not name then
+    -- The new neighbour is not in this plan. A separate plan for it would later contain this operator's upgrades too.
     blockers.wait("Resolving", ("Waiting for a plan that covers %s too."):format(neighbour.spec.name))
   end
 end

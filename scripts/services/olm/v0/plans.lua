@@ -53,7 +53,7 @@ function plans.referred_by(install, subscription)
   return name and optional(install.kube.get(tables.merge(kinds.PLAN, { namespace = install.home, name = name })))
 end
 
----An account that may not list them sees those that the Subscriptions refer to.
+---The namespace's InstallPlans. An account that may not list them gets those that the Subscriptions refer to.
 ---@param install Install
 ---@return Object[]
 local function all(install)

@@ -91,7 +91,8 @@ function resolution.check(install, subscription)
   if unpack_failed then
     local message = ("OLM cannot unpack the bundle%s."):format(blockers.cause(unpack_failed))
     blockers.stuck_briefly("BundleUnpackFailed", message, hint)
-  elseif unpacking and text.given(unpacking.message) then -- it has one only when the image cannot be pulled
+  elseif unpacking and text.given(unpacking.message) then
+    -- This condition has a message only when the bundle's image cannot be pulled.
     local message = ("OLM cannot unpack the bundle yet%s."):format(blockers.cause({ message = unpacking.message }))
     blockers.stuck("BundleNotPulled", message, hint)
   end

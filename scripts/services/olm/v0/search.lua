@@ -112,7 +112,8 @@ local function covers(operator, found)
     and (not targets[1] or (operator.mode == "self" and tables.index_of(targets, operator.namespace) ~= nil))
 end
 
----The one that serves the entry, a healthy one first. OLM lets no second one watch the same namespace.
+---The installation that serves the entry, preferably a healthy one. If another is in the way, the entry is refused,
+---since OLM lets no two installations of a package watch the same namespace.
 ---@param operator WantedOperator
 ---@param installations Installation[]
 ---@return Installation?

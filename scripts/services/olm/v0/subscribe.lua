@@ -43,7 +43,8 @@ function subscribe.set_approval(install, subscription, others)
     follows = follows and follows_channel(other.operator)
   end
   local mode = follows and "Automatic" or "Manual"
-  local has_manual_plan = follows and status.state == "UpgradePending" -- which OLM would keep as it is
+  -- OLM would not approve a plan that is waiting already, even once the Subscription is Automatic.
+  local has_manual_plan = follows and status.state == "UpgradePending"
   if spec.installPlanApproval ~= mode and not has_manual_plan then
     blockers.act("Subscribing", ("Making the Subscription %s."):format(mode), function()
       install:patch(subscription, nil, { installPlanApproval = mode })
@@ -51,8 +52,8 @@ function subscribe.set_approval(install, subscription, others)
   end
 end
 
----It is Manual, since OLM would otherwise go on to the channel's head, and install dependencies that nobody has
----checked.
+---The Subscription to create. It is Manual, since OLM would otherwise go on to the channel's head, and install
+---dependencies that nobody has checked.
 ---@param install Install
 ---@param offer { source: string, sourceNamespace: string, channel: string? }
 ---@param csv string
@@ -179,7 +180,8 @@ end
 ---@param others Sharer[]
 function subscribe.await(install, found, others)
   local operator, subscription = install.operator, assert(found.subscription)
-  if not (found.targets or groups.check(install).exists) then -- OLM would wait for ever, and say so only in its log
+  if not (found.targets or groups.check(install).exists) then
+    -- Without an OperatorGroup OLM would wait for ever, and say so only in its log.
     blockers.act("Subscribing", "Creating the OperatorGroup.", function()
       groups.create(install)
     end)

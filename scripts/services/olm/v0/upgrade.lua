@@ -109,7 +109,8 @@ return function(install, found, others)
   }
   local is_routed = sharing.has_claim(install, subscription)
     and tables.equal(tables.merge(subscription.spec, route), subscription.spec)
-  if install:may_upgrade(subscription) and not is_routed then -- a foreign one keeps its channel and approval mode
+  if install:may_upgrade(subscription) and not is_routed then
+    -- Somebody else's Subscription is not changed without `force`, so it keeps its channel and approval mode.
     blockers.act("Upgrading", ("Upgrading from %s to %s."):format(installed.name, goal.name), function()
       install:patch(subscription, sharing.claim(install, others), route)
     end)

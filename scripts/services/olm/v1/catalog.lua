@@ -67,7 +67,7 @@ local function check_serving(existing)
   local serving, progressing =
     conditions.find(existing, "Serving") or {}, conditions.find(existing, "Progressing") or {}
   local generation, is_progressing = existing.metadata.generation, (progressing.reason or "Succeeded") ~= "Succeeded"
-  -- It goes on serving the old image while a new one cannot be pulled.
+  -- A ClusterCatalog goes on serving its old image while a new one cannot be pulled, so Serving alone is not enough.
   local is_behind = (progressing.observedGeneration or generation) ~= generation
     or (generation > 1 and Install.is_managed(existing) and is_progressing)
   if serving.status == "True" and not is_behind then

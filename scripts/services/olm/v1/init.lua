@@ -159,7 +159,9 @@ local function source_change(install, extension, others, is_accepted)
   end
   local goal = tables.merge(current, { upgradeConstraintPolicy = request.policy })
   goal.version = request.version
-  if not (is_accepted and others[1]) then -- else satisfied sharers would each undo the other's channel and catalog
+  if not (is_accepted and others[1]) then
+    -- An entry that accepts the installed version leaves a shared extension's channel and catalog alone. Otherwise two
+    -- Deployments that name different ones would keep undoing each other's writes.
     sharing.check_source(install, others)
     catalog.check(install)
     goal.channels = operator.channel and { operator.channel } or goal.channels
@@ -185,7 +187,8 @@ local function converge(install, extension)
   if source or change then
     local spec = { source = source and { catalog = source } }
     if change then
-      local is_empty = not (install.operator.config or tables.dig(inline, "watchNamespace")) -- which is not valid
+      -- A ClusterExtension with an empty config is not valid, so the field is removed.
+      local is_empty = not (install.operator.config or tables.dig(inline, "watchNamespace"))
       spec.config = is_empty and install.rt.json.null
         or { configType = "Inline", inline = { deploymentConfig = change.value } }
     end

@@ -11,7 +11,8 @@ local versions = {}
 
 local LONGEST = 64
 
----The range with one more bound. Where it has an equal one, the new spelling wins: to OLM, >=2.5.0 leaves out 2.5.0-0.
+---The range with one more bound. If the range has an equal bound already, the new one's spelling is used. The spelling
+---matters, because to OLM >=2.5.0 leaves out 2.5.0-0.
 ---@param range VersionRange
 ---@param operator string
 ---@param version string
