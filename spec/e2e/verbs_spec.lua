@@ -16,7 +16,10 @@ return require("engines.common.job").engine({
   component = "Steps",
   objects = function(_, attempt)
     local function step(name, script)
-      return { name = name, image = attempt.settings.ansibleRunnerImage, command = { "sh", "-c", script } }
+      return { name = name, image = attempt.settings.ansibleRunnerImage, command = { "sh", "-c", script }, securityContext = {
+        runAsUser = 1000, runAsNonRoot = true, allowPrivilegeEscalation = false, capabilities = { drop = { "ALL" } },
+        seccompProfile = { type = "RuntimeDefault" },
+      } }
     end
     local work = "echo one; echo two; until test -e /tmp/go; do sleep 0.1; done; echo two; exit " .. attempt.spec.values.exit
     local pod = { initContainers = { step("prepare", "echo prepared") }, containers = { step("work", work) } }
