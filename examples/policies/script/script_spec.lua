@@ -21,7 +21,7 @@ describe("the script engine", function()
     assert.same({ name = "workspace", mountPath = "/workspace" }, script.volumeMounts[1])
     assert.equal('{"replicas":2}', world:get("ConfigMap", pod.volumes[1].configMap.name).data.values)
     assert.matches('"secretKeyRef":{"key":"password","name":"git"', world.rt.json.encode(cloner.env), 1, true)
-    assert.is_nil(script.env)
+    assert.same({ { name = "GIT_CONFIG_PARAMETERS", value = "'safe.directory=/workspace'" } }, script.env)
     assert.equal("Succeeded", world:finish(deployment).status.phase)
   end)
 
