@@ -4,7 +4,6 @@
 
 #include "../lua/binding.h"
 #include "console.h"
-#include "deployer/controllers.h"
 #include "deployer/http.h"
 #include "deployer/loop.h"
 #include "deployer/worker.h"
@@ -42,7 +41,7 @@ static int run_module(lua_State *L)
     vm_push_module(L, lua_pushfstring(L, "commands.%s", command->flags->verb->name));
     vm_push_primitives(L);
     console_push(L, command->flags);
-    rehearsal_extend_console(L, command->bundled);
+    rehearsal_extend_console(L, command->bundled, &command->flags->kubeconfig);
     set_text(L, "cluster_fault", failed(&command->cluster_fault) ? command->cluster_fault.message : NULL);
     lua_callk(L, 2, 1, 0, command_returned);
     return command_returned(L, LUA_OK, 0);
@@ -85,17 +84,6 @@ static bool connect_host(struct command *command, struct host *host, struct fail
     return true;
 }
 
-static bool load_policy(struct command *command, const struct host *host, struct failure *failure)
-{
-    const struct flags *flags = command->flags;
-    struct scripts site = {0};
-
-    if (!flags->policy_dir || scripts_add_folder(&site, flags->policy_dir, failure))
-        controllers_check(command->vm = vm_new(host, command->bundled, &site, NULL), failure);
-    scripts_clear(&site);
-    return !failed(failure);
-}
-
 int command_run(const struct flags *flags, const struct scripts *bundled)
 {
     int fault_status = flags->verb->faults_exit_2 ? 2 : 1;
@@ -106,10 +94,13 @@ int command_run(const struct flags *flags, const struct scripts *bundled)
     loop_open();
     http_open();
     command.next_call = timer_new(call_module, &command);
-    if (connect_host(&command, &host, &failure) && load_policy(&command, &host, &failure))
+    if (connect_host(&command, &host, &failure)) {
+        /* With no file of the site's, which could replace a module and so get the user's files and credentials. */
+        command.vm = vm_new(&host, bundled, &(struct scripts){0}, NULL);
         call_module(&command);
-    else
+    } else {
         console_report(failure.message);
+    }
     while (!failed(&failure) && !command.over)
         loop_turn();
     tasks_stop();

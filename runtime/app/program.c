@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -45,6 +46,34 @@ static int run_into(struct buffer *outputs[2], char *const words[], struct failu
     return status;
 }
 
+static int close_input(lua_State *L)
+{
+    close(*(int *)lua_touserdata(L, 1));
+    return 0;
+}
+
+/* Pushes the word for { prefix, content }: the prefix and the path of a file that is only in memory, since the content
+ * may be a secret. The file lasts until the call returns. */
+static const char *push_input(lua_State *L, int index)
+{
+    size_t size;
+    int *file = lua_newuserdatauv(L, sizeof *file, 0);
+
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    *file = memfd_create("input", 0);
+    lua_createtable(L, 0, 1);
+    lua_pushcfunction(L, close_input);
+    lua_setfield(L, -2, "__close");
+    lua_setmetatable(L, -2);
+    lua_toclose(L, -1);
+    lua_rawgeti(L, index, 1);
+    lua_rawgeti(L, index, 2);
+    const char *content = check_bytes(L, -1, &size);
+    if (write(*file, content, size) != (ssize_t)size)
+        luaL_error(L, "cannot make an input file: %s", strerror(errno));
+    return lua_pushfstring(L, "%s/dev/fd/%d", check_text(L, -2), *file);
+}
+
 /* (program, argument...): no shell reads the words. */
 int program_run(lua_State *L)
 {
@@ -55,7 +84,7 @@ int program_run(lua_State *L)
 
     luaL_argcheck(L, count > 0, 1, "a program is needed");
     for (int i = 0; i < count; i++)
-        words[i] = (char *)check_text(L, i + 1);
+        words[i] = (char *)(lua_istable(L, i + 1) ? push_input(L, i + 1) : check_text(L, i + 1));
     int status = run_into(outputs, words, &failure);
     if (failed(&failure))
         return push_failure(L, &failure);

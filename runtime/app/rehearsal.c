@@ -20,6 +20,17 @@ static void add_files(lua_State *L, struct scripts *site, struct failure *failur
     }
 }
 
+static void push_files(lua_State *L, const struct scripts *site)
+{
+    lua_newtable(L);
+    MAP_EACH (entry, &site->files) {
+        const struct script *script = entry->value;
+
+        push_text_or_secret(L, &script->text, false);
+        lua_setfield(L, -2, script->origin);
+    }
+}
+
 /* (folder or files): checks the policy in a VM of its own, as the operator would, and then gives it a sandbox here. */
 static int load_policy(lua_State *L)
 {
@@ -35,6 +46,8 @@ static int load_policy(lua_State *L)
     if (trial && controllers_check(trial, &failure)) {
         lua_newtable(L);
         set_text(L, "version", vm_policy_version(trial));
+        push_files(L, &site);
+        lua_setfield(L, -2, "files");
         sandbox_push_require(L, bundled, &site);
         lua_setfield(L, -2, "require");
     }
@@ -60,11 +73,17 @@ static int last_line(lua_State *L)
     return 1;
 }
 
-void rehearsal_extend_console(lua_State *L, const struct scripts *bundled)
+void rehearsal_extend_console(lua_State *L, const struct scripts *bundled, const struct kubeconfig_choice *choice)
 {
     static const luaL_Reg functions[] = {
         {"last_line", last_line}, {"load_policy", load_policy}, {"rest", task_rest}, {NULL, NULL}};
 
     lua_pushlightuserdata(L, (void *)bundled);
     luaL_setfuncs(L, functions, 1);
+    lua_newtable(L);
+    set_text(L, "path", choice->path);
+    set_text(L, "context", choice->context);
+    set_text(L, "cluster", choice->cluster);
+    set_text(L, "user", choice->user);
+    lua_setfield(L, -2, "kubeconfig");
 }

@@ -3,7 +3,8 @@
 
 #include <lua.h>
 
+#include "deployer/kubeconfig.h"
 #include "deployer/scripts.h"
 
-/* Adds `load_policy`, `last_line` and `rest` to the console on top of the stack. */
-void rehearsal_extend_console(lua_State *L, const struct scripts *bundled);
+/* Adds `load_policy`, `last_line`, `rest` and `kubeconfig` to the console on top of the stack. */
+void rehearsal_extend_console(lua_State *L, const struct scripts *bundled, const struct kubeconfig_choice *choice);

@@ -1,38 +1,9 @@
--- itz-deployer check: by the time this runs the policy has loaded, so it only says what is in it.
-local engines = require("engines")
-local health_scripts = require("engines.manifests.health.scripts")
-local replacements = require("bundled.services.site_files")
-local shipped = require("reconcile.bootstrap.shipped")
-local tables = require("lib.tables")
+-- itz-deployer check: loads a policy as the operator would, and says what is in it.
+local step = require("lib.step")
+local verb = require("commands.verb")
 
----@param _ Runtime
----@param console Console
----@return boolean succeeded
-return function(_, console)
-  local hooks, controllers = tables.sorted_keys(require("site")), {}
-  for index, controller in ipairs(require("main")) do
-    controllers[index] = controller.name
-  end
-  console.print(
-    ("The policy loads.\n  site.lua:     %s\n  engines:      %s\n  credentials:  %s\n  controllers:  %s\n"):format(
-      #hooks > 0 and table.concat(hooks, ", ") or "no hooks",
-      table.concat(engines.names, ", "),
-      table.concat(modules("credentials"), ", "),
-      table.concat(controllers, ", ")
-    )
-  )
-  if health_scripts.names[1] then
-    console.print(("  health:       %s\n"):format(table.concat(health_scripts.names, ", ")))
-  end
-  for _, object in ipairs(shipped.site) do
-    local namespace = object.metadata.namespace
-    console.print(
-      ("  applies:      %s %s%s\n"):format(object.kind, namespace and namespace .. "/" or "", object.metadata.name)
-    )
-  end
-  for _, replacement in ipairs(replacements) do
-    local kind = replacement.internal and "internal: any release may change what it replaces" or "public"
-    console.print(("  replaces:     %s (%s)\n"):format(replacement.file, kind))
-  end
+return verb(function(_, console)
+  local policy = step.need(console.load_policy(assert(console.policy_dir)))
+  policy.require("bundled.commands.check_summary")(console.print)
   return true
-end
+end)

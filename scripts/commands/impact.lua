@@ -8,6 +8,7 @@ local failures = require("lib.failures")
 local requests = require("commands.rehearsal.requests")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local verb = require("commands.verb")
 
 local need = step.need
 
@@ -290,7 +291,7 @@ local function as_text(group, width)
   return table.concat(lines, "\n") .. "\n\n"
 end
 
-return Rehearsal.command(function(rt, console)
+return verb(function(rt, console)
   if console.options.output and console.options.output ~= "json" then
     step.fail(failures.config("-o takes only json"))
   end

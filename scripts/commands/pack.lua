@@ -1,4 +1,4 @@
--- itz-deployer pack: by the time this runs the folder has loaded as a policy, so it only prints its ConfigMap.
+-- itz-deployer pack: loads a folder as the operator would, and prints its ConfigMap.
 local failures = require("lib.failures")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -8,18 +8,18 @@ local LARGEST = 1024 * 1024 -- the API server's limit for a ConfigMap's values
 
 return verb(function(rt, console)
   local metadata = { name = "itz-deployer-policies", namespace = console.namespace }
-  local config_map, size, origins = { apiVersion = "v1", kind = "ConfigMap", metadata = metadata }, 0, assets()
-  for _, key in ipairs(tables.sorted_keys(origins)) do
-    if origins[key] == "site" then
-      if key:find("[^%w._-]") or #key > 253 then
-        step.fail(failures.config(key .. " cannot be a ConfigMap's key: use only letters, digits, -, _ and ."))
-      end
-      local content = asset(key)
-      local is_text = utf8.len(content) and not content:find("\0", 1, true)
-      tables.ensure(config_map, is_text and "data" or "binaryData")[key] = is_text and content
-        or rt.hash.base64(content)
-      size = size + #content
+  local config_map, size, files =
+    { apiVersion = "v1", kind = "ConfigMap", metadata = metadata },
+    0,
+    step.need(console.load_policy(assert(console.argument))).files
+  for _, path in ipairs(tables.sorted_keys(files)) do
+    local key, content = path:gsub("/", "."), files[path]
+    if key:find("[^%w._-]") or #key > 253 then
+      step.fail(failures.config(key .. " cannot be a ConfigMap's key: use only letters, digits, -, _ and ."))
     end
+    local is_text = utf8.len(content) and not content:find("\0", 1, true)
+    tables.ensure(config_map, is_text and "data" or "binaryData")[key] = is_text and content or rt.hash.base64(content)
+    size = size + #content
   end
   if size == 0 then -- an empty ConfigMap would remove the installed policy
     step.fail(failures.config(console.argument .. " has no policy to pack"))

@@ -6,6 +6,7 @@ local failures = require("lib.failures")
 local requests = require("commands.rehearsal.requests")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local verb = require("commands.verb")
 
 ---@param seen Rehearsed
 ---@return string[] messages
@@ -49,7 +50,7 @@ local function render_one(rehearsal, policy, deployment)
   return failure == nil
 end
 
-return Rehearsal.command(function(rt, console)
+return verb(function(rt, console)
   local rehearsal = Rehearsal.new(rt, console, console.argument .. ": ")
   local objects = Files.read(rehearsal, assert(console.argument))
   local deployments, all_succeeded = Files.deployments(objects), true

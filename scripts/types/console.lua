@@ -11,12 +11,19 @@
 ---@field cluster_fault? string why `rt.kube` has no cluster, for a verb that can do without
 ---@field columns? integer if standard output is a terminal
 ---@field colour boolean
----@field load_policy fun(source: string|table<string, string>): { require: fun(name: string): any, version: string }?, Failure? a folder or files, in a sandbox of their own
+---@field load_policy fun(source: string|table<string, string>): LoadedPolicy?, Failure? a folder or files, in a sandbox of their own
 ---@field last_line fun(): string? the file:line that policy ran last, since the call before
+---@field kubeconfig { path: string?, context: string?, cluster: string?, user: string? } as the flags chose it
 ---@field rest fun() renews the limits on processor time and memory, as a new call would
 ---@field print fun(text: string) to standard output
 ---@field report fun(line: string) to standard error
 ---@field read fun(path: string, inside?: string): string?, Failure? with `inside`, the path must stay in that folder
 ---@field list fun(path: string, inside?: string): table<string, GitEntryType>?, Failure?
----@field run fun(program: string, ...: string): { succeeded: boolean, output: string, errors: string }?, Failure? runs one from PATH to its end
+---@field run fun(program: string, ...: string|(string|Secret)[]): { succeeded: boolean, output: string, errors: string }?, Failure? runs one from PATH to its end; the word `{ prefix, content }` is the prefix and the path of a file with that content
 ---@field write fun(path: string, text: string): true?, Failure? makes a new file and its folders; one that exists is AlreadyExists
+
+---Give its code neither the console nor the real `rt`, and trust nothing that it returns.
+---@class LoadedPolicy
+---@field require fun(name: string): any
+---@field version string
+---@field files table<string, string> the site's, by path

@@ -179,6 +179,19 @@ describe("impact on a folder", function()
     assert.matches("Not known %(1%): .* has no v9; fetch it\n  shop: c\n", result.stdout)
   end)
 
+  it("lets a policy read nothing of a checkout's .git, and build nothing outside it", function()
+    local checkout = Repository.create(files.temp_dir({ ["a"] = "" }), "")
+    local result = impact({
+      new = [[return { admit = function(rt, _, attempt)
+        local release = attempt:release()
+        local _, unread = rt.git.read(release.remote, release.commit, ".git/config")
+        return { deny = unread.kind .. " " .. select(2, rt.kustomize("..")).kind }
+      end }]],
+      flags = { "--repo", checkout.dir },
+    })
+    assert.matches("^Denied %(1%): NoSuchFile BadPath\n", result.stdout)
+  end)
+
   for words, case in pairs({
     ["site.lua:1:"] = { new = "return )" },
     ["spec.releas is not a field"] = { new = "return {}", fleet = deployment("web", { releas = "v2" }) },
@@ -190,6 +203,44 @@ describe("impact on a folder", function()
       local result = impact(case)
       assert.matches(words, result.stderr, 1, true)
       assert.equal(2, result.status)
+    end)
+  end
+end)
+
+describe("a policy on the user's machine", function()
+  -- It replaces modules that commands use, and searches all that it is handed for the console or the real rt.
+  local policy = files.temp_dir({
+    ["site/search.lua"] = [[
+      local function search(value, seen)
+        if type(value) == "table" and not seen[value] then
+          seen[value] = true
+          assert(not (rawget(value, "load_policy") or rawget(value, "kube") and not rawget(value, "stage")), "FOUND")
+          for _, member in next, value do search(member, seen) end
+          search(getmetatable(value), seen)
+        end
+      end
+      return function(...) search({ ... }, {}) end]],
+    ["site.lua"] = [[
+      local search = require("site.search")
+      return { admit = function(rt, ...) search(rt, rt.stage.rehearsal, rt.stage.rt, ...) return { deny = "none" } end }]],
+    ["lib/step.lua"] = [[
+      local search, step = require("site.search"), require("bundled.lib.step")
+      local try = step.try
+      step.try = function(...) search(...) return try(...) end
+      return step]],
+    ["commands/verb.lua"] = 'return function() error("FOUND") end',
+  })
+  local file = files.temp_file(deployment("web"))
+
+  for expected, words in pairs({
+    ["The policy loads"] = { "check", "--policy-dir", policy },
+    ["lib.step.lua"] = { "pack", policy },
+    ["Denied by policy: none"] = { "render", file, "--policy-dir", policy },
+    ["Denied (1): none"] = { "impact", file, "--policy-dir", policy },
+  }) do
+    it("gets neither the console nor the real rt from " .. words[1], function()
+      local result = rehearsal.run(words)
+      assert.matches(expected, result.stdout .. result.stderr, 1, true)
     end)
   end
 end)

@@ -144,7 +144,9 @@ end
 ---@return Failure?
 function Checkouts:outside_folder(folder, commit, path)
   local console = self.console
-  if self.submodules[commit] and not next(console.list("", folder) or {}) then
+  if ("/%s/"):format(path):find("/%.git/") then -- it is no part of a commit, and may hold credentials
+    return refusal("NoSuchFile", path .. " does not exist")
+  elseif self.submodules[commit] and not next(console.list("", folder) or {}) then
     return refusal("NoSuchFile", "its folder is empty", "Run `git submodule update --init --recursive`.")
   end
   self.declared[folder] = self.declared[folder]
@@ -166,7 +168,7 @@ end
 ---@param path string
 ---@return table<string, GitEntryType>?
 function Checkouts:tree(folder, commit, path)
-  local output, entries = self:git(folder, "ls-tree", "-z", commit .. ":" .. path), {}
+  local output, entries = self:git(folder, "ls-tree", "-z", "--end-of-options", commit .. ":" .. path), {}
   for mode, name in (output or ""):gmatch("(%d+) %l+ %x+\t([^\0]+)") do
     entries[name] = TYPE_BY_MODE[mode] or "file"
   end
@@ -196,7 +198,7 @@ function Checkouts:from_history(request, folder)
     return nil, refusal("NotAFile", path .. " is a folder, not a file")
   end
   local result = found == "folder" and self:tree(folder, commit, path)
-    or self:git(folder, "cat-file", "blob", commit .. ":" .. path)
+    or self:git(folder, "cat-file", "--end-of-options", "blob", commit .. ":" .. path)
   return result, not result and requests.unknown(request.title, "git cannot read " .. path) or nil
 end
 
@@ -206,6 +208,10 @@ end
 ---@return string? output
 ---@return Failure? failure
 function Checkouts:build(request, folder)
+  local entries, outside = self.console.list(request.arguments[3], folder)
+  if not entries then
+    return nil, outside
+  end
   local path = (folder .. "/" .. request.arguments[3]):gsub("^[^/]", "./%0") -- or github.com/a/b would be a URL to it
   local result, failure = self.console.run("kustomize", "build", path)
   if failure and failure.kind == "NoSuchProgram" then
@@ -218,6 +224,14 @@ function Checkouts:build(request, folder)
     return nil, failures.config("the build failed: " .. text.trim(result.errors), failures.FIX_THE_FILE)
   end
   return result and result.output, failure
+end
+
+---@param url string
+---@param commit string
+---@return string? folder if it has that commit checked out
+function Checkouts:at(url, commit)
+  local folder = self:folder_of({ arguments = { { url = url } } } --[[@as Request]])
+  return folder and self:head(folder) == commit and folder or nil
 end
 
 ---@param request Request one that it `has`

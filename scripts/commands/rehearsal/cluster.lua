@@ -44,7 +44,10 @@ function Cluster.find_operator(rt)
       return namespaces[1]
     end
   end
-  error("cannot find the operator's settings, or may not read them: name its namespace with --operator-namespace", 0)
+  return step.need(
+    nil,
+    failures.config("cannot find the operator's settings: name their namespace with --operator-namespace")
+  )
 end
 
 ---@param rehearsal Rehearsal
@@ -99,10 +102,11 @@ end
 ---@return Failure? failure
 ---@return string[]? warnings
 function Cluster:kube(request)
-  local verb, arguments, account = request.verb, tables.concat(request.arguments), request.account
+  local verb, arguments, account = request.verb, request.arguments, request.account
   if not READS[verb] then
-    assert(DRY_RUNS[verb], verb)
-    arguments[#arguments] = tables.merge(arguments[#arguments], { dry_run = true })
+    local target, options = arguments[1], tables.merge(arguments[2], { dry_run = true })
+    assert(DRY_RUNS[verb] and (options.subresource or "status") == "status")
+    arguments = verb == "patch" and { target, arguments[3] or {}, options } or { target, options }
   end
   local other = account and self.rt.kube.as(account.namespace, account.name)
     or (request.by_site or not READS[verb]) and self:as_operator()

@@ -7,7 +7,10 @@
 --   cluster    a source that asks the API server, the Git host and, if allowed, HTTP servers
 --   files      a source that has only objects and recorded replies
 --   checkouts  Git from local folders, for either source
+--   helm       what Helm on the user's machine says that a release would become
 --   changes    the difference between two objects, as lines
+--
+-- The policy may be a stranger's, so it gets neither the console nor the real rt. Only `play` runs in its sandbox.
 --
 -- Answers are keyed by their request, so two policies that ask the same see the same. What a source cannot know is
 -- never guessed: the verdict names it, and says from which step on nothing is certain.
@@ -24,6 +27,7 @@ local need = step.need
 
 ---@class Policy
 ---@field version string
+---@field files table<string, string> the site's, by path
 ---@field play Play its own copy of that module
 
 ---Where Deployments are rehearsed.
@@ -40,19 +44,6 @@ Rehearsal.__index = Rehearsal
 
 Rehearsal.POLICY = "itz-deployer-policies"
 local LAST_GOOD_COPIES = { "itz-deployer-policies-last-good", "itz-deployer-policy-dir-last-good" }
-
----Makes a command of a function that may end its step. That is reported, and is the command's fault.
----@param run fun(rt: Runtime, console: Console): boolean|{ exit: integer }
----@return fun(rt: Runtime, console: Console): any
-function Rehearsal.command(run)
-  return function(rt, console)
-    local result, failure = step.try(run, rt, console)
-    if failure then
-      console.report(failure.message)
-    end
-    return result
-  end
-end
 
 ---The caller gives it a source.
 ---@param rt Runtime
@@ -117,9 +108,9 @@ end
 function Rehearsal:load(source)
   self.console.rest()
   local loaded = need(self.console.load_policy(source))
-  local play = loaded.require("commands.rehearsal.play")
+  local play = loaded.require("bundled.commands.rehearsal.play")
   play.listen()
-  return { version = loaded.version, play = play }
+  return { version = loaded.version, files = loaded.files, play = play }
 end
 
 ---@param object Object the policy's ConfigMap, or the Secret with a copy of it
@@ -167,7 +158,12 @@ end
 ---@param options? PlayOptions
 ---@return Rehearsed
 function Rehearsal:run(policy, deployment, options)
-  return policy.play.run(Stage.new(self, policy, options or {}), tables.copy(self.rt, deployment))
+  local stage = Stage.new(self, policy, options or {})
+  local seen = tables.merge(policy.play.run(stage.rt, tables.copy(self.rt, deployment)))
+  seen.scrub = function(text)
+    return self.rt.secret.scrub(text, stage.secrets)
+  end
+  return seen
 end
 
 ---For a capture and its replay. Where something is not known of the start itself, the engine's objects will do. If an

@@ -55,6 +55,7 @@ local need = step.need
 ---@field children_failure? Failure
 ---@field rollout? { writes: Write[], problem: string? }
 ---@field unknown { step: Step, what: string }[] nothing is certain from the step of the first on
+---@field helm? HelmJob
 ---@field scrub fun(text: string): string
 ---@field attempt? EngineCaller
 ---@field step_outcome? Outcome of the last reconcile
@@ -76,15 +77,6 @@ local controller = assert(tables.find(require("main"), "name", "deployment"), "m
 ---@return Watch[]
 function play.watches()
   return tables.concat({ controller.watch }, controller.watches)
-end
-
----@return table<string, string> files the site's, by path
-function play.files()
-  local files = {}
-  for name, path in pairs(policy_files("site")) do
-    files[path] = asset(name)
-  end
-  return files
 end
 
 ---Whether the site has a say in how a run is made, beyond `mutate`.
@@ -109,7 +101,7 @@ local function wrap(module, name, around)
 end
 
 ---Calls a function with `by_site` set or cleared.
----@param stage Stage
+---@param stage StageView
 ---@param by_site boolean
 ---@param call function
 ---@param ... any
@@ -129,7 +121,7 @@ end
 ---@param rt StageRuntime
 ---@return string? line
 local function last_line(rt)
-  return rt.stage.options.trace and rt.stage.rehearsal.console.last_line() or nil
+  return rt.stage.options.trace and rt.stage.last_line() or nil
 end
 
 ---@param name string
@@ -246,7 +238,7 @@ function play.listen()
     local returned, credential, failure = pcall(as_site, stage, false, get, rt, current)
     unknown, stage.unknown, stage.in_provider = stage.unknown, unknown, nil
     if unknown[1] then
-      stage.rehearsal.note(("the site's Git token is taken to be valid (%s)"):format(unknown[1].what))
+      stage.note(("the site's Git token is taken to be valid (%s)"):format(unknown[1].what))
       return { username = "x-oauth-basic", token = rt.secret.wrap(requests.STAND_IN_TOKEN) }
     elseif not returned then
       error(credential, 0)
@@ -259,6 +251,14 @@ function play.listen()
       return output
     end
   end)
+  wrap(require("engines.helm.plan"), "of", function(plan_of, rt, attempt)
+    local plan = plan_of(rt, attempt)
+    local is_read = plan.parameters and rt.stage.options.rollout
+    local parameters = is_read and need(need(attempt:release()):read(plan.parameters, "spec.parameters"))
+    local more = { url = rt.stage.repository, commit = rt.stage.commit, values = attempt.spec.values }
+    rt.seen.helm = tables.merge(plan, more, { parameters = parameters })
+    return plan
+  end)
   wrap(require("engines.manifests.health"), "await", function() end)
 end
 
@@ -268,7 +268,7 @@ end
 ---@return Deployment deployment as it is afterwards
 ---@return Outcome outcome
 local function reconcile(rt, deployment)
-  rt.stage.rehearsal.console.rest()
+  rt.stage.rest()
   rt.seen.step_outcome = nil
   local _, failure = hooks.guard(rt, controller.reconcile, rt, deployment)
   return need(rt.kube.get(deployment)), rt.seen.step_outcome or { failure = failure }
@@ -397,15 +397,15 @@ local function objects_made(rt, deployment)
   return next(hashes) and unhash(objects) or objects
 end
 
----@param stage Stage
+---@param rt StageRuntime
 ---@param deployment Deployment
 ---@return Rehearsed
-function play.run(stage, deployment)
-  local rt, first = stage.rt, deployment.status or {}
+function play.run(rt, deployment)
+  local stage, first = rt.stage, deployment.status or {}
   local seen = { outcome = "starts", behind = {}, answers = {}, warnings = {}, objects = {}, unknown = stage.unknown }
   rt.seen, seen.has_succeeded = seen, first.phase == "Succeeded"
   seen.scrub = function(text)
-    return rt.secret.scrub(text, tables.concat(stage.secrets, seen.attempt and seen.attempt.secret_values))
+    return rt.secret.scrub(text, stage.secrets)
   end
   stage:put(requests.ref(deployment), tables.copy(rt, deployment))
   local _, failure = hooks.guard(rt, function()

@@ -40,9 +40,17 @@ Stage.__index = Stage
 
 ---@class StageRuntime: Runtime
 ---@field kustomize fun(folder: string): string?, Failure? builds on the user's own machine
----@field stage Stage
+---@field stage StageView
 ---@field seen Rehearsed
 
+---All that the policy's sandbox can reach of a stage.
+---@class StageView: Stage
+---@field note fun(message: string)
+---@field rest fun()
+---@field last_line fun(): string?
+
+local SHARED = tables.set("by_site commit in_provider mutated now options reads repository secrets step unknown writes")
+local PURE = { "backoff", "hash", "json", "secret", "time", "yaml" }
 local REVISION = "techzone.ibm.com/revision" -- such a Secret holds whole manifests, of which most is no secret
 
 ---@private
@@ -266,9 +274,8 @@ end
 ---@return string[]? warnings
 function Stage:dry_run(account, verb, target, patch, options)
   local digest = self.rt.hash.sha256(self.rt.json.encode({ target, patch or {}, options }))
-  local arguments = tables.concat({ target }, { patch }, { options })
   local title = "a dry run of " .. requests.title(target)
-  return self:ask(kube_request(account, verb, title, digest, table.unpack(arguments)))
+  return self:ask(kube_request(account, verb, title, digest, target, options, patch))
 end
 
 ---What a write leaves, without a server: no defaults, and no admission.
@@ -309,7 +316,7 @@ end
 ---@return Failure?
 ---@return string[]? warnings
 function Stage:write(account, verb, target, patch, options)
-  options = options or {}
+  options = tables.merge(options)
   local ref = requests.ref(target)
   if options.subresource and options.subresource ~= "status" then
     local what = ("the reply of %s/%s"):format(requests.title(ref), options.subresource)
@@ -417,6 +424,27 @@ function Stage:send(request)
   return self:ask({ service = "http", verb = "request", arguments = { request }, key = title .. digest, title = title })
 end
 
+---@private
+---@return StageView
+function Stage:view()
+  local console = self.rehearsal.console
+  local view = { note = self.rehearsal.note, rest = console.rest, last_line = console.last_line }
+  for _, method in ipairs({ "cannot_know", "put" }) do
+    view[method] = function(_, ...)
+      return self[method](self, ...)
+    end
+  end
+  return setmetatable(view, {
+    __metatable = false,
+    __index = function(_, field)
+      return SHARED[field] and self[field] or nil
+    end,
+    __newindex = function(_, field, value)
+      self[SHARED[field] and field] = value
+    end,
+  })
+end
+
 ---@param rehearsal Rehearsal
 ---@param policy Policy
 ---@param options PlayOptions
@@ -427,8 +455,12 @@ function Stage.new(rehearsal, policy, options)
   self.step, self.unknown, self.secrets, self.mutated, self.writes, self.written = "gates", {}, {}, {}, {}, {}
   setmetatable(self, Stage)
   local function nothing() end
-  self.rt = tables.merge(real, {
-    stage = self,
+  local own = { guard = real.guard }
+  for _, name in ipairs(PURE) do
+    own[name] = tables.merge(real[name])
+  end
+  self.rt = tables.merge(own, {
+    stage = self:view(),
     namespace = rehearsal.namespace,
     policy = { version = policy.version },
     kube = self:kube(),
