@@ -154,6 +154,18 @@ describe("spec.updates", function()
     end)
   end)
 
+  ---Puts `tags` in the place of rt.git.tags, for every reconcile from now on.
+  local function replace_tags(tags)
+    for _, controller in ipairs(world.runner.controllers) do
+      local reconcile = controller.declaration.reconcile
+      controller.declaration.reconcile = reconcile
+        and function(rt, ...)
+          local git = setmetatable({ tags = tags }, { __index = rt.git })
+          return reconcile(setmetatable({ git = git }, { __index = rt }), ...)
+        end
+    end
+  end
+
   it("has all who follow a repository ask at once, and for one new listing in an interval", function()
     install({ release = "main", updates = {} })
     world:patch(deployment, { spec = { updates = { interval = "5m" } } })
@@ -161,22 +173,31 @@ describe("spec.updates", function()
       world:advance(47)
       world:finish(world:deploy(world:get("Deployment", "app").spec, { name = "app" .. index }))
     end
-    local fresh, moments, tags = 0, {}, world.rt.git.tags
-    for _, controller in ipairs(world.runner.controllers) do
-      local reconcile = controller.declaration.reconcile
-      controller.declaration.reconcile = reconcile
-        and function(rt, ...)
-          local git = setmetatable({
-            tags = function(remote, options)
-              fresh = fresh + (options.fresh and 1 or 0)
-              moments[#moments + 1] = moments[#moments] ~= world.now and world.now or nil
-              return tags(remote, options)
-            end,
-          }, { __index = rt.git })
-          return reconcile(setmetatable({ git = git }, { __index = rt }), ...)
-        end
-    end
+    local fresh, moments = 0, {}
+    replace_tags(function(remote, options)
+      fresh = fresh + (options.fresh and 1 or 0)
+      moments[#moments + 1] = moments[#moments] ~= world.now and world.now or nil
+      return world.rt.git.tags(remote, options)
+    end)
     world:advance(3000)
     assert.same({ 10, 10 }, { fresh, #moments })
+  end)
+
+  it("has the others wait while the first is listing", function()
+    install({ release = "main", updates = {} })
+    world:finish(world:deploy(deployment.spec, { name = "other" }))
+    local asked = {}
+    replace_tags(function(remote, options)
+      table.insert(asked, options.fresh)
+      if #asked == 1 then
+        return nil, { kind = "InProgress", retryable = true, message = "it is being listed" }
+      end
+      return world.rt.git.tags(remote, options)
+    end)
+    for _ = 1, 70 do
+      world:advance(#asked < 3 and 1 or 0)
+    end
+    assert.same({ true, true, false }, asked)
+    assert.is_nil(available())
   end)
 end)

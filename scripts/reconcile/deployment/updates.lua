@@ -13,6 +13,7 @@ local version_range = require("lib.version_range")
 local updates = {}
 
 local DEFAULT_INTERVAL, SHORTEST_INTERVAL, REMEMBERED = 300, 5, 3600
+local LONGEST_WAIT = 30 -- seconds, for the listing of another Deployment, which may have been deleted
 
 ---@param status "True"|"Unknown"
 ---@param reason string
@@ -34,24 +35,32 @@ local function current_round(rt, spec)
   return { began_at = began_at, ends_at = began_at + interval }
 end
 
----The first to poll in a round asks for a new listing, which the others with the same credentials share.
+---The first to poll in a round asks for a new listing. The others with the same credentials wait for it, since they
+---would otherwise get the last one, or ask for one more.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return table<string, string> tags
 ---@return table<string, string> branches
 local function list_refs(rt, attempt)
-  local spec, now = attempt.spec, rt.time.now()
+  local spec, uid = attempt.spec, attempt.deployment.metadata.uid
   local access = git_access.of(rt, attempt.settings, attempt.deployment)
   local repository = Repository.new(rt, attempt.settings, access, assert(git_url.named_by(spec)))
-  local key = "updates listed " .. repository:reader()
-  local is_due = (rt.memo.get(key) or -math.huge) < current_round(rt, spec).began_at
-  local tags = repository:call(function(remote)
-    return rt.git.tags(remote, { fresh = is_due })
-  end)
-  if is_due then
-    rt.memo.set(key, now, REMEMBERED)
+  local key, now = "updates listed " .. repository:reader(), rt.time.now()
+  local listing = rt.memo.get(key)
+  if not listing or listing.asked_at < current_round(rt, spec).began_at then
+    listing = { asked_at = now, awaited_by = uid }
+    rt.memo.set(key, listing, REMEMBERED)
+  elseif (listing.awaited_by or uid) ~= uid and now < listing.asked_at + LONGEST_WAIT then
+    step.wait("Another Deployment is listing the repository.", 1)
   end
-  return tags, assert(repository:call(rt.git.branches))
+  local is_first = listing.awaited_by == uid
+  local tags, failure = step.try(repository.call, repository, function(remote)
+    return rt.git.tags(remote, { fresh = is_first })
+  end)
+  if is_first and tables.dig(failure, "kind") ~= "InProgress" then
+    listing.awaited_by = nil
+  end
+  return step.need(tags, failure), assert(repository:call(rt.git.branches))
 end
 
 ---@param deployment Deployment
@@ -171,6 +180,8 @@ function updates.poll(rt, deployment, attempt)
     local outcome, failure = step.try(look_for_update, rt, deployment, attempt)
     if failure and failure.kind == "InProgress" then
       return { failure = failure }
+    elseif failure and failure.kind == "Waiting" then
+      return { after = failure.after }
     end
     outcome = outcome or not_run("Unknown", assert(failure).category or "CloneError", assert(failure).message)
     polled = { outcome = outcome, round = round.began_at }
