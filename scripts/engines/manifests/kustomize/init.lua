@@ -51,10 +51,9 @@ end
 
 ---@param rt Runtime
 ---@param attempt Attempt
----@param folder string
-local function start_again(rt, attempt, folder)
+local function start_again(rt, attempt)
   kustomize.discard(rt, attempt)
-  wait(("Building %s again."):format(folder), 1, "Building")
+  wait("Building the kustomization again.", 1, "Building")
 end
 
 ---The Job that this process has made for this commit and spec.
@@ -67,7 +66,7 @@ local function find_or_create(rt, attempt, folder)
   local id = "manifests/kustomize/" .. attempt:unique_name("build", need(attempt:release()).commit .. attempt:stamp())
   local key, found = rt.secret.kept(id) or rt.hash.nonce(), need(builder.find(rt, attempt))
   if found and found.run.uid ~= rt.secret.kept(id .. "/job") then
-    start_again(rt, attempt, folder)
+    start_again(rt, attempt)
   end
   need(rt.secret.keep(id, key, KEY_LIFETIME))
   found = found or need(builder.advance(rt, with(attempt, { folder = folder, public_key = rt.secret.public_key(key) })))
@@ -89,13 +88,12 @@ end
 ---The controller's deadline begins with the rollout, so the build has a `timeout` of its own.
 ---@param rt Runtime
 ---@param attempt Attempt with the Job as its run
----@param folder string
 ---@param observation Observation
-local function wait_until_timeout(rt, attempt, folder, observation)
+local function wait_until_timeout(rt, attempt, observation)
   local ref = { apiVersion = "batch/v1", kind = "Job", namespace = attempt.namespace, name = attempt.run.name }
   local timeout, run = duration.parse(attempt.spec.timeout or "0") or 0, rt.kube.cached(ref)
   local left = timeout > 0 and timeout - (run and duration.since(rt, run.metadata.creationTimestamp) or 0) or POLL
-  local message = ("Building %s. %s"):format(folder, observation.message)
+  local message = "Building the kustomization. " .. (observation.message or "")
   if left > 0 then
     wait(message, math.min(left, observation.after or POLL), observation.reason == "Stuck" and "Stuck" or "Building")
   end
@@ -135,11 +133,11 @@ function kustomize.build(rt, attempt, folder)
   local building = with(attempt, { run = run })
   local observation = need(builder.advance(rt, building))
   if observation.phase == "Running" then
-    wait_until_timeout(rt, building, folder, observation)
+    wait_until_timeout(rt, building, observation)
   elseif observation.phase == "Failed" and observation.category ~= "RunLost" then
     fail_with_diagnosis(rt, building, observation)
   end
-  local sealed = observation.phase == "Succeeded" and sealed_output(rt, building) or start_again(rt, attempt, folder)
+  local sealed = observation.phase == "Succeeded" and sealed_output(rt, building) or start_again(rt, attempt)
   return function(current)
     local output, failure = current.secret.unseal(key, assert(sealed))
     return output or refuse_output(assert(failure).message) --[[@as string]]
