@@ -124,7 +124,7 @@ local Recorder = {}
 Recorder.__index = Recorder
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@param result any
 ---@return Reply?
 function Recorder:keep(request, result)
@@ -150,7 +150,7 @@ function Recorder:keep(request, result)
   return { result = request.service == "http" and storable(rt, result) or result }
 end
 
----@param request Request
+---@param request StageRequest
 ---@return any result
 ---@return Failure? failure
 ---@return any more
@@ -183,7 +183,7 @@ local function spec_of(rehearsal, deployment, seen)
   local name, field =
     deployment.metadata.namespace .. "/" .. deployment.metadata.name, seen.message and "message" or "engine"
   local lines = seen[field] and ("    assert.equal(%s, result.%s)\n"):format(quoted(seen[field]), field) or ""
-  local title = TITLE_BY_OUTCOME[seen.outcome] or "is " .. seen.outcome
+  local title = TITLE_BY_OUTCOME[seen.outcome] or ("is " .. seen.outcome)
   return SPEC:format(
     name,
     rehearsal.rt.time.format(rehearsal.now),
@@ -252,7 +252,7 @@ return verb(function(rt, console)
   console.print(
     ("%s: %s. To repeat it: itz-deployer-test %s\n"):format(
       console.argument,
-      seen.message or "it " .. (seen.engine and "starts" or "is removed"),
+      seen.message or (seen.engine and "it starts" or "it is removed"),
       folder
     )
   )

@@ -93,6 +93,19 @@ local function of_rollout(rt, writes)
 end
 
 ---@param rehearsal Rehearsal
+---@param old? Rehearsed the last run, made again
+---@param new Rehearsed
+---@return ObjectDifference[]
+local function differences_of(rehearsal, old, new)
+  if new.rollout then
+    return of_rollout(rehearsal.rt, new.rollout.writes)
+  elseif new.helm then
+    return helm.differences(rehearsal, new.helm)
+  end
+  return changes.among(rehearsal.rt, old and old.objects or {}, new.objects)
+end
+
+---@param rehearsal Rehearsal
 ---@param policy Policy
 ---@param stored Deployment
 ---@param live? Deployment
@@ -126,13 +139,8 @@ local function of_attempt(rehearsal, policy, stored, live)
     table.insert(lines, commit and ("~ commit: %s -> %s"):format(commit, new.commit) or "+ commit: " .. new.commit)
   end
   local children = not unknown[1] and changes.among(rt, old and old.children or {}, new.children or {})
-  local differences = new.rollout and of_rollout(rt, new.rollout.writes)
-    or not new.helm and changes.among(rt, old and old.objects or {}, new.objects)
-  if new.helm then
-    local failure
-    differences, failure = step.try(helm.differences, rehearsal, new.helm)
-    unknown[#unknown + 1] = failure and new.scrub(tables.dig(failure, "unknown") or failure.message)
-  end
+  local differences, failure = step.try(differences_of, rehearsal, old, new)
+  unknown[#unknown + 1] = failure and new.scrub(tables.dig(failure, "unknown") or failure.message)
   for _, difference in ipairs(tables.concat(differences, children or nil)) do
     rehearsal.console.rest()
     describe(rt, lines, difference)
@@ -197,7 +205,7 @@ return verb(function(rt, console)
     )
     deployment.metadata.namespace = deployment.metadata.namespace or rt.namespace
     local lines, unknown = of_deployment(rehearsal, policy, deployment)
-    console.print(lines[1] and table.concat(lines, "\n") .. "\n" or "")
+    rehearsal:print(lines)
     for _, what in ipairs(unknown) do
       console.report(("%s: not known: %s"):format(deployment.metadata.name, what))
     end

@@ -110,6 +110,9 @@ return verb(function(rt, console)
     end
     is_first_mutate = is_first_mutate and answer.name ~= "mutate"
   end
-  console.print(seen.scrub(table.concat(lines, "\n")) .. "\n")
+  for index, line in ipairs(lines) do
+    lines[index] = seen.scrub(line)
+  end
+  rehearsal:print(lines)
   return true
 end)

@@ -20,8 +20,8 @@ local need = step.need
 ---@class Group: Finding
 ---@field deployments { namespace: string, name: string, behind: string[]? }[]
 
----One Deployment, and where and against which policy it is rehearsed.
----@alias Subject { rehearsal: Rehearsal, installed: Policy, deployment: Deployment|string, is_file: boolean? }
+---One Deployment, and where and against which policy it is rehearsed. One from a cluster stays JSON until its turn.
+---@alias Subject { rehearsal: Rehearsal, installed: Policy, deployment: any, is_file: boolean? }
 
 local CAUSES = { "error", "denied", "fails", "held", "released", "engine", "objects", "children", "warning", "unknown" }
 local TITLES = {
@@ -72,12 +72,8 @@ local function differences(rt, cause, old, new)
   for index, difference in ipairs(changes.among(rt, old[cause] or {}, new[cause] or {})) do
     local object, lines = difference.object, difference.lines
     if cause == "children" and difference.change ~= "~" then
-      local sign = difference.change
-      lines = changes.between(
-        rt,
-        { spec = sign == "-" and object.spec or nil },
-        { spec = sign == "+" and object.spec or nil }
-      )
+      local whole, bare = tables.merge(object, { metadata = {} }), tables.merge(KIND, { metadata = {} })
+      lines = difference.change == "+" and changes.between(rt, bare, whole) or changes.between(rt, whole, bare)
     end
     for position, line in ipairs(lines) do
       lines[position] = new.scrub(old.scrub(line))
@@ -150,6 +146,16 @@ local function key_of(finding)
   )
 end
 
+---@param policy Policy
+---@return table<string, string> files of its credential providers
+local function providers(policy)
+  local files = {}
+  for path, content in pairs(policy.files) do
+    files[path:gsub("/", ".")] = path:find("^credentials[./]") and content or nil
+  end
+  return files
+end
+
 ---@param subject Subject
 ---@param deployment Deployment
 ---@param policy Policy the new one
@@ -173,28 +179,35 @@ local function judge(subject, deployment, policy, accepted)
   end
   if key ~= "" and not accepted[key] and is_start_known and not rehearsal.console.argument then
     local checked = rehearsal:run(policy, deployment, { dry_run = true })
-    if checked.outcome == "error" and not checked.unknown[1] then -- the server refuses what `mutate` has made
-      return compare(rt, old, checked), checked.behind
+    if checked.unknown[1] then
+      rehearsal.note("whether the server would take the other objects is not checked: " .. checked.unknown[1].what)
+    elseif checked.message then -- it refuses what `mutate` has made, unless it refuses the object in any case
+      return compare(rt, rehearsal:run(subject.installed, deployment, { dry_run = true }), checked), checked.behind
     end
-    accepted[key] = checked.outcome == "starts" or nil
+    accepted[key] = true
+  end
+  if (subject.is_file or new.assumes_token) and not tables.equal(providers(subject.installed), providers(policy)) then
+    table.insert(
+      findings,
+      { cause = "unknown", detail = "the site's Git token: its provider is edited, and is not run" }
+    )
   end
   return findings, new.behind
 end
 
----@param rt Runtime
----@param console Console
+---@param rehearsal Rehearsal
 ---@return Subject[]
-local function subjects_on_cluster(rt, console)
-  local rehearsal, subjects, specs = Rehearsal.on_cluster(rt, console), {}, {}
-  local cluster, installed =
-    rehearsal.source, --[[@as Cluster]]
-    rehearsal:installed()
+local function subjects_on_cluster(rehearsal)
+  local rt, console, subjects, specs = rehearsal.rt, rehearsal.console, {}, {}
+  local cluster = rehearsal.source --[[@as ClusterSource]]
+  local installed = rehearsal:installed()
   local namespace = not console.options["all-namespaces"] and console.namespace or nil
   local listing = need(cluster:listing(tables.merge(KIND, { namespace = namespace })))
   cluster.is_fleet = true
   for index, identity in ipairs(tables.sorted_keys(listing)) do
     subjects[index] = { rehearsal = rehearsal, installed = installed, deployment = listing[identity] }
     if console.options.repo then
+      console.rest()
       local spec = rt.json.decode(listing[identity]).spec or {}
       specs[index] = { spec = { repoName = spec.repoName, repoURL = spec.repoURL } }
     end
@@ -210,14 +223,17 @@ end
 local function gather(rehearsal, path, objects, captures)
   local entries, failure = rehearsal.console.list(path)
   if tables.dig(failure, "kind") == "NotAFolder" then
-    local found, fault = step.try(Files.read, rehearsal, path)
-    found = tables.dig(fault, "kind") == "Empty" and {} or need(found, fault)
+    local read, fault = step.try(Files.read, rehearsal, path)
+    local found = tables.dig(fault, "kind") == "Empty" and {} or need(read, fault)
     table.move(found, 1, #found, #objects + 1, objects)
   elseif need(entries, failure)["capture.yaml"] then
     table.insert(captures, path)
   else
     for _, name in ipairs(tables.sorted_keys(assert(entries))) do
-      if not name:find("^%.") and (entries[name] == "folder" or name:find("%.ya?ml$") or name:find("%.json$")) then
+      if
+        not name:find("^%.")
+        and (tables.dig(entries, name) == "folder" or name:find("%.ya?ml$") or name:find("%.json$"))
+      then
         gather(rehearsal, path .. "/" .. name, objects, captures)
       end
     end
@@ -225,11 +241,10 @@ local function gather(rehearsal, path, objects, captures)
 end
 
 ---The policy's ConfigMap among the files stands for the installed one. Without it, a capture has its own.
----@param rt Runtime
----@param console Console
+---@param rehearsal Rehearsal
 ---@return Subject[]
-local function subjects_in_folder(rt, console)
-  local rehearsal, objects, captures, subjects, installed = Rehearsal.new(rt, console), {}, {}, {}, nil
+local function subjects_in_folder(rehearsal)
+  local console, objects, captures, subjects, installed = rehearsal.console, {}, {}, {}, nil
   gather(rehearsal, assert(console.argument), objects, captures)
   local deployments = Files.deployments(objects)
   for _, object in ipairs(objects) do
@@ -247,7 +262,7 @@ local function subjects_in_folder(rt, console)
   end
   local baseline = deployments[1] and (installed or rehearsal:load({}))
   for index, deployment in ipairs(deployments) do
-    local problem = Files.problem(rt, deployment)
+    local problem = Files.problem(rehearsal, deployment)
     step.check(problem and failures.explain(problem, requests.title(deployment), "ConfigError"))
     deployment = deployment.metadata.uid and deployment or Files.as_new(deployment, console.namespace or "default")
     subjects[index] = { rehearsal = rehearsal, installed = baseline, deployment = deployment, is_file = true }
@@ -270,8 +285,8 @@ end
 
 ---@param group Group
 ---@param width integer
----@return string
-local function as_text(group, width)
+---@return string[]
+local function as_lines(group, width)
   local lines, namespace = { ("%s (%d): %s"):format(TITLES[group.cause], #group.deployments, group.detail) }, nil
   for _, line in ipairs(group.changes or {}) do
     table.insert(lines, "    " .. line)
@@ -288,20 +303,22 @@ local function as_text(group, width)
     end
     namespace = member.namespace
   end
-  return table.concat(lines, "\n") .. "\n\n"
+  return tables.concat(lines, { "" })
 end
 
 return verb(function(rt, console)
   if console.options.output and console.options.output ~= "json" then
     step.fail(failures.config("-o takes only json"))
   end
-  local subjects = (console.argument and subjects_in_folder or subjects_on_cluster)(rt, console)
-  local policy = subjects[1] and subjects[1].rehearsal:load(assert(console.policy_dir))
+  local rehearsal = (console.argument and Rehearsal.new or Rehearsal.on_cluster)(rt, console)
+  local policy = rehearsal:load(assert(console.policy_dir))
+  local subjects = (console.argument and subjects_in_folder or subjects_on_cluster)(rehearsal)
   local by_key, accepted, counts = {}, {}, { rehearsed = #subjects, different = 0, unknown = 0 }
-  for index, subject in ipairs(policy and subjects or {}) do
+  for index, subject in ipairs(subjects) do
     if console.columns and index % 10 == 1 then
       console.print(("\rRehearsing %d of %d\r"):format(index, #subjects))
     end
+    console.rest()
     local deployment = type(subject.deployment) == "string" and rt.json.decode(subject.deployment) or subject.deployment
     local findings, behind, kinds = {}, {}, {}
     if subject.installed.version ~= policy.version then
@@ -326,7 +343,8 @@ return verb(function(rt, console)
     table.sort(groups[index].deployments, function(a, b)
       return a.namespace < b.namespace or (a.namespace == b.namespace and a.name < b.name)
     end)
-    console.print(console.options.output and "" or as_text(groups[index], console.columns or 120))
+    console.rest()
+    rehearsal:print(console.options.output and {} or as_lines(groups[index], console.columns or 120))
   end
   if console.options.output then
     console.print(rt.json.encode(tables.merge(counts, { groups = groups })) .. "\n")

@@ -29,7 +29,7 @@ end
 local function render_one(rehearsal, policy, deployment)
   local rt, console = rehearsal.rt, rehearsal.console
   local title = ("%s: Deployment %s"):format(console.argument, deployment.metadata.name or "with no name")
-  local failure = Files.problem(rt, deployment)
+  local failure = Files.problem(rehearsal, deployment)
   if not failure then
     local seen = rehearsal:run(policy, Files.as_new(deployment, "default"), { past = "waits", preview = true })
     for _, message in ipairs(warnings_of(seen)) do

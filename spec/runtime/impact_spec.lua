@@ -192,6 +192,21 @@ describe("impact on a folder", function()
     assert.matches("^Denied %(1%): NoSuchFile BadPath\n", result.stdout)
   end)
 
+  it("says that it has not run a credential provider that is edited", function()
+    local policy = files.temp_dir({ ["credentials/vault.lua"] = "return { fetch = error }" })
+    local result =
+      rehearsal.run({ "impact", files.temp_file(deployment("web")), "--policy-dir", policy, "--repo", repo })
+    assert.matches("^Not known %(1%): the site's Git token", result.stdout)
+    assert.equal(2, result.status)
+  end)
+
+  it("prints no control character of a tenant's", function()
+    expect(1, "Denied (1): a [2J b\n  shop: web\n\n", {
+      fleet = deployment("web", { values = { why = "a\27[2J\nb" } }),
+      new = "return { admit = function(_, d) return { deny = d.spec.values.why } end }",
+    })
+  end)
+
   for words, case in pairs({
     ["site.lua:1:"] = { new = "return )" },
     ["spec.releas is not a field"] = { new = "return {}", fleet = deployment("web", { releas = "v2" }) },

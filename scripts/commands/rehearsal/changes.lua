@@ -108,7 +108,12 @@ function changes.between(rt, old, new)
       for index = 1, #a do
         compare(a[index], b[index], ("%s[%d]"):format(path, index - 1))
       end
-    elseif as_map(rt, a) and as_map(rt, b) and not tables.equal(as_map(rt, a), as_map(rt, b)) then
+    elseif
+      new.kind ~= "Secret"
+      and as_map(rt, a)
+      and as_map(rt, b)
+      and not tables.equal(as_map(rt, a), as_map(rt, b))
+    then
       compare(as_map(rt, a), as_map(rt, b), path)
     elseif type(a) == "string" and type(b) == "string" and (a .. b):find("\n") and show(a, path) ~= "<redacted>" then
       table.insert(lines, ("~ %s:"):format(path))

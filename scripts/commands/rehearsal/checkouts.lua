@@ -67,10 +67,10 @@ function Checkouts:belong_to(deployments)
 end
 
 ---@private
----@param request Request
+---@param remote { url: string }
+---@param revision? string
 ---@return string? folder
-function Checkouts:folder_of(request)
-  local remote, revision = table.unpack(request.arguments)
+function Checkouts:folder_of(remote, revision)
   local url, fallback = "/" .. remote.url:gsub("%.git$", ""), nil
   for _, checkout in ipairs(self.named) do
     local ending = checkout.name and "/" .. checkout.name:gsub("%.git$", "")
@@ -82,10 +82,11 @@ function Checkouts:folder_of(request)
   return self.submodules[revision] or fallback
 end
 
----@param request Request
+---@param request StageRequest
 ---@return boolean
 function Checkouts:has(request)
-  return (request.service == "git" or request.service == "kustomize") and self:folder_of(request) ~= nil
+  return (request.service == "git" or request.service == "kustomize")
+    and self:folder_of(table.unpack(request.arguments, 1, 2)) ~= nil
 end
 
 ---@private
@@ -115,7 +116,7 @@ function Checkouts:head(folder)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@param folder string
 ---@return table? found
 ---@return Failure? failure
@@ -177,13 +178,13 @@ end
 
 ---Reads or lists a path of a commit that is not checked out.
 ---@private
----@param request Request
+---@param request StageRequest
 ---@param folder string
 ---@return any result
 ---@return Failure? failure
 function Checkouts:from_history(request, folder)
   local _, commit, path = table.unpack(request.arguments)
-  local found = "folder"
+  local found = "folder" ---@type GitEntryType?
   for from, name in path:gmatch("()([^/]+)") do
     found = found == "folder" and (self:tree(folder, commit, path:sub(1, from - 1)) or {})[name] or nil
     if found == "link" or found == "submodule" then
@@ -203,7 +204,7 @@ function Checkouts:from_history(request, folder)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@param folder string
 ---@return string? output
 ---@return Failure? failure
@@ -230,15 +231,16 @@ end
 ---@param commit string
 ---@return string? folder if it has that commit checked out
 function Checkouts:at(url, commit)
-  local folder = self:folder_of({ arguments = { { url = url } } } --[[@as Request]])
+  local folder = self:folder_of({ url = url })
   return folder and self:head(folder) == commit and folder or nil
 end
 
----@param request Request one that it `has`
+---@param request StageRequest one that it `has`
 ---@return any result
 ---@return Failure? failure
 function Checkouts:ask(request)
-  local folder, verb, _, commit, path = assert(self:folder_of(request)), request.verb, table.unpack(request.arguments)
+  local folder, verb, _, commit, path =
+    assert(self:folder_of(table.unpack(request.arguments, 1, 2))), request.verb, table.unpack(request.arguments)
   local is_checked_out = self.submodules[commit] or commit == self:head(folder)
   if verb == "resolve" then
     return self:resolve(request, folder)

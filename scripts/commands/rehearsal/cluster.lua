@@ -8,7 +8,7 @@ local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
 
----@class Cluster: Source
+---@class ClusterSource: Source
 ---@field is_fleet? boolean many Deployments are rehearsed, so a kind that the operator watches is listed once
 ---@field private rehearsal Rehearsal
 ---@field private rt Runtime
@@ -51,7 +51,7 @@ function Cluster.find_operator(rt)
 end
 
 ---@param rehearsal Rehearsal
----@return Cluster
+---@return ClusterSource
 function Cluster.new(rehearsal)
   return setmetatable({ rehearsal = rehearsal, rt = rehearsal.rt, answers = {}, size = 0, listings = {} }, Cluster)
 end
@@ -97,7 +97,7 @@ function Cluster:as_operator()
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@return any result
 ---@return Failure? failure
 ---@return string[]? warnings
@@ -131,7 +131,7 @@ function Cluster:kube(request)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@return any result
 ---@return Failure? failure
 function Cluster:git(request)
@@ -148,7 +148,7 @@ function Cluster:git(request)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@return HttpResponse? response
 ---@return Failure? failure
 function Cluster:http(request)
@@ -163,7 +163,7 @@ function Cluster:http(request)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@return nil
 ---@return Failure
 function Cluster.kustomize(_, request)
@@ -177,14 +177,14 @@ function Cluster:tidy()
   end
 end
 
----@param request Request
+---@param request StageRequest
 ---@return any result
 ---@return Failure? failure
 ---@return any more
 function Cluster:ask(request)
   local rt, watch, first = self.rt, request.watch, request.arguments[1]
-  local listing = self.is_fleet and request.verb == "get" and watch and not watch.name and watch.kind ~= "Secret"
-  listing = listing and self:listing(watch)
+  local is_listed = self.is_fleet and request.verb == "get" and watch and not watch.name and watch.kind ~= "Secret"
+  local listing = is_listed and self:listing(assert(watch))
   if listing then
     local json = listing[requests.identity(first)]
     return json and rt.json.decode(json), not json and requests.not_found(first) or nil

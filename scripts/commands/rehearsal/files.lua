@@ -61,11 +61,13 @@ function Files.deployments(objects)
 end
 
 ---What kubectl or the API server would refuse.
----@param rt Runtime
+---@param rehearsal Rehearsal
 ---@param deployment Object
 ---@return Failure?
-function Files.problem(rt, deployment)
-  local findings = schema.check(rt, schema.of_deployment(rt), deployment)
+function Files.problem(rehearsal, deployment)
+  rehearsal.console.rest()
+  rehearsal.rules = rehearsal.rules or schema.of_deployment(rehearsal.rt)
+  local findings = schema.check(rehearsal.rt, rehearsal.rules, deployment)
   if not findings.problems[1] then
     findings.problems = validation.problems(deployment.spec)
   end
@@ -184,7 +186,7 @@ function Files:find(query)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@param what string that `render` does not do
 ---@return nil
 ---@return Failure
@@ -195,7 +197,7 @@ function Files:lacks(request, what)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@return Object? object
 ---@return Failure? failure
 function Files:get(request)
@@ -218,7 +220,7 @@ function Files:get(request)
 end
 
 ---@private
----@param request Request
+---@param request StageRequest
 ---@return any result
 ---@return Failure? failure
 function Files:kube(request)
@@ -238,7 +240,7 @@ function Files:kube(request)
   return self:lacks(request, "know " .. request.title)
 end
 
----@param request Request
+---@param request StageRequest
 ---@return any result
 ---@return Failure? failure
 function Files:ask(request)

@@ -64,8 +64,10 @@ local function locate_chart(rehearsal, job)
   local name, flags = assert(chart.name), { "--version=" .. chart.version }
   if not (chart.repository or ""):find("^https?://") then
     name = chart.repository and chart.repository:gsub("/$", "") .. "/" .. name or name
-    return name:find("^oci://") and name or give_up(job, name .. " is in no repository"), --[[@as string]]
-      flags
+    if not name:find("^oci://") then
+      give_up(job, name .. " is in no repository")
+    end
+    return name, flags
   end
   return name, tables.concat(flags, { "--repo=" .. chart.repository })
 end

@@ -2,7 +2,9 @@
 -- `diff`, `capture` and `render` each run some, and show a part of what happened.
 --
 --   play       takes one Deployment to the start of its next attempt, inside the policy's own sandbox
---   stage      the rt: it collects writes, and hands each read to a source as a request
+--   listen     what is wrapped there, to hear the answers
+--   stage      the rt, which hands each read to a source as a request
+--   overlay    its rt.kube, which collects the writes
 --   requests   what a request is, and the answer "not known"
 --   cluster    a source that asks the API server, the Git host and, if allowed, HTTP servers
 --   files      a source that has only objects and recorded replies
@@ -10,7 +12,8 @@
 --   helm       what Helm on the user's machine says that a release would become
 --   changes    the difference between two objects, as lines
 --
--- The policy may be a stranger's, so it gets neither the console nor the real rt. Only `play` runs in its sandbox.
+-- The policy may be a stranger's, so it gets neither the console nor the real rt. Only `play` and `listen` run in
+-- its sandbox.
 --
 -- Answers are keyed by their request, so two policies that ask the same see the same. What a source cannot know is
 -- never guessed: the verdict names it, and says from which step on nothing is certain.
@@ -38,6 +41,7 @@ local need = step.need
 ---@field source Source
 ---@field namespace string the operator's
 ---@field now number the clock stands still, so that two policies see the same time
+---@field rules? table the schema of a Deployment, once it is read
 ---@field note fun(message: string) says once what the user should know of the answers
 local Rehearsal = {}
 Rehearsal.__index = Rehearsal
@@ -109,7 +113,7 @@ function Rehearsal:load(source)
   self.console.rest()
   local loaded = need(self.console.load_policy(source))
   local play = loaded.require("bundled.commands.rehearsal.play")
-  play.listen()
+  loaded.require("bundled.commands.rehearsal.listen")()
   return { version = loaded.version, files = loaded.files, play = play }
 end
 
@@ -151,6 +155,14 @@ end
 ---@return Policy
 function Rehearsal:chosen()
   return self.console.policy_dir and self:load(self.console.policy_dir) or self:installed()
+end
+
+---A tenant's text must not steer the terminal.
+---@param lines string[]
+function Rehearsal:print(lines)
+  for _, line in ipairs(lines) do
+    self.console.print(line:gsub("%c", " "):gsub("\194[\128-\159]", " ") .. "\n")
+  end
 end
 
 ---@param policy Policy

@@ -1,7 +1,7 @@
 -- What a stage asks of its source.
 local requests = {}
 
----@class Request
+---@class StageRequest
 ---@field service "kube"|"git"|"http"|"kustomize"
 ---@field verb string the function of that part of `rt`
 ---@field arguments any[]
@@ -13,7 +13,7 @@ local requests = {}
 ---@field by_provider? boolean a credential provider asks, so the answer is a secret
 
 ---@class Source
----@field ask fun(self: Source, request: Request): any, Failure?, any
+---@field ask fun(self: Source, request: StageRequest): any, Failure?, any
 ---@field tidy fun(self: Source) makes room, between two Deployments
 
 ---@class Unknown: Failure
