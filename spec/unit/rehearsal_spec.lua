@@ -13,7 +13,7 @@ describe("a rehearsal on a cluster", function()
   local world, programs
 
   local function install(site)
-    world = mock.new({ policy = { ["site.lua"] = site } })
+    world = mock.new({ policy = { ["site.lua"] = site }, settings = { awxHosts = "*" } })
     local metadata = { namespace = world.namespace, name = "itz-deployer-policies" }
     world:apply({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata, data = { ["site.lua"] = site } })
     world:allow("default", "pipeline")
@@ -39,7 +39,7 @@ describe("a rehearsal on a cluster", function()
       local loaded = native.sandbox("scripts", is_folder and source or nil, not is_folder and source or nil)
       return { require = loaded, version = tostring(source), files = source }
     end
-    console.options["operator-namespace"] = world.namespace
+    console.policy_dir, console.options["operator-namespace"] = console.options.policy_dir, world.namespace
     local function contents()
       return json.encode({ world:list("Deployment"), world:list("ConfigMap"), world:list("Secret"), world:list("Job") })
     end
@@ -54,6 +54,54 @@ describe("a rehearsal on a cluster", function()
     local file = files.temp_file(rehearsal.deployment("app", spec, { metadata = { namespace = "default" } }))
     return run("diff", nil, { filename = file })
   end
+
+  describe("impact", function()
+    local MUTATE = 'return { mutate = function(_, _, o) o.metadata.labels.cost = "7" end }'
+
+    it("compares the objects of each engine, whether it is running or has ended", function()
+      install("return {}")
+      world:repository("shop", { v1 = { ["a.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}" } })
+      world:deploy({ repoName = "shop", manifests = { path = "." } }, { name = "manifests" })
+      world:deploy({ ansible = { ansiblePlaybook = "site.yml" } }, { name = "ansible" })
+      world:deploy(
+        { repoName = "", helm = { chart = "web", repository = "https://charts.example.test" } },
+        { name = "helm" }
+      )
+      world:finish(world:deploy({}, { name = "tekton" }), "Failed")
+      world:advance(5)
+      local result = run("impact", nil, { policy_dir = rehearsal.policy(MUTATE) })
+      assert.matches(
+        'ConfigMap\n    + metadata.labels.cost: "7"\n  default: ansible, helm, manifests\n',
+        result.stdout,
+        1,
+        true
+      )
+      assert.matches("Job\n[^\n]*\n  default: ansible, helm\n", result.stdout)
+      assert.matches("PipelineRun\n[^\n]*\n  default: tekton\n", result.stdout)
+      assert.equal(4, select(2, result.stdout:gsub("Other objects", "")), result.stdout)
+      assert.not_matches("Not known", result.stdout)
+    end)
+
+    it("names a kustomization that it cannot build, and sends nothing to AWX", function()
+      install("return {}")
+      world:repository("shop", { v1 = { ["kustomization.yaml"] = "resources: []" } })
+      world:deploy({ repoName = "shop", manifests = { path = "." } }, { name = "overlay" })
+      local login = { host = "https://awx.example.test", token = "awx-token-1234" }
+      world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "awx" }, stringData = login })
+      world:deploy({ repoName = "", awx = { secret = "awx", jobTemplate = "Install" } }, { name = "job" })
+      local sent, result = #world.requests, run("impact", nil, { policy_dir = rehearsal.policy(MUTATE) })
+      assert.matches("^Not known %(1%): the Kustomize build of .* %-%-repo\n  default: overlay\n\n$", result.stdout)
+      assert.same({ sent, { exit = 2 } }, { #world.requests, result.returned })
+      assert.matches("start +is not known: GET https://awx.example.test/", run("explain", "job").stdout)
+    end)
+
+    it("finds a deletion that the policy would let go", function()
+      install('return { teardown = function() return { wait = "frozen" } end }')
+      world:delete(world:finish(world:deploy()))
+      local result = run("impact", nil, { policy_dir = rehearsal.policy("return {}") })
+      assert.equal("Released (1): was held: frozen\n  default: app\n\n", result.stdout)
+    end)
+  end)
 
   describe("explain", function()
     it("goes on past a closed gate, to each hook", function()

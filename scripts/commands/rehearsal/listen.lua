@@ -89,7 +89,8 @@ local function listen_to_gate(gate)
       local answer = tables.merge({ name = gate.name, at = failure and not is_hook and line or nil }, seen.hook)
       answer.failure, answer.unknown = failure, tables.dig(stage.unknown, unknown_before + 1, "what")
       table.insert(seen.answers, answer)
-      seen.behind[#seen.behind + 1] = is_wait and not is_hook and failure.reason or nil
+      local is_news = is_wait and not is_hook and failure.reason ~= "StillStopping" -- as every running one would be
+      seen.behind[#seen.behind + 1] = is_news and failure.reason or nil
     end
     local past = stage.options.past
     step.check(not (past == "all" or (is_wait and (past or not is_hook))) and failure or nil)
