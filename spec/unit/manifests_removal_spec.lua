@@ -97,7 +97,7 @@ describe("an upgrade", function()
       helpers.annotate(world, deployment, "rerun", tostring(rerun))
       world:advance(2)
     end
-    assert.same({ 1, 9, 10, 11, 12, 13 }, manifests.stored(world, "part")) -- a rollback would need the first
+    assert.same({ 9, 10, 11, 12, 13 }, manifests.stored(world, "part"))
     assert.same({ 1, 9, 10, 11, 12, 13 }, manifests.stored(world, "inventory"))
     manifests.upgrade(world, "v3")
     assert.is_nil(find(world, "ConfigMap", "first"))
