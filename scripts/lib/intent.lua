@@ -24,7 +24,7 @@ function intent.spec_hash(rt, spec)
 end
 
 ---The release that the spec stands for: its own, or the tag that updates.semver has moved on to. An edit of
----spec.release to a version below that tag does not take the application back.
+---spec.release to a version below that tag does not take the application back, unless the tag is not installed.
 ---@param spec DeploymentSpec
 ---@param status DeploymentStatus
 ---@return string?
@@ -34,7 +34,8 @@ function intent.release(spec, status)
     return spec.release
   end
   local own, followed = semver.parse(spec.release or ""), semver.parse(update.release)
-  local stands_in = update.of == spec.release or (own and followed and semver.is_lower(own, followed))
+  local is_installed = update.release == status.installedRelease
+  local stands_in = update.of == spec.release or (is_installed and own and followed and semver.is_lower(own, followed))
   return stands_in and update.release or spec.release
 end
 

@@ -71,6 +71,20 @@ describe("spec.updates", function()
       assert.equal("2 Update next Running", now())
     end)
 
+    it("is Ready again once the branch is reset to the commit that it rolled back to", function()
+      install({ release = "main", updates = {}, rollbackOnFailure = true })
+      push("refs/heads/main", "broken")
+      finish("Failed")
+      finish()
+      push("refs/heads/main")
+      finish()
+      world:advance(200)
+      assert.same(
+        { "4 Update main Succeeded", "True" },
+        { now(), helpers.condition(helpers.status(world), "Ready").status }
+      )
+    end)
+
     it("only reports under upgradePolicy Never, and does not look while suspended", function()
       install({ release = "main", updates = {}, upgradePolicy = "Never" })
       push("refs/heads/main", "new")
@@ -116,6 +130,20 @@ describe("spec.updates", function()
         { "2 Update v1.1.0 Succeeded", "True BreakingVersion: v2.0.0 is not run: it is a new major version." },
         { now(), available() }
       )
+    end)
+
+    it("runs a hotfix below the tag that failed, and does not try that tag again", function()
+      install({ release = "v1.0.0", updates = { semver = "1.x" }, upgradePolicy = "Semver", rollbackOnFailure = true })
+      push("v1.1.0")
+      finish("Failed")
+      finish()
+      push("v1.0.1")
+      world:patch(deployment, { spec = { release = "v1.0.1" } })
+      finish()
+      world:advance(200)
+      assert.equal("4 Upgrade v1.0.1 Succeeded", now())
+      push("v1.1.1")
+      assert.equal("5 Update v1.1.1 Running", now())
     end)
 
     it("only reports with no upgradePolicy", function()

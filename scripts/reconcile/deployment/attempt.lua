@@ -91,7 +91,8 @@ function EngineCaller:choose_engine()
     fail(settings.refusal(self.rt, self.settings))
   end
   local runs_the_spec = not rollback.restores(self)
-  local problem = runs_the_spec and (validation.beyond_schema(self.spec) or updates.problem(self.spec) or engines.validate(self.spec))
+  local problem = runs_the_spec
+    and (validation.beyond_schema(self.spec) or updates.problem(self.spec) or engines.validate(self.spec))
   check(problem and failures.config(problem) or nil)
   local name = (self.rollback and rollback.engine(self.rt, self))
     or hooks.route(self.rt, self.deployment, engines.names)
@@ -190,10 +191,15 @@ function EngineCaller:tidy()
   step.optional(engines.call(self.rt, engines.has(selected, "keeps_state") and selected or self.engine, "tidy", self))
 end
 
----Has the engine compare the cluster with what succeeded. A fault here holds up nothing else.
+---Has the engine compare the cluster with what succeeded: this attempt, or an earlier one if this one never started.
+---A fault here holds up nothing else.
 ---@return Outcome
 function EngineCaller:check_drift()
-  local drift, failure = engines.call(self.rt, self.engine, "drift", self)
+  local success = self.status.phase == "Succeeded" and rollback.as_success(self.status) or rollback.target(self.status)
+  if not (success and rollback.is_untouched(self.status, success)) then
+    return {}
+  end
+  local drift, failure = self:call_for_run(success, "drift")
   return {
     conditions = { Drifted = tables.dig(drift, "condition") },
     after = tables.dig(drift, "after"),
@@ -202,11 +208,11 @@ function EngineCaller:check_drift()
 end
 
 ---@private
----@param entry HistoryEntry
----@param method "is_active"|"discard"
+---@param entry HistoryEntry|Success a finished attempt
+---@param method "is_active"|"discard"|"drift"
 ---@return any result
 ---@return Failure? failure
-function EngineCaller:call_for_earlier_run(entry, method)
+function EngineCaller:call_for_run(entry, method)
   local earlier = Attempt.new(self.rt, self.deployment, self.settings)
   earlier.number, earlier.run = entry.attempt, entry.run
   return engines.call(self.rt, entry.engine, method, earlier)
@@ -220,7 +226,7 @@ function EngineCaller:run_still_at_work()
     last = entry.run and entry or last
   end
   if last then
-    local is_active, failure = self:call_for_earlier_run(last, "is_active")
+    local is_active, failure = self:call_for_run(last, "is_active")
     return (is_active or failures.unless_absent(failure)) and last or nil
   end
 end
@@ -228,9 +234,7 @@ end
 ---Deletes the run that this attempt's end pushes out of the history. If that fails, it goes with the Deployment.
 function EngineCaller:discard_oldest_run()
   local oldest = attempts.next_to_be_forgotten(self.status)
-  local failure = oldest
-    and oldest.run
-    and failures.unless_absent(select(2, self:call_for_earlier_run(oldest, "discard")))
+  local failure = oldest and oldest.run and failures.unless_absent(select(2, self:call_for_run(oldest, "discard")))
   if failure then
     self.rt.log.warn("cannot delete an old run", { error = failure.message })
   end

@@ -22,6 +22,7 @@ local children = {}
 local PARENT_ATTEMPT = "techzone.ibm.com/parent-attempt"
 local DEPTH = "techzone.ibm.com/chain-depth"
 children.DEEPEST = 10
+local POLL = 30 -- seconds between two tries to create a child that is refused
 
 -- The condition PostDeployment tells of the first of these that any child is in.
 local SUMMARIES = {
@@ -199,6 +200,18 @@ local function summarise(rt, deployment, all)
   end
 end
 
+---The parent stays Succeeded, and goes on with its other work.
+---@param failure Failure
+---@return Outcome
+local function not_created(failure)
+  if failure.kind == "Conflict" or failure.kind == "InProgress" then
+    return { failure = failure }
+  end
+  local is_waiting = failure.kind == "Waiting"
+  local condition = { status = is_waiting and "Unknown" or "False", reason = "NotCreated", message = failure.message }
+  return { post_deployment = condition, failure = failure.retryable and failure or nil, after = failure.after or POLL }
+end
+
 ---Creates the children, once for each success, and says how they are doing.
 ---@param rt Runtime
 ---@param deployment Deployment one that has Succeeded
@@ -210,7 +223,10 @@ function children.follow(rt, deployment)
   elseif status.chainedAttempt ~= (status.attempt or 1) and deployment.spec.suspend then
     return outcome
   elseif status.chainedAttempt ~= (status.attempt or 1) then
-    local created = create(rt, deployment)
+    local created, failure = hooks.guard(rt, create, rt, deployment)
+    if not created then
+      return not_created(assert(failure))
+    end
     outcome.chain = { children = created, message = created[1] and takeover.CHAINED }
   end
   local all = tables.dig(outcome, "chain", "children") or status.children or {}

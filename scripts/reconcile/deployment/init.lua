@@ -5,7 +5,7 @@
 --   Running     status names the run, so the engine resumes it and reports on it
 --   Stopping    status has the cause of a cancel or a timeout, and the last logs, so the engine stops the run
 --   Succeeded   creates the children, checks for drift, and waits for a reason to run again
---   Failed      waits for a reason to run again
+--   Failed      does the same, but creates no children
 --   Inherited   the operator that this one replaces (takeover.lua) left it Running, and its run has yet to be found
 --   Deleting    takes the place of any other state once the Deployment is deleted
 --
@@ -130,22 +130,20 @@ function steps.Stopping(_, deployment, attempt)
   return attempts.stopped(deployment.status.stopping, deployment.status.diagnostics)
 end
 
----Clears up after the attempt that has ended, and starts the next if there is a reason.
+---Clears up after the attempt that has ended. Then it starts the next if there is a reason, or else checks for drift.
 function steps.Failed(rt, deployment, attempt)
   local tidy_failure = failure_of(attempt.tidy, attempt)
   if tidy_failure and tidy_failure.kind ~= "Waiting" then
     return { failure = tidy_failure } -- the next attempt must not start on top of what is left
   end
-  return both({ failure = tidy_failure }, next_attempt(rt, deployment, attempt))
+  local outcome = both({ failure = tidy_failure }, next_attempt(rt, deployment, attempt))
+  return outcome.next_attempt and outcome or both(outcome, attempt:check_drift())
 end
 
----Does the same. While no attempt follows, it also sees to the children and to drift.
+---Does the same, and sees to the children while no attempt follows.
 function steps.Succeeded(rt, deployment, attempt)
   local outcome = steps.Failed(rt, deployment, attempt)
-  if outcome.next_attempt then
-    return outcome
-  end
-  return both(both(outcome, children.follow(rt, deployment)), attempt:check_drift())
+  return outcome.next_attempt and outcome or both(outcome, children.follow(rt, deployment))
 end
 
 function steps.Deleting(rt, deployment, attempt)
@@ -214,17 +212,12 @@ local function take_step(rt, state, deployment, attempt)
   elseif state == "Pending" then
     return not_started(attempt, failure)
   end
-  local is_momentary = failure.kind == "Conflict" or failure.kind == "InProgress"
   outcome = {}
   if state == "Running" and (failure.kind == "PolicyError" or not failure.retryable) then
     outcome = { phase = "Running", reason = "Blocked", message = "Will retry: " .. failure.message }
   elseif state == "Stopping" then
     outcome = { phase = "Running", reason = "Blocked", message = "Cannot stop the run yet: " .. failure.message }
-  elseif state == "Succeeded" and not is_momentary then -- the children could not be created
-    local is_waiting = failure.kind == "Waiting"
-    outcome.post_deployment =
-      { status = is_waiting and "Unknown" or "False", reason = "NotCreated", message = failure.message }
-  elseif state == "Deleting" and not is_momentary then
+  elseif state == "Deleting" and failure.kind ~= "Conflict" and failure.kind ~= "InProgress" then
     if not attempt.is_removing and phases.of(deployment.status) == "Running" then -- while a gate holds the deletion, the run goes on
       outcome = take_step(rt, status.state_of_attempt(deployment), deployment, attempt)
     end

@@ -48,6 +48,19 @@ function rollback.attempt(rt, deployment, why)
   return { trigger = "Rollback", message = message, rollback = { to = to, from = from } }
 end
 
+---Whether no run has started since a success, so that what it installed is still what stands.
+---@param status DeploymentStatus
+---@param success Success
+---@return boolean
+function rollback.is_untouched(status, success)
+  for _, entry in ipairs(status.history or {}) do
+    if entry.run and entry.attempt > success.attempt then
+      return false
+    end
+  end
+  return status.phase ~= "Running"
+end
+
 ---Whether rollbackOnFailure applies to the attempt that has just failed. Some run must have started since the last
 ---success, and the rollback must not just repeat the failed run. A rollback that fails is not rolled back.
 ---@param spec DeploymentSpec
@@ -59,12 +72,8 @@ function rollback.follows_failure(spec, status, category)
   if not to or NEVER_ROLLED_BACK[category] or status.rollback then
     return false
   end
-  local has_run_since = status.phase == "Running"
-  for _, entry in ipairs(status.history or {}) do
-    has_run_since = has_run_since or (entry.run ~= nil and entry.attempt > to.attempt)
-  end
   local is_same_code = to.engine == status.engine and to.release == status.release and to.commit == status.commit
-  return has_run_since and (engines.has(to.engine, "restores") or not is_same_code)
+  return not rollback.is_untouched(status, to) and (engines.has(to.engine, "restores") or not is_same_code)
 end
 
 ---@param attempt Attempt

@@ -74,13 +74,14 @@ local function follow_branch(deployment, tags, branches)
     return not_run("Unknown", "NotABranch", spec.release .. " is no branch. To follow tags, set updates.semver.")
   end
   local update, tried = { of = spec.release, release = spec.release, commit = commit }, status.update or {}
+  local gone_back_from = tables.dig(status, "rollback", "from", "commit")
   -- An attempt may name no commit. Then the first that is seen counts as tried, unless the branch could not be fetched.
   if not (status.commit or tried.commit or status.failureCategory == "CloneError") then
     return { update = update }
   elseif
-    commit == status.commit
+    (commit == status.commit and not gone_back_from) -- after a rollback, a branch that is reset to this commit is news
     or commit == tried.commit
-    or commit == tables.dig(status, "rollback", "from", "commit")
+    or commit == gone_back_from
   then
     return {}
   end
@@ -123,7 +124,7 @@ local function follow_range(deployment, tags)
     and not version_range.contains(assert(version_range.parse(range)), release)
   local floor = not may_go_down and semver.parse(release)
   for _, tag in ipairs(candidates) do
-    if floor and not semver.is_lower(floor, tag.version) then
+    if (floor and not semver.is_lower(floor, tag.version)) or tag.name == tables.dig(status, "update", "release") then
       break
     end
     local reason, words = intent.unsafe_step(spec.upgradePolicy, status.installedRelease or release, tag.name)
