@@ -6,6 +6,7 @@
 #include "console.h"
 #include "deployer/http.h"
 #include "deployer/loop.h"
+#include "deployer/repo.h"
 #include "deployer/worker.h"
 #include "rehearsal.h"
 
@@ -90,9 +91,12 @@ int command_run(const struct flags *flags, const struct scripts *bundled)
     struct command command = {.flags = flags, .bundled = bundled, .status = fault_status};
     struct failure failure = {0};
     struct host host = {0};
+    bool reads_git = verb_takes(flags->verb, &(struct verb_option){.name = "repo"});
 
     loop_open();
     http_open();
+    if (reads_git)
+        repos_open();
     command.next_call = timer_new(call_module, &command);
     if (connect_host(&command, &host, &failure)) {
         /* With no file of the site's, which could replace a module and so get the user's files and credentials. */
@@ -109,6 +113,8 @@ int command_run(const struct flags *flags, const struct scripts *bundled)
     kube_free(host.kube);
     free((char *)host.namespace);
     timer_free(command.next_call);
+    if (reads_git)
+        repos_close();
     http_close();
     loop_close();
     return ferror(stdout) ? fault_status : command.status;

@@ -92,7 +92,7 @@ describe("a rehearsal on a cluster", function()
       local sent, result = #world.requests, run("impact", nil, { policy_dir = rehearsal.policy(MUTATE) })
       assert.matches("^Not known %(1%): the Kustomize build of .* %-%-repo\n  default: overlay\n\n$", result.stdout)
       assert.same({ sent, { exit = 2 } }, { #world.requests, result.returned })
-      assert.matches("start +is not known: GET https://awx.example.test/", run("explain", "job").stdout)
+      assert.matches("start +is not known: GET <redacted>/api/", run("explain", "job").stdout)
     end)
 
     it("finds a deletion that the policy would let go", function()

@@ -84,6 +84,12 @@ local function listen_to_gate(gate)
     local returned, raised, failure = rt.guard(step.try, pass, rt, attempt)
     local line = last_line(rt)
     failure = not returned and hooks.policy_error(raised) or failure
+    if gate.name == "last run" and not stage.options.trace and stage.unknown[unknown_before + 1] then
+      for index = #stage.unknown, unknown_before + 1, -1 do -- it could only have been a wait, which is passed over
+        stage.unknown[index] = nil
+      end
+      failure = nil
+    end
     local is_wait = failure and failure.kind == "Waiting"
     if not tables.find(seen.answers, "name", gate.name) then -- a large release takes several reconciles
       local answer = tables.merge({ name = gate.name, at = failure and not is_hook and line or nil }, seen.hook)
