@@ -6,9 +6,9 @@
 
 struct verb_option {
     const char *name;
-    char letter;
     const char *value; /* NULL for a switch */
     const char *help;
+    char letter;
     bool repeats;
 };
 

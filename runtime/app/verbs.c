@@ -7,16 +7,16 @@
 #include "deployer/text.h"
 
 static const struct verb_option OPTIONS[] = {
-    {"all-namespaces", 'A', NULL, "in every namespace", false},
-    {"field-selector", 0, "FIELDS", "only those whose fields match, such as status.phase=Failed", false},
-    {"filename", 'f', "FILE", "the Deployments; - is standard input", false},
-    {"follow", 'f', NULL, "go on until the attempt ends", false},
-    {"operator-namespace", 0, "NAME", "of the installed policy and settings (default: the one that has settings)",
+    {"all-namespaces", NULL, "in every namespace", 'A', false},
+    {"field-selector", "FIELDS", "only those whose fields match, such as status.phase=Failed", 0, false},
+    {"filename", "FILE", "the Deployments; - is standard input", 'f', false},
+    {"follow", NULL, "go on until the attempt ends", 'f', false},
+    {"operator-namespace", "NAME", "of the installed policy and settings (default: the one that has settings)", 0,
      false},
-    {"output", 'o', "WHAT", "json, or for capture the folder to write to", false},
-    {"repo", 0, "[NAME=]DIR", "a local checkout in place of the Git host; it can be repeated", true},
-    {"selector", 'l', "LABELS", "only those whose labels match", false},
-    {"send-http", 0, NULL, "send the hooks' HTTP requests, which may have effects", false},
+    {"output", "WHAT", "json, or for capture the folder to write to", 'o', false},
+    {"repo", "[NAME=]DIR", "a local checkout in place of the Git host; it can be repeated", 0, true},
+    {"selector", "LABELS", "only those whose labels match", 'l', false},
+    {"send-http", NULL, "send the hooks' HTTP requests, which may have effects", 0, false},
 };
 
 const struct verb VERBS[] = {
@@ -52,7 +52,7 @@ const struct verb VERBS[] = {
      .example = "pack policy | kubectl apply --server-side -n itz-deployer -f -"},
     {"completion", "SHELL", .summary = "print the completion script for bash, zsh or fish",
      .example = "completion bash > ~/.local/share/bash-completion/completions/itz-deployer"},
-    {NULL},
+    {.name = NULL},
 };
 
 const struct verb COMPLETE = {"complete", .cluster = CLUSTER_IF_ANY};

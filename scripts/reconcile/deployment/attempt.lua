@@ -88,7 +88,7 @@ end
 ---@return string
 function EngineCaller:choose_engine()
   if self.settings.problem then
-    fail(settings.refusal(self.rt, self.settings))
+    check(settings.refusal(self.rt, self.settings))
   end
   local runs_the_spec = not rollback.restores(self)
   local problem = runs_the_spec

@@ -72,7 +72,7 @@ end
 ---spec.postDeployment still belongs to the release that failed.
 ---@param rt Runtime
 ---@param deployment Deployment
----@return { children: string[] }? chain for the same write as the success
+---@return { children: string[], message: string? }? chain for the same write as the success
 function children.known_at_once(rt, deployment)
   if deployment.status.rollback then
     return { children = deployment.status.children or {} }

@@ -55,7 +55,7 @@ end
 ---@type Gate
 local function limits_are_readable(rt, attempt)
   if attempt.settings.only_delays then
-    fail(settings.refusal(rt, attempt.settings))
+    step.check(settings.refusal(rt, attempt.settings))
   end
 end
 

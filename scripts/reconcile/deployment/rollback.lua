@@ -27,7 +27,7 @@ end
 ---@param status DeploymentStatus
 ---@return Success?
 function rollback.target(status)
-  local found = status.earlierSuccess
+  local found = status.earlierSuccess ---@type Success|HistoryEntry|nil
   for _, entry in ipairs(not found and status.history or {}) do
     found = entry.outcome == "Succeeded" and entry.run and entry.attempt < (status.attempt or 1) and entry or found
   end
