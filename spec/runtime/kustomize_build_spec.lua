@@ -85,6 +85,29 @@ describe("the build of a kustomization", function()
     end
   end)
 
+  it("does not spell out the bytes of a line that is not UTF-8", function()
+    local kustomization = "secretGenerator: [{name: db, envs: [e.env]}]"
+    local result = build({ ["kustomization.yaml"] = kustomization, ["e.env"] = "PW=hunter2-s\xe9cret\n" })
+    refused("kustomize", "invalid utf8 bytes : PW=<redacted>", result)
+    assert.not_matches("104 117", result.report .. result.log)
+    assert.not_matches("hunter", result.report .. result.log)
+  end)
+
+  it("hides a short value after its key, and not where it is a word of the message", function()
+    local generator = "secretGenerator: [{name: db, literals: [a=yaml, b=file, c=postgres%s]}]\n"
+    local result = build({ ["kustomization.yaml"] = generator:format("") .. "resources: [postgres.yaml]" })
+    refused("kustomize", "postgres.yaml: no such file", result)
+    for _, text in ipairs({
+      generator:format(", pin=4711, broken"),
+      "patches: [{patch: '{kind: Secret, stringData: {pin: x4711}}'}]",
+      [=[patches: [{patch: '[{"op": "add", "path": "/stringData/pin", "value": "4711"}]'}]]=],
+    }) do
+      result = build({ ["kustomization.yaml"] = text })
+      assert.is_false(result.ok)
+      assert.not_matches("4711", result.report .. result.log)
+    end
+  end)
+
   describe("with remote bases", function()
     local home, other, variables
 
@@ -124,6 +147,19 @@ describe("the build of a kustomization", function()
         refused("barred", other.port .. " is not among the hosts", build(using(url), variables))
       end
       assert.same({}, other:requests(from_git))
+    end)
+
+    it("holds a file on loopback to gitHosts, though Go would fetch it past the proxy", function()
+      local url = other.url .. "/a.yaml"
+      for _, contents in ipairs({
+        using(url),
+        using((url:gsub("//[%d.]+", "//localhost"))),
+        { ["kustomization.yaml"] = "resources: [b]", ["b/Kustomization"] = ("patches: [{path: '%s'}]"):format(url) },
+        { ["kustomization.yaml"] = ("configMapGenerator: [{name: a, files: ['k=%s']}]"):format(url) },
+      }) do
+        refused("barred", other.port .. " is not among the hosts", build(contents, variables))
+      end
+      assert.is_true(build({ ["kustomization.yaml"] = ("commonAnnotations: {a: '%s'}"):format(url) }, variables).ok)
     end)
 
     it("uses no protocol that would pass by that check", function()

@@ -117,7 +117,7 @@ describe("a folder with a kustomization", function()
   it("fails if it builds to nothing, which would prune everything", function()
     local contents = { ["k8s/kustomization.yaml"] = "{namespace: a, resources: []}" }
     deploy(contents)
-    assert.matches("k8s has no objects", finish(contents).message)
+    assert.matches("k8s has a kustomization that builds no objects", finish(contents).message)
   end)
 
   it("is built again after a restart, and not after a reload", function()

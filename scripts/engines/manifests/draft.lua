@@ -235,6 +235,9 @@ function Draft:finish(rt, attempt)
     local found = self.entries[1] and "only hooks that are not for an " .. self.event
       or "no objects in .yaml, .yml or .json files"
     local hint = "Fix spec.manifests.path. Paths start at the top of the repository."
+    if self.source and self.source:is_kustomization() and not self.entries[1] then
+      found, hint = "a kustomization that builds no objects", "List them in its resources or generators."
+    end
     fail(failures.config(("%s has %s"):format(attempt.spec.manifests.path, found), hint))
   end
   local undefined, seen = self:resolve_kinds(rt, attempt), {}

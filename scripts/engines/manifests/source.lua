@@ -103,6 +103,11 @@ function Source.open(attempt, build)
   return self
 end
 
+---@return boolean
+function Source:is_kustomization()
+  return self.build ~= nil
+end
+
 ---A piece ends at the first document separator after PIECE bytes.
 ---@param content string
 ---@param first integer

@@ -22,13 +22,21 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-from gate import Gate
-from mask import Mask
+from gate import Gate, unseen_refusal
+from mask import REDACTED, Mask
 
 MIB = 1024 * 1024
 LARGEST_OUTPUT = 16 * MIB
 LARGEST_COMPRESSED = 4 * MIB  # in base64 it stays well under the 10 MiB at which a kubelet starts a new log
 LONGEST_WORDS, MOST_MASKED = 3000, 64 * 1024
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+CONFIGURATION_FIELDS = ("generators", "transformers", "validators")  # their files may name more files
+FOLDER_FIELDS = ("resources", "bases", "components")
+FILE_FIELDS = ("crds", "configurations", "patches", "patchesStrategicMerge", "path", "paths", "files", "envs", "env")
+PATH_FIELDS = CONFIGURATION_FIELDS + FOLDER_FIELDS + FILE_FIELDS
+# A value that may also be a word of the message. Hiding it everywhere would garble that, and give the value away.
+ORDINARY = re.compile(r".{0,7}|[a-z]{8,11}", re.DOTALL)
+BYTE_LIST = re.compile(rb"\b(?:(?:0x[0-9a-f]{1,2}|\d{1,3}),? ){2,}(?:0x[0-9a-f]{1,2}|\d{1,3})\b")  # as Go prints bytes
 INHERITED = ("PATH", "GIT_SSL_CAINFO", "SSL_CERT_FILE")
 
 
@@ -65,15 +73,23 @@ def texts(node: Any) -> "Iterator[str]":
             yield from texts(child)
 
 
-def generated_values(generator: Any, folder: Path) -> "Iterator[str]":
+def keyed(data: Any) -> "Iterator[tuple[str, str]]":
+    for key, value in data.items() if isinstance(data, dict) else [("", data)]:
+        yield from ((key, text) for text in texts(value))
+
+
+def generated_values(generator: Any, folder: Path) -> "Iterator[tuple[str, str]]":
     pairs = list(texts(generator.get("literals")))
     for name in texts([generator.get("envs"), generator.get("env")]):
-        pairs += read(folder / name).splitlines()
-    yield from (pair.split("=", 1)[-1].strip("\"'") for pair in pairs)
-    yield from (read(folder / name.split("=", 1)[-1]) for name in texts(generator.get("files")))
+        pairs += [line for line in read(folder / name).splitlines() if not line.lstrip().startswith("#")]
+    for pair in pairs:
+        key, value = pair.split("=", 1) if "=" in pair else ("", pair)
+        yield key.strip(), value.strip("\"'")
+    for name in texts(generator.get("files")):
+        yield Path(name.split("=", 1)[0]).name, read(folder / name.split("=", 1)[-1])
 
 
-def secret_values(node: Any, folder: Path) -> "Iterator[str]":
+def secret_values(node: Any, folder: Path) -> "Iterator[tuple[str, str]]":
     """In a file's text or a part of it: the data of Secrets, also in an inline patch, and what generators put there."""
     if isinstance(node, str) and re.search(r"\bkind\W+Secret\b|secretGenerator|stringData", node) and ":" in node:
         with contextlib.suppress(yaml.YAMLError, RecursionError):
@@ -83,9 +99,10 @@ def secret_values(node: Any, folder: Path) -> "Iterator[str]":
         for item in node:
             yield from secret_values(item, folder)
     elif isinstance(node, dict):
-        yield from texts([node.get("stringData"), node.get("data") if node.get("kind") == "Secret" else None])
+        yield from keyed(node.get("stringData"))
+        yield from keyed(node.get("data") if node.get("kind") == "Secret" else None)
         if str(node.get("path")).startswith(("/stringData", "/data")):  # an operation of a JSON patch
-            yield from texts(node.get("value"))
+            yield from keyed(node["value"] if isinstance(node.get("value"), dict) else {"value": node.get("value")})
         for generator in node.get("secretGenerator") or []:
             yield from generated_values(generator, folder) if isinstance(generator, dict) else []
         yield from secret_values(list(node.values()), folder)
@@ -98,17 +115,63 @@ def read(path: Path) -> str:
     return ""
 
 
+def hide_after_key(words: bytes, key: str, value: str) -> bytes:
+    """As in key=value, in YAML, in JSON and in Go's map[key:value], each of which may be quoted again."""
+    plain = value.encode(errors="replace")
+    forms = b"|".join(re.escape(form) for form in (base64.b64encode(plain), plain.strip()))
+    before = re.escape(key.encode(errors="replace")) + rb"""[\\"' ]*[:=](?:\\n|[\\"'\s|>-])*"""
+    return re.sub(b"(%b)(?:%b)" % (before, forms), rb"\1" + REDACTED, words)
+
+
 def presentable(words: bytes) -> str:
-    """Kustomize quotes the patch or the object that it rejects, and that may be a Secret."""
-    values = [os.environ.get("GIT_PAT", "")]
+    """Kustomize quotes the patch, the object or the line that it rejects, and that may be a Secret's."""
+    pairs = {("", os.environ.get("GIT_PAT", ""))}
     for path in Path.cwd().rglob("*"):  # a patch may have any name
-        values += secret_values(read(path), path.parent)
-    masked = Mask([value.encode(errors="replace") for value in values if value]).apply(words[-MOST_MASKED:])
+        pairs.update(secret_values(read(path), path.parent))
+    words = re.sub(rb"(invalid utf8 bytes ?: [\w.-]*=?).*", rb"\1" + REDACTED, words)[-MOST_MASKED:]
+    words, distinctive = BYTE_LIST.sub(REDACTED, words), []
+    for key, value in sorted(pairs, key=lambda pair: (-len(pair[1]), pair)):
+        if not (key and ORDINARY.fullmatch(value)):
+            distinctive.append(value.encode(errors="replace"))
+        elif value.strip():
+            words = hide_after_key(words, key, value)
+    masked = Mask([value for value in distinctive if value]).apply(words)
     return re.sub(rb"://[^/@\s]+@", b"://<redacted>@", masked)[-LONGEST_WORDS:].decode(errors="ignore").strip()
+
+
+def references(node: Any, field: str = "") -> "Iterator[tuple[str, str]]":
+    """The paths and URLs in a kustomization or in a transformer's configuration, each with its field."""
+    if isinstance(node, dict):
+        for key, child in node.items():
+            yield from references(child, key)
+    elif isinstance(node, list):
+        for child in node:
+            yield from references(child, field)
+    elif isinstance(node, str) and field in PATH_FIELDS:
+        yield field, node.split("=", 1)[-1] if field == "files" else node
+
+
+def remote_references(folder: Path) -> "Iterator[str]":
+    """The URLs that a build of the folder comes to in the checkout."""
+    files = [folder.resolve() / name for name in KUSTOMIZATIONS]
+    seen = set(files)
+    for path in files:
+        with contextlib.suppress(yaml.YAMLError, RecursionError):  # Kustomize has better words for it
+            for field, name in references(list(yaml.load_all(read(path), yaml.BaseLoader))):
+                if re.match(r"(?i)https?://", name):
+                    yield name
+                    continue
+                target = Path(os.path.realpath(path.parent / name.replace("\0", "")))
+                found = [target / each for each in KUSTOMIZATIONS] + ([target] if field in CONFIGURATION_FIELDS else [])
+                files += [each for each in found if each not in seen]
+                seen.update(found)
 
 
 def build(folder: Path) -> bytes:
     gate = Gate(os.environ["DEPLOYER_GIT_HOSTS"].split())
+    for url in remote_references(folder):
+        if refusal := unseen_refusal(gate.globs, url):
+            fail("barred", refusal)
     command = ["kubectl", "kustomize", "--load-restrictor=LoadRestrictionsRootOnly", str(folder)]
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(command, env=environment(gate), stdout=subprocess.PIPE, stderr=errors)

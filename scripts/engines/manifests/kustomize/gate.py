@@ -1,6 +1,7 @@
 """A proxy on the pod's loopback that reaches only the hosts in gitHosts.
 
 Kustomize and Git send every request through it, so a nested base, a submodule and a redirect meet the same rule.
+The exception is a file on loopback, for which Go uses no proxy. `unseen_refusal` judges that before the build.
 """
 
 import base64
@@ -31,6 +32,21 @@ def is_allowed(globs: "list[str]", host: str, port: int) -> bool:
         if re.fullmatch(pattern, name) and (not with_port or int(with_port[2]) == port):
             return True
     return False
+
+
+def barred(host: str, port: int) -> str:
+    return f"{host}:{port} is not among the hosts in the setting gitHosts."
+
+
+def unseen_refusal(globs: "list[str]", address: str) -> "str | None":
+    """Why a URL that Kustomize would fetch without the gate is not allowed."""
+    with contextlib.suppress(ValueError):  # any other name goes through the gate
+        url = urlsplit(address)
+        host, port = url.hostname or "", url.port or PORTS[url.scheme]
+        ip = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
+        if (getattr(ip, "ipv4_mapped", None) or ip).is_loopback and not is_allowed(globs, host, port):
+            return barred(host, port)
+    return None
 
 
 def site_proxy(scheme: str, host: str, port: int) -> "SplitResult | None":
@@ -69,7 +85,7 @@ class Request(socketserver.StreamRequestHandler):
         url = urlsplit(f"https://{target}" if method == "CONNECT" else target)
         host, port = url.hostname or "", url.port or PORTS[url.scheme]
         if not is_allowed(self.server.globs, host, port):
-            self.refuse(b"403 Forbidden", "barred", f"{host}:{port} is not among the hosts in the setting gitHosts.")
+            self.refuse(b"403 Forbidden", "barred", barred(host, port))
             return
         proxy = site_proxy(url.scheme, host, port)
         try:
