@@ -153,6 +153,35 @@ needs.describe("cluster", "a release that kubectl would take", function()
     assert.equal(1, get("deployment.apps", "scaled").spec.replicas)
   end)
 
+  it("leaves what a controller outside the release has taken, until the release changes that value", function()
+    local roll_out = releases("taken")
+    local function release(replicas, directory)
+      local main = ("workingDir: %s, env: [{name: A, value: placeholder}]"):format(directory)
+      return (workload("taken", { spec = "paused: true,", main = main }):gsub("replicas: 0", "replicas: " .. replicas))
+    end
+    local function live()
+      local spec = get("deployment.apps", "taken").spec
+      local main = spec.template.spec.containers[1]
+      return { spec.replicas, main.env[1].value, main.workingDir }
+    end
+    local text = release(1, "/a")
+    roll_out(text)
+    by_hand(
+      text,
+      "patch",
+      "--subresource=scale",
+      "--type=merge",
+      '--patch={"spec":{"replicas":3}}',
+      "--field-manager=keda"
+    )
+    local env = '{"spec":{"template":{"spec":{"containers":[{"name":"main","env":[{"name":"A","value":"real"}]}]}}}}'
+    by_hand(text, "patch", "--patch=" .. env, "--field-manager=an-injector")
+    roll_out(release(1, "/b"))
+    assert.same({ 3, "real", "/b" }, live())
+    roll_out(release(2, "/b"))
+    assert.same({ 2, "real", "/b" }, live())
+  end)
+
   it("stores an env name or a port that is given twice, through upgrades", function()
     local TWICE = "env: [{name: A, value: a}, {name: A, value: $(A)b}], "
       .. "ports: [{name: web, containerPort: 80}, {name: metrics, containerPort: 80}]"

@@ -202,6 +202,15 @@ describe("a delete policy", function()
     assert.matches("Secret default/key, PersistentVolumeClaim default/data", status.warnings[1].message, 1, true)
   end)
 
+  it("leaves a run that is marked to be kept, until the next attempt runs it again", function()
+    local job = noted("Job", "kept", { [ARGO] = "PreSync", [HELM_POLICY] = "hook-succeeded" })
+    local world, changes = deployed((job:gsub("annotations: {", "%0helm.sh/resource-policy: keep, ")))
+    manifests.report(world, "Job", "kept", { conditions = { { type = "Complete", status = "True" } } })
+    assert.equal("", only("delete", changes))
+    manifests.upgrade(world, "v2")
+    assert.equal("kept", only("delete", changes))
+  end)
+
   it("makes anything but a run anew only if it asks that of each upgrade", function()
     local quiet = "techzone.ibm.com/wait-for"
     local text = noted("Secret", "asked", { [ARGO] = "PreSync", [ARGO_POLICY] = "BeforeHookCreation" })

@@ -2,6 +2,7 @@
 -- A refusal may have a remedy: `fields` clears what an earlier spec has left, `replacement` deletes what cannot be
 -- edited, and `rivals` frees a port, an address or a host that another object of the Deployment holds.
 local Handover = require("engines.manifests.handover")
+local Taken = require("engines.manifests.taken")
 local annotations = require("engines.manifests.annotations")
 local cascade = require("engines.manifests.cascade")
 local conditions = require("lib.conditions")
@@ -29,19 +30,21 @@ local need, optional, check, fail, wait = step.need, step.optional, step.check, 
 ---@field revision Revision
 ---@field budget Budget
 ---@field private handover Handover
+---@field private taken TakenFields
 local Applier = {}
 Applier.__index = Applier
 
 ---@class ObjectChange
 ---@field wanted Object
+---@field whole? Object the same with the fields that controllers have taken, as a new one would have them
 ---@field live? Object
 ---@field is_ours? boolean it is this Deployment's, or is handed over to it
----@field is_replaceable? boolean a hook, or a Job of ours: it is recreated if it has run or cannot be edited
+---@field is_renewed? boolean a hook that each attempt makes anew
+---@field is_rollback? boolean
 
 -- No object has this version. So an apply with it creates, and is a Conflict if somebody else was quicker. A POST would
 -- be as safe, but later applies could not remove the fields that it had set.
 local ONLY_IF_ABSENT = "1"
-local AUTOSCALERS = tables.set("HorizontalPodAutoscaler.autoscaling ScaledObject.keda.sh")
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -56,6 +59,7 @@ function Applier.new(rt, attempt, revision, budget)
     budget = budget,
     kube = rt.kube.as(attempt.namespace, revision.account),
     handover = Handover.new(rt, attempt),
+    taken = Taken.new(rt, attempt, revision),
   }, Applier)
 end
 
@@ -107,25 +111,7 @@ end
 ---@param live Object
 ---@return boolean?
 local function is_renewed(entry, live)
-  return entry.hook and entry.hook.renew and hooks.may_delete(entry, live)
-end
-
----Whether an autoscaler has set the replicas, and stays in the release. Who owns the field is not enough: that outlasts
----the autoscaler.
----@private
----@param live Object with its managedFields
----@return boolean
-function Applier:is_autoscaled(live)
-  local scaler = tables.find(fields.owners(live, { "spec", "replicas" }), "subresource", "scale")
-  for _, entry in ipairs(scaler and not fields.is_by_hand(scaler) and self.revision.entries or {}) do
-    if AUTOSCALERS[inventory.group_kind(entry)] and entry.namespace == live.metadata.namespace then
-      local target = tables.dig(revisions.object(self.rt, self.revision, entry), "spec", "scaleTargetRef")
-      if tables.dig(target, "name") == live.metadata.name and (target.kind or "Deployment") == live.kind then
-        return true
-      end
-    end
-  end
-  return false
+  return entry.hook and entry.hook.renew and (hooks.is_run(entry) or hooks.may_delete(entry, live))
 end
 
 ---@param entry InventoryEntry
@@ -141,17 +127,17 @@ function Applier:plan(entry)
   end
   local wanted = revisions.object(self.rt, self.revision, entry)
   local is_ours = live and (ownership.is_ours(self.attempt, live) or self:claim(entry, wanted, live))
+  local whole = live and self.taken:leave(entry, wanted, live) and revisions.object(self.rt, self.revision, entry)
   if entry.ttl then -- the Job must stay until its outcome is in status, so `tidy` adds this
     wanted.spec.ttlSecondsAfterFinished = nil
   end
-  if live and (tables.dig(wanted, "spec", "replicas") or 0) ~= 0 and self:is_autoscaled(live) then
-    wanted.spec.replicas = nil
-  end
   return {
     wanted = ownership.mark(self.rt, self.attempt, entry, wanted),
+    whole = whole and ownership.mark(self.rt, self.attempt, entry, whole) or wanted,
     live = live,
     is_ours = is_ours,
-    is_replaceable = live and (is_renewed(entry, live) or (is_ours and inventory.group_kind(entry) == "Job.batch")),
+    is_renewed = live and is_renewed(entry, live),
+    is_rollback = self.attempt.rollback ~= nil,
   }
 end
 
@@ -184,6 +170,9 @@ function Applier:write(change, dry_run)
   else
     wanted.metadata.resourceVersion = live.metadata.resourceVersion
   end
+  if live then
+    ownership.note_adoption(self.attempt, wanted, live)
+  end
   local applied, failure = fields.apply(self.rt, self.kube, wanted, { strict = true, dry_run = dry_run })
   return need(applied, self:scrub(wanted, failure))
 end
@@ -191,10 +180,11 @@ end
 ---Why the object would be refused even if some live ones were gone. A dry run of a create is validated before its name
 ---is found to be in use.
 ---@private
----@param wanted Object
+---@param change ObjectChange
 ---@param gone Object[]
 ---@return Failure? refusal
-function Applier:refusal_as_new(wanted, gone)
+function Applier:refusal_as_new(change, gone)
+  local wanted = change.whole or change.wanted
   local fresh = rivals.without_holdings_of(self.rt, wanted, gone)
   fresh.metadata.uid, fresh.metadata.resourceVersion = nil, nil
   local _, failure = self.kube.create(fresh, { dry_run = true, strict = true })
@@ -210,7 +200,7 @@ end
 function Applier:plan_replacement(change, refusal)
   local account = { namespace = self.attempt.namespace, name = self.revision.account }
   local propagation = replacement.plan(self.rt, self.kube, change, account, refusal)
-  check(self:refusal_as_new(change.wanted, { change.live }))
+  check(self:refusal_as_new(change, { change.live }))
   return propagation
 end
 
@@ -228,7 +218,7 @@ function Applier:after_remedy(entry, change, refusal)
   local found = rivals.find(self, entry, refusal)
   local may_be_leftover = live and refusal.kind == "Invalid" and not rivals.may_explain(entry, refusal)
   if found or (may_be_leftover and fields.would_claim(self.rt, wanted, assert(live), refusal)) then
-    return self:refusal_as_new(wanted, tables.concat({ live }, found and found.holders))
+    return self:refusal_as_new(change, tables.concat({ live }, found and found.holders))
   end
   return refusal
 end
@@ -265,12 +255,13 @@ function Applier:check(entry)
   end
 end
 
----A later reconcile creates the new one.
+---Deletes only the version that was judged, since a keep mark may have come after it. A later reconcile creates the
+---new one.
 ---@private
 ---@param live Object
 ---@param propagation string
 function Applier:replace(live, propagation)
-  optional(self.kube.delete(live, { propagation = propagation }))
+  optional(self.kube.delete(live, { propagation = propagation, resource_version = live.metadata.resourceVersion }))
   wait(("the %s of an earlier attempt is being deleted"):format(live.kind))
 end
 
@@ -350,7 +341,12 @@ function Applier:put(entry)
     return
   elseif live.metadata.deletionTimestamp then
     wait("an earlier one is still being deleted")
-  elseif change.is_replaceable and self:must_run_again(entry, live) then
+  end
+  local is_own_job = change.is_ours and inventory.group_kind(entry) == "Job.batch"
+  if (change.is_renewed or is_own_job) and self:must_run_again(entry, live) then
+    if not change.is_renewed then
+      replacement.check_rerun(self.rt, self.kube, change)
+    end
     self:replace(live, "Foreground") -- so that a new Job's pods never run beside the old one's
   end
   local applied, refusal = step.try(self.update, self, change)
@@ -359,7 +355,7 @@ function Applier:put(entry)
   elseif not replacement.is_needed(change, assert(refusal)) then
     check(refusal)
   elseif not self:has_run_before(entry, live) then
-    self:replace(live, self:plan_replacement(change, assert(refusal)))
+    self:replace(assert(change.live), self:plan_replacement(change, assert(refusal)))
   end
 end
 
@@ -372,12 +368,12 @@ function Applier:make_way(entry, blocker)
     return
   elseif inventory.group_kind(entry) == "Service" then -- its ports are allocated before the rest of it is validated
     local change = self:plan(entry)
-    check(change and self:refusal_as_new(change.wanted, tables.concat({ change.live }, found.holders)))
+    check(change and self:refusal_as_new(change, tables.concat({ change.live }, found.holders)))
   end
   for _, other in ipairs(found.changing) do
     self:put(other)
   end
-  found.leaving:finish()
+  found.leaving:finish(entry)
   wait(text.listing(tables.concat(found.leaving.entries, found.changing), 3, inventory.title) .. " was in its way")
 end
 

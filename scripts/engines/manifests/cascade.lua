@@ -30,6 +30,15 @@ local MADE_FOR = {
 }
 -- What the controller of a workload or a Service makes, and makes again for its successor.
 local REMADE = tables.set("Pod ReplicaSet.apps ControllerRevision.apps Job.batch EndpointSlice.discovery.k8s.io")
+local HOLDS_DATA =
+  tables.set("Namespace CustomResourceDefinition.apiextensions.k8s.io PersistentVolume PersistentVolumeClaim")
+
+---Whether deleting it destroys data that no release lists.
+---@param ref ObjectRef|Object
+---@return boolean
+function cascade.holds_data(ref)
+  return HOLDS_DATA[inventory.group_kind(ref)] == true
+end
 
 ---Whether the cluster puts an object of this kind and name into every namespace.
 ---@param ref ObjectRef
@@ -95,16 +104,21 @@ local function first_casualty(kube, query, may_go)
   until not token
 end
 
----The kinds that the deletion of a namespace sweeps, each in the first version that serves it.
+---The kinds that a deletion can take along, each in the first version that serves it.
 ---@param rt Runtime
+---@param options { cluster_wide: boolean?, only_available: boolean? }
 ---@return Query[]
-local function namespaced_kinds(rt)
+local function swept_kinds(rt, options)
   local kinds, seen, core = {}, {}, { versions = { { groupVersion = "v1" } } }
   for _, group in ipairs(tables.concat({ core }, need(rt.kube.groups()).groups)) do
     for _, version in ipairs(group.versions) do
-      for _, resource in ipairs(tables.dig(optional(rt.kube.resources(version.groupVersion)), "resources") or {}) do
+      local list, failure = rt.kube.resources(version.groupVersion)
+      local is_passed_over = options.only_available and failure and failure.status == 503
+      for _, resource in ipairs(not is_passed_over and tables.dig(optional(list, failure), "resources") or {}) do
         local kind, verbs = { apiVersion = version.groupVersion, kind = resource.kind }, tables.dig(resource, "verbs")
-        local is_swept = resource.namespaced and tables.index_of(verbs, "list") and tables.index_of(verbs, "delete")
+        local is_swept = (resource.namespaced or options.cluster_wide)
+          and tables.index_of(verbs, "list")
+          and tables.index_of(verbs, "delete")
         if is_swept and not seen[inventory.group_kind(kind)] then
           kinds[#kinds + 1], seen[inventory.group_kind(kind)] = kind, true
         end
@@ -120,7 +134,7 @@ end
 ---@return string? title of an object that its deletion would take along
 function cascade.casualty(rt, kube, live)
   if inventory.group_kind(live) == "Namespace" then
-    for _, kind in ipairs(namespaced_kinds(rt)) do
+    for _, kind in ipairs(swept_kinds(rt, {})) do
       local title = first_casualty(kube, tables.merge(kind, { namespace = live.metadata.name }), is_incidental)
       if title then
         return title
@@ -139,29 +153,54 @@ function cascade.casualty(rt, kube, live)
 end
 
 ---Kinds that the account may not list are passed over: nobody could replace a workload if that took the right to list
----everything.
+---everything. So is an aggregated API that is down, as that of metrics often is.
+---@param rt Runtime
+---@param kube Kube the service account's
+---@param namespace? string
+---@return table<string, Object[]> owned by the UID of each owner
+local function index_by_owner(rt, kube, namespace)
+  local owned = {}
+  ---@param object Object
+  ---@return true
+  local function note(object)
+    for _, reference in ipairs(object.metadata.ownerReferences or {}) do
+      table.insert(tables.ensure(owned, reference.uid), object)
+    end
+    return true
+  end
+  for _, kind in ipairs(swept_kinds(rt, { cluster_wide = not namespace, only_available = true })) do
+    local query = tables.merge(kind, { namespace = namespace })
+    if not TRACES[inventory.group_kind(query)] then
+      local failure = step.failure_of(first_casualty, kube, query, note)
+      step.check(not refusals.is_forbidden(failure) and failure or nil)
+    end
+  end
+  return owned
+end
+
+---Whether the successor of a live object would make again what that owns directly.
+---@param object Object
+---@param live Object
+---@return boolean?
+local function is_remade(object, live)
+  local reference = assert(tables.find(object.metadata.ownerReferences, "uid", live.metadata.uid))
+  return is_made_for_another(object)
+    or (reference.controller and (REMADE[inventory.group_kind(object)] or not inventory.is_built_in(live)))
+end
+
+---Garbage collection goes on to what the dependants own, and so does this. It stops at pods, whose claims are ephemeral.
 ---@param rt Runtime
 ---@param kube Kube the service account's
 ---@param live Object
----@return string? title of an object that it owns, and that no controller would make again as it is
+---@return string? title of an object that would go with it, and that no controller would make again as it is
 function cascade.dependant(rt, kube, live)
-  ---@param object Object
-  ---@return boolean
-  local function may_go(object)
-    local reference = tables.find(object.metadata.ownerReferences, "uid", live.metadata.uid)
-    if not reference or keep.mark(object) then
-      return not reference
-    end
-    local kind = inventory.group_kind(object)
-    local is_remade = REMADE[kind] or (not inventory.is_built_in(live) and kind ~= "PersistentVolumeClaim")
-    return is_made_for_another(object) or (reference.controller and is_remade)
-  end
-  for _, kind in ipairs(namespaced_kinds(rt)) do
-    local query = tables.merge(kind, { namespace = live.metadata.namespace })
-    if not TRACES[inventory.group_kind(query)] then
-      local title, failure = step.try(first_casualty, kube, query, may_go)
-      if title or (failure and not refusals.is_forbidden(failure)) then
-        return need(title, failure)
+  local owned, owners, seen = index_by_owner(rt, kube, live.metadata.namespace), { live }, {}
+  for _, owner in ipairs(owners) do
+    for _, object in ipairs(owned[owner.metadata.uid] or {}) do
+      if keep.mark(object) or cascade.holds_data(object) or (owner == live and not is_remade(object, live)) then
+        return inventory.title(tables.merge(object.metadata, { kind = object.kind }))
+      elseif not seen[object] and inventory.group_kind(object) ~= "Pod" then
+        owners[#owners + 1], seen[object] = object, true
       end
     end
   end

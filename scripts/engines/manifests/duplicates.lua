@@ -42,12 +42,18 @@ end
 local function restore_repeats(merged, wanted)
   for field, member in pairs(type(merged) == "table" and type(wanted) == "table" and wanted or {}) do
     if MAY_REPEAT[field] and type(member) == "table" and member[2] then
-      local list, own = tables.concat(member), {}
+      local list, count, stored = {}, {}, {}
       for _, item in ipairs(member) do
-        own[key_of(item) or item] = true
+        count[key_of(item) or item] = (count[key_of(item) or item] or 0) + 1
       end
       for _, item in ipairs(merged[field] or {}) do
-        list[#list + 1] = not own[key_of(item)] and item or nil -- another manager's
+        stored[key_of(item) or item] = item
+      end
+      for index, item in ipairs(member) do -- one that is given once keeps the fields that others own
+        list[index] = count[key_of(item)] == 1 and stored[key_of(item)] or item
+      end
+      for _, item in ipairs(merged[field] or {}) do
+        list[#list + 1] = not count[key_of(item)] and item or nil -- another manager's
       end
       merged[field] = list
     else -- a container may be at another position, behind one that a webhook has added

@@ -1,6 +1,6 @@
 -- Who owns the fields of a live object. Server-side apply removes only what its own manager alone has set, so on its
 -- own it keeps keys that have left the YAML and refuses edits that `kubectl apply` makes. We therefore take over from
--- the tool that installed the object, and from the API server's defaults. A controller's fields are never taken.
+-- the tool that installed the object, and from the API server's defaults. `taken` spares a controller's.
 local duplicates = require("engines.manifests.duplicates")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -12,12 +12,16 @@ local MANAGER = "itz-deployer"
 -- These applied an earlier form of the YAML. So what they set and the release lacks has left it, and goes.
 local APPLIERS = tables.set("kubectl-client-side-apply kubectl-last-applied helm")
 -- What these set may never have been in any YAML, so it stays. They only stop keeping a field that leaves the release.
-local CREATORS = tables.set([[
-  kubectl-create kubectl-replace before-first-apply argocd-controller argocd-application-controller kustomize-controller
-  helm-controller
-]])
+local CREATORS = tables.set("kubectl-create kubectl-replace before-first-apply")
+local GITOPS = tables.set("argocd-controller argocd-application-controller kustomize-controller helm-controller")
 -- Besides kubectl's own verbs. Lens goes by node-fetch, and a web console by the name of the browser.
 local HAND_TOOLS = tables.set("oc k9s curl dashboard headlamp node-fetch Mozilla")
+-- Parts of names, in lower case. The Python client, and so Ansible, goes by OpenAPI-Generator.
+local CLIENT_WORDS = { "openapi", "swagger", "python", "client", "terraform", "hashicorp", "pulumi", "rancher" }
+local CONTROLLER_WORDS = { "controller", "operator", "manager", "scaler", "injector", "webhook", "pilot-discovery" }
+
+---A client is a library or an installer, through which a person or a controller may write.
+---@alias Writer "us"|"person"|"client"|"controller"|"unknown"
 
 ---An item of `metadata.managedFields`.
 ---@alias FieldManager { manager: string, operation: string, apiVersion: string, subresource: string?, fieldsV1: table? }
@@ -35,12 +39,37 @@ local function is_applier(entry)
     and (APPLIERS[entry.manager] or (entry.manager == "kubectl" and entry.operation == "Apply"))
 end
 
----Whether it is a person's tool or an installer, and not a controller.
----@param entry FieldManager
+---@param name string
+---@param words string[]
 ---@return boolean
-function fields.is_by_hand(entry)
+local function has_any(name, words)
+  for _, word in ipairs(words) do
+    if name:lower():find(word, 1, true) then
+      return true
+    end
+  end
+  return false
+end
+
+---A manager counts as a controller only on evidence: its name says so, it scales, or it writes the object's status.
+---@param live Object with its managedFields
+---@param entry FieldManager
+---@return Writer
+function fields.writer(live, entry)
   local name = entry.manager or ""
-  return name:find("^kubectl") ~= nil or HAND_TOOLS[name] or APPLIERS[name] or CREATORS[name] or false
+  if name:find("^itz%-deployer") then
+    return "us"
+  elseif name:find("^kubectl") or HAND_TOOLS[name] or APPLIERS[name] or CREATORS[name] then
+    return "person"
+  elseif GITOPS[name] then
+    return "client"
+  end
+  local is_client, is_controller = has_any(name, CLIENT_WORDS), has_any(name, CONTROLLER_WORDS)
+  for _, other in ipairs(live.metadata.managedFields) do
+    local subresource = other.manager == name and other.subresource
+    is_controller = is_controller or subresource == "status" or (subresource == "scale" and not is_client)
+  end
+  return is_controller and "controller" or is_client and "client" or "unknown"
 end
 
 ---@param set table? in the form of `fieldsV1`
@@ -57,7 +86,7 @@ end
 ---@param live Object with its managedFields
 ---@param path string[] keys of maps
 ---@return FieldManager[]
-function fields.owners(live, path)
+local function owners_of(live, path)
   local owners = {}
   for _, entry in ipairs(live.metadata.managedFields or {}) do
     local is_other = not is_ours(entry) and entry.manager ~= duplicates.MANAGER
@@ -91,7 +120,12 @@ function fields.after_takeover(rt, live)
   for _, entry in ipairs(tables.copy(rt, live.metadata.managedFields or {})) do
     if is_ours(entry) then
       ours = entry
-    elseif is_applier(entry) or entry.manager == duplicates.MANAGER or CREATORS[entry.manager] then
+    elseif
+      is_applier(entry)
+      or entry.manager == duplicates.MANAGER
+      or CREATORS[entry.manager]
+      or GITOPS[entry.manager]
+    then
       table.insert(entry.subresource and staying or leaving, entry)
     else
       table.insert(staying, entry)
@@ -121,8 +155,9 @@ local function leftovers(wanted, live, refusal)
       table.insert(path, key)
     end
     local is_left = tables.dig(live, table.unpack(path)) ~= nil and tables.dig(wanted, table.unpack(path)) == nil
-    for _, owner in ipairs(fields.owners(live, path)) do
-      is_left = is_left and fields.is_by_hand(owner)
+    for _, owner in ipairs(owners_of(live, path)) do
+      local writer = fields.writer(live, owner)
+      is_left = is_left and (writer == "person" or writer == "client")
     end
     paths[#paths + 1] = is_left and path or nil
   end

@@ -89,10 +89,11 @@ end
 function history.sweep(rt, attempt, current)
   local lineage, kept, recorded = revisions.lineage(rt, attempt), { current }, {}
   local last_good = tables.dig(attempt.deployment, "status", "earlierSuccess", "run", "name")
+  local returning_to = tables.dig(attempt.rollback, "run", "name")
   for _, head in ipairs(lineage.heads) do
     local is_needed = head.is_inherited or (not recorded[head.digest] and may_have_objects(attempt, lineage, head))
     recorded[head.digest] = recorded[head.digest] or is_needed
-    if head.name ~= current and (#kept < KEPT or head.name == last_good) then
+    if head.name ~= current and (#kept < KEPT or head.name == last_good or head.name == returning_to) then
       table.insert(kept, head.name)
     elseif head.name ~= current and not is_needed then
       revisions.delete(rt, head.name)

@@ -1,5 +1,6 @@
 -- Reads Helm's and Argo CD's hooks and sync waves into an object's entry. A hook that we cannot run is refused.
 local annotations = require("engines.manifests.annotations")
+local cascade = require("engines.manifests.cascade")
 local failures = require("lib.failures")
 local inventory = require("engines.manifests.inventory")
 local keep = require("lib.keep")
@@ -39,10 +40,6 @@ local ARGO = {
   skip = {},
 }
 local DELETE_POLICIES = { beforehookcreation = "renew", hooksucceeded = "succeeded", hookfailed = "failed" }
-
--- Deleting one of these destroys data that no release lists.
-local HOLDS_DATA =
-  tables.set("Namespace CustomResourceDefinition.apiextensions.k8s.io PersistentVolume PersistentVolumeClaim")
 
 ---Whether it does its work once and ends, as a Job, a PipelineRun or a Workflow does.
 ---@param entry InventoryEntry|Object
@@ -104,8 +101,7 @@ end
 ---@param live? Object
 ---@return boolean
 function hooks.may_delete(entry, live)
-  local is_kept = HOLDS_DATA[inventory.group_kind(entry)] or entry.keep or (live and keep.mark(live))
-  return hooks.is_run(entry) or not is_kept
+  return not (cascade.holds_data(entry) or entry.keep or (live and keep.mark(live)))
 end
 
 ---@param title string

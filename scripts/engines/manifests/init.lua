@@ -16,8 +16,8 @@
 --               rollback (an earlier revision in place of the release)
 --   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
 --   Applying    phases (the order), apply, health/, job_log, ownership, handover (between Deployments),
---               fields (who owns them), duplicates, replacement, rivals
---   Removing    removal, cascade (what a Namespace or a CRD would take along)
+--               fields (who owns them), differences, taken (those left to controllers), duplicates, replacement, rivals
+--   Removing    removal, cascade (what a deletion would take along)
 --   Pacing      budget
 --
 -- Each module loads on first use, so a site with no manifests spends no memory on them.

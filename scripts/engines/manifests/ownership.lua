@@ -11,6 +11,7 @@ local ownership = {}
 
 local OWNER, FORMER_OWNER = "techzone.ibm.com/owner", "techzone.ibm.com/former-owner"
 local HEIR, REVISION = "techzone.ibm.com/heir", names.REVISION
+local ADOPTED = "techzone.ibm.com/adopted"
 local LABEL = names.APPLIED_BY
 
 ---@param owner ObjectKey|Attempt
@@ -53,15 +54,36 @@ function ownership.was_applied(attempt, inherited, live)
   return ownership.is_ours(attempt, live) and (uid == attempt.deployment.metadata.uid or inherited[uid] == true)
 end
 
+---@param attempt Attempt
+---@param live Object
+---@return integer? number of the attempt in which this very Deployment last applied it
+function ownership.applied_in(attempt, live)
+  local uid, number = tostring(annotations.get(live, REVISION)):match("^(.*)/(%d+)$")
+  local is_own = ownership.is_ours(attempt, live) and uid == attempt.deployment.metadata.uid
+  return is_own and math.tointeger(tonumber(number)) or nil
+end
+
 ---Whether this attempt, or a later one, has applied it.
 ---@param attempt Attempt
 ---@param live Object
 ---@return boolean
 function ownership.is_current(attempt, live)
-  local uid, number = tostring(annotations.get(live, REVISION)):match("^(.*)/(%d+)$")
-  return ownership.is_ours(attempt, live)
-    and uid == attempt.deployment.metadata.uid
-    and tonumber(number) >= attempt.number
+  return (ownership.applied_in(attempt, live) or -1) >= attempt.number
+end
+
+---Whether it was there before the Deployment first applied it.
+---@param live Object
+---@return boolean
+function ownership.is_adopted(live)
+  return annotations.get(live, ADOPTED) ~= nil
+end
+
+---@param attempt Attempt
+---@param wanted Object that has been marked, edited in place
+---@param live Object
+function ownership.note_adoption(attempt, wanted, live)
+  local is_adopted = ownership.is_adopted(live) or not ownership.is_ours(attempt, live)
+  wanted.metadata.annotations[ADOPTED] = is_adopted and "true" or nil
 end
 
 ---The Deployment that has the object, or else the one that orphaned it.
@@ -128,6 +150,7 @@ function ownership.orphan(rt, kube, attempt, live, heir)
     annotations = {
       [OWNER] = null,
       [REVISION] = null,
+      [ADOPTED] = null,
       [FORMER_OWNER] = ownership.name_of(attempt),
       [HEIR] = heir and ownership.name_of({ namespace = attempt.namespace, name = heir }) or null,
     },

@@ -50,12 +50,15 @@ function Removal.open(rt, attempt, options)
 end
 
 ---A mark on the live object decides first. `removal: Delete` there overrules the release's mark and the kind's default.
+---A rollback undoes an adoption by letting go, since the object was there before.
+---@private
 ---@param entry InventoryEntry
 ---@param live Object
 ---@return boolean
-local function is_kept(entry, live)
+function Removal:is_kept(entry, live)
   local asked = annotations.get(live, annotations.REMOVAL)
   return keep.mark(live) ~= nil
+    or (self.staying ~= nil and self.attempt.rollback ~= nil and ownership.is_adopted(live))
     or (asked ~= "Delete" and (asked or entry.keep or KEPT_BY_DEFAULT[inventory.group_kind(live)]) ~= nil)
 end
 
@@ -148,7 +151,7 @@ function Removal:remove(entry)
     self.rt.kube.event(self.attempt.deployment, { reason = "HandedOver", message = message })
   elseif self.orphans then
     return
-  elseif is_kept(entry, live) or is_claimed(self.kube, live) or is_needed_by(self.staying, live) then
+  elseif self:is_kept(entry, live) or is_claimed(self.kube, live) or is_needed_by(self.staying, live) then
     ownership.orphan(self.rt, self.kube, self.attempt, live)
   elseif skipped_file then
     fail({ kind = "Unread", message = ("it may be in %s, which gives no object"):format(skipped_file) })
@@ -198,7 +201,8 @@ function Removal:advance(cursor, gives_up)
   })
 end
 
----Narrows the removal to the objects that would be deleted, and that pass a test.
+---Narrows the removal to the objects that would be deleted, and that pass a test. The attempt may yet fail, so none
+---may take along what a rollback could not bring back.
 ---@param kind string as `inventory.group_kind` gives it
 ---@param test fun(live: Object): boolean
 ---@return Object[] objects those, as they are in the cluster
@@ -206,7 +210,7 @@ function Removal:narrow(kind, test)
   local entries, objects = {}, {}
   for _, entry in ipairs(self.entries) do
     local live = inventory.group_kind(entry) == kind and self:find(entry)
-    if live and test(live) and not is_kept(entry, live) then
+    if live and test(live) and not self:is_kept(entry, live) and not cascade.dependant(self.rt, self.kube, live) then
       entries[#entries + 1], objects[#objects + 1] = entry, live
     end
   end
@@ -215,11 +219,18 @@ function Removal:narrow(kind, test)
 end
 
 ---Removes all of `entries` in this reconcile, and ends the step until they are gone.
-function Removal:finish()
-  for _, action in ipairs({ self.remove, self.await_deletion }) do
-    for _, entry in ipairs(self.entries) do
-      step.check(failures.unless_absent(step.failure_of(action, self, entry)))
-    end
+---@param successor InventoryEntry the one that they are in the way of
+function Removal:finish(successor)
+  for _, entry in ipairs(self.entries) do
+    step.check(failures.unless_absent(step.failure_of(self.remove, self, entry)))
+    local message = ("%s gave way to %s, ahead of the prune."):format(
+      inventory.title(entry),
+      inventory.title(successor)
+    )
+    self.rt.kube.event(self.attempt.deployment, { reason = "PrunedEarly", message = message })
+  end
+  for _, entry in ipairs(self.entries) do
+    step.check(failures.unless_absent(step.failure_of(self.await_deletion, self, entry)))
   end
 end
 

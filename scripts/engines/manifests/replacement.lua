@@ -40,23 +40,37 @@ function replacement.is_immutable(refusal)
   return false
 end
 
+---An earlier release's annotation was not written with today's data in mind, so a rollback needs it on both sides.
+---@param change ObjectChange
+---@return boolean
+local function is_asked(change)
+  return annotations.get(change.wanted, annotations.REPLACE) == "true"
+    and (not change.is_rollback or annotations.get(assert(change.live), annotations.REPLACE) == "true")
+end
+
 ---Whether a refusal is of the edit, and not of the object. A custom kind may say so in any words.
 ---@param change ObjectChange
 ---@param refusal Failure
 ---@return boolean
 function replacement.is_needed(change, refusal)
-  local is_asked = annotations.get(change.wanted, annotations.REPLACE) == "true"
   return replacement.is_immutable(refusal)
-    or (is_asked and refusal.kind == "Invalid" and not inventory.is_built_in(change.wanted))
+    or (is_asked(change) and refusal.kind == "Invalid" and not inventory.is_built_in(change.wanted))
 end
 
+---Whether it names the account: as itself, as the user that it is, or through one of its groups.
 ---@param binding Object
 ---@param account ObjectKey
 ---@return boolean
 local function binds(binding, account)
+  local identities = {
+    User = { [("system:serviceaccount:%s:%s"):format(account.namespace, account.name)] = true },
+    Group = tables.set("system:authenticated system:serviceaccounts system:serviceaccounts:" .. account.namespace),
+    ServiceAccount = { [account.name] = true },
+  }
   for _, subject in ipairs(binding.roleRef and binding.subjects or {}) do
-    local namespace = subject.namespace or binding.metadata.namespace
-    if subject.kind == "ServiceAccount" and subject.name == account.name and namespace == account.namespace then
+    local is_elsewhere = subject.kind == "ServiceAccount"
+      and (subject.namespace or binding.metadata.namespace) ~= account.namespace
+    if tables.dig(identities, subject.kind, subject.name) and not is_elsewhere then
       return true
     end
   end
@@ -71,6 +85,8 @@ local function risk_of(change, account, refusal)
   local live = assert(change.live)
   if not HOLDS_NO_DATA[inventory.group_kind(live)] then
     return "it may hold data"
+  elseif change.is_ours and inventory.group_kind(live) == "Job.batch" then
+    return nil
   elseif refusal.message:find("admission webhook") or refusal.message:find("ValidatingAdmissionPolicy") then
     return "a policy of the cluster forbids the edit"
   elseif not change.is_ours then
@@ -129,7 +145,7 @@ function replacement.plan(rt, kube, change, account, refusal)
     end
   end
   refuse_if(asked == "false" and ('it has %s: "false"'):format(annotations.REPLACE))
-  if change.is_replaceable then
+  if change.is_renewed then
     return "Foreground"
   end
   local mark = keep.mark(live) or keep.mark(change.wanted)
@@ -137,13 +153,28 @@ function replacement.plan(rt, kube, change, account, refusal)
   local hint = ('Undo the change, or annotate it %s: "true" to have it deleted and made again.'):format(
     annotations.REPLACE
   )
-  refuse_if(asked ~= "true" and risk_of(change, account, refusal), hint)
+  refuse_if(not is_asked(change) and risk_of(change, account, refusal), hint)
   local user = user_of(kube, live)
   refuse_if(user and user .. " uses it", "Remove what uses it, then rerun.")
   local is_cascading = takes_dependants_along(change)
   local casualty = cascade.casualty(rt, kube, live) or (is_cascading and cascade.dependant(rt, kube, live))
   refuse_if(casualty and casualty .. " would go with it")
   return is_cascading and "Foreground" or "Orphan"
+end
+
+---Ends the step unless a Job that has ended may be deleted, so that it runs again.
+---@param rt Runtime
+---@param kube Kube the service account's
+---@param change ObjectChange
+function replacement.check_rerun(rt, kube, change)
+  local live = assert(change.live)
+  local mark = keep.mark(live) or keep.mark(change.wanted)
+  local casualty = not mark and cascade.dependant(rt, kube, live)
+  if mark or casualty then
+    local why = mark and "it has " .. mark or casualty .. " would go with it"
+    local message = "it must run again, and is not replaced because " .. why
+    step.fail({ kind = "Invalid", message = message, hint = "Rename the Job, or delete it yourself and rerun." })
+  end
 end
 
 return replacement

@@ -53,6 +53,8 @@ local TROUBLE_TIMEOUT = 600 -- for an object that is Degraded or cannot be writt
 local FIRST_STATUS_TIMEOUT = 10 -- for a controller to write a first status; some kinds never get one
 local NEW_STATUS_DELAY = 5 -- for a controller to replace a status that may be about the old spec
 local MOST_PROBED_AHEAD, MOST_NAMED, MOST_POSTPONED = 10, 10, 100
+local HINT = "Fix the object or the release, then upgrade or rerun. "
+  .. "What has left the release is still there, unless it held a port, an address or a host that its successor needs."
 
 ---@param name "apply"|"prune"
 function Rollout:begin(name)
@@ -121,7 +123,7 @@ function Rollout:failed(preface, entry, blocker)
     stepName = self.run.blocking,
     reason = blocker.kind,
     message = blocker.message,
-    remediationHint = blocker.hint or "Fix the object or the release, then upgrade or rerun. Nothing was pruned.",
+    remediationHint = blocker.hint or HINT,
   }
   if blocker.kind == "Failed" and inventory.group_kind(entry) == "Job.batch" then
     -- The outcome must not depend on a log that cannot be read.

@@ -60,7 +60,7 @@ local function clean_up(rt, attempt, revision, entry)
   if not ownership.is_current(attempt, live) or live.metadata.deletionTimestamp then
     return
   elseif is_deleted_by_policy(rt, kube, entry, live) then
-    need(kube.delete(live))
+    need(kube.delete(live, { resource_version = live.metadata.resourceVersion }))
   elseif entry.ttl and not tables.dig(live, "spec", "ttlSecondsAfterFinished") then
     -- It is applied whole, because a patch has another field manager and would outlast the next apply.
     local wanted = ownership.mark(rt, attempt, entry, revisions.object(rt, revision, entry))
