@@ -97,14 +97,17 @@ function Check:inspect(entry)
   end
   local wanted = revisions.object(rt, self.revision, entry)
   wanted.metadata.namespace = entry.namespace
-  local changed = compare.changed_fields(rt, wanted, live)
+  local changed, contested = compare.changed_fields(rt, wanted, live)
   if changed[1] then
     local applied, refusal = step.try(self.write, self, entry, wanted, live, true)
     step.check(refusal and refusal.kind ~= "Invalid" and refusal or nil) -- a change may be one that no apply can undo
     changed = applied and compare.changed_fields(rt, wanted, live, applied) or changed
   end
-  if changed[1] then
-    return ("has changed (%s)"):format(text.listing(changed, MOST_FIELDS)), { wanted = wanted, live = live }
+  -- What a correction leaves is named by the next check, so that the Event lists only what was put back.
+  local named = self.corrects and changed[1] and changed or tables.concat(changed, contested)
+  if named[1] then
+    local correction = changed[1] and { wanted = wanted, live = live }
+    return ("has changed (%s)"):format(text.listing(named, MOST_FIELDS)), correction
   end
 end
 
