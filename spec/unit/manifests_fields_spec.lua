@@ -71,8 +71,7 @@ describe("a field that another manager has taken", function()
     end
 
     before_each(function()
-      local login = doc("Secret", "login", nil, "stringData: {password: first-password, user: ann}")
-      world = manifests.world({ v1 = RELEASES.v1 .. login, v2 = RELEASES.v2 .. login })
+      world = manifests.world(RELEASES)
       manifests.deploy(world, { release = "v1", manifests = { path = "k8s", drift = "Correct" } })
     end)
 
@@ -96,17 +95,24 @@ describe("a field that another manager has taken", function()
       assert.equal("Widget default/web has changed (spec.image).", drifted())
       assert.equal("z", live(world).image)
     end)
+  end)
 
-    it("stays as a controller has rotated it through stringData, when another is put back", function()
-      local base64 = world.rt.hash.base64
-      local secret = { apiVersion = "v1", kind = "Secret", metadata = { namespace = "default", name = "login" } }
-      local rotated = tables.merge(secret, { stringData = { password = "rotated" } })
-      assert(world.rt.kube.apply(rotated, { manager = "rotation-operator", force = true }))
-      local edited = tables.merge(secret, { data = { user = base64("bob") } })
-      assert(world.rt.kube.apply(edited, { manager = "kubectl-edit", force = true }))
-      assert.is_nil(drifted())
-      assert.matches("(data.user).", manifests.said(world, world:get("Deployment", "app"), "DriftCorrected"), 1, true)
-      assert.same({ password = base64("rotated"), user = base64("ann") }, find(world, "Secret", "login").data)
-    end)
+  -- The mock makes whoever applies stringData the manager of data. The API server leaves that with us.
+  it("keeps its value in a correction, if a controller applied it as stringData", function()
+    local world, key = manifests.world({}), { ["f:password"] = {} }
+    local managers = {
+      { manager = "itz-deployer", fieldsV1 = { ["f:data"] = key } },
+      { manager = "rotation-operator", fieldsV1 = { ["f:stringData"] = key } },
+    }
+    local function compared()
+      local secret = { apiVersion = "v1", kind = "Secret", metadata = { managedFields = managers } }
+      local wanted = { metadata = {}, data = { password = "Zmlyc3Q=" } }
+      secret.data = { password = "bmV3" }
+      local changed = world.require("engines.manifests.drift.compare").changed_fields(world.rt, wanted, secret)
+      return { changed, wanted.data.password }
+    end
+    assert.same({ {}, "bmV3" }, compared())
+    managers[2].manager = "kubectl"
+    assert.same({ { "data.password" }, "Zmlyc3Q=" }, compared())
   end)
 end)
