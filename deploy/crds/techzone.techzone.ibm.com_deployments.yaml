@@ -677,7 +677,9 @@ spec:
                         by the Deployment's. A release that another Deployment has is taken only once that one is deleted.
                       type: boolean
                     image:
-                      description: An image with sh, Helm 4, and python3 with PyYAML. The default is the setting ansibleRunnerImage.
+                      description: >-
+                        An image with sh, Helm 4, kubectl and python3. It needs git too for path or parameters, unless the setting gitImage is
+                        set. The default is the setting ansibleRunnerImage.
                       type: string
                       maxLength: 512
                 retries: &retries

@@ -1,4 +1,4 @@
--- What the operator decides about a Helm release. spec/e2e/helm_spec.lua has what the pod does.
+-- What the operator decides about a Helm release. spec/e2e/helm_spec.lua and helm_pod_spec.lua have what the pod does.
 local files = require("spec.support.files")
 local helpers = require("spec.support.world")
 local mock = require("deployer.mock")
@@ -100,6 +100,9 @@ describe("the Helm engine", function()
     ["has no Chart.yaml"] = { repoName = "app", release = "v2", helm = { path = "." } },
     ["cannot follow the versions of spec.helm.chart"] = { repoName = "app", updates = { semver = "1.x" } },
     ["needs spec.repoName or spec.repoURL"] = { parameters = "values.yaml" },
+    ["6.9 is not one exact version"] = { release = "6.9" },
+    ["6.x is not one exact version"] = { helm = tables.merge(OCI, { version = "6.x" }) },
+    ["6.9.0 - 7.0.0 is not one exact version"] = { release = "6.9.0 - 7.0.0" },
     ["spec.helm.secret absent"] = { helm = tables.merge(OCI, { secret = "absent" }) },
     ["account default/other"] = { serviceAccountName = "other" },
   }) do
@@ -160,6 +163,37 @@ describe("the Helm engine", function()
     world:delete(pod)
     world:advance(15)
     assert.equal("Running", helpers.status(world).phase)
+  end)
+
+  it("takes a version with a prefix, a pre-release and a build", function()
+    assert.equal("v1.0.0-rc.1+a", plan_of(world:run_of(deploy({}, { release = "v1.0.0-rc.1+a" }))).chart.version)
+  end)
+
+  it("tells nothing of another namespace that the labels of a release name", function()
+    local fault_for = world.cluster.fault_for
+    function world.cluster:fault_for(verb, kind) -- it is asked first, so the account gets only Secrets
+      self.allowed["default:narrow"] = kind == "Secret"
+      return fault_for(self, verb, kind)
+    end
+    local labels = tables.merge(made_by("app", 1), { ["techzone.ibm.com/owner-namespace"] = "other" })
+    record(1, "pending-install", labels)
+    local status = deploy({ takeOver = true }, { serviceAccountName = "narrow" }).status
+    assert.same({ "ConfigError", {} }, { status.failureCategory, world:list("Job") })
+    assert.matches("deployments.*other", status.message)
+  end)
+
+  it("starts a fix once the attempt that waits is cancelled", function()
+    local deployment = deploy()
+    local job = world:run_of(deployment)
+    world:patch(deployment, { spec = { release = "1.0.1" } })
+    helpers.annotate(world, deployment, "cancel", "1")
+    world:advance(5)
+    world:patch(
+      job,
+      { status = { conditions = { { type = "Failed", status = "True", reason = "DeadlineExceeded" } } } }
+    )
+    world:advance(30)
+    assert.equal("1.0.1", plan_of(world:run_of(world:get("Deployment", "app"))).chart.version)
   end)
 
   it("keeps to its one release, though spec.helm is taken out and put back", function()

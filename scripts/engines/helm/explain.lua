@@ -20,6 +20,11 @@ local STAGES = {
     hint = "Check the name and the version, and that pods can reach the host. Its CA goes into spec.helm.secret.",
   },
   taken = { category = "ConfigError", reason = "ReleaseTaken", hint = "Name another in spec.helm.releaseName." },
+  foreign = {
+    category = "RolloutFailed",
+    reason = "ObjectInTheWay",
+    hint = "Change the chart or its values, or deal with that object, and rerun.",
+  },
   busy = { category = "JobFailed", reason = "ReleaseBusy", hint = "Rerun, which waits for it." },
   forbidden = {
     category = "ConfigError",

@@ -54,7 +54,7 @@ local function check_may_take_over(rt, attempt, release, holder)
     local hint = "Name another in spec.helm.releaseName, or set spec.helm.takeOver and rerun."
     fail(failures.config(("the %s exists already, and %s"):format(title, whose), hint))
   end
-  for _, other in ipairs(namespace and releases.claimants(rt, release, namespace) or {}) do
+  for _, other in ipairs(namespace and releases.claimants(rt, attempt, release, namespace) or {}) do
     if releases.holder(rt, other) == holder then
       wait(("The %s belongs to the Deployment %s until that is deleted."):format(title, holder), POLL, "HandOver")
     end
@@ -146,6 +146,14 @@ local function access(rt, attempt)
   return need(part, failure and failures.explain(failure, "spec.helm.secret " .. name, "ConfigError", hint))
 end
 
+---Helm takes anything else for a range, and installs the newest in it.
+---@param version string
+---@return boolean
+local function is_exact(version)
+  local rest = version:gsub("%+[%w.-]+$", ""):match("^v?%d+%.%d+%.%d+(.*)$")
+  return rest ~= nil and (rest == "" or rest:find("^%-[%w.-]+$") ~= nil)
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@return table part of a plan: the chart and its values
@@ -154,6 +162,9 @@ local function content(rt, attempt)
   local version = helm.chart and (helm.version or text.given(attempt.spec.release))
   if helm.chart and not version then
     fail(failures.config("spec.release is required, as the version of spec.helm.chart"))
+  elseif version and not is_exact(version) then
+    local message = ("%s is not one exact version of spec.helm.chart"):format(version)
+    fail(failures.config(message, "Give all three numbers, such as 6.9.0."))
   end
   local path = helm.path and chart_in_git(attempt, helm.path)
   return tables.merge(access(rt, attempt), {

@@ -18,7 +18,19 @@ local pod = {}
 
 local SCRIPTS = {
   common = { "mask.py", "masked.py", "setup.sh", "tidy.sh" },
-  helm = { "chart.py", "cluster.py", "main.py", "objects.py", "readiness.py", "revisions.py", "run.sh", "tool.py" },
+  helm = {
+    "chart.py",
+    "cluster.py",
+    "crds.py",
+    "hooks.py",
+    "main.py",
+    "manifests.py",
+    "objects.py",
+    "readiness.py",
+    "revisions.py",
+    "run.sh",
+    "tool.py",
+  },
 }
 local DEFAULT_TIMEOUT = 600 -- seconds for each hook, and for the release to be ready
 

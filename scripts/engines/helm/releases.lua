@@ -84,37 +84,60 @@ function releases.attempt_id(rt, attempt, number)
   return ("%s-%d"):format(names.digest(rt, attempt.deployment.metadata.uid), number)
 end
 
----A pod can outlive its Deployment, as under `--cascade=orphan`.
----@param rt Runtime
----@param labels table<string, string> of a revision that a Deployment's pod made
----@return boolean
-local function has_live_pod(rt, labels)
-  local selector = ("%s=%s"):format(names.DEPLOYMENT_LABEL, labels[NAME])
-  local query = { apiVersion = "v1", kind = "Pod", namespace = labels[NAMESPACE], labelSelector = selector }
-  query.fieldSelector, query.keep = "status.phase=Running", {}
-  return query.namespace ~= nil and need(rt.kube.list(query))[1] ~= nil
-end
-
----Reads as the service account, so that a Deployment learns nothing through the operator.
+---Lists as the service account, so that a Deployment learns nothing through the operator.
 ---@param rt Runtime
 ---@param attempt Attempt
----@param release HelmRelease
----@return HelmState
-function releases.read(rt, attempt, release)
-  local records, failure = rt.kube.as(attempt.namespace, attempt:account()).list({
-    apiVersion = "v1",
-    kind = "Secret",
-    namespace = release.namespace,
-    labelSelector = "owner=helm,name=" .. release.name,
-    keep = {},
-  })
+---@param query Query
+---@return Object[]
+local function list_as_account(rt, attempt, query)
+  local items, failure = rt.kube.as(attempt.namespace, attempt:account()).list(query)
   if refusals.is_forbidden(failure) then
     failure = tables.merge(
       refusals.explain(assert(failure), attempt.namespace, attempt:account()),
       { category = "ConfigError" }
     )
   end
-  table.sort(need(records, failure), function(a, b)
+  return need(items, failure)
+end
+
+---The tenant can write the labels that name a holder, so the operator's own rights serve only in the tenant's namespace.
+---@param rt Runtime
+---@param attempt Attempt
+---@param query Query
+---@return Object[]
+local function list_at_holder(rt, attempt, query)
+  return query.namespace == attempt.namespace and need(rt.kube.list(query)) or list_as_account(rt, attempt, query)
+end
+
+---A pod can outlive its Deployment, as under `--cascade=orphan`. One that the account may not see may be there.
+---@param rt Runtime
+---@param attempt Attempt
+---@param labels table<string, string> of a revision that a Deployment's pod made
+---@return boolean
+local function may_have_live_pod(rt, attempt, labels)
+  if not text.given(labels[NAMESPACE]) then
+    return false
+  end
+  local selector = ("%s=%s"):format(names.DEPLOYMENT_LABEL, labels[NAME])
+  local query = { apiVersion = "v1", kind = "Pod", namespace = labels[NAMESPACE], labelSelector = selector }
+  query.fieldSelector, query.keep = "status.phase=Running", {}
+  local pods, failure = step.try(list_at_holder, rt, attempt, query)
+  return tables.dig(failure, "category") == "ConfigError" or need(pods, failure)[1] ~= nil
+end
+
+---@param rt Runtime
+---@param attempt Attempt
+---@param release HelmRelease
+---@return HelmState
+function releases.read(rt, attempt, release)
+  local records = list_as_account(rt, attempt, {
+    apiVersion = "v1",
+    kind = "Secret",
+    namespace = release.namespace,
+    labelSelector = "owner=helm,name=" .. release.name,
+    keep = {},
+  })
+  table.sort(records, function(a, b)
     return (tonumber(a.metadata.labels.version) or 0) > (tonumber(b.metadata.labels.version) or 0)
   end)
   local state, last = { records = records }, tables.dig(records, 1, "metadata", "labels")
@@ -126,7 +149,7 @@ function releases.read(rt, attempt, release)
       state.holder = labels[NAME] and ("%s/%s"):format(labels[NAMESPACE], labels[NAME]) or ""
     end
   end
-  if last and AT_WORK[last.status] and (last[REVISION] ~= last.version or has_live_pod(rt, last)) then
+  if last and AT_WORK[last.status] and (last[REVISION] ~= last.version or may_have_live_pod(rt, attempt, last)) then
     state.busy = last.status
   end
   return state
@@ -145,12 +168,13 @@ function releases.revision_of(state, attempt_id)
 end
 
 ---@param rt Runtime
+---@param attempt Attempt
 ---@param release HelmRelease
 ---@param namespace string
 ---@return Object[] deployments those of the namespace whose spec names the release
-function releases.claimants(rt, release, namespace)
-  local found = {}
-  for _, other in ipairs(need(rt.kube.list(tables.merge(KIND, { namespace = namespace, keep = { "spec.helm" } })))) do
+function releases.claimants(rt, attempt, release, namespace)
+  local found, query = {}, tables.merge(KIND, { namespace = namespace, keep = { "spec.helm" } })
+  for _, other in ipairs(list_at_holder(rt, attempt, query)) do
     found[#found + 1] = tables.equal(releases.named_by(rt, other), release) and other or nil
   end
   return found

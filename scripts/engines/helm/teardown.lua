@@ -70,7 +70,7 @@ end
 ---@param release HelmRelease
 ---@return string? name of a Deployment in the same namespace that waits to take the release over
 local function heir_of(rt, attempt, release)
-  for _, other in ipairs(releases.claimants(rt, release, attempt.namespace)) do
+  for _, other in ipairs(releases.claimants(rt, attempt, release, attempt.namespace)) do
     if other.spec.helm.takeOver and not other.metadata.deletionTimestamp and other.metadata.name ~= attempt.name then
       return other.metadata.name
     end
@@ -96,8 +96,7 @@ local function handle_failure(rt, attempt, uninstaller, release)
   if diagnosis.category == "ConfigError" then
     fail({ kind = "Forbidden", message = cause })
   end
-  local message = "Cannot uninstall the %s yet: %s To go on without its hooks, run `helm uninstall --no-hooks`."
-  wait(message:format(releases.title(release), cause), PAUSE / 3, "Retrying")
+  wait(("Cannot uninstall the %s yet: %s"):format(releases.title(release), cause), PAUSE / 3, "Retrying")
 end
 
 ---Waits until the release is gone, or is somebody else's.

@@ -16,15 +16,12 @@ ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CONTEXT = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
 
 
-def send(method: str, target: str, body: Any) -> tuple[int, bytes]:
+def send(method: str, target: str, body: Any, content_type: str) -> tuple[int, bytes]:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
     server = http.client.HTTPSConnection(host, port, timeout=30, context=CONTEXT)
-    headers = {
-        "Authorization": "Bearer " + (ACCOUNT / "token").read_text(),
-        "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
-    }
+    headers = {"Authorization": "Bearer " + (ACCOUNT / "token").read_text(), "Content-Type": content_type}
     try:
-        server.request(method, target, body and json.dumps(body), headers)
+        server.request(method, target, body and json.dumps(body, ensure_ascii=False).encode(), headers)
         reply = server.getresponse()
         return reply.status, reply.read()
     except (OSError, http.client.HTTPException) as error:
@@ -34,10 +31,13 @@ def send(method: str, target: str, body: Any) -> tuple[int, bytes]:
 
 
 def request(method: str, path: str, body: Any = None, **query: Any) -> Any:
-    """Gives the reply, as text if it is a log, or None if there is no such object."""
+    """Gives the reply, as text if it is a log, or None if there is no such object. A PATCH with a `fieldManager`
+    is a server-side apply."""
+    patch = "apply-patch+yaml" if "fieldManager" in query else "merge-patch+json"
+    content_type = "application/" + (patch if method == "PATCH" else "json")
     for pause in (0, 1, 2, 5):
         time.sleep(pause)
-        status, reply = send(method, f"{path}?{urlencode(query)}", body)
+        status, reply = send(method, f"{path}?{urlencode(query)}", body, content_type)
         if status < 500 and status != http.client.TOO_MANY_REQUESTS:
             break
     text = reply.decode(errors="replace")

@@ -6,16 +6,21 @@ import contextlib
 import json
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import chart
 import cluster
+import hooks
+import manifests
 import objects
 import readiness
 import revisions
 from mask import Mask
 from revisions import Revision
 from tool import NAME, NAMESPACE, PLAN, SCRATCH, TITLE, Failure, helm
+
+import crds
 
 SHORTEST_GENERATED = 8  # a chart's Secret also has user names and ports, which a message needs
 TIMEOUT = f"--timeout={PLAN['timeout']}s"
@@ -40,10 +45,8 @@ def hide_secrets_of(revision: Revision) -> None:
     """masked.py knows only this run's Secrets. A revision has those of its own run, and those that the chart made."""
     given = [value_at(revision.record.get("config"), name) for name in PLAN["secretNames"]]
     hidden.update(value.encode() for value in given if isinstance(value, str))
-    hooks = [
-        document for hook in revision.record.get("hooks") or [] for document in revisions.documents(hook["manifest"])
-    ]
-    for secret in (document for document in revision.documents + hooks if document["kind"] == "Secret"):
+    documents = revision.documents + manifests.of_hooks(revision.hooks)
+    for secret in (document for document in documents if document["kind"] == "Secret"):
         for field, decode in (("data", base64.b64decode), ("stringData", str.encode)):
             for value in secret[field].values() if isinstance(secret.get(field), dict) else []:
                 with contextlib.suppress(ValueError, TypeError):
@@ -97,9 +100,35 @@ def prune_after_failures(history: list[Revision], number: int) -> None:
     """Helm has compared the new revision with one other, and so has missed the objects of any more."""
     earlier, made = revisions.with_objects(history), revisions.find(number)
     if made and len(earlier) > 1:
-        for item in objects.leaving(objects.installed(earlier), made.documents):
+        for item in objects.leaving(objects.installed(earlier), made.documents).values():
             if not item.is_kept:
                 objects.delete(item.live)
+
+
+def make_whole(history: list[Revision]) -> None:
+    for revision in history:
+        revision.store(revision.manifest)
+
+
+@contextlib.contextmanager
+def replacing(history: list[Revision], documents: list[dict]) -> Iterator[None]:
+    """While Helm goes from these revisions to those objects, it sees none that it must not prune."""
+    earlier = revisions.with_objects(history)
+    before = objects.installed(earlier)
+    objects.check_may_write(documents, before)
+    if [revision.number for revision in claim()[:1]] != [history[0].number]:
+        raise Failure("busy", f"Somebody else's helm has just changed the {TITLE}.")
+    make_whole(history)  # a killed pod may have left one edited
+    objects.withhold(earlier, objects.leaving(before, documents), add=[])
+    try:
+        yield
+    finally:
+        make_whole(revisions.history())
+
+
+def dry_run(arguments: list[str]) -> dict:
+    """The record that the command would store."""
+    return json.loads(helm(*arguments, "--dry-run=server", "--output=json"))
 
 
 def lacks_namespace() -> bool:
@@ -113,22 +142,22 @@ def deploy() -> None:
     history = claim()
     number = history[0].number + 1 if history else 1
     labels = ",".join(f"{name}={value}" for name, value in revisions.labels_for(number).items())
-    common = [NAME, path, *values, "--labels=" + labels, *WAIT]
+    common = [NAME, path, *values, "--labels=" + labels, "--skip-crds", *WAIT]
+    crds.apply(path, values)
     # It is an install until one has succeeded, or a failed install's hooks would be skipped. `upgrade --install` would
     # also take over a release that somebody has made this very moment.
     if not any(revision.status in ("deployed", "superseded") for revision in revisions.since_install(history)):
         again = ["--replace"] if history else ["--create-namespace"] if lacks_namespace() else []
-        change(number, "install", *common, *again, "--force-conflicts")
+        install = ["install", *common, *again, "--force-conflicts"]
+        with hooks.guarded(dry_run(install), "install", history):
+            change(number, *install)
     else:
         # With no values at all, Helm would otherwise keep those of the last revision.
         upgrade = ["upgrade", *common, "--reset-values", *force_conflicts(history[0])]
-        before = objects.installed(revisions.with_objects(history))
-        if any(map(objects.needs_helms_mark, before.values())):
-            manifest = json.loads(helm(*upgrade, "--dry-run=server", "--output=json")).get("manifest", "")
-            objects.protect(objects.leaving(before, revisions.documents(manifest)))
-        if [revision.number for revision in claim()[:1]] != [number - 1]:
-            raise Failure("busy", f"Somebody else's helm has just changed the {TITLE}.")
-        change(number, *upgrade)
+        record = dry_run(upgrade)
+        documents = manifests.documents(record.get("manifest", ""))
+        with hooks.guarded(record, "upgrade", history), replacing(history, documents):
+            change(number, *upgrade)
     prune_after_failures(history, number)
 
 
@@ -138,12 +167,13 @@ def rollback() -> None:
     if not target:
         raise Failure("config", f"The {TITLE} no longer has revision {PLAN['revision']}.")
     number = history[0].number + 1
-    objects.protect(objects.leaving(objects.installed(revisions.with_objects(history)), target.documents))
-    target.patch({revisions.REVISION: str(number)})  # `helm rollback` takes no labels, and copies those of its target
-    try:
-        change(number, "rollback", NAME, str(target.number), *WAIT, *force_conflicts(target))
-    finally:
-        target.patch({revisions.REVISION: str(target.number)})
+    with hooks.guarded(target.record, "rollback", history), replacing(history, target.documents):
+        # `helm rollback` takes no labels, and copies those of its target.
+        target.patch({revisions.REVISION: str(number)})
+        try:
+            change(number, "rollback", NAME, str(target.number), *WAIT, *force_conflicts(target))
+        finally:
+            target.patch({revisions.REVISION: str(target.number)})
     revisions.find(number).patch(revisions.labels_for(number))
     prune_after_failures(history, number)
 
@@ -151,21 +181,25 @@ def rollback() -> None:
 def uninstall() -> None:
     if revisions.holder(revisions.history()) != PLAN["deployment"]:
         return
-    history, going = claim(), []
-    for live, is_kept in objects.installed(revisions.with_objects(history)).values():
-        if is_kept:
-            print(f"{objects.title(live)} stays.")
-            continue
-        objects.delete(live, dry_run=True)  # Helm does not say why it could not delete
-        names = {field: live["metadata"][field] for field in ("namespace", "name") if field in live["metadata"]}
-        going.append({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": names})
-    # Helm deletes whatever its last revision lists, so that is made to list exactly what is to go.
-    last = history[0]
-    last.patch({}, manifest="".join(f"---\n{json.dumps(name)}\n" for name in going))
+    history, more = claim(), []
+    last, items = history[0], objects.installed(revisions.with_objects(history))
+    listed = {objects.key(document) for document in last.documents}
+    for key, (live, is_kept) in items.items():
+        if not is_kept:
+            objects.delete(live, dry_run=True)  # Helm does not say why it could not delete
+        if not (is_kept or key in listed):
+            names = {field: live["metadata"][field] for field in ("namespace", "name") if field in live["metadata"]}
+            more.append({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": names})
+    # Helm deletes whatever its last revision lists, so that is made to list exactly what is to go. It stays so after a
+    # failure, for whoever ends the uninstall by hand.
+    objects.withhold([last], items, add=more)
     try:
-        change(last.number, "uninstall", NAME, "--wait=watcher", TIMEOUT)
-    except Failure:
-        last.patch({"status": last.status}, manifest=last.record.get("manifest", ""))
+        with hooks.guarded(last.record, "delete", history):
+            change(last.number, "uninstall", NAME, "--wait=watcher", TIMEOUT)
+    except Failure as failure:
+        if revisions.find(last.number):
+            last.patch({"status": last.status}, info=last.record["info"])
+            failure.message += f" To go on without its hooks, run `helm uninstall --no-hooks -n {NAMESPACE} {NAME}`."
         raise
 
 

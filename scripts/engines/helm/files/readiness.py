@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import cluster
+import manifests
 import objects
 import revisions
 from mask import Mask
@@ -89,9 +90,8 @@ def pods_of(live: dict) -> list[dict]:
 
 def troubles(revision: revisions.Revision, hooks_only: bool) -> Iterator[Trouble]:
     """Those of the hooks that have started come first."""
-    hooks = revision.record.get("hooks") or []
-    started = [hook for hook in hooks if hook.get("last_run", {}).get("phase") in ("Running", "Failed")]
-    subjects = [("The hook ", document) for hook in started for document in revisions.documents(hook["manifest"])]
+    started = [hook for hook in revision.hooks if hook.get("last_run", {}).get("phase") in ("Running", "Failed")]
+    subjects = [("The hook ", document) for document in manifests.of_hooks(started)]
     for prefix, document in subjects + [("", document) for document in revision.documents if not hooks_only]:
         live = document["kind"] in WORKLOADS and cluster.get(document)
         for pod in pods_of(live) if live else []:

@@ -7,24 +7,11 @@ import json
 from typing import Any
 
 import cluster
-import yaml
+import manifests
 from tool import NAME, NAMESPACE, PLAN, TITLE, Failure
 
 OWNER_NAMESPACE, OWNER_NAME = "techzone.ibm.com/owner-namespace", "techzone.ibm.com/owner-name"
 ATTEMPT, REVISION = "techzone.ibm.com/attempt", "techzone.ibm.com/revision"
-
-
-@functools.cache
-def documents(manifest: str) -> list[dict]:
-    """The named objects of a manifest, with every scalar as text."""
-    found = []
-    for document in yaml.load_all(manifest, yaml.CBaseLoader):
-        is_list = isinstance(document, dict) and document.get("kind", "").endswith("List") and "items" in document
-        for item in (document["items"] or []) if is_list else [document]:
-            metadata = item.get("metadata") if isinstance(item, dict) else None
-            if isinstance(metadata, dict) and metadata.get("name") and "kind" in item and "apiVersion" in item:
-                found.append(item)
-    return found
 
 
 class Revision:
@@ -37,8 +24,16 @@ class Revision:
         return json.loads(gzip.decompress(base64.b64decode(base64.b64decode(self.secret["data"]["release"]))))
 
     @property
+    def manifest(self) -> str:
+        return manifests.whole(self.record.get("manifest", ""))
+
+    @property
     def documents(self) -> list[dict]:
-        return documents(self.record.get("manifest", ""))
+        return manifests.documents(self.manifest)
+
+    @property
+    def hooks(self) -> list[dict]:
+        return self.record.get("hooks") or []
 
     @property
     def is_pending(self) -> bool:
@@ -53,9 +48,14 @@ class Revision:
         """Changes its labels, and with `changes` its record."""
         body: dict = {"metadata": {"labels": labels}}
         if changes:
-            packed = gzip.compress(json.dumps(self.record | changes).encode())
+            self.record.update(changes)
+            packed = gzip.compress(json.dumps(self.record).encode())
             body["data"] = {"release": base64.b64encode(base64.b64encode(packed)).decode()}
         cluster.request("PATCH", cluster.core(NAMESPACE, "secrets", self.secret["metadata"]["name"]), body)
+
+    def store(self, manifest: str) -> None:
+        if manifest != self.record.get("manifest", ""):
+            self.patch({}, manifest=manifest)
 
 
 def history() -> list[Revision]:

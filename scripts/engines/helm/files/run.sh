@@ -2,8 +2,8 @@
 # Runs main.py under masked.py, which keeps the Secrets' values out of the log and the termination message.
 set -eu
 if [ "${1:-}" != masked ]; then
-  if ! helm version --short | grep -q '^v4\.' || ! python3 -c 'from yaml import CBaseLoader; str | None'; then
-    echo "image The image needs Helm 4, and Python 3.10 or later with PyYAML." >/dev/termination-log
+  if ! helm version --short | grep -q '^v4\.' || ! command -v kubectl >/dev/null || ! python3 -c 'str | None'; then
+    echo "image The image needs Helm 4, kubectl, and Python 3.10 or later." >/dev/termination-log
     exit 1
   fi
   # The mounted values are read once, so that Helm and the mask have the same, whatever becomes of their Secrets.
