@@ -204,7 +204,10 @@ needs.describe("cluster", "a rehearsal", function()
       "\n! Nothing was changed: ConfigMap %S+Not_A_Name",
       diff("shop", tables.merge(SHOP, { release = "v3" })).stdout
     )
-    assert.matches("\n! v1 stays", diff("shop", tables.merge(SHOP, { release = "v2", upgradePolicy = "Never" })).stdout)
+    assert.matches(
+      "\n! v1 stays",
+      diff("shop", tables.merge(SHOP, { release = "v2", upgradePolicy = "Semver" })).stdout
+    )
     assert.matches("^! .* would be refused: .*releas", diff("shop", tables.merge(SHOP, { releas = "v2" })).stdout)
     assert.matches("\n! It would be denied", diff("other", { values = { team = "banned" } }).stdout)
     assert.equal(2, diff("shop", SHOP, viewer).status)
@@ -252,8 +255,8 @@ needs.describe("cluster", "a rehearsal", function()
         local account = { apiVersion = "v1", kind = "ServiceAccount", namespace = d.metadata.namespace, name = "default" }
         rt.kube.create(account, { subresource = "token", body = {} })
       end
-      return { deny = rt.http.request({ url = "%s/approved" }) and "answered" or "silent" }
-    end }]]):format(server.url))
+      return { deny = rt.http.request({ url = "%s/approved", ca = %q }) and "answered" or "silent" }
+    end }]]):format(server.url, files.read(server.ca_file)))
     local words = { "impact", "-n", site.namespace, "--policy-dir", policy }
     local result = run(words)
     assert.matches("^Not known %(2%): GET %S+: it is sent only with %-%-send%-http\n", result.stdout)
@@ -301,11 +304,12 @@ needs.describe("cluster", "a rehearsal", function()
     -- What has become of each, once `is_settled` holds for all.
     local function observe(what, is_settled)
       return eventually(what, function()
-        local costs, states = {}, {}
+        -- The runs are listed second, so each that a status names is among them.
+        local deployments, costs, states = api.list("Deployment", fleet.namespace), {}, {}
         for _, pipeline_run in ipairs(api.list("PipelineRun", fleet.namespace)) do
           costs[pipeline_run.metadata.name] = pipeline_run.metadata.labels.cost
         end
-        for _, deployment in ipairs(api.list("Deployment", fleet.namespace)) do
+        for _, deployment in ipairs(deployments) do
           local status, name = deployment.status, deployment.metadata.name
           local verb, why = (status.message or ""):match("^(%a+) by policy: (.*)")
           if not ((verb or status.run) and is_settled(status, name)) then
