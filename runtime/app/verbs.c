@@ -49,7 +49,7 @@ const struct verb VERBS[] = {
     {"check", NULL, NULL, "policy-dir", .summary = "load a site's policy, with no cluster",
      .example = "check --policy-dir policy"},
     {"pack", "DIR", .argument_is_policy = true, .summary = "check a folder of policy, and print its ConfigMap",
-     .example = "pack policy | kubectl apply --server-side -n itz-deployer -f -"},
+     .example = "pack policy | kubectl replace --force -n itz-deployer -f -"},
     {"completion", "SHELL", .summary = "print the completion script for bash, zsh or fish",
      .example = "completion bash > ~/.local/share/bash-completion/completions/itz-deployer"},
     {.name = NULL},

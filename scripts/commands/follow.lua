@@ -3,7 +3,6 @@ local KIND = require("lib.deployment_kind")
 local Screen = require("commands.screen")
 local attempts = require("reconcile.deployment.attempts")
 local conditions = require("lib.conditions")
-local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 local POLL = 0.25 -- one object for one person, so asking is simpler than a watch and costs as little
@@ -15,17 +14,6 @@ local POLL_OFF_TERMINAL, EVENT_POLL = 0.5, 2
 ---@field screen Screen
 ---@field all_succeeded boolean
 ---@field events_due_at? number
-
----A finished status is not the last word while the operator has yet to see an edit or a rerun.
----@param rt Runtime
----@param deployment Deployment
----@return boolean
-local function has_ended(rt, deployment)
-  local status = deployment.status or {}
-  return phases.is_finished(phases.of(status))
-    and (status.observedGeneration or math.huge) >= deployment.metadata.generation
-    and not attempts.due(rt, deployment)
-end
 
 ---@param deployment Deployment one that has Succeeded
 ---@return boolean is_settled
@@ -71,7 +59,7 @@ local function poll(rt, self)
     screen:trouble(failure.message)
     self.all_succeeded = self.all_succeeded and is_transient or false
     return not is_transient
-  elseif not has_ended(rt, deployment) then
+  elseif not attempts.have_ended(rt, deployment) then
     if rt.time.now() >= (self.events_due_at or 0) then
       show_events(rt, self, deployment)
     end

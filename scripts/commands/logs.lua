@@ -2,6 +2,7 @@
 -- pods, whichever engine made them. Where there are none, as with AWX or after they are deleted, status has the end of
 -- the failed step's log.
 local KIND = require("lib.deployment_kind")
+local attempts = require("reconcile.deployment.attempts")
 local columns = require("commands.columns")
 local failures = require("lib.failures")
 local names = require("lib.names")
@@ -13,6 +14,7 @@ local verb = require("commands.verb")
 local need = step.need
 
 local POLL, MOST_LINES = 0.5, 100000
+local FOR_THE_OPERATOR = "^DEPLOYER_[%u_]+ " -- lines in which a pod reports its progress or its results
 
 ---@class LogStep
 ---@field pod string
@@ -28,7 +30,6 @@ local POLL, MOST_LINES = 0.5, 100000
 ---@field is_done? boolean
 
 ---@class LogReading
----@field attempt integer
 ---@field cursors table<string, LogCursor> by title
 ---@field last_title? string
 ---@field last_message? string
@@ -122,12 +123,12 @@ local function print_news(rt, console, reading, current)
     since = cursor.time, -- the server goes by whole seconds, so some lines come again
     timestamps = true,
   }))
-  local news, seen, seen_until = {}, cursor.lines, cursor.time or ""
+  local news, seen, seen_until, is_past = {}, cursor.lines, cursor.time or "", false
   for time, line in (log or ""):gmatch("([^ \n]*) ([^\n]*)\n?") do
     if time == seen_until and seen > 0 then
       seen = seen - 1
-    elseif time >= seen_until or news[1] then
-      news[#news + 1] = line
+    elseif time >= seen_until or is_past then
+      news[#news + 1], is_past = not line:find(FOR_THE_OPERATOR) and line or nil, true
       cursor.time, cursor.lines = time, time == cursor.time and cursor.lines + 1 or 1
     end
   end
@@ -150,7 +151,9 @@ local function print_from_status(console, diagnostics)
     if diagnostic.logTail then
       local title = diagnostic.stepName or diagnostic.taskName or diagnostic.component
       console.report(("==> %s, the end as status keeps it <=="):format(columns.harmless(title)))
-      console.print((diagnostic.logTail:gsub("\n?$", "\n", 1)))
+      for line in diagnostic.logTail:gmatch("[^\n]+") do
+        console.print(line:find(FOR_THE_OPERATOR) and "" or line .. "\n")
+      end
       has_printed = true
     end
   end
@@ -168,13 +171,17 @@ local function begin(pods, status)
       cursors[each.title] = { lines = 0, is_done = each.exit_code ~= nil and not wanted[each.title] }
     end
   end
-  return { attempt = status.attempt or 1, cursors = cursors }
+  return { cursors = cursors }
 end
 
 return verb(function(rt, console)
   local ref = tables.merge(KIND, { namespace = rt.namespace, name = console.argument })
   local deployment = need(rt.kube.get(ref)) --[[@as Deployment]]
-  local status, pods = deployment.status, pods_of(rt, deployment)
+  local status, follows = deployment.status, console.options.follow and not attempts.have_ended(rt, deployment)
+  if follows and phases.is_finished(phases.of(status)) then
+    return POLL -- the attempt to follow is the next one
+  end
+  local pods = pods_of(rt, deployment)
   local reading = rt.memo.get("logs") or begin(pods, status)
   rt.memo.set("logs", reading, 86400)
   for _, pod in ipairs(pods) do
@@ -188,7 +195,7 @@ return verb(function(rt, console)
       end
     end
   end
-  if console.options.follow and not phases.is_finished(phases.of(status)) then
+  if follows then
     if not pods[1] and status.message and status.message ~= reading.last_message then
       console.report(columns.harmless(status.message))
     end
@@ -196,7 +203,13 @@ return verb(function(rt, console)
     return POLL
   elseif not (reading.last_title or print_from_status(console, status.diagnostics)) then
     local message = "%s has no log to show. It is %s: %s"
-    step.fail(failures.config(columns.harmless(message:format(ref.name, phases.of(status), status.message or ""))))
+    step.fail(
+      failures.config(
+        columns.harmless(
+          message:format(ref.name, phases.of(status), status.message or "the operator has yet to see it.")
+        )
+      )
+    )
   end
   return true
 end)

@@ -43,7 +43,7 @@ local NEXT_STEPS = [[
 Created site.lua, its spec and the editor's settings in DIR. Next:
   itz-deployer-test DIR
   itz-deployer impact --policy-dir DIR
-  itz-deployer pack DIR | kubectl apply --server-side -n itz-deployer -f -
+  itz-deployer pack DIR | kubectl replace --force -n itz-deployer -f -
 ]]
 
 return verb(function(rt, console)

@@ -26,6 +26,8 @@ return verb(function(rt, console)
   elseif size > LARGEST then
     step.fail(failures.config(("%s has %d bytes, and a ConfigMap holds 1 MiB"):format(console.argument, size)))
   end
+  local keys = tables.concat(tables.sorted_keys(config_map.data or {}), tables.sorted_keys(config_map.binaryData or {}))
+  console.report("Packed " .. table.concat(keys, ", ")) -- a stray file would otherwise go to the cluster unseen
   console.print(rt.yaml.encode(config_map))
   return true
 end)

@@ -21,7 +21,7 @@ return require("engines.common.job").engine({
         seccompProfile = { type = "RuntimeDefault" },
       } }
     end
-    local work = "echo one; echo two; until test -e /tmp/go; do sleep 0.1; done; echo two; exit " .. attempt.spec.values.exit
+    local work = "echo one; echo DEPLOYER_PROGRESS {}; echo two; until test -e /tmp/go; do sleep 0.1; done; echo two; exit " .. attempt.spec.values.exit
     local pod = { initContainers = { step("prepare", "echo prepared") }, containers = { step("work", work) } }
     return { { spec = { template = { spec = pod } } } }
   end,
@@ -73,6 +73,17 @@ needs.describe("node", "the verbs that look at Deployments", function()
     assert.same({ 1, "broken" }, { #failed.items, failed.items[1].metadata.name })
     assert.matches("\n1 +%- +v1 +%- +Failed: JobFailed +%d+s ago", shell.run(argv("history", "broken")))
     assert.equal("Pending", json.decode(shell.run(argv("history", "held", "-o", "json")))[1].outcome)
+  end)
+
+  it("logs -f waits for the attempt that a rerun has asked for", function()
+    site.operator:stop()
+    site:ask("broken", "rerun", "again")
+    local follower = process.start(argv("logs", "broken", "-f"))
+    assert.equal("one\ntwo\ntwo", shell.run(argv("logs", "broken")))
+    site:start_operator()
+    follower:wait_for_log("/work <==\none\ntwo\n", 60)
+    assert.not_matches("as status keeps it", follower:log())
+    follower:stop()
   end)
 
   it("kubectl completes a Deployment's name through the plugin", function()

@@ -92,6 +92,7 @@ describe("itz-deployer pack", function()
       },
       binaryData = { ["site.logo.bin"] = "/wA=" },
     }, rt.yaml.objects(result.stdout)[1])
+    assert.equal("Packed site.lua, site.notes.txt, site.rules.lua, site.logo.bin\n", result.stderr)
   end)
 
   it("packs the Vault example's provider, and not its spec", function()

@@ -44,6 +44,17 @@ describe("a notification that fails", function()
     assert.matches("^Gave up on Pending to Failed after an hour", table.remove(world:events(deployment)).message)
   end)
 
+  it("makes room for later ones with an Event", function()
+    world:route(URL, { status = 503 })
+    local deployment = world:deploy()
+    for rerun = 1, 4 do
+      helpers.annotate(world, world:finish(deployment), "rerun", tostring(rerun))
+      deployment = world:get("Deployment", "app")
+    end
+    assert.equal(10, #helpers.status(world).notifications)
+    assert.matches("^Gave up on .*since 10 later", table.remove(world:events(deployment)).message)
+  end)
+
   it("for good holds back no later one", function()
     world:route(URL, { status = 400 })
     listen(URL .. "Failed")

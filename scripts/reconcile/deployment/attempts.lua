@@ -6,6 +6,7 @@
 local conditions = require("lib.conditions")
 local intent = require("lib.intent")
 local names = require("lib.names")
+local phases = require("lib.phases")
 local rollback = require("reconcile.deployment.rollback")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -157,6 +158,17 @@ end
 ---@return NextAttempt?
 function attempts.due(rt, deployment)
   return not tables.dig(deployment, "spec", "suspend") and attempts.asked_for(rt, deployment) or nil
+end
+
+---Whether a finished status is the last word, which it is not while the operator has yet to see an edit or a request.
+---@param rt Runtime
+---@param deployment Deployment
+---@return boolean
+function attempts.have_ended(rt, deployment)
+  local status = deployment.status or {}
+  return phases.is_finished(phases.of(status))
+    and (status.observedGeneration or math.huge) >= deployment.metadata.generation
+    and not attempts.due(rt, deployment)
 end
 
 ---Adds the finished attempt that status shows to its history, unless it is there.

@@ -81,7 +81,11 @@ function notifications.send(rt, versions)
       offer(versions[index], change, true)
     end
   end
-  unsent = table.move(unsent, math.max(#unsent - MOST_KEPT + 1, 1), #unsent, 1, {})
+  while #unsent > MOST_KEPT do
+    local oldest = table.remove(unsent, 1)
+    local message = ("Gave up on %s to %s, since %d later changes wait too."):format(oldest.from, oldest.to, MOST_KEPT)
+    rt.kube.event(latest, { reason = "NotifyFailed", message = message, warning = true })
+  end
   return tables.equal(unsent, kept) and latest or keep(rt, latest, unsent), after
 end
 
