@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "deployer/buffer.h"
 #include "deployer/failure.h"
 #include "deployer/flight.h"
@@ -18,6 +20,9 @@ extern struct repo_limits {
     size_t fetching_memory, fetching_bytes;                    /* of all fetches under way */
     size_t cached_repos, cached_bytes, cached_refs;
 } repo_limits;
+
+/* How often reads have opened a repository or loaded a tree, for specs. */
+extern atomic_size_t repo_loads;
 
 struct repo_remote {
     const char *url;

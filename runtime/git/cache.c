@@ -163,6 +163,7 @@ static void free_repo(void *argument)
     replace_refs(repo, (struct map){0});
     map_clear(&repo->commits, free);
     map_clear(&repo->setbacks, free);
+    reader_free(repo->reader);
     free(repo->folder);
     free(repo);
 }
@@ -193,6 +194,7 @@ struct repo *repo_acquire(const struct repo_remote *remote)
         map_put(&repos, key, repo = mem_zeroed(sizeof *repo));
         memcpy(repo->key, key, sizeof key);
         repo->listed_at = -INFINITY;
+        repo->reader = reader_new();
     }
     repo->users++;
     list_append(&by_recency, &repo->recency, repo);
@@ -289,6 +291,8 @@ bool repo_fly(struct repo *repo, const struct repo_remote *remote, const char *i
         return fail_retryable(failure, "Busy", "%d other repositories are being read", MOST_FLIGHTS);
     if (id && !root && !make_root(failure))
         return false;
+    if (id) /* libgit2 would hand the fetch the packs as the reader has mapped them, though they may have changed */
+        reader_rest(repo->reader);
     if (id && (repo->damaged || repo->stored_bytes > repo_limits.cached_bytes)) {
         repo_mark_damaged(repo);
         drop_folder(repo);

@@ -11,6 +11,7 @@
 struct repo {
     char key[SHA256_HEX_SIZE];
     char *folder;
+    struct reader *reader;
     struct link recency;
     unsigned users; /* queries and jobs; with none, the repository may be dropped */
     size_t stored_bytes;

@@ -133,7 +133,7 @@ static void run_read(void *argument, const atomic_bool *stopping)
     struct repo_query *query = argument;
 
     (void)stopping;
-    store_read(&query->answer, query->reading_from, query->path, query->verb);
+    store_read(&query->answer, query->repo->reader, query->reading_from, query->path, query->verb);
 }
 
 static void finish_read(void *argument)
@@ -141,6 +141,7 @@ static void finish_read(void *argument)
     struct repo_query *query = argument;
     bool damaged = failure_is(&query->answer.failure, "Damaged");
 
+    reader_release(query->repo->reader);
     if (damaged && text_equal(query->reading_from, query->repo->folder))
         repo_mark_damaged(query->repo);
     mem_replace(&query->reading_from, NULL);
@@ -186,6 +187,7 @@ static void advance(struct repo_query *query)
         await_flight(query, query->id);
     } else {
         query->reading_from = mem_string(query->repo->folder);
+        reader_retain(query->repo->reader);
         worker_start(run_read, finish_read, query);
     }
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "deployer/repo.h"
+#include "reader.h"
 
 void store_open(void);
 void store_close(void);
@@ -28,4 +29,5 @@ bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, co
                  struct failure *failure);
 
 /* Reads or lists a path at answer->commit. After the failure "Damaged", the folder is no longer usable. */
-bool store_read(struct repo_answer *answer, const char *folder, const char *path, enum repo_verb verb);
+bool store_read(struct repo_answer *answer, struct reader *reader, const char *folder, const char *path,
+                enum repo_verb verb);

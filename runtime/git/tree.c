@@ -10,12 +10,13 @@
 #define MOST_LINKS 8
 
 struct walk {
+    struct reader *reader;
     git_repository *repository;
-    git_tree *root;
     const char *path;    /* as asked, for messages */
     struct buffer found; /* the path so far, free of links and dots */
     git_oid id;          /* of what is at that path */
     git_filemode_t mode;
+    struct buffer above; /* the git_oid of each folder on that path */
     int links;
     struct failure *failure;
     struct repo_submodule *submodule;
@@ -49,18 +50,18 @@ static bool read_blob(struct buffer *out, struct walk *walk, size_t limit)
     return true;
 }
 
-static bool look_up(struct walk *walk)
+/* Moves from the folder that the walk has reached to its entry of that name. */
+static bool enter(struct walk *walk, const char *name)
 {
-    git_tree_entry *entry = NULL;
-    int code = walk->found.size ? git_tree_entry_bypath(&entry, walk->root, walk->found.data) : 0;
+    const git_tree *folder = walk->mode == GIT_FILEMODE_TREE ? reader_tree(walk->reader, &walk->id) : NULL;
+    const git_tree_entry *entry = folder ? git_tree_entry_byname(folder, name) : NULL;
 
-    if (code == GIT_ENOTFOUND && git_error_last() && git_error_last()->klass == GIT_ERROR_TREE)
-        return fail(walk->failure, "NoSuchFile", "%s does not exist", walk->path);
-    if (code < 0)
+    if (walk->mode == GIT_FILEMODE_TREE && !folder)
         return damaged(walk);
-    walk->id = *(entry ? git_tree_entry_id(entry) : git_tree_id(walk->root));
-    walk->mode = entry ? git_tree_entry_filemode(entry) : GIT_FILEMODE_TREE;
-    git_tree_entry_free(entry);
+    if (!entry)
+        return fail(walk->failure, "NoSuchFile", "%s does not exist", walk->path);
+    walk->id = *git_tree_entry_id(entry);
+    walk->mode = git_tree_entry_filemode(entry);
     if (walk->mode != GIT_FILEMODE_COMMIT)
         return true;
     buffer_add_string(&walk->submodule->path, walk->found.data);
@@ -80,7 +81,10 @@ static bool go_up(struct walk *walk)
     const char *slash = strrchr(walk->found.data, '/');
     walk->found.size = slash ? (size_t)(slash - walk->found.data) : 0;
     walk->found.data[walk->found.size] = '\0';
-    return look_up(walk);
+    walk->above.size -= sizeof walk->id;
+    memcpy(&walk->id, walk->above.data + walk->above.size, sizeof walk->id);
+    walk->mode = GIT_FILEMODE_TREE;
+    return true;
 }
 
 static bool follow(struct walk *walk, const char *path);
@@ -101,7 +105,9 @@ static bool go_down(struct walk *walk, const char *name, size_t size)
 {
     buffer_add_string(&walk->found, walk->found.size ? "/" : "");
     buffer_add(&walk->found, name, size);
-    return look_up(walk) && (walk->mode != GIT_FILEMODE_LINK || follow_link(walk));
+    buffer_add(&walk->above, &walk->id, sizeof walk->id);
+    return enter(walk, walk->found.data + walk->found.size - size) &&
+           (walk->mode != GIT_FILEMODE_LINK || follow_link(walk));
 }
 
 static bool follow(struct walk *walk, const char *path)
@@ -121,11 +127,10 @@ static bool follow(struct walk *walk, const char *path)
 
 static bool list_folder(struct map *entries, struct walk *walk)
 {
-    git_tree *tree = NULL;
-
     if (walk->mode != GIT_FILEMODE_TREE)
         return fail(walk->failure, "NotAFolder", "%s is not a folder", walk->path);
-    if (git_tree_lookup(&tree, walk->repository, &walk->id) < 0)
+    const git_tree *tree = reader_tree(walk->reader, &walk->id);
+    if (!tree)
         return damaged(walk);
     for (size_t i = 0; i < git_tree_entrycount(tree); i++) {
         const git_tree_entry *entry = git_tree_entry_byindex(tree, i);
@@ -137,7 +142,6 @@ static bool list_folder(struct map *entries, struct walk *walk)
                 : mode == GIT_FILEMODE_COMMIT ? "submodule"
                                               : "file");
     }
-    git_tree_free(tree);
     return true;
 }
 
@@ -148,22 +152,31 @@ static bool read_file(struct buffer *content, struct walk *walk)
     return read_blob(content, walk, REPO_LARGEST_FILE);
 }
 
-bool store_read(struct repo_answer *answer, const char *folder, const char *path, enum repo_verb verb)
+static bool start_at(struct walk *walk, const char *commit_id)
 {
-    struct walk walk = {.path = path, .failure = &answer->failure, .submodule = &answer->submodule};
     git_commit *commit = NULL;
-    git_oid id;
+
+    if (!walk->repository || git_oid_fromstr(&walk->id, commit_id) < 0 ||
+        git_commit_lookup(&commit, walk->repository, &walk->id) < 0)
+        return damaged(walk);
+    walk->id = *git_commit_tree_id(commit);
+    walk->mode = GIT_FILEMODE_TREE;
+    git_commit_free(commit);
+    return true;
+}
+
+bool store_read(struct repo_answer *answer, struct reader *reader, const char *folder, const char *path,
+                enum repo_verb verb)
+{
+    struct walk walk = {.reader = reader, .path = path, .failure = &answer->failure, .submodule = &answer->submodule};
 
     if (strlen(path) > LONGEST_PATH)
         return fail(walk.failure, "BadPath", "a path is longer than %zu bytes", LONGEST_PATH);
-    bool opened = git_repository_open_bare(&walk.repository, folder) == 0 &&
-                  git_oid_fromstr(&id, answer->commit) == 0 && git_commit_lookup(&commit, walk.repository, &id) == 0 &&
-                  git_commit_tree(&walk.root, commit) == 0;
-    bool read = (opened || damaged(&walk)) && look_up(&walk) && follow(&walk, path) &&
+    walk.repository = reader_enter(reader, folder);
+    bool read = start_at(&walk, answer->commit) && follow(&walk, path) &&
                 (verb == REPO_LIST ? list_folder(&answer->entries, &walk) : read_file(&answer->content, &walk));
+    reader_leave(reader);
     buffer_clear(&walk.found);
-    git_tree_free(walk.root);
-    git_commit_free(commit);
-    git_repository_free(walk.repository);
+    buffer_clear(&walk.above);
     return read;
 }

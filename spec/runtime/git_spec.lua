@@ -222,6 +222,28 @@ describe("rt.git", function()
     assert.equal("two", ok(git.read(remote, first, "dir/b.txt")))
   end)
 
+  it("fetches again when a pack is cut short between two reads", function()
+    assert.equal("two", ok(git.read(remote, "main", "dir/b.txt")))
+    local pack = cached_packs()[1]
+    shell.run({ "chmod", "u+w", pack })
+    shell.run({ "truncate", "--size=0", pack })
+    assert.equal("two", ok(git.read(remote, "main", "dir/b.txt")))
+  end)
+
+  it("loads each tree about once, in a walk over many folders", function()
+    local contents, count = {}, 300
+    for index = 1, count do
+      contents[("wide/%d/file"):format(index)] = tostring(index)
+    end
+    local wide = remote_with({ url = server:repository("org/wide", contents).url })
+    local commit, before = ok(git.resolve(wide, "main")).commit, host.git_loads()
+    for index = 1, count do
+      assert.same({ file = "file" }, ok(git.list(wide, commit, "wide/" .. index)))
+      assert.equal(tostring(index), ok(git.read(wide, commit, ("wide/%d/file"):format(index))))
+    end
+    assert.is_true(host.git_loads() - before < 1.5 * count)
+  end)
+
   it("removes its cache, and one that a killed process left", function()
     local abandoned = files.write(cache .. "/itz-deployer-git-abc123/1/file", "")
     resolve("main")

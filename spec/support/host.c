@@ -227,6 +227,13 @@ static int log_to(lua_State *L)
     return 0;
 }
 
+/* git_loads(): how often reads have opened a repository or loaded a tree. */
+static int git_loads(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)repo_loads);
+    return 1;
+}
+
 /* git_limits({name = number}?): lowers those limits of the Git cache, and puts the others back. */
 static int git_limits(lua_State *L)
 {
@@ -268,6 +275,7 @@ static int open_host(lua_State *L)
     static const luaL_Reg functions[] = {{"connect", connect_cluster},
                                          {"control", control},
                                          {"git_limits", git_limits},
+                                         {"git_loads", git_loads},
                                          {"log_to", log_to},
                                          {"metrics", metrics},
                                          {"pack", pack},
