@@ -140,6 +140,13 @@ static int await(lua_State *L)
     return awaited.raised ? lua_error(L) : lua_gettop(L);
 }
 
+static int waited(lua_State *L)
+{
+    (void)L;
+    task_count_as_wait();
+    return 0;
+}
+
 /* (seconds) -> those that were set before: see clock_set. */
 static int set_clock(lua_State *L)
 {
@@ -237,6 +244,7 @@ __attribute__((visibility("default"))) int luaopen_deployer_native(lua_State *L)
                                          {"set_clock", set_clock},
                                          {"opaque", opaque},
                                          {"sandbox", sandbox},
+                                         {"waited", waited},
                                          {NULL, NULL}};
 
     if (!loop_base()) {

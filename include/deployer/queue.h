@@ -19,7 +19,7 @@ enum lane {
 };
 
 /* `ready` is called from the loop when there may be something to take. The name labels the metrics. */
-struct queue *queue_new(const char *name, void (*ready)(void *), void *argument);
+struct queue *queue_new(const char *name, unsigned slots, void (*ready)(void *), void *argument);
 /* When no item is out. */
 void queue_free(struct queue *queue);
 /* A key that waits already moves up to a more urgent lane, and never down. */
@@ -27,12 +27,14 @@ void queue_add(struct queue *queue, const char *key, enum lane lane);
 /* Like queue_add, for the change that gave some object this version, which may be 0 for none. */
 void queue_tell(struct queue *queue, const char *key, enum lane lane, unsigned long long version);
 
-/* NULL if nothing waits. The item is out until one of the three calls below gives it back. */
+/* NULL if nothing waits that can have a slot. The item is out until one of the three calls below gives it back. */
 struct queue_item *queue_take(struct queue *queue);
 const char *queue_item_key(const struct queue_item *item);
 /* Parking the asker queues the key again when the wait is over. */
 const struct asker *queue_item_asker(const struct queue_item *item);
 bool queue_item_is_parked(const struct queue_item *item);
+/* The work on the item is in a long wait, and goes on without its slot. */
+void queue_item_steps_aside(struct queue_item *item);
 /* The work on the item has made this version itself. Being told of it, before now or later, need not queue the key. */
 void queue_item_knows(struct queue_item *item, unsigned long long version);
 

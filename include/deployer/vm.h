@@ -33,7 +33,13 @@ const char *vm_policy_version(const struct vm *vm);
 void vm_limit_memory(struct vm *vm, bool limited);
 /* The timer, which may be NULL, is started whenever an allocation is refused. */
 void vm_on_exhaustion(struct vm *vm, struct timer *timer);
-/* Whether much of the allowed memory stays in use after a full collection. */
+/* A little more than the limit is allowed, unless this withholds it. */
+void vm_withhold_reserve(struct vm *vm, bool withheld);
+/* All the bytes that were ever allocated. */
+size_t vm_allocated(const struct vm *vm);
+/* Whether much of the allowed memory is in use. */
+bool vm_is_tight(const struct vm *vm);
+/* Whether it stays so without the memos, after a full collection. */
 bool vm_is_crowded(struct vm *vm);
 
 /* Both pop a value: the function that vm_push_module calls, and the list of the site's modules. */

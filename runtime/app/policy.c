@@ -18,6 +18,7 @@
 #define CONFIG_MAP_COPY "itz-deployer-policies-last-good"
 #define FOLDER_COPY "itz-deployer-policy-dir-last-good"
 #define POLL_SECONDS 0.25
+#define RENEW_POLL_SECONDS 0.1
 #define TIDY_SECONDS 20.0
 #define SETTLE_SECONDS 0.1 /* an editor may take several steps to save */
 
@@ -103,7 +104,9 @@ static void renew(void *argument)
 {
     struct policy *policy = argument;
 
-    if (vm_is_crowded(policy->vm)) {
+    if (tasks_hold_much_memory()) {
+        timer_start(policy->renew, RENEW_POLL_SECONDS);
+    } else if (vm_is_crowded(policy->vm)) {
         LOG(LOG_WARN, "the policy keeps too much memory, and is loaded again", NULL);
         METRIC(&LOADS, 1, "result", "renewed");
         reinstall(policy, false);

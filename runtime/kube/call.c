@@ -14,7 +14,7 @@
 #define DEFAULT_TIMEOUT 30.0
 #define LARGEST_REPLY (16 * MIB) /* for a list or a watch, this limits what is buffered at one time */
 #define MOST_RETRIES 3
-#define LONGEST_RETRY_WAIT 1.0 /* a longer wait is left to the caller, which can free its slot meanwhile */
+#define LONGEST_RETRY_WAIT 1.0 /* a longer wait is left to the caller, which can free its memory meanwhile */
 
 struct kube_call {
     struct kube *kube;

@@ -12,11 +12,19 @@
  *   - No two of them have the same key at a time.
  *   - Every add is followed by work on the key that starts after it. The exception is an echo: the watch event of a
  *     write that the key's own worker made and has accounted for.
- *   - Each lane is first in, first out, and is passed over for more urgent ones only a few times in a row.
+ *   - A namespace's keys in a lane are first in, first out. A lane is passed over for more urgent ones only a few
+ *     times in a row.
+ *
+ * A key that is out holds a slot, until its work steps aside. Namespaces share the slots like this:
+ *   - A free slot goes to the namespace that holds the fewest, and to each of those in turn.
+ *   - With none free, a namespace takes one from a namespace that holds two more, whose work goes on without it.
+ *   - A namespace has fewer keys out than there is room left for, so it can never use up the room of the next.
  */
 #include "deployer/queue.h"
 
+#include <limits.h>
 #include <math.h>
+#include <string.h>
 
 #include "deployer/backoff.h"
 #include "deployer/loop.h"
@@ -25,6 +33,7 @@
 #include "deployer/text.h"
 
 #define MOST_PASSED_OVER 8
+#define MOST_SLOTLESS 200
 #define RECENT_ECHOES 256 /* a forgotten echo costs only a needless reconcile */
 #define MOST_DEFERRED 8
 #define DURATION_BUCKETS 0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000
@@ -45,12 +54,23 @@ struct echo {
     char *key;
 };
 
+/* The keys of one namespace. */
+struct tenant {
+    char *name;
+    size_t items;
+    unsigned out, slots;
+    struct list waiting[LANE_COUNT];
+    struct link in_lane[LANE_COUNT];
+};
+
 struct queue {
     char *name;
-    struct echo *echoes; /* a ring, made on first use */
+    unsigned free_slots, room; /* the room is how many more keys may be out */
+    struct list holders;       /* the items that hold a slot, the oldest first */
+    struct echo *echoes;       /* a ring, made on first use */
     size_t echo_count;
-    struct map items;
-    struct list waiting[LANE_COUNT];
+    struct map items, tenants;
+    struct list lanes[LANE_COUNT]; /* the tenants that wait in each, in the order of their turns */
     unsigned passed_over[LANE_COUNT];
     size_t depth;
     struct timer *ready;
@@ -58,9 +78,10 @@ struct queue {
 
 struct queue_item {
     struct queue *queue;
+    struct tenant *tenant;
     char *key;
-    struct link link;
-    enum lane lane; /* while it is queued */
+    struct link link; /* in a lane, or among the holders */
+    enum lane lane;   /* while it is queued */
     bool queued, out;
     bool parked; /* since it was last taken */
     unsigned failures;
@@ -84,9 +105,25 @@ static void count_depth(struct queue *queue, int change)
     METRIC(&DEPTH, (double)queue->depth, "controller", queue->name, "name", queue->name, "priority", "");
 }
 
+static void join_lane(struct queue_item *item)
+{
+    struct tenant *tenant = item->tenant;
+
+    if (!list_first(&tenant->waiting[item->lane]))
+        list_append(&item->queue->lanes[item->lane], &tenant->in_lane[item->lane], tenant);
+    list_append(&tenant->waiting[item->lane], &item->link, item);
+}
+
+static void leave_lane(struct queue_item *item)
+{
+    list_remove(&item->link);
+    if (!list_first(&item->tenant->waiting[item->lane]))
+        list_remove(&item->tenant->in_lane[item->lane]);
+}
+
 static void enqueue(struct queue_item *item)
 {
-    list_append(&item->queue->waiting[item->lane], &item->link, item);
+    join_lane(item);
     item->queued_at = clock_steady();
     count_depth(item->queue, 1);
     timer_start(item->queue->ready, 0);
@@ -99,6 +136,8 @@ static void add_item(struct queue_item *item, enum lane lane)
     item->added_at = clock_steady();
     if (was_queued && item->lane <= lane)
         return;
+    if (was_queued && !item->out)
+        leave_lane(item);
     item->lane = lane;
     item->queued = true;
     if (!was_queued)
@@ -106,7 +145,7 @@ static void add_item(struct queue_item *item, enum lane lane)
     if (item->out)
         return;
     if (was_queued)
-        list_append(&item->queue->waiting[lane], &item->link, item);
+        join_lane(item);
     else
         enqueue(item);
 }
@@ -133,6 +172,11 @@ static void free_item(void *argument)
 {
     struct queue_item *item = argument;
 
+    if (--item->tenant->items == 0) {
+        map_remove(&item->queue->tenants, item->tenant->name);
+        free(item->tenant->name);
+        free(item->tenant);
+    }
     waiter_leave(&item->parking);
     timer_free(item->delay);
     buffer_clear(&item->deferred);
@@ -140,11 +184,13 @@ static void free_item(void *argument)
     free(item);
 }
 
-struct queue *queue_new(const char *name, void (*ready)(void *), void *argument)
+struct queue *queue_new(const char *name, unsigned slots, void (*ready)(void *), void *argument)
 {
     struct queue *queue = mem_zeroed(sizeof *queue);
 
     queue->name = mem_string(name);
+    queue->free_slots = slots;
+    queue->room = 2 * slots + MOST_SLOTLESS;
     queue->ready = timer_new(ready, argument);
     count_depth(queue, 0);
     record(queue, &ADDS, 0);
@@ -156,12 +202,29 @@ void queue_free(struct queue *queue)
 {
     count_depth(queue, -(int)queue->depth);
     map_clear(&queue->items, free_item);
+    map_clear(&queue->tenants, NULL);
     timer_free(queue->ready);
     for (size_t i = 0; queue->echoes && i < RECENT_ECHOES; i++)
         free(queue->echoes[i].key);
     free(queue->echoes);
     free(queue->name);
     free(queue);
+}
+
+static struct tenant *join_tenant(struct queue *queue, const char *key)
+{
+    const char *slash = strchr(key, '/');
+    char *name = mem_copy(key, slash ? (size_t)(slash - key) : 0);
+    struct tenant *tenant = map_get(&queue->tenants, name);
+
+    if (tenant) {
+        free(name);
+    } else {
+        map_put(&queue->tenants, name, tenant = mem_zeroed(sizeof *tenant));
+        tenant->name = name;
+    }
+    tenant->items++;
+    return tenant;
 }
 
 void queue_add(struct queue *queue, const char *key, enum lane lane)
@@ -171,6 +234,7 @@ void queue_add(struct queue *queue, const char *key, enum lane lane)
     if (!item) {
         map_put(&queue->items, key, item = mem_zeroed(sizeof *item));
         *item = (struct queue_item){.queue = queue, .key = mem_string(key), .asker = {.park = park, .argument = item}};
+        item->tenant = join_tenant(queue, key);
     }
     add_item(item, lane);
 }
@@ -214,18 +278,61 @@ static void add_deferred(struct queue_item *item)
     buffer_clear(&item->deferred);
 }
 
+void queue_item_steps_aside(struct queue_item *item)
+{
+    if (!item->link.next)
+        return;
+    list_remove(&item->link);
+    item->tenant->slots--;
+    item->queue->free_slots++;
+    timer_start(item->queue->ready, 0);
+}
+
+/* The oldest holder of the namespace that holds the most slots. */
+static struct queue_item *greediest_holder(const struct queue *queue)
+{
+    struct queue_item *greediest = NULL;
+
+    LIST_EACH (link, &queue->holders) {
+        struct queue_item *item = link->owner;
+
+        if (!greediest || item->tenant->slots > greediest->tenant->slots)
+            greediest = item;
+    }
+    return greediest;
+}
+
+/* The first key of the namespace that holds the fewest slots, if that is fewer than `limit`. */
+static struct queue_item *first_in_lane(const struct queue *queue, enum lane lane, unsigned limit)
+{
+    struct queue_item *first = NULL;
+
+    for (struct link *link = NULL; limit && (link = list_next(&queue->lanes[lane], link));) {
+        const struct tenant *tenant = link->owner;
+
+        if (tenant->slots < limit && tenant->out < queue->room) {
+            first = list_first(&tenant->waiting[lane]);
+            limit = tenant->slots;
+        }
+    }
+    return first;
+}
+
 static struct queue_item *next_in_line(struct queue *queue)
 {
-    struct queue_item *next = NULL;
+    struct queue_item *greediest = queue->free_slots ? NULL : greediest_holder(queue), *next = NULL;
+    unsigned limit = greediest ? greediest->tenant->slots - 1 : UINT_MAX;
 
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct queue_item *first = list_first(&queue->waiting[lane]);
+        struct queue_item *first = first_in_lane(queue, lane, limit);
 
         if (first && (!next || ++queue->passed_over[lane] > MOST_PASSED_OVER))
             next = first;
     }
     if (next)
         queue->passed_over[next->lane] = 0;
+    if (next && greediest)
+        queue_item_steps_aside(greediest);
     return next;
 }
 
@@ -235,7 +342,14 @@ struct queue_item *queue_take(struct queue *queue)
 
     if (!item)
         return NULL;
-    list_remove(&item->link);
+    leave_lane(item);
+    if (list_first(&item->tenant->waiting[item->lane]))
+        list_append(&queue->lanes[item->lane], &item->tenant->in_lane[item->lane], item->tenant);
+    list_append(&queue->holders, &item->link, item);
+    queue->free_slots--;
+    queue->room--;
+    item->tenant->slots++;
+    item->tenant->out++;
     count_depth(queue, -1);
     waiter_leave(&item->parking);
     timer_free(item->delay);
@@ -269,6 +383,9 @@ static void give_back(struct queue_item *item, double delay)
 {
     record(item->queue, &WORKED, clock_steady() - item->taken_at);
     timer_start(item->queue->ready, 0);
+    queue_item_steps_aside(item);
+    item->queue->room++;
+    item->tenant->out--;
     add_deferred(item);
     item->out = false;
     if (item->queued)

@@ -5,7 +5,6 @@
 
 #include "binding.h"
 #include "deployer/http.h"
-#include "deployer/loop.h"
 #include "deployer/proxy.h"
 #include "deployer/secret.h"
 #include "deployer/text.h"
@@ -15,18 +14,9 @@
 #define DEFAULT_SIZE_LIMIT (4 * MIB)
 #define LARGEST_SIZE_LIMIT (64 * MIB)
 
-struct exchange {
-    struct http_call *call;
-    struct timer *patience;
-};
-
-static void drop_exchange(void *argument)
+static void drop_call(void *call)
 {
-    struct exchange *exchange = argument;
-
-    http_free(exchange->call);
-    timer_free(exchange->patience);
-    free(exchange);
+    http_free(call);
 }
 
 static void push_response(lua_State *L, struct http_call *call)
@@ -54,7 +44,7 @@ static void push_response(lua_State *L, struct http_call *call)
 
 static int replied(lua_State *L, int status, lua_KContext context)
 {
-    struct http_call *call = ((struct exchange *)task_held())->call;
+    struct http_call *call = task_held();
     const struct http_reply *reply = http_reply(call);
 
     (void)status, (void)context;
@@ -160,15 +150,10 @@ static int send_request(lua_State *L)
     request.timeout = fmax(fmin(optional_number(L, 1, "timeout", DEFAULT_TIMEOUT), LONGEST_TIMEOUT), 0.001);
     request.size_limit =
         (size_t)fmax(fmin(optional_number(L, 1, "size_limit", DEFAULT_SIZE_LIMIT), LARGEST_SIZE_LIMIT), 1);
-    double patience = optional_number(L, 1, "patience", INFINITY);
+    double patience = optional_number(L, 1, "patience", TASK_PATIENCE);
     request.argument = task_that_can_wait(L);
-    struct exchange *exchange = task_hold(request.argument, mem_zeroed(sizeof *exchange), drop_exchange);
-    exchange->call = http_start(&request);
-    if (task_scope()->step_aside && patience < request.timeout) {
-        exchange->patience = timer_new(task_scope()->step_aside, task_scope()->argument);
-        timer_start(exchange->patience, fmax(patience, 0));
-    }
-    return task_wait(L, replied);
+    task_hold(request.argument, http_start(&request), drop_call);
+    return task_wait_patiently(L, replied, patience);
 }
 
 /* The operator's own proxy variables, by their lower-case names. One that holds a password is a secret. */

@@ -83,6 +83,7 @@ const char *optional_secret(lua_State *L, int table, const char *name);
 /* Forgets all that rt.memo holds in this VM. */
 void memos_drop(lua_State *L);
 
+int call_in_parallel(lua_State *L);
 int secret_cached(lua_State *L);
 int secret_keep(lua_State *L);
 int secret_kept(lua_State *L);

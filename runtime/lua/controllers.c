@@ -11,7 +11,6 @@
 #include "wiring.h"
 
 #define SHORTEST_REPEAT 0.01
-#define MOST_SLOTLESS 100
 #define DELAY_AFTER_OVERRUN 30 /* seconds; each try that overruns holds up every other controller */
 
 static const struct metric RECONCILES = {.name = "controller_runtime_reconcile_total",
@@ -47,7 +46,6 @@ struct controller {
     struct wiring *wiring;  /* NULL once the policy no longer declares it */
     struct list reconciles; /* under way */
     unsigned running;
-    unsigned slotless;     /* those of them that are in a long wait, and have freed their slot */
     struct timer *regroup; /* of a group */
 };
 
@@ -59,7 +57,6 @@ struct reconcile {
     double started_at, after;
     struct failure failure;
     bool permanent; /* the failure says that it is not retryable */
-    bool slotless;
 };
 
 static void measure_work(const struct controller *controller)
@@ -189,24 +186,10 @@ static void finish_reconcile(void *argument, const char *error, const char *trac
     METRIC(&RECONCILES, 1, "controller", controller->name, "result", give_back(reconcile, error, traceback));
     METRIC(&DURATION, clock_steady() - reconcile->started_at, "controller", controller->name);
     METRIC(&WORKERS, --controller->running, "controller", controller->name);
-    controller->slotless -= reconcile->slotless;
     list_remove(&reconcile->link);
     wiring_release(reconcile->wiring);
     free(reconcile);
     free_if_unused(controller);
-}
-
-static void dispatch(void *argument);
-
-static void step_aside(void *argument)
-{
-    struct reconcile *reconcile = argument;
-
-    if (reconcile->slotless || reconcile->controller->slotless == MOST_SLOTLESS)
-        return;
-    reconcile->slotless = true;
-    reconcile->controller->slotless++;
-    dispatch(reconcile->controller);
 }
 
 static bool is_open_group(const struct wiring *wiring)
@@ -242,13 +225,10 @@ static void dispatch(void *argument)
     }
     if (!controller->all->active || !wiring || wiring_has(wiring, WATCH_STARTING))
         return;
-    while (controller->running - controller->slotless < controller->all->most_at_once &&
-           (item = queue_take(controller->queue))) {
+    while ((item = queue_take(controller->queue))) {
         struct reconcile *reconcile = mem_zeroed(sizeof *reconcile);
         struct task_scope scope = wiring_scope(wiring, queue_item_key(item), queue_item_asker(item));
 
-        scope.step_aside = step_aside;
-        scope.argument = reconcile;
         scope.item = item;
         *reconcile = (struct reconcile){.controller = controller, wiring, item, clock_steady(), .after = INFINITY};
         list_append(&controller->reconciles, &reconcile->link, reconcile);
@@ -277,8 +257,8 @@ static struct controller *controller_named(struct controllers *controllers, cons
 
     if (!controller) {
         map_put(&controllers->by_name, name, controller = mem_zeroed(sizeof *controller));
-        *controller =
-            (struct controller){controllers, mem_string(name), .queue = queue_new(name, dispatch, controller)};
+        *controller = (struct controller){.all = controllers, .name = mem_string(name)};
+        controller->queue = queue_new(name, controllers->most_at_once, dispatch, controller);
         controller->regroup = timer_new(regroup, controller);
         open_series(controller);
     }

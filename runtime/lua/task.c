@@ -1,6 +1,7 @@
 #include "deployer/task.h"
 
 #include <lauxlib.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,12 +9,13 @@
 #include <unistd.h>
 
 #include "deployer/loop.h"
+#include "turns.h"
 
 #define TICKS_PER_SECOND 50
-#define CPU_SECONDS 1
+#define SECONDS_AT_A_STRETCH 1 /* of processor time between two waits */
+#define SECONDS_IN_ALL 10
 #define OVERRUN_WORDS " s of processor time"
 #define LONGEST_TASK 900.0
-#define QUIET_SECONDS 0.2 /* policy pauses after a long stretch of CPU, so that probes and the lease are served */
 
 struct task {
     struct link link;
@@ -22,20 +24,22 @@ struct task {
     int thread_reference, arguments;
     struct task_scope scope;
     struct asker patient_asker;
-    volatile sig_atomic_t ticks;
+    struct task *root;                 /* itself, unless it is a branch */
+    volatile sig_atomic_t ticks;       /* since its last wait */
+    volatile sig_atomic_t total_ticks; /* of a root and its branches */
     bool forgiven;
     char overrun_at[LUA_IDSIZE + 16]; /* file:line where the time ran out, or empty */
 
     void *operation;
     void (*drop)(void *);
-    struct timer *wake, *deadline; /* NULL if the task cannot wait */
-    void (*done)(void *, const char *, const char *);
+    struct turn turn; /* it has no party if the task cannot wait */
+    struct timer *patience, *deadline;
+    task_done *done;
     void *argument;
 };
 
 static struct task *volatile running;
 static struct list waiting_tasks;
-static double quiet_until;
 
 /* It stays set and fires at every instruction, so a pcall that catches the error gains nothing. The error keeps
  * naming the line that was running, and not that of the pcall. */
@@ -45,7 +49,9 @@ static void out_of_time(lua_State *L, lua_Debug *where)
 
     if (!*task->overrun_at && lua_getinfo(L, "Sl", where))
         snprintf(task->overrun_at, sizeof task->overrun_at, "%s:%d", where->short_src, where->currentline);
-    lua_pushfstring(L, "%s: used more than %d" OVERRUN_WORDS, task->overrun_at, CPU_SECONDS);
+    lua_pushfstring(L, "%s: used more than %d" OVERRUN_WORDS, task->overrun_at,
+                    task->root->total_ticks > SECONDS_IN_ALL * TICKS_PER_SECOND ? SECONDS_IN_ALL
+                                                                                : SECONDS_AT_A_STRETCH);
     lua_error(L);
 }
 
@@ -59,7 +65,12 @@ static void on_tick(int signal)
     struct task *task = running;
 
     (void)signal;
-    if (task && ++task->ticks > CPU_SECONDS * TICKS_PER_SECOND)
+    if (!task)
+        return;
+    task->ticks++;
+    task->root->total_ticks++;
+    if (task->ticks > SECONDS_AT_A_STRETCH * TICKS_PER_SECOND ||
+        task->root->total_ticks > SECONDS_IN_ALL * TICKS_PER_SECOND)
         lua_sethook(task->thread, out_of_time, LUA_MASKCOUNT, 1); /* Lua allows this in a signal handler */
 }
 
@@ -85,7 +96,7 @@ static void prepare(struct task *task, struct vm *vm, const struct task_scope *s
     lua_State *L = vm_state(vm);
 
     start_ticking();
-    *task = (struct task){.vm = vm_retain(vm), .scope = *scope, .arguments = 1, .argument = argument};
+    *task = (struct task){.vm = vm_retain(vm), .scope = *scope, .root = task, .arguments = 1, .argument = argument};
     task->patient_asker.asked_at = clock_steady();
     if (!scope->asker)
         task->scope.asker = &task->patient_asker;
@@ -140,6 +151,21 @@ bool task_run(struct vm *vm, const struct task_scope *scope, lua_CFunction body,
     return succeeded;
 }
 
+void task_cancel(struct task *task)
+{
+    task_hold(task, NULL, NULL); /* first, because its branches are of its party */
+    list_remove(&task->link);
+    list_remove(&task->turn.link);
+    timer_free(task->patience);
+    timer_free(task->deadline);
+    if (task->root == task)
+        party_free(task->turn.party);
+    else
+        party_add_branches(task->turn.party, -1);
+    dismantle(task);
+    free(task);
+}
+
 static void end(struct task *task, const char *error)
 {
     struct task ended = *task;
@@ -153,11 +179,7 @@ static void end(struct task *task, const char *error)
         traceback = mem_string(lua_tostring(L, -1));
         lua_pop(L, 1);
     }
-    list_remove(&task->link);
-    timer_free(task->wake);
-    timer_free(task->deadline);
-    dismantle(task);
-    free(task);
+    task_cancel(task);
     ended.done(ended.argument, message, traceback);
     free(message);
     free(traceback);
@@ -166,15 +188,13 @@ static void end(struct task *task, const char *error)
 static void resume(void *argument)
 {
     struct task *task = argument;
-    double started_at = clock_running();
+    bool forgiven = task->root->forgiven;
 
-    if (started_at < quiet_until) {
-        timer_start(task->wake, quiet_until - started_at);
-        return;
-    }
-    int ticks = task->ticks, forgiven = task->forgiven, status = step(task);
-    if (task->ticks - ticks > TICKS_PER_SECOND / 4 || task->forgiven != forgiven)
-        quiet_until = clock_running() + QUIET_SECONDS;
+    timer_stop(task->patience);
+    task->ticks = 0;
+    int status = step(task);
+    if (task->ticks > TICKS_PER_SECOND / 4 || task->root->forgiven != forgiven)
+        turns_pause(); /* probes and the lease have gone unserved for long */
     if (status != LUA_YIELD)
         end(task, status == LUA_OK ? NULL : error_text(task->thread));
 }
@@ -184,19 +204,57 @@ static void expire(void *task)
     end(task, "the call has waited for too long");
 }
 
-struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunction body,
-                        void (*done)(void *, const char *, const char *), void *argument)
+static void stall(void *argument)
+{
+    const struct task *task = argument;
+
+    party_stalls(task->turn.party);
+    if (task->scope.item)
+        queue_item_steps_aside(task->scope.item);
+}
+
+/* A wait for a turn can be a long one too, while memory is tight. */
+static void await_turn(struct task *task)
+{
+    timer_start(task->patience, TASK_PATIENCE);
+    task_wake(task);
+}
+
+static struct task *start(struct vm *vm, const struct task_scope *scope, struct party *party, lua_CFunction body,
+                          task_done *done, void *argument)
 {
     struct task *task = mem_zeroed(sizeof *task);
 
     prepare(task, vm, scope, body, argument);
     task->done = done;
-    task->wake = timer_new(resume, task);
-    task->deadline = timer_new(expire, task);
-    list_append(&waiting_tasks, &task->link, task);
-    timer_start(task->deadline, LONGEST_TASK);
-    task_wake(task);
+    task->turn = (struct turn){.party = party, .take = resume, .argument = task};
+    task->patience = timer_new(stall, task);
+    await_turn(task);
     return task;
+}
+
+struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunction body, task_done *done,
+                        void *argument)
+{
+    struct task *task = start(vm, scope, party_new(vm, scope->key), body, done, argument);
+
+    list_append(&waiting_tasks, &task->link, task);
+    timer_start(task->deadline = timer_new(expire, task), LONGEST_TASK);
+    return task;
+}
+
+struct task *task_branch(struct task *parent, lua_CFunction body, task_done *done, void *argument)
+{
+    struct task *task = start(parent->vm, &parent->scope, parent->turn.party, body, done, argument);
+
+    task->root = parent->root;
+    party_add_branches(task->turn.party, 1);
+    return task;
+}
+
+bool task_may_branch(const struct task *task)
+{
+    return party_may_branch(task->turn.party);
 }
 
 void tasks_stop(void)
@@ -226,7 +284,7 @@ struct vm *task_vm(void)
 
 bool task_can_wait(lua_State *L)
 {
-    return running && running->thread == L && running->wake && lua_isyieldable(L);
+    return running && running->thread == L && running->turn.party && lua_isyieldable(L);
 }
 
 struct task *task_that_can_wait(lua_State *L)
@@ -244,24 +302,46 @@ void *task_hold(struct task *task, void *operation, void (*drop)(void *))
     return task->operation = operation;
 }
 
+int task_wait_patiently(lua_State *L, lua_KFunction resumed, double patience)
+{
+    party_waits(running->turn.party);
+    if (isfinite(patience))
+        timer_start(running->patience, patience);
+    return lua_yieldk(L, 0, 0, resumed);
+}
+
 int task_wait(lua_State *L, lua_KFunction resumed)
 {
-    return lua_yieldk(L, 0, 0, resumed);
+    return task_wait_patiently(L, resumed, TASK_PATIENCE);
 }
 
 void task_wake(void *task)
 {
-    timer_start(((struct task *)task)->wake, 0);
+    turn_ask(&((struct task *)task)->turn);
+}
+
+int task_yield(lua_State *L)
+{
+    if (!task_can_wait(L) || !turn_is_over())
+        return 0;
+    await_turn(running);
+    return lua_yield(L, 0);
+}
+
+void task_count_as_wait(void)
+{
+    if (running)
+        running->ticks = 0;
 }
 
 int task_rest(lua_State *L)
 {
-    struct task *task = task_that_can_wait(L);
+    struct task *root = task_that_can_wait(L)->root;
 
-    task->ticks = 0;
-    task->forgiven = false;
-    timer_start(task->deadline, LONGEST_TASK);
-    task_wake(task);
+    root->total_ticks = 0;
+    root->forgiven = false;
+    timer_start(root->deadline, LONGEST_TASK);
+    task_wake(running);
     return lua_yield(L, 0);
 }
 
@@ -281,9 +361,9 @@ static int guard_returned(lua_State *L, int status, lua_KContext context)
     bool succeeded = status == LUA_OK || status == LUA_YIELD;
 
     (void)context;
-    if (!succeeded && running && running->thread == L && lua_gethook(L) == out_of_time && !running->forgiven) {
-        running->forgiven = true; /* the time limit is reset once, so that the caller can report the overrun */
-        running->ticks = 0;
+    if (!succeeded && running && running->thread == L && lua_gethook(L) == out_of_time && !running->root->forgiven) {
+        running->root->forgiven = true; /* the time limit is reset once, so that the caller can report the overrun */
+        running->ticks = running->root->total_ticks = 0;
         *running->overrun_at = 0;
         lua_sethook(L, NULL, 0, 0);
     }

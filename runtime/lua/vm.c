@@ -7,6 +7,8 @@
 #include "sandbox.h"
 
 #define MEMORY_LIMIT (128 * MIB)
+#define RESERVE (16 * MIB) /* on top of the limit, for those who are not the cause of a full heap */
+#define TIGHT (32 * MIB)
 #define STRIDE_LIMIT (64 * MIB) /* what a task may add between two waits, so that others have room */
 #define VERSION_SIZE 12
 #define SITE_MODULES_KEY "deployer.site"
@@ -18,7 +20,8 @@ struct vm {
     const struct host *host;
     unsigned references;
     size_t used, ceiling; /* a ceiling of 0 is none */
-    bool refused;
+    size_t allocated;
+    bool refused, withholds_reserve;
     struct timer *exhaustion;
     char version[SHA256_HEX_SIZE];
 };
@@ -41,6 +44,7 @@ static void *allocate(void *argument, void *block, size_t old_size, size_t size)
         return NULL;
     }
     vm->used += size - old_size;
+    vm->allocated += size > old_size ? size - old_size : 0;
     return mem_resize(block, size);
 }
 
@@ -62,6 +66,10 @@ static void build_primitives(lua_State *L, const struct host *host)
     lua_setfield(L, -2, "namespace");
     lua_pushcfunction(L, task_guard);
     lua_setfield(L, -2, "guard");
+    lua_pushcfunction(L, call_in_parallel);
+    lua_setfield(L, -2, "parallel");
+    lua_pushcfunction(L, task_yield);
+    lua_setfield(L, -2, "yield");
     lua_setfield(L, LUA_REGISTRYINDEX, PRIMITIVES_KEY);
 }
 
@@ -168,14 +176,32 @@ void vm_limit_memory(struct vm *vm, bool limited)
         lua_gc(vm->state, LUA_GCCOLLECT);
     }
     vm->refused &= !limited;
-    vm->ceiling = !limited ? 0 : vm->used + STRIDE_LIMIT < MEMORY_LIMIT ? vm->used + STRIDE_LIMIT : MEMORY_LIMIT;
+    size_t limit = MEMORY_LIMIT + (vm->withholds_reserve ? 0 : RESERVE);
+    vm->ceiling = !limited ? 0 : vm->used + STRIDE_LIMIT < limit ? vm->used + STRIDE_LIMIT : limit;
+}
+
+void vm_withhold_reserve(struct vm *vm, bool withheld)
+{
+    vm->withholds_reserve = withheld;
+}
+
+size_t vm_allocated(const struct vm *vm)
+{
+    return vm->allocated;
+}
+
+bool vm_is_tight(const struct vm *vm)
+{
+    return vm->used > TIGHT;
 }
 
 bool vm_is_crowded(struct vm *vm)
 {
-    if (vm->used > MEMORY_LIMIT / 4)
+    if (vm_is_tight(vm)) {
+        memos_drop(vm->state);
         lua_gc(vm->state, LUA_GCCOLLECT);
-    return vm->used > MEMORY_LIMIT / 4;
+    }
+    return vm_is_tight(vm);
 }
 
 /* A copy, so that what one call does to its rt reaches no other. */

@@ -83,7 +83,7 @@ local function send(rt, request, from, credentials)
     end
     home = home or target.server
     local headers = tables.merge(request.headers, target.server == home and credentials or nil)
-    local response, failure = rt.http.request(tables.merge(request, { url = url, headers = headers, patience = 1 }))
+    local response, failure = rt.http.request(tables.merge(request, { url = url, headers = headers }))
     local location = failure and REDIRECTS[failure.status] and tables.dig(failure, "response", "headers", "location")
     if not location then
       if failure then -- a 403 with Retry-After is how GitHub signals a rate limit

@@ -8,7 +8,7 @@
 ---@field json? any a body to encode as JSON
 ---@field form? table<string, string|Secret> a body to encode as a form
 ---@field timeout? number seconds for the whole exchange (30, and at most 600)
----@field patience? number seconds after which the reconcile gives its slot to another, and goes on waiting without one
+---@field patience? number seconds after which the reconcile goes on waiting without its slot (0.25)
 ---@field size_limit? integer bytes of the reply (4 MiB, and at most 64)
 ---@field ca? string PEM roots to trust besides the system's
 ---@field insecure? boolean trust any certificate
@@ -23,8 +23,7 @@
 ---@class Http
 local http = {}
 
----A status other than 2xx is a failure that has the `response`. No redirect is followed. The reconcile keeps its slot
----while it waits, so give a slow service a short `timeout` or `patience`.
+---A status other than 2xx is a failure that has the `response`. No redirect is followed.
 ---@param request HttpRequest
 ---@return HttpResponse? response
 ---@return Failure? failure

@@ -26,6 +26,17 @@ local rt = {}
 ---@return any ... the results, or the error
 function rt.guard(call, ...) end
 
+---Calls a function for each item in order, and starts the next while earlier ones wait. A namespace has 16 under way, or
+---2 while another is at work, and each list at least one. After an error, or a call that returns `false`, no further
+---one starts. When all have ended, the earliest item's error is raised again. The mock makes the calls one by one.
+---@param list any[]
+---@param call fun(item: any, index: integer): boolean?
+function rt.parallel(list, call) end
+
+---Lets other namespaces go first, if this reconcile has had the thread for 2 ms. It counts as a wait, so call it in a
+---long loop. Where nothing can wait, as in a callback, it does nothing.
+function rt.yield() end
+
 ---@class PolicyState
 ---@field version string changes when the site's files do
 ---@field fault? string why the site's policy is not loaded; only the bundled one is, and nothing may start

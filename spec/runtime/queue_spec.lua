@@ -34,7 +34,7 @@ needs.describe("cluster", "a controller's queue", function()
     end)
   end
   local function pass_gate()
-    ok(rt.http.request({ url = gate.url }))
+    ok(rt.http.request({ url = gate.url, patience = math.huge }))
   end
   local function add_all(...)
     for _, name in ipairs({ ... }) do
@@ -357,7 +357,7 @@ needs.describe("cluster", "a controller's queue", function()
         if name == "parked" then
           return nil, select(2, rt.secret.cached(space.name, fetch))
         end
-        ok(rt.http.request({ url = blocker.url }))
+        ok(rt.http.request({ url = blocker.url, patience = math.huge }))
       end, { at_once = 1 })
       await_runs({ parked = 1 })
       add_all("blocking", "new")

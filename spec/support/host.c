@@ -24,6 +24,7 @@ static struct controllers *controllers;
 struct run {
     lua_State *caller;
     bool over, raised;
+    char *key;
 };
 
 static int returned(lua_State *L, int status, lua_KContext context)
@@ -75,19 +76,22 @@ static void end_started(void *run, const char *error, const char *traceback)
     (void)error, (void)traceback;
     lua_pushnil(vm_state(vm));
     lua_rawsetp(vm_state(vm), LUA_REGISTRYINDEX, run);
+    free(((struct run *)run)->key);
     free(run);
 }
 
-/* start(function(rt) ... end): the same in the background, with no results. reset ends it. */
+/* start(function(rt) ... end, key?): the same in the background, with no results. reset ends it. */
 static int start(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TFUNCTION);
+    char *key = mem_string(luaL_optstring(L, 2, NULL));
     lua_settop(L, 1);
     struct run *run = mem_zeroed(sizeof *run);
+    run->key = key;
     run->caller = lua_newthread(L);
     lua_rawsetp(L, LUA_REGISTRYINDEX, run);
     lua_xmove(L, run->caller, 1);
-    task_start(vm, &(struct task_scope){0}, run_function, end_started, run);
+    task_start(vm, &(struct task_scope){.key = key}, run_function, end_started, run);
     return 0;
 }
 

@@ -161,6 +161,14 @@ function primitives.new(world)
     log = log(world),
     memo = memo(world),
     metrics = metrics(world),
+    parallel = function(list, call)
+      waiting.check(world)
+      for index, item in ipairs(list) do
+        if call(item, index) == false then
+          break
+        end
+      end
+    end,
     secret = tables.merge(real.secret, {
       cached = cached(world),
       keep = keyed(world, real.secret.keep),
@@ -171,6 +179,7 @@ function primitives.new(world)
         return world.now
       end,
     }),
+    yield = native.waited,
   })
 end
 

@@ -145,7 +145,16 @@ function Stage.new(rehearsal, policy, options)
   self.overlay = Overlay.new(self, policy.play.watches())
   local function nothing() end
   ---@type table<string, any>
-  local own = { guard = real.guard }
+  local own = { guard = real.guard, yield = real.yield }
+  ---@param list any[]
+  ---@param call function
+  function own.parallel(list, call) -- one by one, so that a rehearsal is repeatable
+    for index, item in ipairs(list) do
+      if call(item, index) == false then
+        break
+      end
+    end
+  end
   for _, name in ipairs(PURE) do
     own[name] = tables.merge(real[name])
   end

@@ -1,10 +1,10 @@
--- Keeps an AWX that is down, overloaded or stalled from occupying all the reconcile slots.
+-- Keeps requests from piling up at an AWX that is down, overloaded or stalled.
 local tables = require("lib.tables")
 
 local breaker = {}
 
 local TIMEOUT = 20
-local PATIENCE = 0.5 -- after this long, a request's reconcile gives its slot to another
+local PATIENCE = 0.5 -- after this long a request is overdue, and its reconcile gives its slot to another
 local MOST_OVERDUE = 5
 -- These statuses say that the whole host is in trouble. A 500 is not among them, since it may concern one object.
 local OF_THE_HOST = { [429] = true, [502] = true, [503] = true, [504] = true }

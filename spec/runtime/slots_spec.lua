@@ -18,7 +18,55 @@ needs.describe("cluster", "controllers that stay out of the way", function()
     space:remove()
   end)
 
-  it("gives away the place of a reconcile whose request outlasts its patience, and then lets it finish", function()
+  describe("beside a namespace whose requests stall", function()
+    local gate, neighbour, finished
+
+    local function stall(count, patience)
+      local function reconcile(_, object)
+        if object.metadata.namespace == space.name then
+          ok(rt.http.request({ url = gate.url, patience = patience, timeout = 600 }))
+        end
+        finished[object.metadata.name] = true
+      end
+      local watch = { apiVersion = "v1", kind = "ConfigMap", labelSelector = "role=" .. space.name }
+      for index = 1, count do
+        space:add("slow-" .. index, nil, space.name)
+      end
+      ok(host.control({ { name = space.name, watch = watch, reconcile = reconcile } }, 2))
+    end
+    local function serves_the_neighbour_beside(stalled)
+      await("the stalls", function()
+        return #gate:stalls() == stalled
+      end)
+      neighbour:add("quick", nil, space.name)
+      await("the neighbour", function()
+        return finished.quick
+      end)
+      assert.same({ quick = true }, finished)
+    end
+
+    before_each(function()
+      gate, neighbour, finished = Http.start({ tls = false }), kubernetes.space(), {}
+      gate:fault({ stall = "reply" })
+    end)
+    after_each(function()
+      neighbour:remove()
+      gate:stop()
+    end)
+
+    it("take one of its slots at once", function()
+      stall(4, math.huge)
+      serves_the_neighbour_beside(2)
+    end)
+
+    it("leave room for the next, however many it has", function()
+      stall(110, 0)
+      serves_the_neighbour_beside(102)
+      assert.equal(102, #gate:stalls())
+    end)
+  end)
+
+  it("gives away the slot of a reconcile that waits for long, and then lets it finish", function()
     local gate, finished, active, most_active = Http.start({ tls = false }), {}, 0, 0
     finally(function()
       gate:stop()
@@ -27,7 +75,7 @@ needs.describe("cluster", "controllers that stay out of the way", function()
       local name = object.metadata.name
       active = active + 1
       most_active = math.max(most_active, active)
-      ok(name:find("^slow") and rt.http.request({ url = gate.url, patience = 0.01 }) or rt.kube.get(object))
+      ok(name:find("^slow") and rt.http.request({ url = gate.url }) or rt.kube.get(object))
       finished[name], active = true, active - 1
     end
     gate:fault({ stall = "reply" })
