@@ -54,7 +54,10 @@ end
 ---Lets `store` create Deployments that our CRD would refuse, as the Go operator's did not.
 ---@param store fun()
 function M.unchecked(store)
-  local lax = { type = "object", ["x-kubernetes-preserve-unknown-fields"] = true }
+  local function open(properties)
+    return { type = "object", ["x-kubernetes-preserve-unknown-fields"] = true, properties = properties }
+  end
+  local lax = open({ status = open({ phase = { type = "string" } }) }) -- a selectable field must be in the schema
   local patch = json.encode({ { op = "replace", path = "/spec/versions/0/schema/openAPIV3Schema", value = lax } })
   kubectl.run({ "patch", "crd", "deployments.techzone.techzone.ibm.com", "--type=json", "--patch", patch })
   await_checks(false)
