@@ -27,4 +27,15 @@ function duration.since(rt, timestamp)
   return rt.time.now() - rt.time.parse(timestamp)
 end
 
+---The least of some delays. Any may be nil.
+---@param ... number? seconds
+---@return number?
+function duration.soonest(...)
+  local least
+  for _, seconds in pairs({ ... }) do
+    least = math.min(seconds, least or seconds)
+  end
+  return least
+end
+
 return duration

@@ -6,6 +6,9 @@ local failures = require("lib.failures")
 
 local step = {}
 
+---As the `after` of a wait: a watch tells of its end, so nothing polls.
+step.WATCHED = math.huge
+
 local Ended = {
   __tostring = function(ended)
     return "a step ended outside `try`: " .. ended.failure.message

@@ -1,6 +1,7 @@
 -- With the setting `banners: summary`, one banner that counts the Deployments in each phase.
 local Index = require("reconcile.deployment.index")
 local banner = require("reconcile.deployment.banner")
+local heap = require("lib.heap")
 local phases = require("lib.phases")
 local settings = require("services.settings")
 local singleton = require("lib.singleton")
@@ -14,31 +15,74 @@ local REF = tables.merge(banner.KIND, { name = NAME })
 local MOST_TELLING_FIRST = { "Failed", "Running", "Pending", "Succeeded" }
 local PAUSE = 1 -- seconds between two counts, however many Deployments change
 
--- An entry is a phase, or the time of a success.
-local index = Index.new("summary index", { "status.phase", "status.completedAt" }, function(deployment, rt)
-  return banner.succeeded_at(rt, deployment) or phases.of(deployment.status)
-end)
+---@class Totals
+---@field entries? table<string, table<string, Phase|{ at: number }>> by namespace and name; a success has its time
+---@field counts? table<Phase, integer>
+---@field successes? { at: number, is_counted: boolean }[] a heap, whose first is the earliest that is shown
+---@field ttl? number the bannerTTL by which successes have been dropped
+
+---@param a { at: number }
+---@param b { at: number }
+---@return boolean
+local function is_earlier(a, b)
+  return a.at < b.at
+end
+
+---@param totals Totals
+---@param entry? Phase|table
+---@param change integer
+local function count(totals, entry, change)
+  local phase = entry
+  if type(entry) == "table" then -- it may have been taken out already, when its time was up
+    phase, entry.is_counted = entry.is_counted ~= (change > 0) and "Succeeded" or nil, change > 0
+  end
+  if phase then
+    local counts = tables.ensure(totals, "counts")
+    counts[phase] = (counts[phase] or 0) + change
+  end
+end
+
+---@type Tally
+local function tally(rt, totals, key, deployment)
+  local entries = tables.ensure(totals, "entries", key.namespace)
+  local old, at = entries[key.name], deployment and banner.succeeded_at(rt, deployment)
+  if at and at == tables.dig(old, "at") then
+    return
+  end
+  local new = at and { at = at, is_counted = false } or (deployment and phases.of(deployment.status))
+  count(totals, old, -1)
+  count(totals, new, 1)
+  if at then
+    heap.push(tables.ensure(totals, "successes"), new, is_earlier)
+  end
+  entries[key.name] = new
+  totals.entries[key.namespace] = next(entries) and entries or nil
+end
+
+local index = Index.new("summary index", { "status.phase", "status.completedAt" }, tally)
 
 ---@param rt Runtime
 ---@param current Settings
----@param entries Entries
 ---@return table? spec none if there is nothing to show
 ---@return number? after seconds until a success has been shown for long enough
-local function summarise(rt, current, entries)
-  local counts, after, now = {}, nil, rt.time.now()
-  for _, by_name in pairs(entries) do
-    for _, entry in pairs(by_name) do
-      local phase = type(entry) == "number" and "Succeeded" or entry
-      local left = phase == "Succeeded" and current.bannerTTL and entry + current.bannerTTL - now
-      if not left or left > 0 then
-        counts[phase], after = (counts[phase] or 0) + 1, left and math.min(left, after or left) or after
-      end
-    end
+local function summarise(rt, current)
+  local totals, ttl, now = index:read(rt), current.bannerTTL or math.huge, rt.time.now()
+  if ttl ~= (totals.ttl or ttl) then -- those that were dropped may count again
+    index:close(rt)
+    totals = index:read(rt)
   end
+  totals.ttl, totals.successes = ttl, current.bannerTTL and totals.successes
+  local successes = totals.successes or {}
+  while successes[1] and (not successes[1].is_counted or successes[1].at + ttl <= now) do
+    count(totals, successes[1], -1)
+    heap.pop(successes, is_earlier)
+  end
+  local counts, after = totals.counts or {}, successes[1] and successes[1].at + ttl - now
   local clauses, worst = {}, nil
   for _, phase in ipairs(MOST_TELLING_FIRST) do
-    clauses[#clauses + 1] = counts[phase] and ("%d %s"):format(counts[phase], phase:lower())
-    worst = worst or (counts[phase] and phase)
+    if (counts[phase] or 0) > 0 then
+      clauses[#clauses + 1], worst = ("%d %s"):format(counts[phase], phase:lower()), worst or phase
+    end
   end
   return worst and banner.spec(worst, "Deployments: " .. table.concat(clauses, ", ")), after
 end
@@ -55,7 +99,7 @@ local function reconcile(rt)
     if early_by > 0 then
       return { after = math.min(early_by, PAUSE) }
     end
-    spec, after = summarise(rt, current, index:read(rt))
+    spec, after = summarise(rt, current)
     rt.memo.set("summary pause", rt.time.now() + PAUSE, PAUSE)
   else
     index:close(rt)

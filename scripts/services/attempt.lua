@@ -31,6 +31,7 @@ local LONGEST_WARNING = 1024 -- as for an Event
 ---@field secret_values (Secret|string)[]
 ---@field held_commit? string (internal) that of a run which exists and has yet to be resumed
 ---@field release_failure? Failure (internal) why `release` gave nothing
+---@field resync_pool? string (internal) what its next resync is to look out for
 ---@field protected rt Runtime
 ---@field private opened? Release
 ---@field unmutated table<Object, Object> (internal) how each object that `mutate` changed was before

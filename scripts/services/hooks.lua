@@ -10,6 +10,7 @@ local check, fail, need, wait = step.check, step.fail, step.need, step.wait
 
 local hooks = {}
 
+local LONGEST_WAIT = 30 -- seconds until a hook is asked again
 local HOLD_TYPES = { wait = "string", after = "number" }
 local VERDICT_TYPES = tables.merge(HOLD_TYPES, { warn = "string", deny = "string" })
 local RETRY_AFTER = 10 -- a hook that loops holds up everyone for a second, so it is not hurried
@@ -81,7 +82,7 @@ end
 ---@param rt Runtime
 local function wait_until_loaded(rt)
   if rt.policy.fault then
-    wait("The site's policy is not loaded: " .. rt.policy.fault, 30, "PolicyError")
+    wait("The site's policy is not loaded: " .. rt.policy.fault, step.WATCHED, "PolicyError")
   end
 end
 
@@ -100,7 +101,7 @@ end
 ---@param verdict Verdict?
 local function wait_if_asked(verdict)
   if verdict and verdict.wait then
-    wait("Held by policy: " .. verdict.wait, math.max(verdict.after or 30, 0.1), "PolicyWait")
+    wait("Held by policy: " .. verdict.wait, math.min(math.max(verdict.after or LONGEST_WAIT, 0.1), LONGEST_WAIT), "PolicyWait")
   end
 end
 

@@ -13,6 +13,7 @@ local snapshots = {}
 snapshots.OF = "techzone.ibm.com/snapshot-of"
 
 local MEMORY = 3600 -- seconds for which a stored snapshot is not checked again
+local RETRY = 30 -- seconds
 
 ---@param rt Runtime
 ---@param namespace string
@@ -90,20 +91,24 @@ function snapshots.take(rt, namespace, account, sources)
   end
 end
 
----Takes snapshots again during a run, since each of its pods reads the Secrets as it starts. A failure is ignored,
----and the next call tries again.
+---Takes snapshots again during a run, since each of its pods reads the Secrets as it starts. After a failure the
+---next call tries again.
 ---@param rt Runtime
 ---@param run Object
 ---@param account string
 ---@param sources SecretSource[]
 ---@param stage string it changes when a pod or a container starts
+---@return number? after seconds until that call, if there was a failure
 function snapshots.retake(rt, run, account, sources, stage)
   local key = "snapshots of " .. run.metadata.uid
   local namespace = run.metadata.namespace
-  if rt.secret.kept(key) ~= stage and not step.failure_of(snapshots.take, rt, namespace, account, sources) then
-    -- A run with no Secrets but the Git token needs no record, since checking the token takes no request.
-    rt.secret.keep(key, sources[1] and stage, MEMORY)
+  if rt.secret.kept(key) == stage then
+    return nil
+  elseif step.failure_of(snapshots.take, rt, namespace, account, sources) then
+    return RETRY
   end
+  -- A run with no Secrets but the Git token needs no record, since checking the token takes no request.
+  rt.secret.keep(key, sources[1] and stage, MEMORY)
 end
 
 ---@param rt Runtime

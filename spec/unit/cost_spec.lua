@@ -100,3 +100,118 @@ describe("the cost of a Deployment", function()
     end
   end)
 end)
+
+describe("among many Deployments, the cost of each", function()
+  local world, reconciles, reads
+
+  ---Counts the Deployment controller's reconciles, and the objects that any controller reads from a cache.
+  local function start(options)
+    world, reconciles, reads = mock.new(options), 0, 0
+    world:settle()
+    for _, controller in ipairs(world.runner.controllers) do
+      local reconcile, kube = controller.declaration.reconcile, controller.kube
+      if controller.name == "deployment" then
+        kube = require("deployer.mock.kube").new(world, controller.by_kind)
+        controller.kube = kube
+        function controller.declaration.reconcile(...)
+          reconciles = reconciles + 1
+          return reconcile(...)
+        end
+      end
+      for _, verb in ipairs(kube and { "cached", "cached_list" } or {}) do
+        local read = kube[verb]
+        kube[verb] = function(ref, ...)
+          reads = reads + (ref.kind == "Deployment" and 1 or 0)
+          return read(ref, ...)
+        end
+      end
+    end
+  end
+
+  local function submit_link(index)
+    local before = index > 1 and { { name = "link-" .. index - 1 } } or nil
+    return helpers.submit(world, "link-" .. index, { repoName = "app", release = "v1", dependsOn = before })
+  end
+
+  local ORDERS = {
+    ["at once"] = function(length)
+      for index = 1, length do
+        submit_link(index)
+      end
+    end,
+    ["first to last"] = function(length)
+      for index = 1, length do
+        submit_link(index)
+        world:settle()
+      end
+    end,
+    ["last to first"] = function(length)
+      for index = length, 1, -1 do
+        submit_link(index)
+        world:settle()
+      end
+    end,
+  }
+  for order, submit in pairs(ORDERS) do
+    it("is the same in a short and in a long dependsOn chain that is made " .. order, function()
+      local function cost_of_link(length)
+        start()
+        submit(length)
+        world:settle()
+        for index = 1, length do
+          assert.equal("Succeeded", world:finish(world:get("Deployment", "link-" .. index)).status.phase)
+        end
+        return reconciles / length, reads / length
+      end
+      local short, long = { cost_of_link(10) }, { cost_of_link(30) }
+      assert.near(short[1], long[1], 0.2 * short[1])
+      assert.near(short[2], long[2], 0.2 * short[2])
+    end)
+  end
+
+  it("is a few reads in a chain whose removal is slow", function()
+    local length, site = 30, "return { teardown = function(_, it) return it.spec.suspend and { wait = 'No.' } end }"
+    start({ policy = { ["site.lua"] = site } })
+    ORDERS["at once"](length)
+    world:settle()
+    for index = 1, length do
+      world:finish(world:get("Deployment", "link-" .. index))
+    end
+    world:patch(world:get("Deployment", "link-" .. length), { spec = { suspend = true } })
+    for _, deployment in ipairs(world:list("Deployment")) do
+      world.cluster:delete(deployment)
+    end
+    world:advance(5)
+    reads = 0
+    world:advance(10)
+    assert.equal(length, #world:list("Deployment"))
+    assert.is_true(reads <= 8 * length, reads)
+  end)
+
+  for state, settings in pairs({ running = {}, queued = { maxRunning = "1" } }) do
+    it("is a share of two resyncs a second while they are " .. state, function()
+      start({ settings = settings })
+      for index = 1, 150 do
+        helpers.submit(world, "app-" .. index, { repoName = "app", release = "v1" })
+      end
+      world:advance(150)
+      reconciles = 0
+      world:advance(150)
+      assert.is_true(reconciles >= 150 and reconciles <= 2.2 * 150, reconciles)
+    end)
+  end
+
+  it("delays no time-out, and no word that Tekton is down", function()
+    start()
+    for index = 1, 100 do
+      helpers.take_up(world, world:deploy({}, { name = "app-" .. index }))
+    end
+    helpers.take_up(world, world:deploy({ timeout = "40s" }, { name = "timed" }))
+    world:deploy()
+    world:advance(30)
+    assert.matches("Tekton has not taken it up", helpers.status(world).message)
+    assert.equal("Running", helpers.status(world, "timed").phase)
+    world:advance(10)
+    assert.equal("Timeout", helpers.status(world, "timed").failureCategory)
+  end)
+end)

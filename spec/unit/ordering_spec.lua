@@ -72,6 +72,45 @@ describe("dependsOn", function()
     world:patch(c, { spec = { dependsOn = world.rt.json.null } })
     assert.same({ "Running", "DependencyPending" }, { status(world, "c").phase, reason("a") })
   end)
+
+  it("shows at once a cycle that leads through a suspended Deployment, and its end", function()
+    deploy("a", "b")
+    world:deploy({ dependsOn = { { name = "c" } }, suspend = true }, { name = "b" })
+    local c = deploy("c", "missing")
+    world:patch(c, { spec = { dependsOn = { { name = "a" } } } })
+    assert.equal("dependsOn is a cycle: a -> b -> c -> a", status(world, "a").message)
+    world:delete(c)
+    assert.equal("DependencyPending", reason("a"))
+  end)
+
+  it("names just the cycles that there are, whatever the order of the edits", function()
+    math.randomseed(7)
+    local edges = {}
+    local function leads_to(from, goal, seen)
+      for _, name in ipairs(edges[from] or {}) do
+        if name == goal or (not seen[name] and leads_to(name, goal, rawset(seen, name, true))) then
+          return true
+        end
+      end
+      return false
+    end
+    for _ = 1, 60 do
+      local name, first, second = "d" .. math.random(7), "d" .. math.random(7), "d" .. math.random(8, 12) % 9
+      local existing = world:get("Deployment", name)
+      edges[name] = not (existing and math.random(4) == 1) and { first, first ~= second and second or nil } or nil
+      if not edges[name] then
+        world:delete(existing)
+      elseif existing then
+        local list = { { name = first }, edges[name][2] and { name = second } }
+        world:patch(existing, { spec = { dependsOn = list } })
+      else
+        deploy(name, table.unpack(edges[name]))
+      end
+      for other in pairs(edges) do
+        assert.equal(leads_to(other, other, {}), reason(other) == "DependencyCycle", other)
+      end
+    end
+  end)
 end)
 
 describe("admission", function()

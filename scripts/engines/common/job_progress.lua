@@ -1,6 +1,7 @@
 -- How far a Job has got, whether it is still at work, and its results. Its tasks are its pod's containers.
 local Output = require("engines.common.output")
 local conditions = require("lib.conditions")
+local duration = require("lib.duration")
 local job_disruption = require("engines.common.job_disruption")
 local pods = require("engines.common.pods")
 local results = require("engines.common.results")
@@ -92,12 +93,13 @@ function job_progress.observe(rt, attempt, run)
     at_work = at_work or (tables.dig(container, "state", "running") and container.name)
   end
   local account = tables.dig(run, "spec", "template", "spec", "serviceAccountName") or "default"
-  snapshots.retake(rt, run, account, Output.sources_of(rt, run), ("%s %s"):format(pod.metadata.name, at_work))
+  local stage = ("%s %s"):format(pod.metadata.name, at_work)
+  local retry = snapshots.retake(rt, run, account, Output.sources_of(rt, run), stage)
   local cause, after = pods.why_stuck(rt, pod)
   return tables.merge(pods.observation(run, cause, at_work), {
     run = tables.merge(attempt.run, { pod = pod.metadata.name }), -- from now on it can be found in the cache
     progress = containers[1] and ("%d/%d"):format(done, #containers),
-    after = after,
+    after = duration.soonest(after, retry),
   })
 end
 

@@ -8,6 +8,9 @@ local text = require("lib.text")
 
 local pods = {}
 
+---The most seconds between two reads of what is not watched, such as Events.
+pods.POLL = 30
+
 -- The kubelet's reasons for a waiting container that will not start without help.
 local STUCK = tables.set([[
   CreateContainerConfigError CreateContainerError ErrImageNeverPull ErrImagePull ImagePullBackOff InvalidImageName
@@ -81,7 +84,7 @@ function pods.event_about(rt, object, reason)
       fieldSelector = ("involvedObject.uid=%s,reason=%s"):format(object.metadata.uid, reason),
       keep = { "message" },
     })
-  return tables.dig(events, 1, "message"), math.max(EVENT_DELAY, age / 2)
+  return tables.dig(events, 1, "message"), math.min(math.max(EVENT_DELAY, age / 2), pods.POLL)
 end
 
 ---@param rt Runtime

@@ -33,8 +33,11 @@ function blockers.of_run(rt, attempt, run)
   -- The Go operator recorded no start time.
   local started_at = attempt.deployment.status.startedAt or run.metadata.creationTimestamp
   if not condition or message:find(" is pending$") then
-    -- Every run is pending for a moment at first. The periodic resync notices one that stays so, which saves a timer.
-    return (after_grace(rt, started_at, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING))
+    -- Every run is pending for a moment at first. A resync notices one that stays so. A timer would have the operator
+    -- rewrite every status of a burst just when Tekton is slow.
+    local cause = after_grace(rt, started_at, "Tekton has not taken it up. " .. IS_TEKTON_RUNNING)
+    attempt.resync_pool = not cause and "not taken up" or nil
+    return cause
   elseif condition.reason == "PipelineRunPending" or (condition.reason or ""):find("^PipelineRunCouldnt") then
     return message -- such as a claim that is over quota
   elseif (condition.reason or ""):find("^Resolving") then
@@ -72,6 +75,7 @@ local function unbound_claim(rt, pod)
   elseif left > 0 then
     return nil, left
   end
+  local after
   for _, volume in ipairs(tables.dig(rt.kube.get(pod), "spec", "volumes") or {}) do
     local claim = tables.dig(volume, "persistentVolumeClaim", "claimName")
     local event = claim and latest_claim_event(rt, pod.metadata.namespace, claim)
@@ -80,11 +84,14 @@ local function unbound_claim(rt, pod)
       and event.reason ~= "ProvisioningSucceeded"
       and not (scheduled and event.reason == "WaitForFirstConsumer")
     then
-      return ("its pod waits for the claim %s: %s"):format(claim, event.message)
+      return ("its pod waits for the claim %s: %s"):format(claim, event.message), pods.POLL
     elseif claim and not (event or scheduled) then
-      return ("its pod waits for the claim %s"):format(claim)
+      return ("its pod waits for the claim %s"):format(claim), pods.POLL
+    elseif claim then
+      after = pods.POLL
     end
   end
+  return nil, after
 end
 
 ---The cache has only pods that have not ended. If this one has, and its TaskRun is still Running, Tekton may be down.

@@ -3,6 +3,7 @@ local Output = require("engines.common.output")
 local blockers = require("engines.tekton.blockers")
 local causes = require("engines.tekton.causes")
 local conditions = require("lib.conditions")
+local duration = require("lib.duration")
 local last_logs = require("engines.tekton.last_logs")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
@@ -161,6 +162,7 @@ function progress.observe(rt, attempt, run)
     failed[child.task] = progress.has_failed(child) or failed[child.task] or nil
     if not child.has_ended and (child.object or child.kind == "CustomRun") then
       at_work[title_of(child)] = true
+      after = duration.soonest(after, child.kind == "CustomRun" and pods.POLL or nil) -- nothing watches those
     end
     if child.object and not child.has_ended then
       -- A TaskRun's reason becomes Running once its steps have started. So `stage` changes whenever a pod reads the
@@ -169,10 +171,10 @@ function progress.observe(rt, attempt, run)
       local own_cause, own_after = blockers.of_child(rt, child)
       local log_after = child.kind == "TaskRun" and last_logs.save_if_due(rt, run, child.object)
       cause = cause or (own_cause and ("task %s: %s"):format(child.task, own_cause))
-      after = math.min(after or math.huge, own_after or math.huge, log_after or math.huge)
+      after = duration.soonest(after, own_after, log_after or nil)
     end
   end
-  snapshots.retake(rt, run, progress.account(run), Output.sources_of(rt, run), table.concat(stage, " "))
+  local retry = snapshots.retake(rt, run, progress.account(run), Output.sources_of(rt, run), table.concat(stage, " "))
 
   local observation = pods.observation(run, cause, text.given(table.concat(tables.sorted_keys(at_work), ", ")))
   if next(failed) then
@@ -182,7 +184,7 @@ function progress.observe(rt, attempt, run)
       text.listing(tables.sorted_keys(failed), 5)
     )
   end
-  return tables.merge(observation, { progress = count(run), after = after ~= math.huge and after or nil })
+  return tables.merge(observation, { progress = count(run), after = duration.soonest(after, retry) })
 end
 
 ---@param rt Runtime

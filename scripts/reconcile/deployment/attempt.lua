@@ -17,6 +17,7 @@ local validation = require("lib.validation")
 local check, fail, need = step.check, step.fail, step.need
 
 local PACE = 3 -- seconds between two writes of mere progress
+local POLL = 30 -- seconds between two calls of an engine that watches nothing
 
 ---@class EngineCaller: Attempt
 ---@field status DeploymentStatus
@@ -118,6 +119,9 @@ function EngineCaller:advance()
     return { phase = "Running", reason = "EngineMissing", message = message:format(name) }
   end
   local outcome = engines.outcome(self.rt, name, need(engines.call(self.rt, name, "advance", self)), "Running")
+  if outcome.phase == "Running" and not engines.has(name, "watches") then
+    outcome.after = outcome.after or POLL
+  end
   return outcome.phase == "Failed" and self:diagnose(outcome) or self:pace(outcome)
 end
 

@@ -250,7 +250,7 @@ function children.delete(rt, deployment)
     end
   end
   if first_left then
-    step.wait(("Removing the child Deployment %s first."):format(first_left), 30)
+    step.wait(("Removing the child Deployment %s first."):format(first_left), step.WATCHED)
   end
 end
 

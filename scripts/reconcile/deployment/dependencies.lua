@@ -4,7 +4,9 @@ local KIND = require("lib.deployment_kind")
 local attempts = require("reconcile.deployment.attempts")
 local children = require("reconcile.deployment.children")
 local conditions = require("lib.conditions")
+local cycles = require("reconcile.deployment.cycles")
 local duration = require("lib.duration")
+local graph = require("lib.graph")
 local names = require("lib.names")
 local owners = require("lib.owners")
 local phases = require("lib.phases")
@@ -12,10 +14,12 @@ local step = require("lib.step")
 local tables = require("lib.tables")
 
 local need, optional, wait = step.need, step.optional, step.wait
+local WATCHED = step.WATCHED
 
 local dependencies = {}
 
 local GRACE = 10 -- seconds; a tool deletes one Deployment after another, in no useful order
+local SHARED_SEARCH = GRACE / 2 -- seconds; so a deletion that looks for a cycle is older than what it is told
 
 -- In the order in which a message names them.
 local UNMET = {
@@ -74,31 +78,6 @@ local function why_unmet(rt, dependency)
   return conditions.holding(dependency, "Stalled") and "DependencyOutdated" or "DependencyPending"
 end
 
----The names on a path of waiting Deployments that leads back to this one.
----@param rt Runtime
----@param attempt Attempt
----@return string[]?
-local function find_cycle(rt, attempt)
-  ---@type Object[], table<string, string>
-  local queue, reached_from = { attempt.deployment }, {}
-  for _, waiter in ipairs(queue) do
-    for _, item in ipairs(tables.dig(waiter, "spec", "dependsOn") or {}) do
-      if item.name == attempt.name then
-        local path, name = { attempt.name }, waiter.metadata.name
-        while name do
-          table.insert(path, 1, name)
-          name = reached_from[name]
-        end
-        return path
-      elseif not reached_from[item.name] then
-        reached_from[item.name] = waiter.metadata.name
-        local dependency = follow(rt, waiter, item.name)
-        queue[#queue + 1] = dependency and phases.of(dependency.status) == "Pending" and dependency or nil
-      end
-    end
-  end
-end
-
 ---@type Gate
 function dependencies.have_succeeded(rt, attempt)
   local names_by_reason = {}
@@ -111,9 +90,9 @@ function dependencies.have_succeeded(rt, attempt)
   if not next(names_by_reason) then
     return
   end
-  local cycle = find_cycle(rt, attempt)
+  local cycle = cycles.through(rt, attempt.deployment)
   if cycle then
-    wait("dependsOn is a cycle: " .. table.concat(cycle, " -> "), 30, "DependencyCycle")
+    wait("dependsOn is a cycle: " .. table.concat(cycle, " -> "), WATCHED, "DependencyCycle")
   end
   local clauses, first_reason = {}, nil
   for _, unmet in ipairs(UNMET) do
@@ -121,7 +100,7 @@ function dependencies.have_succeeded(rt, attempt)
       clauses[#clauses + 1], first_reason = ("%s, %s"):format(name, unmet.words), first_reason or unmet.reason
     end
   end
-  wait(("Waiting for %s."):format(table.concat(clauses, "; and for ")), 30, first_reason)
+  wait(("Waiting for %s."):format(table.concat(clauses, "; and for ")), WATCHED, first_reason)
 end
 
 ---The Deployment itself if it is being deleted, or else the ancestor whose deletion will take it.
@@ -169,29 +148,47 @@ local function dependants_of(rt, deployment)
   return found
 end
 
----Whether the deletion of `first` waits, through dependants, parents and children, for that of `target`.
+---The deletions that a Deployment's own waits for: those of its dependants, its parent and its children.
+---@param rt Runtime
+---@param waiter Object?
+---@return string[] names
+local function removed_before(rt, waiter)
+  if not waiter then
+    return {}
+  end
+  local awaited = { held_parent(rt, waiter) }
+  for _, dependant in ipairs(dependants_of(rt, waiter)) do
+    awaited[#awaited + 1] = deleted_with(rt, dependant)
+  end
+  for _, name in ipairs(tables.dig(waiter, "status", "children") or {}) do
+    local child = follow(rt, waiter, name)
+    awaited[#awaited + 1] = child and owners.owns(waiter, child) and child or nil
+  end
+  for index, other in ipairs(awaited) do
+    awaited[index] = other.metadata.name
+  end
+  return awaited
+end
+
+---Whether the deletion of `first`, which that of `target` waits for, waits for it in turn. The links of a chain share
+---one search for a few seconds. Only the present state can confirm a cycle.
 ---@param rt Runtime
 ---@param first Object
 ---@param target Object
 ---@return boolean
 local function waits_for(rt, first, target)
-  local queue, seen = { first }, {}
-  for _, waiter in ipairs(queue) do
-    if waiter.metadata.uid == target.metadata.uid then
-      return true
-    elseif not seen[waiter.metadata.uid] then
-      seen[waiter.metadata.uid] = true
-      for _, dependant in ipairs(dependants_of(rt, waiter)) do
-        queue[#queue + 1] = deleted_with(rt, dependant)
-      end
-      queue[#queue + 1] = held_parent(rt, waiter)
-      for _, name in ipairs(tables.dig(waiter, "status", "children") or {}) do
-        local child = follow(rt, waiter, name)
-        queue[#queue + 1] = child and owners.owns(waiter, child) and child or nil
-      end
-    end
+  ---@type ReadEdges
+  local function read(name)
+    return removed_before(rt, optional(rt.kube.cached(children.sibling(target, name))))
   end
-  return false
+  local key = "deletion graph of " .. target.metadata.namespace
+  local known = rt.memo.get(key)
+  if not known then
+    known = graph.new()
+    rt.memo.set(key, known, SHARED_SEARCH)
+  end
+  return not graph.is_clear(known, target.metadata.name, read)
+    and graph.path(graph.new(), { first.metadata.name }, target.metadata.name, read) ~= nil
 end
 
 ---A dependant that nobody deletes holds it only for the first seconds.
@@ -207,12 +204,12 @@ function dependencies.dependants_have_gone(rt, attempt)
       follow(rt, deployment, name)
       local message = going and "%s depends on this Deployment, and is removed first."
         or "%s depends on this Deployment. If it is deleted too within seconds, it is removed first."
-      wait(message:format(name), grace_left > 0 and grace_left or 30, "Dependants")
+      wait(message:format(name), grace_left > 0 and grace_left or WATCHED, "Dependants")
     end
   end
   local parent = held_parent(rt, deployment)
   if parent then
-    wait(("The removal of its parent %s has yet to begin."):format(parent.metadata.name), 30, "Parent")
+    wait(("The removal of its parent %s has yet to begin."):format(parent.metadata.name), WATCHED, "Parent")
   end
 end
 

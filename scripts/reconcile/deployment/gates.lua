@@ -18,7 +18,7 @@ local LONGEST_WIND_DOWN = 300 -- seconds; a node or a controller that is gone wo
 ---@type Gate
 local function not_suspended(_, attempt)
   if attempt.spec.suspend then
-    wait("Suspended: nothing starts while spec.suspend is true.", 30, "Suspended")
+    wait("Suspended: nothing starts while spec.suspend is true.", step.WATCHED, "Suspended")
   end
 end
 
@@ -26,7 +26,7 @@ end
 ---@type Gate
 local function release_is_allowed(_, attempt)
   if attempt.refusal and (attempt.status.trigger == "Upgrade" or attempt.status.trigger == "SpecChanged") then
-    wait(attempt.refusal.message, 30, "ReleaseRefused")
+    wait(attempt.refusal.message, step.WATCHED, "ReleaseRefused")
   end
 end
 
@@ -55,7 +55,7 @@ end
 ---@type Gate
 local function limits_are_readable(rt, attempt)
   if attempt.settings.only_delays then
-    step.check(settings.refusal(rt, attempt.settings))
+    fail(tables.merge(settings.refusal(rt, attempt.settings), { after = step.WATCHED }))
   end
 end
 
@@ -66,7 +66,7 @@ local function has_a_slot(_, attempt)
   local is_limited = attempt.settings.maxRunning or attempt.settings.maxRunningPerNamespace
   if is_limited and attempt.status.admission ~= "Admitted" then
     local message = "Queued: the settings limit how many Deployments run at once."
-    fail(tables.merge(failures.waiting(message, 30, "Queued"), { admission = "Queued" }))
+    fail(tables.merge(failures.waiting(message, step.WATCHED, "Queued"), { admission = "Queued" }))
   end
 end
 

@@ -19,7 +19,9 @@ local attempts = require("reconcile.deployment.attempts")
 local backup = require("reconcile.deployment.backup")
 local banner = require("reconcile.deployment.banner")
 local children = require("reconcile.deployment.children")
+local cycles = require("reconcile.deployment.cycles")
 local dependencies = require("reconcile.deployment.dependencies")
+local duration = require("lib.duration")
 local engines = require("engines")
 local failures = require("lib.failures")
 local finalizer = require("reconcile.deployment.finalizer")
@@ -28,6 +30,7 @@ local hooks = require("services.hooks")
 local notifications = require("reconcile.deployment.notifications")
 local operators = require("services.olm.operators")
 local phases = require("lib.phases")
+local resync = require("reconcile.deployment.resync")
 local run_access = require("services.run_access")
 local settings = require("services.settings")
 local status = require("reconcile.deployment.status")
@@ -37,19 +40,7 @@ local takeover = require("reconcile.deployment.takeover")
 local updates = require("reconcile.deployment.updates")
 
 local check, fail, failure_of, need, try = step.check, step.fail, step.failure_of, step.need, step.try
-
-local RESYNC = 30 -- seconds; only a safety net, since watches bring every change
-local RESYNC_BATCH = 5 -- seconds; resyncs are rounded to this, so that the process wakes less often
-
----@param ... number? seconds
----@return number?
-local function soonest(...)
-  local least
-  for _, seconds in pairs({ ... }) do
-    least = math.min(seconds, least or seconds)
-  end
-  return least
-end
+local soonest = duration.soonest
 
 ---@param first Outcome
 ---@param second Outcome
@@ -237,6 +228,7 @@ local function take_steps(rt, versions, new_attempt)
   local deployment = versions[#versions]
   local state, attempt = status.state(deployment), new_attempt(deployment)
   local outcome = take_step(rt, state, deployment, attempt)
+  outcome.resync_pool = attempt.resync_pool
   if outcome.is_gone then
     return outcome
   elseif outcome.phase and outcome.phase ~= "Pending" then
@@ -260,14 +252,16 @@ end
 ---@param rt Runtime
 ---@param deployment Deployment
 ---@param current Settings
+---@param pool? string
 ---@return number? seconds until it is reconciled even if nothing changes
-local function resync_after(rt, deployment, current)
+local function due_after(rt, deployment, current, pool)
   if phases.is_finished(phases.of(deployment.status)) and not deployment.metadata.deletionTimestamp then
+    resync.leave(rt, deployment.metadata)
     return banner.expires_in(rt, deployment, current)
   end
   local deadline = tables.dig(deployment, "status", "deadline")
   local time_left = deadline and rt.time.parse(deadline) - rt.time.now() or 0
-  return math.min(time_left > 0 and time_left or RESYNC, RESYNC - rt.time.now() % RESYNC_BATCH)
+  return soonest(time_left > 0 and time_left or nil, resync.join(rt, deployment.metadata, pool))
 end
 
 ---@param rt Runtime
@@ -286,14 +280,14 @@ local function reconcile(rt, deployment)
     deployment, restored = backup.restore(rt, finalizer.add(rt, deployment), new_attempt)
     deployment = restored and status.write(rt, deployment, restored) or deployment
   elseif not had_finalizer then
-    return nil
+    return resync.leave(rt, deployment.metadata)
   end
 
   local versions = { deployment }
   local outcome, write_failure = try(take_steps, rt, versions, new_attempt)
   outcome = outcome or { failure = write_failure }
   if outcome.is_gone then
-    return nil
+    return resync.leave(rt, deployment.metadata)
   end
   local failure = outcome.failure
   local is_stale = failure and (failure.kind == "Conflict" or failure.kind == "NotFound")
@@ -312,8 +306,8 @@ local function reconcile(rt, deployment)
   if attempt.warnings[1] then
     status.write(rt, deployment, { warnings = attempt:presentable_warnings() })
   end
-  local resync = resync_after(rt, deployment, current)
-  return { after = soonest(outcome.after, failure and failure.after, notify_after, olm_poll, resync) }
+  local due = due_after(rt, deployment, current, outcome.resync_pool)
+  return { after = soonest(outcome.after, failure and failure.after, notify_after, olm_poll, due) }
 end
 
 ---@type Controller
@@ -322,11 +316,14 @@ return {
   watch = dependencies.watch,
   watches = tables.concat(
     settings.watches,
-    { tables.merge(KIND, { wake = "owner" }) },
+    { tables.merge(KIND, { wake = "owner" }), cycles.watch },
     engines.watches(),
     banner.watches,
     run_access.watches()
   ),
   reconcile = step.public(reconcile),
-  gone = step.public(banner.remove), -- for a Deployment that went without its finalizer
+  gone = step.public(function(rt, key) -- it may have gone without its finalizer
+    resync.leave(rt, key)
+    banner.remove(rt, key)
+  end),
 }

@@ -3,6 +3,7 @@
 local Index = require("reconcile.deployment.index")
 local KIND = require("lib.deployment_kind")
 local conditions = require("lib.conditions")
+local heap = require("lib.heap")
 local settings = require("services.settings")
 local singleton = require("lib.singleton")
 local status = require("reconcile.deployment.status")
@@ -11,18 +12,23 @@ local tables = require("lib.tables")
 
 local need = step.need
 
----@class Claim what one Deployment has and wants
----@field has_slot? boolean
----@field queued_since? string when it was created, while it waits for a slot
----@field started_at? string
+---A Deployment that waits for a slot.
+---@alias Ticket { name: string, since: string }
+
+---What a Deployment has or wants.
+---@alias Claim "slot"|"nothing"|Ticket
 
 ---@class Tenant
 ---@field name string of the namespace
+---@field claims table<string, Claim> by Deployment
 ---@field slots integer those that it holds
----@field turn integer its latest, or 0
+---@field queue Ticket[] a heap, whose first is the oldest that still waits
 ---@field last_served string when one of its Deployments last started, or ""
----@field first? string the name of the oldest that waits
----@field first_since? string
+
+---@class Ledger
+---@field tenants? table<string, Tenant>
+---@field waiting? table<string, Tenant> those with a queue
+---@field slots? integer those that are taken
 
 local MOST_AT_ONCE = 100 -- a limit that is raised by thousands would use up one reconcile's processor time
 
@@ -42,82 +48,82 @@ local function claim_of(deployment)
   local is_at_work = shown.phase == "Running"
     and tables.dig(conditions.find(deployment, "Ready"), "reason") ~= "HandOver"
   if is_at_work or shown.admission == "Admitted" then
-    return { has_slot = true, started_at = shown.startedAt }
+    return "slot"
   elseif shown.admission == "Queued" and not metadata.deletionTimestamp then
-    return { queued_since = metadata.creationTimestamp }
+    return { name = metadata.name, since = metadata.creationTimestamp }
   end
-  return { started_at = shown.startedAt }
+  return "nothing"
+end
+
+---@param a Ticket
+---@param b Ticket
+---@return boolean
+local function is_older(a, b)
+  return a.since < b.since or (a.since == b.since and a.name < b.name)
+end
+
+---@param ledger Ledger
+---@param key ObjectKey
+---@param claim Claim? nil once the Deployment has gone
+---@return Tenant
+local function record(ledger, key, claim)
+  local tenants, name = tables.ensure(ledger, "tenants"), key.namespace
+  local tenant = tenants[name] or { name = name, claims = {}, slots = 0, queue = {}, last_served = "" }
+  local claims, queue, old = tenant.claims, tenant.queue, tenant.claims[key.name]
+  if tables.equal(old, claim) then
+    return tenant
+  end
+  local change = (claim == "slot" and 1 or 0) - (old == "slot" and 1 or 0)
+  claims[key.name], tenant.slots, ledger.slots = claim, tenant.slots + change, (ledger.slots or 0) + change
+  if type(claim) == "table" then
+    heap.push(queue, claim, is_older)
+  end
+  while queue[1] and claims[queue[1].name] ~= queue[1] do
+    heap.pop(queue, is_older)
+  end
+  tenants[name] = next(claims) and tenant or nil
+  tables.ensure(ledger, "waiting")[name] = queue[1] and tenant or nil
+  return tenant
 end
 
 local index = Index.new(
   "admission index",
   { "status.phase", "status.admission", "status.startedAt", "status.conditions" },
-  claim_of
+  function(rt, ledger, key, deployment)
+    local tenant = record(ledger, key, deployment and claim_of(deployment))
+    local started_at, memo = tables.dig(deployment, "status", "startedAt") or "", rt.memo.get(MEMO)
+    tenant.last_served = started_at > tenant.last_served and started_at or tenant.last_served
+    if memo and not next(tenant.claims) then
+      memo.turn_by_namespace[tenant.name] = nil
+    end
+  end
 )
 
----@param namespace string
----@param claims table<string, Claim>
----@param memo AdmissionMemo
----@return Tenant
-local function tenant_of(namespace, claims, memo)
-  local slots, last_served, first, first_since = 0, "", nil, nil
-  for name, claim in pairs(claims) do
-    local since, started_at = claim.queued_since, claim.started_at
-    if claim.has_slot then
-      slots = slots + 1
-    elseif since and (not first or (since == first_since and name < first) or since < first_since) then
-      first, first_since = name, since
-    end
-    last_served = started_at and started_at > last_served and started_at or last_served
-  end
-  return {
-    name = namespace,
-    slots = slots,
-    turn = memo.turn_by_namespace[namespace] or 0,
-    last_served = last_served,
-    first = first,
-    first_since = first_since,
-  }
-end
-
----@param claims Entries
----@param memo AdmissionMemo
----@return table<string, Tenant> tenants
----@return integer slots those that are taken
-local function survey(claims, memo)
-  local tenants, slots = {}, 0
-  for namespace, own in pairs(claims) do
-    tenants[namespace] = tenant_of(namespace, own, memo)
-    slots = slots + tenants[namespace].slots
-  end
-  for namespace in pairs(memo.turn_by_namespace) do
-    memo.turn_by_namespace[namespace] = tenants[namespace] and tenants[namespace].turn
-  end
-  return tenants, slots
-end
-
--- The namespace with the fewest slots comes first, then the one that has waited longest for a turn.
-local ORDER = { "slots", "turn", "last_served", "first_since", "first", "name" }
-
+---The namespace with the fewest slots comes first, then the one that has waited longest for a turn.
 ---@param a Tenant
 ---@param b Tenant
+---@param turns table<string, integer>
 ---@return boolean
-local function comes_before(a, b)
-  for _, field in ipairs(ORDER) do
-    if a[field] ~= b[field] then
-      return a[field] < b[field]
-    end
+local function comes_before(a, b, turns)
+  local turn_a, turn_b = turns[a.name] or 0, turns[b.name] or 0
+  if a.slots ~= b.slots then
+    return a.slots < b.slots
+  elseif turn_a ~= turn_b then
+    return turn_a < turn_b
+  elseif a.last_served ~= b.last_served then
+    return a.last_served < b.last_served
   end
-  return false
+  return is_older(a.queue[1], b.queue[1]) or (not is_older(b.queue[1], a.queue[1]) and a.name < b.name)
 end
 
----@param tenants table<string, Tenant>
+---@param ledger Ledger
 ---@param limit number for each
+---@param memo AdmissionMemo
 ---@return Tenant?
-local function next_in_line(tenants, limit)
+local function next_in_line(ledger, limit, memo)
   local chosen
-  for _, tenant in pairs(tenants) do
-    if tenant.first and tenant.slots < limit and (not chosen or comes_before(tenant, chosen)) then
+  for _, tenant in pairs(ledger.waiting or {}) do
+    if tenant.slots < limit and (not chosen or comes_before(tenant, chosen, memo.turn_by_namespace)) then
       chosen = tenant
     end
   end
@@ -130,7 +136,7 @@ end
 local function give_slot(rt, key, memo)
   index:invalidate(rt, key)
   local deployment = step.optional(rt.kube.cached(tables.merge(KIND, key)))
-  if not (deployment and claim_of(deployment).queued_since) then
+  if not (deployment and type(claim_of(deployment)) == "table") then
     step.fail({ kind = "Conflict", retryable = true, message = "a queued Deployment has changed" })
   end
   memo.cache_is_current = false -- a write that fails may still have happened
@@ -151,18 +157,17 @@ local function reconcile(rt)
   ---@type AdmissionMemo
   local memo = rt.memo.get(MEMO) or { turns = 0, turn_by_namespace = {} }
   rt.memo.set(MEMO, memo, DAY)
-  local claims = index:read(rt, not memo.cache_is_current)
+  local ledger = index:read(rt, not memo.cache_is_current)
   memo.cache_is_current = true
-  local tenants, taken = survey(claims, memo)
-  local free = (current.maxRunning or math.maxinteger) - taken
+  local free = (current.maxRunning or math.maxinteger) - (ledger.slots or 0)
   for _ = 1, math.min(free, MOST_AT_ONCE) do
-    local tenant = next_in_line(tenants, current.maxRunningPerNamespace or math.huge)
+    local tenant = next_in_line(ledger, current.maxRunningPerNamespace or math.huge, memo)
     if not tenant then
       return nil
     end
-    give_slot(rt, { namespace = tenant.name, name = tenant.first }, memo)
-    claims[tenant.name][tenant.first] = { has_slot = true }
-    tenants[tenant.name] = tenant_of(tenant.name, claims[tenant.name], memo)
+    local key = { namespace = tenant.name, name = tenant.queue[1].name }
+    give_slot(rt, key, memo)
+    record(ledger, key, "slot")
   end
   return free > MOST_AT_ONCE and { after = 0 } or nil
 end

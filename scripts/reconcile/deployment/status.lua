@@ -40,6 +40,7 @@ local KEPT_FOR_NEXT_ATTEMPT =
 ---@field update? Update what has been seen, though it starts nothing
 ---@field notifications? Notification[] those that `notify` has yet to take
 ---@field restored? Restored
+---@field resync_pool? string
 ---@field is_gone? boolean the finalizer is off, so there is nothing to write to
 ---@field failure? Failure why the reconcile has to be tried again
 
