@@ -40,6 +40,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: itz-deployer-policy-reader # for a RoleBinding in the operator's namespace
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [itz-deployer-config, itz-deployer-defaults, itz-deployer-policies]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: itz-deployer-metrics-reader
 rules:
   - nonResourceURLs: [/metrics]

@@ -8,7 +8,7 @@
 #include "deployer/text.h"
 
 #define UNUSED "accepted for the Go operator's manifests, and unused"
-#define FLAGS_OF_VERBS 7 /* the first ones; the rest are the operator's */
+#define FLAGS_OF_VERBS 6 /* the first ones; the rest are the operator's */
 #define AT(field) offsetof(struct flags, field)
 
 enum type { TEXT, FOLDER, SCOPE, BOOLEAN, COUNT, LEVEL, ENCODER, DEVELOPMENT, UNUSED_TEXT, UNUSED_BOOLEAN };

@@ -8,6 +8,7 @@
 #include "deployer/text.h"
 
 static char last_line_run[LUA_IDSIZE + 16];
+static const char uncalled_key;
 
 static void add_files(lua_State *L, struct scripts *site, struct failure *failure)
 {
@@ -38,10 +39,13 @@ static int load_policy(lua_State *L)
     struct scripts site = {0};
     struct failure failure = {0};
 
-    if (lua_istable(L, 1))
+    if (lua_istable(L, 1)) {
         add_files(L, &site, &failure);
-    else
+    } else {
         scripts_add_folder(&site, check_text(L, 1), &failure);
+        if (!site.files.count && !failed(&failure)) /* more likely the wrong folder than a wish for no policy */
+            fail(&failure, "Absent", "%s has no policy; a site.lua of `return {}` stands for none", check_text(L, 1));
+    }
     struct vm *trial = failed(&failure) ? NULL : vm_new(vm_host(task_vm()), bundled, &site, NULL);
     if (trial && controllers_check(trial, &failure)) {
         lua_newtable(L);
@@ -73,10 +77,45 @@ static int last_line(lua_State *L)
     return 1;
 }
 
+static void strike_call(lua_State *L, lua_Debug *where)
+{
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &uncalled_key);
+    lua_getinfo(L, "f", where);
+    lua_pushnil(L);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+/* (functions): each that is called from now on is taken out of the table. An empty one costs nothing. */
+static int strike_calls(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_pushvalue(L, 1);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &uncalled_key);
+    lua_pushnil(L);
+    int mask = lua_next(L, 1) ? LUA_MASKCALL : 0;
+    if (!lua_gethook(L) || lua_gethook(L) == strike_call)
+        lua_sethook(L, strike_call, mask, 0);
+    return 0;
+}
+
+/* (function): by name. */
+static int upvalues(lua_State *L)
+{
+    const char *name;
+
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_newtable(L);
+    for (int i = 1; !lua_iscfunction(L, 1) && (name = lua_getupvalue(L, 1, i)); i++)
+        lua_setfield(L, -2, name);
+    return 1;
+}
+
 void rehearsal_extend_console(lua_State *L, const struct scripts *bundled, const struct kubeconfig_choice *choice)
 {
-    static const luaL_Reg functions[] = {
-        {"last_line", last_line}, {"load_policy", load_policy}, {"rest", task_rest}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"last_line", last_line}, {"load_policy", load_policy},
+                                         {"rest", task_rest},      {"strike_calls", strike_calls},
+                                         {"upvalues", upvalues},   {NULL, NULL}};
 
     lua_pushlightuserdata(L, (void *)bundled);
     luaL_setfuncs(L, functions, 1);

@@ -6,5 +6,5 @@
 #include "deployer/kubeconfig.h"
 #include "deployer/scripts.h"
 
-/* Adds `load_policy`, `last_line`, `rest` and `kubeconfig` to the console on top of the stack. */
+/* Adds what a rehearsal needs, such as `load_policy`, to the console on top of the stack. */
 void rehearsal_extend_console(lua_State *L, const struct scripts *bundled, const struct kubeconfig_choice *choice);

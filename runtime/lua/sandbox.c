@@ -282,6 +282,21 @@ static int list_modules(lua_State *L)
     return 1;
 }
 
+static int defined_at(lua_State *L)
+{
+    lua_Debug where;
+
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_settop(L, 1);
+    lua_getinfo(L, ">S", &where);
+    if (*where.source != '@')
+        return 0;
+    lua_pushstring(L, where.source + 1);
+    lua_pushinteger(L, where.linedefined);
+    lua_pushinteger(L, where.lastlinedefined);
+    return 3;
+}
+
 static void push_files(lua_State *L, const struct scripts *scripts)
 {
     lua_newtable(L);
@@ -318,11 +333,9 @@ static void push_globals(lua_State *L)
 {
     static const char *const unchanged[] = {"_VERSION", "assert", "error",  "ipairs", "next", "pairs",    "pcall",
                                             "rawequal", "rawget", "rawlen", "select", "type", "tonumber", "tostring"};
-    static const luaL_Reg replaced[] = {{"getmetatable", safe_getmetatable},
-                                        {"print", print_to_log},
-                                        {"setmetatable", safe_setmetatable},
-                                        {"xpcall", safe_xpcall},
-                                        {NULL, NULL}};
+    static const luaL_Reg replaced[] = {{"defined_at", defined_at}, {"getmetatable", safe_getmetatable},
+                                        {"print", print_to_log},    {"setmetatable", safe_setmetatable},
+                                        {"xpcall", safe_xpcall},    {NULL, NULL}};
 
     luaL_newlib(L, replaced);
     for (size_t i = 0; i < COUNT_OF(unchanged); i++) {

@@ -8,6 +8,7 @@
 --
 -- It also goes on past a hold or a denial, since a policy that is fixed will. No value of a Secret is written.
 local Rehearsal = require("commands.rehearsal")
+local credentials = require("commands.rehearsal.credentials")
 local failures = require("lib.failures")
 local requests = require("commands.rehearsal.requests")
 local step = require("lib.step")
@@ -17,7 +18,6 @@ local verb = require("commands.verb")
 local need = step.need
 
 local LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-local SECRET_WORDS = { "token", "password", "secret", "credential", "key" }
 local SPEC = [[
 -- The Deployment %s, as it was at %s. Run this with itz-deployer-test.
 local mock = require("deployer.mock")
@@ -76,30 +76,6 @@ local function without_secrets(rt, content)
   return table.concat(documents)
 end
 
----Nothing marks a secret in a reply, so text goes if a field above it is named like one.
----@param node any edited in place
----@param is_hidden? boolean
----@return any
-local function blank_fields(node, is_hidden)
-  for key, member in pairs(type(node) == "table" and node or {}) do
-    local hides = is_hidden
-    for _, word in ipairs(SECRET_WORDS) do
-      hides = hides or tostring(key):lower():find(word, 1, true) ~= nil
-    end
-    node[key] = blank_fields(member, hides)
-  end
-  return is_hidden and type(node) == "string" and "<redacted>" or node
-end
-
----@param rt Runtime
----@param response HttpResponse
----@return HttpResponse
-local function storable(rt, response)
-  local decoded = rt.json.decode(response.body)
-  local body = type(decoded) == "table" and rt.json.encode(blank_fields(decoded)) or response.body
-  return { status = response.status, headers = { ["content-type"] = response.headers["content-type"] }, body = body }
-end
-
 ---@param kept any
 ---@param more any another part of the same object, from a list that keeps only some fields
 ---@return any
@@ -147,7 +123,9 @@ function Recorder:keep(request, result)
     self.files[file] = without_secrets(rt, result)
     return self.files[file] and { file = file }
   end
-  return { result = request.service == "http" and storable(rt, result) or result }
+  return {
+    result = request.service == "http" and credentials.out_of_reply(rt, request.arguments[1], result, {}) or result,
+  }
 end
 
 ---@param request StageRequest
@@ -163,7 +141,7 @@ function Recorder:ask(request)
   elseif request.verb == "get" and failure and failure.kind == "NotFound" then
     self.replies[request.key] = {} -- so an object that is added to objects.yaml is found
   elseif failure then
-    local response = failure.response and storable(self.rt, failure.response)
+    local response = failure.response and credentials.out_of_reply(self.rt, request.arguments[1], failure.response, {})
     self.replies[request.key] = { failure = tables.merge(failure, { response = response }) }
   end
   return result, failure, more
@@ -207,6 +185,7 @@ return verb(function(rt, console)
   if seen.outcome == "unknown" then
     step.fail(failures.config("nothing is captured, since the outcome rests on " .. seen.message))
   end
+  rehearsal.checkouts:check_names()
   for _, unknown in ipairs(beyond.unknown) do
     rehearsal.note("the capture lacks " .. unknown.what)
   end

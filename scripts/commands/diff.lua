@@ -100,7 +100,7 @@ local function differences_of(rehearsal, old, new)
   if new.rollout then
     return of_rollout(rehearsal.rt, new.rollout.writes)
   elseif new.helm then
-    return helm.differences(rehearsal, new.helm)
+    return helm.differences(rehearsal, new, old)
   end
   return changes.among(rehearsal.rt, old and old.objects or {}, new.objects)
 end
@@ -111,6 +111,7 @@ end
 ---@param live? Deployment
 ---@return string[] lines
 ---@return string[] unknown
+---@return string? obstacle
 local function of_attempt(rehearsal, policy, stored, live)
   local rt, lines, unknown = rehearsal.rt, {}, {}
   local new, old = rehearsal:run(policy, stored, { dry_run = true, rollout = true }), nil
@@ -118,16 +119,14 @@ local function of_attempt(rehearsal, policy, stored, live)
     unknown[index] = item.step ~= "children" and item.what or "its children: " .. item.what
   end
   if new.message and not new.unknown[1] then
-    return { ("! %s: %s"):format(WORDS_BY_OUTCOME[new.outcome] or "It would fail", new.message) }, unknown
+    return lines, unknown, ("%s: %s"):format(WORDS_BY_OUTCOME[new.outcome] or "It would fail", new.message)
   elseif new.unknown[1] and new.unknown[1].step ~= "children" then
     return lines, unknown
   end
   local has_run = live and phases.of(live.status) ~= "Pending"
-  if
-    has_run and (not (new.rollout or new.helm) or tables.dig(new.children, 1) or tables.dig(live, "status", "children"))
-  then
+  if has_run and (not new.rollout or tables.dig(new.children, 1) or tables.dig(live, "status", "children")) then
     old = rehearsal:run(policy, assert(live), { past = "all", commit = tables.dig(live, "status", "commit") })
-    if old.failure or tables.find(old.unknown, "step", "objects") then
+    if not new.helm and (old.failure or tables.find(old.unknown, "step", "objects")) then
       rehearsal.note(
         ("the last run of %s cannot be made again, so all of the next is shown"):format(stored.metadata.name)
       )
@@ -138,15 +137,14 @@ local function of_attempt(rehearsal, policy, stored, live)
   if new.commit and new.commit ~= commit then
     table.insert(lines, commit and ("~ commit: %s -> %s"):format(commit, new.commit) or "+ commit: " .. new.commit)
   end
-  local children = not unknown[1] and changes.among(rt, old and old.children or {}, new.children or {})
+  local children = not unknown[1] and new.children and changes.among(rt, old and old.children or {}, new.children)
+  local problem = tables.dig(new.rollout, "problem") or not unknown[1] and tables.dig(new.children_failure, "message")
   local differences, failure = step.try(differences_of, rehearsal, old, new)
   unknown[#unknown + 1] = failure and new.scrub(tables.dig(failure, "unknown") or failure.message)
   for _, difference in ipairs(tables.concat(differences, children or nil)) do
     rehearsal.console.rest()
     describe(rt, lines, difference)
   end
-  local problem = tables.dig(new.rollout, "problem") or children and tables.dig(new.children_failure, "message")
-  lines[#lines + 1] = problem and "! " .. problem or nil
   for index, line in ipairs(lines) do
     rehearsal.console.rest()
     lines[index] = new.scrub(old and old.scrub(line) or line)
@@ -157,7 +155,7 @@ local function of_attempt(rehearsal, policy, stored, live)
   for _, warning in ipairs(new.warnings) do
     rehearsal.note(("%s: %s"):format(stored.metadata.name, new.scrub(warning.message)))
   end
-  return lines, unknown
+  return lines, unknown, problem and new.scrub(problem) or nil
 end
 
 ---@param rehearsal Rehearsal
@@ -169,8 +167,11 @@ local function of_deployment(rehearsal, policy, wanted)
   local rt, title = rehearsal.rt, requests.title(wanted)
   local live = optional(rt.kube.get(wanted)) --[[@as Deployment?]]
   local stored, refusal = as_applied(rt, wanted, live)
-  if refusal and not (refusal.retryable or refusals.lacks_permission(refusal)) then
-    return { ("! %s would be refused: %s"):format(title, refusal.message) }, {}
+  if refusals.lacks_permission(refusal) then
+    return {}, { ("a dry run of %s: you may not write it"):format(title) }
+  elseif refusal and not refusal.retryable then
+    local reason = refusal.message:match('patch: Invalid value: ".-[}%]]": (.*)') -- it quotes the whole object first
+    return { ("! %s would be refused: %s"):format(title, reason or refusal.message) }, {}
   end
   stored = need(stored, refusal) --[[@as Deployment]]
   local lines, edits = {}, live and changes.between(rt, live, stored) or {}
@@ -181,18 +182,22 @@ local function of_deployment(rehearsal, policy, wanted)
   if phases.of(stored.status) ~= "Pending" and not attempts.asked_for(rt, stored) then
     local refused = intent.refusal(stored.spec, stored.status)
     if refused then
-      return tables.concat(lines, { "! " .. refused.message }), {}
+      table.insert(lines, 2, "! " .. refused.message)
+      return lines, {}
     end
     table.insert(lines, "! This edit starts no attempt. A rerun would then do what follows.")
   end
-  local more, unknown = of_attempt(rehearsal, policy, stored, live)
+  local more, unknown, obstacle = of_attempt(rehearsal, policy, stored, live)
+  if obstacle then
+    table.insert(lines, 2, "! " .. obstacle)
+  end
   return tables.concat(lines, more), unknown
 end
 
 return verb(function(rt, console)
   local rehearsal, file = Rehearsal.on_cluster(rt, console), console.options.filename
   local objects = Files.read(rehearsal, file)
-  local deployments, exit = Files.deployments(objects), 0
+  local deployments, differs, has_gap = Files.deployments(objects), nil, nil
   step.check(not deployments[1] and failures.config(file .. " has no Deployment") or nil)
   if #objects > #deployments then
     rehearsal.note(file .. " has other objects too, which are left out: the Deployments see the cluster as it is")
@@ -209,8 +214,8 @@ return verb(function(rt, console)
     for _, what in ipairs(unknown) do
       console.report(("%s: not known: %s"):format(deployment.metadata.name, what))
     end
-    exit = math.max(exit, unknown[1] and 2 or lines[1] and 1 or 0)
+    differs, has_gap = differs or lines[1], has_gap or unknown[1]
     rehearsal.source:tidy()
   end
-  return { exit = exit }
+  return rehearsal:exit(differs, has_gap)
 end)

@@ -63,7 +63,8 @@ local function ending(seen)
   end
   if seen.outcome ~= "removed" then
     local words = ("would run %s%s"):format(seen.engine, seen.commit and " at " .. seen.commit or "")
-    answers[1] = { name = "start", failure = seen.failure, unknown = unknown.start, words = words }
+    local gap = unknown.start or not seen.engine and unknown.gates or nil
+    answers[1] = { name = "start", failure = seen.failure, unknown = gap, words = words }
   end
   if seen.children or seen.children_failure then
     local words = text.given(text.listing(seen.children or {}, MOST_NAMED, function(child)
@@ -89,6 +90,7 @@ return verb(function(rt, console)
   local rehearsal = Rehearsal.on_cluster(rt, console)
   local deployment = rehearsal:named_deployment()
   local seen = rehearsal:run(rehearsal:chosen(), deployment, { past = "all", trace = true })
+  rehearsal.checkouts:check_names()
   local status, is_deleted = deployment.status or {}, deployment.metadata.deletionTimestamp
   local lines = {
     ("%s is %s: %s"):format(console.argument, phases.of(status), status.message or "the operator has not seen it yet"),

@@ -1,10 +1,13 @@
 -- itz-deployer impact: rehearses each Deployment under the installed policy and under a new one, and prints what
 -- differs, grouped by cause.
+local Edits = require("commands.rehearsal.edits")
 local Files = require("commands.rehearsal.files")
 local KIND = require("lib.deployment_kind")
 local Rehearsal = require("commands.rehearsal")
 local changes = require("commands.rehearsal.changes")
 local failures = require("lib.failures")
+local phases = require("lib.phases")
+local refusals = require("lib.refusals")
 local requests = require("commands.rehearsal.requests")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -23,7 +26,8 @@ local need = step.need
 ---One Deployment, and where and against which policy it is rehearsed. One from a cluster stays JSON until its turn.
 ---@alias Subject { rehearsal: Rehearsal, installed: Policy, deployment: any, is_file: boolean? }
 
-local CAUSES = { "error", "denied", "fails", "held", "released", "engine", "objects", "children", "warning", "unknown" }
+local CAUSES =
+  { "error", "denied", "fails", "held", "released", "engine", "objects", "children", "health", "warning", "unknown" }
 local TITLES = {
   error = "An error in policy",
   denied = "Denied",
@@ -33,6 +37,7 @@ local TITLES = {
   engine = "Another engine",
   objects = "Other objects",
   children = "Other children",
+  health = "Another health",
   warning = "A new warning",
   unknown = "Not known",
 }
@@ -100,11 +105,11 @@ local function compare(rt, old, new)
       add("unknown", unknown.what)
     end
   end
-  if not (is_known(old, "gates") and is_known(new, "gates")) then
-    return findings
-  end
   local was, why_was = obstacle(old)
   local is, why_is = obstacle(new)
+  if not (is == "error" or is_known(old, "gates") and is_known(new, "gates")) then
+    return findings
+  end
   if is and (is ~= was or why_is ~= why_was) then
     add(is, assert(why_is))
   elseif was and not is and (is_known(new, "objects") or not old.engine and is_known(new, "engine")) then
@@ -156,12 +161,89 @@ local function providers(policy)
   return files
 end
 
+---@param verdict HealthVerdict
+---@return string
+local function health_words(verdict)
+  return verdict.status .. (verdict.message and (" (%s)"):format(verdict.message) or "")
+end
+
+---Runs the health scripts that have changed on the release's objects, as those are now.
+---@param subject Subject
+---@param deployment Deployment
+---@param policy Policy
+---@param edits Edits
+---@param objects Object[]
+---@return Finding[]
+local function judge_health(subject, deployment, policy, edits, objects)
+  local files, judged, scripts = edits:against(subject.installed).files, {}, {}
+  for _, object in ipairs(objects) do
+    local was, is = subject.installed.play.health_script(object) or "", policy.play.health_script(object) or ""
+    if files[was] or files[is] then
+      table.insert(judged, tables.merge({ namespace = deployment.metadata.namespace }, requests.ref(object)))
+      table.insert(scripts, { was, is })
+    end
+  end
+  if not judged[1] then
+    return {}
+  end
+  local rehearsal, options = subject.rehearsal, { only = "health", judged = judged }
+  local old, new = rehearsal:run(subject.installed, deployment, options), rehearsal:run(policy, deployment, options)
+  local findings = compare(rehearsal.rt, old, new)
+  for index, ref in ipairs(judged) do
+    local was, is = tables.dig(old.health, index), tables.dig(new.health, index)
+    if was and is then
+      edits:has_run(table.unpack(scripts[index]))
+    end
+    if was and is and health_words(was) ~= health_words(is) then
+      local is_fault = (is.message or ""):find("^its health script")
+      local words = is_fault and is.message or ("%s in place of %s"):format(health_words(is), health_words(was))
+      table.insert(
+        findings,
+        { cause = is_fault and "error" or "health", detail = new.scrub(ref.kind .. ": " .. words) }
+      )
+    end
+  end
+  return findings
+end
+
+---Runs what is no part of a start, if it has changed: `teardown` as if the Deployment were deleted, `notify` for its
+---last change of phase or else its next, and the health scripts.
+---@param subject Subject
+---@param deployment Deployment
+---@param policy Policy
+---@param edits Edits
+---@param start Rehearsed under the new policy
+---@return Finding[]
+local function judge_rest(subject, deployment, policy, edits, start)
+  local rehearsal, hooks = subject.rehearsal, edits:against(subject.installed).hooks
+  local findings = start.engine == "manifests" and judge_health(subject, deployment, policy, edits, start.objects) or {}
+  ---@param prefix string
+  ---@param fields table in which it differs from the Deployment
+  ---@param options? PlayOptions
+  local function try(prefix, fields, options)
+    local other = tables.merge(deployment, fields)
+    local old, new = rehearsal:run(subject.installed, other, options), rehearsal:run(policy, other, options)
+    for _, finding in ipairs(compare(rehearsal.rt, old, new)) do
+      table.insert(findings, tables.merge(finding, { detail = prefix .. finding.detail }))
+    end
+  end
+  if hooks.teardown and not deployment.metadata.deletionTimestamp then
+    local deleted = { deletionTimestamp = rehearsal.rt.time.format(rehearsal.now) }
+    try("on deletion: ", { metadata = tables.merge(deployment.metadata, deleted) })
+  end
+  local status = phases.of(deployment.status) ~= "Pending" and deployment.status or start.status
+  if hooks.notify and phases.of(status) ~= "Pending" then
+    try("notify: ", { status = status }, { only = "notify" })
+  end
+  return findings
+end
+
 ---@param subject Subject
 ---@param deployment Deployment
 ---@param policy Policy the new one
----@param accepted table<string, true> the changes to objects that the server has taken in a dry run
+---@param accepted table<string, true> what the server has taken in a dry run
 ---@return Finding[] findings
----@return string[] behind
+---@return Rehearsed new
 local function judge(subject, deployment, policy, accepted)
   local rehearsal, rt = subject.rehearsal, subject.rehearsal.rt
   local options = { preview = subject.is_file } -- with no cluster, only the objects of a start can be known
@@ -175,34 +257,51 @@ local function judge(subject, deployment, policy, accepted)
   end
   local findings, key = compare(rt, old, new), ""
   for _, finding in ipairs(findings) do
-    key = key .. (finding.cause == "objects" and key_of(finding) or "")
+    key = key .. ((finding.cause == "objects" or finding.cause == "children") and key_of(finding) or "")
   end
+  -- Quotas, rights and admission depend on the namespace, and on the rest of each object.
+  local metadata = deployment.metadata
+  key = key ~= "" and rt.hash.sha256(rt.json.encode({ key, metadata.namespace, deployment.spec, metadata.labels }))
+    or ""
   if key ~= "" and not accepted[key] and is_start_known and not rehearsal.console.argument then
     local checked = rehearsal:run(policy, deployment, { dry_run = true })
+    if obstacle(checked) or (checked.children_failure and not new.children_failure and not checked.unknown[1]) then
+      -- It refuses what the new policy has made, unless it refuses the object in any case.
+      findings = compare(rt, rehearsal:run(subject.installed, deployment, { dry_run = true }), checked)
+    else
+      accepted[key] = true
+    end
     if checked.unknown[1] then
       rehearsal.note("whether the server would take the other objects is not checked: " .. checked.unknown[1].what)
-    elseif checked.message then -- it refuses what `mutate` has made, unless it refuses the object in any case
-      return compare(rt, rehearsal:run(subject.installed, deployment, { dry_run = true }), checked), checked.behind
     end
-    accepted[key] = true
   end
-  if (subject.is_file or new.assumes_token) and not tables.equal(providers(subject.installed), providers(policy)) then
+  if new.assumes_token and not tables.equal(providers(subject.installed), providers(policy)) then
     table.insert(
       findings,
-      { cause = "unknown", detail = "the site's Git token: its provider is edited, and is not run" }
+      { cause = "unknown", detail = "the site's Git token: its provider is edited, and has not run to its end" }
     )
   end
-  return findings, new.behind
+  return findings, new
+end
+
+---@param console Console
+---@return string? namespace nothing for all
+local function scope(console)
+  return not console.options["all-namespaces"] and console.namespace or nil
 end
 
 ---@param rehearsal Rehearsal
 ---@return Subject[]
+---@return Policy installed
 local function subjects_on_cluster(rehearsal)
   local rt, console, subjects, specs = rehearsal.rt, rehearsal.console, {}, {}
   local cluster = rehearsal.source --[[@as ClusterSource]]
   local installed = rehearsal:installed()
-  local namespace = not console.options["all-namespaces"] and console.namespace or nil
-  local listing = need(cluster:listing(tables.merge(KIND, { namespace = namespace })))
+  local listing, failure = cluster:listing(tables.merge(KIND, { namespace = scope(console) }))
+  if refusals.is_forbidden(failure) and not scope(console) then
+    step.fail(failures.config("Not known: the Deployments of all namespaces: you may not list them. Name one with -n."))
+  end
+  listing = need(listing, failure)
   cluster.is_fleet = true
   for index, identity in ipairs(tables.sorted_keys(listing)) do
     subjects[index] = { rehearsal = rehearsal, installed = installed, deployment = listing[identity] }
@@ -213,7 +312,7 @@ local function subjects_on_cluster(rehearsal)
     end
   end
   rehearsal.checkouts:belong_to(specs)
-  return subjects
+  return subjects, installed
 end
 
 ---@param rehearsal Rehearsal
@@ -246,7 +345,7 @@ end
 local function subjects_in_folder(rehearsal)
   local console, objects, captures, subjects, installed = rehearsal.console, {}, {}, {}, nil
   gather(rehearsal, assert(console.argument), objects, captures)
-  local deployments = Files.deployments(objects)
+  local deployments, chosen = Files.deployments(objects), {}
   for _, object in ipairs(objects) do
     if object.kind == "ConfigMap" and object.metadata.name == Rehearsal.POLICY then
       installed = rehearsal:load(rehearsal:files_in(object))
@@ -261,25 +360,30 @@ local function subjects_in_folder(rehearsal)
     )
   end
   local baseline = deployments[1] and (installed or rehearsal:load({}))
-  for index, deployment in ipairs(deployments) do
+  ---@param subject Subject
+  local function add(subject)
+    local namespace = subject.deployment.metadata.namespace
+    if (scope(console) or namespace) == namespace then
+      subjects[#subjects + 1], chosen[#chosen + 1] = subject, subject.deployment
+    end
+  end
+  for _, deployment in ipairs(deployments) do
     local problem = Files.problem(rehearsal, deployment)
     step.check(problem and failures.explain(problem, requests.title(deployment), "ConfigError"))
-    deployment = deployment.metadata.uid and deployment or Files.as_new(deployment, console.namespace or "default")
-    subjects[index] = { rehearsal = rehearsal, installed = baseline, deployment = deployment, is_file = true }
+    deployment.metadata.namespace = deployment.metadata.namespace or console.namespace or "default"
+    deployment = deployment.metadata.uid and deployment or Files.as_new(deployment, deployment.metadata.namespace)
+    add({ rehearsal = rehearsal, installed = baseline, deployment = deployment, is_file = true })
   end
   rehearsal.source = Files.new(rehearsal, objects)
   for _, folder in ipairs(captures) do
     local replay, deployment = rehearsal:of_capture(folder)
-    table.insert(deployments, deployment)
-    table.insert(
-      subjects,
-      { rehearsal = replay, installed = installed or replay:load(folder .. "/policy"), deployment = deployment }
-    )
+    add({ rehearsal = replay, installed = installed or replay:load(folder .. "/policy"), deployment = deployment })
   end
   if not subjects[1] then -- a wrong path must not pass a gate in CI
-    step.fail(failures.config(console.argument .. " has no Deployment and no capture"))
+    local where = scope(console) and " in namespace " .. scope(console) or ""
+    step.fail(failures.config(console.argument .. " has no Deployment and no capture" .. where))
   end
-  rehearsal.checkouts:belong_to(deployments)
+  rehearsal.checkouts:belong_to(chosen)
   return subjects
 end
 
@@ -312,8 +416,12 @@ return verb(function(rt, console)
   end
   local rehearsal = (console.argument and Rehearsal.new or Rehearsal.on_cluster)(rt, console)
   local policy = rehearsal:load(assert(console.policy_dir))
-  local subjects = (console.argument and subjects_in_folder or subjects_on_cluster)(rehearsal)
+  local subjects, installed = (console.argument and subjects_in_folder or subjects_on_cluster)(rehearsal)
   local by_key, accepted, counts = {}, {}, { rehearsed = #subjects, different = 0, unknown = 0 }
+  local edits = Edits.new(rehearsal, policy)
+  for _, subject in ipairs(subjects[1] and subjects or { { installed = installed } }) do
+    edits:against(subject.installed)
+  end
   for index, subject in ipairs(subjects) do
     if console.columns and index % 10 == 1 then
       console.print(("\rRehearsing %d of %d\r"):format(index, #subjects))
@@ -322,7 +430,9 @@ return verb(function(rt, console)
     local deployment = type(subject.deployment) == "string" and rt.json.decode(subject.deployment) or subject.deployment
     local findings, behind, kinds = {}, {}, {}
     if subject.installed.version ~= policy.version then
-      findings, behind = judge(subject, deployment, policy, accepted)
+      edits:watch()
+      local of_start, start = judge(subject, deployment, policy, accepted)
+      findings, behind = tables.concat(of_start, judge_rest(subject, deployment, policy, edits, start)), start.behind
     end
     local member =
       { namespace = deployment.metadata.namespace, name = deployment.metadata.name, behind = behind[1] and behind }
@@ -346,11 +456,17 @@ return verb(function(rt, console)
     console.rest()
     rehearsal:print(console.options.output and {} or as_lines(groups[index], console.columns or 120))
   end
+  local left = rt.json.array()
+  for index, words in ipairs(edits:not_exercised()) do
+    left[index] = words
+    rehearsal:print({ not console.options.output and "Not exercised: " .. words or nil })
+  end
   if console.options.output then
-    console.print(rt.json.encode(tables.merge(counts, { groups = groups })) .. "\n")
+    console.print(rt.json.encode(tables.merge(counts, { groups = groups, notExercised = left })) .. "\n")
   else
     local unknown = counts.unknown > 0 and (", and for %d something is not known"):format(counts.unknown) or ""
-    console.report(("%d of %d Deployments would differ%s."):format(counts.different, #subjects, unknown))
+    local untried = left[1] and " Nothing is known of the edits that were not exercised." or ""
+    console.report(("%d of %d Deployments would differ%s.%s"):format(counts.different, #subjects, unknown, untried))
   end
-  return { exit = counts.different > 0 and 1 or counts.unknown > 0 and 2 or 0 }
+  return rehearsal:exit(counts.different > 0, counts.unknown > 0 or left[1])
 end)

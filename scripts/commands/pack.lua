@@ -21,9 +21,7 @@ return verb(function(rt, console)
     tables.ensure(config_map, is_text and "data" or "binaryData")[key] = is_text and content or rt.hash.base64(content)
     size = size + #content
   end
-  if size == 0 then -- an empty ConfigMap would remove the installed policy
-    step.fail(failures.config(console.argument .. " has no policy to pack"))
-  elseif size > LARGEST then
+  if size > LARGEST then
     step.fail(failures.config(("%s has %d bytes, and a ConfigMap holds 1 MiB"):format(console.argument, size)))
   end
   local keys = tables.concat(tables.sorted_keys(config_map.data or {}), tables.sorted_keys(config_map.binaryData or {}))

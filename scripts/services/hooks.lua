@@ -25,6 +25,14 @@ if site.controllers and next(site.controllers) and not site.controllers[1] then
   error("site.lua:1: controllers must be a list of controllers", 0)
 end
 
+local line_of = {}
+for name, hook in pairs(site) do
+  if type(hook) == "function" then
+    local path, line = defined_at(hook)
+    line_of[name] = ("%s:%d"):format(path or "site.lua", line or 1)
+  end
+end
+
 hooks.can_mutate, hooks.can_notify = site.mutate ~= nil, site.notify ~= nil
 
 ---@type Controller[]
@@ -69,13 +77,14 @@ local function call(rt, name, deployment, ...)
   if failure == nil or tables.dig(failure, "kind") == "InProgress" then
     return result, failure
   end
-  return nil, hooks.policy_error(("%s: %s"):format(name, tables.dig(failure, "message") or failure))
+  local words = tables.dig(failure, "message") or failure
+  return nil, hooks.policy_error(("%s: %s: %s"):format(line_of[name], name, words))
 end
 
 ---@param name string
 ---@param expected string
 local function reject(name, expected)
-  error(("site.lua: %s must return %s"):format(name, expected), 0)
+  error(("%s: %s must return %s"):format(line_of[name], name, expected), 0)
 end
 
 ---Without the site's policy, its denials, its freezes and its children would be skipped.
@@ -187,7 +196,7 @@ function hooks.mutate(rt, deployment, object)
   if result ~= nil and result ~= object then
     reject("mutate", "nothing: it edits the object that it is given")
   elseif not tables.equal(identity(object), before) then
-    error("site.lua: mutate must not change an object's apiVersion, kind, namespace or name", 0)
+    error(line_of.mutate .. ": mutate must not change an object's apiVersion, kind, namespace or name", 0)
   end
   return failure
 end

@@ -13,6 +13,8 @@
 ---@field colour boolean
 ---@field load_policy fun(source: string|table<string, string>): LoadedPolicy?, Failure? a folder or files, in a sandbox of their own
 ---@field last_line fun(): string? the file:line that policy ran last, since the call before
+---@field strike_calls fun(uncalled: table<function, any>) takes each function out of it as that is called; a guard that runs out of time ends this
+---@field upvalues fun(call: function): table<string, any>
 ---@field kubeconfig { path: string?, context: string?, cluster: string?, user: string? } as the flags chose it
 ---@field rest fun() renews the limits on processor time and memory, as a new call would
 ---@field print fun(text: string) to standard output

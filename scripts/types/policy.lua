@@ -136,6 +136,13 @@ function assets() end
 ---@return table<string, string>
 function policy_files(whose) end
 
+---Where a function is written, for a message. A built-in function gives nothing.
+---@param call function
+---@return string? path
+---@return integer? first_line
+---@return integer? last_line
+function defined_at(call) end
+
 ---The names of the modules directly inside a folder, bundled or the site's, in order.
 ---@param folder string
 ---@return string[]

@@ -200,17 +200,58 @@ needs.describe("cluster", "a rehearsal", function()
     }, changed, result.stdout)
     assert.matches('~ data.size: "1" -> "2"\n', result.stdout, 1, true)
     assert.matches("~ data.password: <redacted> -> <redacted>\n", result.stdout, 1, true)
-    assert.matches(
-      "\n! Nothing was changed: ConfigMap %S+Not_A_Name",
-      diff("shop", tables.merge(SHOP, { release = "v3" })).stdout
-    )
-    assert.matches(
-      "\n! v1 stays",
-      diff("shop", tables.merge(SHOP, { release = "v2", upgradePolicy = "Semver" })).stdout
-    )
-    assert.matches("^! .* would be refused: .*releas", diff("shop", tables.merge(SHOP, { releas = "v2" })).stdout)
-    assert.matches("\n! It would be denied", diff("other", { values = { team = "banned" } }).stdout)
-    assert.equal(2, diff("shop", SHOP, viewer).status)
+    result = diff("shop", tables.merge(SHOP, { release = "v3" }))
+    assert.matches("^~ Deployment %S+\n! Nothing was changed: ConfigMap %S+Not_A_Name", result.stdout)
+    assert.not_matches("\n[-+~] ConfigMap", result.stdout)
+    result = diff("shop", tables.merge(SHOP, { release = "v2", upgradePolicy = "Never" }))
+    assert.matches("^~ Deployment %S+\n! v1 stays, and v2 is not run: upgradePolicy is Never", result.stdout)
+    assert.same({ 1 }, { result.status, result.stdout:match("ConfigMap") })
+    result = diff("other", { values = { team = "banned" } })
+    assert.matches("^%+ Deployment %S+\n! It would be denied: Denied by policy: banned\n", result.stdout)
+    result = diff("shop", SHOP, viewer)
+    assert.matches("not known: a dry run of Deployment %S+/shop: you may not write it", result.stderr)
+    assert.same({ 2, "" }, { result.status, result.stdout })
+  end)
+
+  it("gives only the reason for an edit that the server would refuse, however the Deployment was applied", function()
+    local function check()
+      local result = diff("shop", tables.merge(SHOP, { releas = "v2" }))
+      assert.matches("^! Deployment %S+ would be refused: [^\n]*spec%.releas%f[%W]", result.stdout)
+      assert.same({ 1 }, { result.status, result.stdout:match("upgradePolicy") })
+    end
+    check()
+    local last = { ["kubectl.kubernetes.io/last-applied-configuration"] = json.encode({ spec = SHOP }) }
+    api.patch("Deployment", "shop", { metadata = { annotations = last } }, site.namespace)
+    check()
+  end)
+
+  it("tells a tenant which ConfigMap it may not read, and works once the shipped role is bound", function()
+    local tenant = signed_in("tenant", "audited")
+    local function bind(role, namespace)
+      local roleRef = { apiGroup = "rbac.authorization.k8s.io", kind = "ClusterRole", name = role }
+      api.create(
+        "RoleBinding",
+        role,
+        { roleRef = roleRef, subjects = { { kind = "User", name = "tenant" } } },
+        namespace
+      )
+    end
+    kubectl.apply(files.read("deploy/operator/user-roles.yaml"))
+    bind("itz-deployer-editor", site.namespace)
+    local words = { "explain", "shop", "-n", site.namespace }
+    local remedy =
+      "^Not known: ConfigMap %s/%%S+ you may not read it.*%%-%%-clusterrole=itz%%-deployer%%-policy%%-reader"
+    assert.matches(remedy:format("itz%-deployer"), rehearsal.run(words, tenant).stderr)
+    assert.matches(remedy:format((site.operator_namespace:gsub("%-", "%%-"))), run(words, tenant).stderr)
+    bind("itz-deployer-policy-reader", site.operator_namespace)
+    local result = eventually("the role to count", function()
+      local ran = run(words, tenant)
+      return ran.status == 0 and ran, ran.stderr
+    end)
+    assert.matches("admit +passes.*start +is not known: ", result.stdout)
+    assert.not_matches("fails", result.stdout)
+    result = run({ "impact", "--policy-dir", rehearsal.policy(EDITED) }, tenant)
+    assert.matches("^Not known: the Deployments of all namespaces.* %-n", result.stderr)
   end)
 
   it("shows the commit and the params of a pipeline", function()
@@ -221,24 +262,27 @@ needs.describe("cluster", "a rehearsal", function()
     local result = diff("pipe", { release = "v2", values = { size = "large" }, upgradePolicy = "Any" })
     assert.matches(("\n~ commit: %s -> %s\n"):format(before, after), result.stdout, 1, true)
     assert.matches('\n~ PipelineRun %S+\n    ~ spec.params%[size%].value: "small" %-> "large"\n', result.stdout)
+    assert.equal(1, result.status, result.stderr)
   end)
 
   it("shows the change of a Helm release's manifest", function()
     local chart = site:release("chart", {
       ["web/Chart.yaml"] = "{apiVersion: v2, name: web, version: 1.0.0}",
       ["web/templates/web.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n"
-        .. "data: {size: '{{ .Values.size }}', length: '{{ len .Values.db.password }}'}",
+        .. "data: {size: '{{ .Values.size }}', length: '{{ len .Values.db.password }}', url: 'db://{{ .Values.db.password }}'}",
     })
     local install =
-      { "helm", "install", "web", chart.dir .. "/web", "--set=size=1,db.password=x", "-n", site.namespace }
+      { "helm", "install", "web", chart.dir .. "/web", "--set=size=1,db.password=rotated-7d3a", "-n", site.namespace }
     shell.run(install, { env = { KUBECONFIG = cluster.admin_kubeconfig() } })
     local from = { { name = "db.password", secretKeyRef = { name = "values", key = "password" } } }
     local spec =
       { repoName = "chart", helm = { path = "web", takeOver = true }, values = { size = 2 }, valuesFrom = from }
     local file = files.temp_file(rehearsal.deployment("web", spec, { metadata = { namespace = site.namespace } }))
     local result = run({ "diff", "-f", file, "--repo", chart.dir })
-    local expected = '\n~ ConfigMap web\n    ~ data.length: "1" -> "%d"\n    ~ data.size: "1" -> "2"\n'
-    assert.matches(expected:format(#PASSWORD), result.stdout .. result.stderr, 1, true)
+    local expected = '\n~ ConfigMap web\n    ~ data.length: "12" -> "%d"\n    ~ data.size: "1" -> "2"\n'
+      .. '    ~ data.url: "db://<redacted>" -> "db://<redacted>"\n'
+    assert.matches(expected:format(#PASSWORD), result.stdout, 1, true)
+    assert.equal(1, result.status, result.stderr)
     assert.matches("not known: the manifest .* with %-%-repo", run({ "diff", "-f", file }).stderr)
   end)
 
@@ -255,14 +299,14 @@ needs.describe("cluster", "a rehearsal", function()
         local account = { apiVersion = "v1", kind = "ServiceAccount", namespace = d.metadata.namespace, name = "default" }
         rt.kube.create(account, { subresource = "token", body = {} })
       end
-      return { deny = rt.http.request({ url = "%s/approved", ca = %q }) and "answered" or "silent" }
+      return { deny = rt.http.request({ url = "%s/echo", ca = %q }) and "answered" or "silent" }
     end }]]):format(server.url, files.read(server.ca_file)))
     local words = { "impact", "-n", site.namespace, "--policy-dir", policy }
     local result = run(words)
     assert.matches("^Not known %(2%): GET %S+: it is sent only with %-%-send%-http\n", result.stdout)
     assert.matches("Not known %(1%): the reply of ServiceAccount %S+/token", result.stdout)
     assert.same({ 2, {} }, { result.status, server:requests() })
-    assert.matches("^Denied %(1%): %a+\n  %S+: pipe\n", run(shell.words(words, { "--send-http" })).stdout)
+    assert.matches("^Denied %(1%): answered\n  %S+: pipe\n", run(shell.words(words, { "--send-http" })).stdout)
     assert.equal(1, #server:requests())
   end)
 
@@ -283,10 +327,12 @@ needs.describe("cluster", "a rehearsal", function()
     local policy = rehearsal.policy(
       'return { mutate = function(_, _, o) o.metadata.labels.cost = o.kind == "PipelineRun" and "no way" or nil end }'
     )
+    local result = run({ "impact", "-n", site.namespace, "--policy-dir", policy })
     assert.matches(
-      "^An error in policy %(1%): mutate: .*no way.*: pipe\n",
-      run({ "impact", "-n", site.namespace, "--policy-dir", policy }).stdout
+      '^An error in policy %(1%): mutate: [^\n]*Invalid value: "no way"[^\n]*\n  %S+: pipe\n\n$',
+      result.stdout
     )
+    assert.equal(1, result.status, result.stderr)
   end)
 
   it("predicts exactly what an edit of the policy does to 200 Deployments", function()

@@ -102,7 +102,7 @@ describe("itz-deployer pack", function()
 
   for words, policy in pairs({
     ["site.lua:1"] = { ["site.lua"] = "return { admitt = print }" },
-    ["no policy to pack"] = { ["site_spec.lua"] = "" },
+    ["has no policy"] = { ["site_spec.lua"] = "" },
     ["cannot be a ConfigMap's key"] = { ["read me.txt"] = "a" },
     ["holds 1 MiB"] = { ["a.txt"] = ("a"):rep(600000), ["b.txt"] = ("b"):rep(600000) },
   }) do

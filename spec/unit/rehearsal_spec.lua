@@ -10,9 +10,10 @@ local tables = require("scripts.lib.tables")
 local json = native.rt.json
 
 describe("a rehearsal on a cluster", function()
-  local world, programs
+  local world, programs, kube
 
   local function install(site)
+    kube = nil
     world = mock.new({ policy = { ["site.lua"] = site }, settings = { awxHosts = "*" } })
     local metadata = { namespace = world.namespace, name = "itz-deployer-policies" }
     world:apply({ apiVersion = "v1", kind = "ConfigMap", metadata = metadata, data = { ["site.lua"] = site } })
@@ -34,10 +35,24 @@ describe("a rehearsal on a cluster", function()
       return files.read(inside and inside .. "/" .. path or path)
     end
     function console.list() end
+    function console.strike_calls(uncalled)
+      debug.sethook(function()
+        uncalled[debug.getinfo(2, "f").func] = nil
+      end, "c")
+    end
+    function console.upvalues(call)
+      local found = {}
+      for index = 1, debug.getinfo(call, "u").nups do
+        local name, value = debug.getupvalue(call, index)
+        found[name] = name ~= "" and value or nil
+      end
+      return found
+    end
     function console.load_policy(source)
       local is_folder = type(source) == "string"
       local loaded = native.sandbox("scripts", is_folder and source or nil, not is_folder and source or nil)
-      return { require = loaded, version = tostring(source), files = source }
+      local texts = is_folder and { ["site.lua"] = files.read(source .. "/site.lua") } or source
+      return { require = loaded, version = tostring(source), files = texts }
     end
     console.policy_dir, console.options["operator-namespace"] = console.options.policy_dir, world.namespace
     local function contents()
@@ -45,6 +60,11 @@ describe("a rehearsal on a cluster", function()
     end
     local before = native.rt.hash.sha256(contents())
     local rt = tables.merge(world.rt, { namespace = "default", guard = native.rt.guard })
+    rt.kube = tables.merge(rt.kube, kube, kube and {
+      as = function()
+        return rt.kube
+      end,
+    })
     result.returned = world:call(native.sandbox("scripts")("commands." .. verb), rt, console)
     assert.equal(before, native.rt.hash.sha256(contents()))
     return result
@@ -64,7 +84,7 @@ describe("a rehearsal on a cluster", function()
       world:deploy({ repoName = "shop", manifests = { path = "." } }, { name = "manifests" })
       world:deploy({ ansible = { ansiblePlaybook = "site.yml" } }, { name = "ansible" })
       world:deploy(
-        { repoName = "", helm = { chart = "web", repository = "https://charts.example.test" } },
+        { repoName = "", release = "1.0.0", helm = { chart = "web", repository = "https://charts.example.test" } },
         { name = "helm" }
       )
       world:finish(world:deploy({}, { name = "tekton" }), "Failed")
@@ -90,9 +110,47 @@ describe("a rehearsal on a cluster", function()
       world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "awx" }, stringData = login })
       world:deploy({ repoName = "", awx = { secret = "awx", jobTemplate = "Install" } }, { name = "job" })
       local sent, result = #world.requests, run("impact", nil, { policy_dir = rehearsal.policy(MUTATE) })
-      assert.matches("^Not known %(1%): the Kustomize build of .* %-%-repo\n  default: overlay\n\n$", result.stdout)
+      assert.matches(
+        "^Not known %(1%): the Kustomize build of .* %-%-repo\n  default: overlay\n\nNot exercised: site.lua:1: mutate\n$",
+        result.stdout
+      )
       assert.same({ sent, { exit = 2 } }, { #world.requests, result.returned })
       assert.matches("start +is not known: GET <redacted>/api/", run("explain", "job").stdout)
+    end)
+
+    it("asks the server about each namespace, and each spec", function()
+      install("return {}")
+      world:allow("poor", "pipeline")
+      world:finish(world:deploy({}, { name = "a" }))
+      world:finish(world:deploy({ values = { size = "huge" } }, { name = "b" }))
+      world:finish(world:deploy({}, { name = "a", namespace = "poor" }))
+      kube = {
+        create = function(object, options)
+          local is_refused = object.metadata.namespace == "poor" or json.encode(object):find("huge")
+          if is_refused and object.kind == "PipelineRun" and object.metadata.labels.cost then
+            return nil, { kind = "Forbidden", status = 403, retryable = false, message = "exceeded quota" }
+          end
+          return world.rt.kube.create(object, options)
+        end,
+      }
+      local result = run("impact", nil, { policy_dir = rehearsal.policy(MUTATE) })
+      assert.matches("%(2%): [^\n]*exceeded quota\n  default: b\n  poor: a\n", result.stdout)
+      assert.matches("Other objects %(1%): PipelineRun\n[^\n]*\n  default: a\n", result.stdout)
+    end)
+
+    it("sends no notification, even with --send-http, and prints no credential of its address", function()
+      install("return {}")
+      world:finish(world:deploy())
+      local sent = #world.requests
+      local policy = rehearsal.policy([[return { notify = function(rt, _, _, to)
+        rt.http.request({ url = "https://me:hunter2@chat.example.test/B7x9Qm2LpZ4vT8wK1c/" .. to .. "?token=abc", json = {} })
+      end }]])
+      assert.equal(
+        "Not known (1): notify: POST https://me:<redacted>@chat.example.test/<redacted>/Succeeded?token=<redacted>: "
+          .. "a rehearsal sends no notification\n  default: app\n\n",
+        run("impact", nil, { policy_dir = policy, ["send-http"] = true }).stdout
+      )
+      assert.equal(sent, #world.requests)
     end)
 
     it("finds a deletion that the policy would let go", function()
@@ -109,7 +167,7 @@ describe("a rehearsal on a cluster", function()
         admit = function(rt) return rt.time.now() > 0 and { deny = "too late" } or nil end,
         route = function() return "tekton" end,
         mutate = function(_, _, o) o.metadata.labels.cost = o.kind == "PipelineRun" and "7" or nil end,
-        chain = function() return { { name = "tests", spec = {} } } end,
+        chain = function() return { { name = "tests", spec = { engine = "tekton" } } } end,
       }]])
       world:deploy({ suspend = true })
       local result = run("explain", "app")
@@ -163,6 +221,34 @@ describe("a rehearsal on a cluster", function()
       assert.matches("nothing is captured.*only with %-%-send%-http", run("capture", "app", { output = folder }).stderr)
       assert.same({ sent, "" }, { #world.requests, shell.run({ "ls", folder }) })
     end)
+
+    for name, case in pairs({
+      ["the text at an address for tokens"] = { "/oauth/token", "hunter-two-two", "(.*)" },
+      ["a form"] = { "/a", "expires=60&access_token=hunter-two-two", "token=(.*)" },
+      ["XML"] = { "/a", "<a><sessionId>hunter-two-two</sessionId></a>", "Id>(.*)</s" },
+      ["a field with no telling name"] = { "/a", '{"value":"hunter-two-two"}', ':"(.*)"' },
+      ["a refusal"] = { "/a", '{"jwt":"hunter-two-two"}', ':"(.*)"', 401 },
+    }) do
+      it("stores no token that a hook has sent, or has fetched from " .. name, function()
+        install(([[return { admit = function(rt)
+          local form = { user = "me", password = "in-policy-9d" }
+          local reply, failure = rt.http.request({ url = "https://login.example.test%s?api_key=in-address-4e", form = form })
+          local token = (reply or failure.response).body:match(%q)
+          local headers = { Authorization = "Bearer " .. token }
+          reply = rt.http.request({ url = "https://tickets.example.test/7", headers = headers, json = { as = token } })
+          return { wait = ("it is %%s for %%s"):format(rt.json.decode(reply.body).state, token) }
+        end }]]):format(case[1], case[3]))
+        world:route("https://login.example.test/", { body = case[2], status = case[4] })
+        world:route("https://tickets.example.test/", { json = { state = "open", next = "Zk3Jq8Vw1Xr5Tn7Bm2" } })
+        world:deploy()
+        local folder = files.temp_dir()
+        local result = run("capture", "app", { output = folder, ["send-http"] = true })
+        assert.is_true(result.returned, result.stderr)
+        local hidden = "hunter-two-two|in-policy-9d|in-address-4e|Zk3Jq8Vw1Xr5Tn7Bm2"
+        assert.equal("", shell.try({ "grep", "-rE", hidden, folder }).stdout)
+        assert.matches("it is open for <redacted>", result.stdout)
+      end)
+    end
 
     it("stores replies and files with no secret, for the policy as it is and as it is fixed", function()
       local folder = files.temp_dir()
@@ -220,6 +306,37 @@ describe("a rehearsal on a cluster", function()
       assert.matches("\n%- ConfigMap default/old\n$", result.stdout)
       assert.not_matches("kept", result.stdout)
       assert.same({ exit = 1 }, result.returned)
+    end)
+
+    it("puts what would stop an edit first", function()
+      install('return { admit = function(_, d) return d.spec.release == "v2" and { deny = "no" } or nil end }')
+      world:finish(world:deploy())
+      assert.matches("^~ Deployment default/app\n! v1 stays", diff({ release = "v2" }).stdout)
+      assert.matches("^~ Deployment %S+\n! It would be denied", diff({ release = "v2", upgradePolicy = "Any" }).stdout)
+    end)
+
+    it("prints no value of an installed Helm release that the specs do not show", function()
+      local helm = { chart = "web", repository = "https://charts.example.test", takeOver = true }
+      local spec = { repoName = "", release = "1.0.0", helm = helm, values = { size = "small" }, upgradePolicy = "Any" }
+      local labels = { owner = "helm", name = "app", version = "1", status = "deployed" }
+      world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "record", labels = labels } })
+      world:apply({
+        apiVersion = "v1",
+        kind = "Secret",
+        metadata = { name = "db" },
+        stringData = { a = "current-6b1f" },
+      })
+      local from = { { name = "db.password", secretKeyRef = { name = "db", key = "a" } } }
+      world:finish(world:deploy(tables.merge(spec, { valuesFrom = from })))
+      programs = function(_, verb, what)
+        local output = verb == "upgrade" and json.encode({ manifest = config_map("a", "large") .. config_map("b", "") })
+          or what == "values" and json.encode({ size = "small", db = { password = "rotated-7d3a" } })
+          or config_map("a", "small") .. config_map("b", "db://me:rotated-7d3a@db")
+        return { succeeded = true, output = output }
+      end
+      local result = diff(tables.merge(spec, { release = "1.1.0", values = { size = "large" } }))
+      assert.matches('~ data.size: "small" -> "large"\n', result.stdout .. result.stderr, 1, true)
+      assert.matches('~ data.size: "db://me:<redacted>@db" -> ""\n', result.stdout, 1, true)
     end)
 
     it("shows a playbook's variables, and that the edit starts nothing", function()

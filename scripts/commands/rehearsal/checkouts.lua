@@ -14,7 +14,7 @@ local text = require("lib.text")
 ---@field private console Console
 ---@field private rt Runtime
 ---@field private note fun(message: string)
----@field private named { name: string?, folder: string }[]
+---@field private named { name: string?, folder: string, is_used: boolean? }[]
 ---@field private submodules table<string, string> folders, by the commit that stands for each
 ---@field private heads table<string, string> the commit that is checked out, by folder
 ---@field private declared table<string, table> the submodules of each folder
@@ -30,6 +30,14 @@ local TYPE_BY_MODE = { ["040000"] = "folder", ["120000"] = "link", ["160000"] = 
 ---@return Failure
 local function refusal(kind, message, hint)
   return { kind = kind, retryable = false, message = message, hint = hint }
+end
+
+---@param url string
+---@param name string
+---@return boolean
+local function ends_with(url, name)
+  local ending = "/" .. name:gsub("%.git$", "")
+  return ("/" .. url:gsub("%.git$", "")):sub(-#ending) == ending
 end
 
 ---@param console Console
@@ -63,6 +71,23 @@ function Checkouts:belong_to(deployments)
       step.fail(failures.config(("there are several repositories, so give --repo NAME=%s"):format(checkout.folder)))
     end
     checkout.name = checkout.name or first
+    for repository in pairs(repositories) do
+      checkout.is_used = checkout.is_used
+        or ends_with(repository, checkout.name)
+        or ends_with(checkout.name, repository)
+    end
+  end
+end
+
+---After a misspelt name, the Git host has answered in place of the checkout. Only at the end is it known which
+---repositories the hooks read.
+function Checkouts:check_names()
+  for _, checkout in ipairs(self.named) do
+    if checkout.name and not checkout.is_used then
+      step.fail(
+        failures.config(("--repo %s: no Deployment or hook has a repository of that name"):format(checkout.name))
+      )
+    end
   end
 end
 
@@ -71,13 +96,13 @@ end
 ---@param revision? string
 ---@return string? folder
 function Checkouts:folder_of(remote, revision)
-  local url, fallback = "/" .. remote.url:gsub("%.git$", ""), nil
+  local fallback
   for _, checkout in ipairs(self.named) do
-    local ending = checkout.name and "/" .. checkout.name:gsub("%.git$", "")
-    if ending and url:sub(-#ending) == ending and not self.submodules[revision] then
+    if checkout.name and ends_with(remote.url, checkout.name) and not self.submodules[revision] then
+      checkout.is_used = true
       return checkout.folder
     end
-    fallback = not ending and self.as_they_are and checkout.folder or fallback
+    fallback = not checkout.name and self.as_they_are and checkout.folder or fallback
   end
   return self.submodules[revision] or fallback
 end

@@ -23,6 +23,21 @@ local READS = tables.set("get list logs resource group groups resources")
 local DRY_RUNS = tables.set("create update apply patch")
 local OPERATOR = "itz-deployer" -- the name of its service account, and of its namespace by default
 local ROOM = 8 * 1024 * 1024 -- bytes of answers, which take several times that as tables
+local NOT_READABLE = [[
+Not known: ConfigMap %s/%s: you may not read it, and no rehearsal can do without.
+If the operator is in another namespace, name that with --operator-namespace. An administrator can let you read it:
+  kubectl create rolebinding NAME -n %s --clusterrole=itz-deployer-policy-reader --user=YOU]]
+
+---Reads the settings or the policy.
+---@param rt Runtime
+---@param namespace string
+---@param name string
+---@return Object?
+function Cluster.config_map(rt, namespace, name)
+  local object, failure = rt.kube.get({ apiVersion = "v1", kind = "ConfigMap", namespace = namespace, name = name })
+  step.check(refusals.is_forbidden(failure) and failures.config(NOT_READABLE:format(namespace, name, namespace)) or nil)
+  return step.optional(object, failure)
+end
 
 ---@param rt Runtime
 ---@return string namespace the one that has settings
@@ -31,7 +46,7 @@ function Cluster.find_operator(rt)
     local query = { apiVersion = "v1", kind = "ConfigMap", fieldSelector = "metadata.name=" .. name, keep = {} }
     local found, failure = rt.kube.list(query)
     if refusals.is_forbidden(failure) then
-      found, failure = { rt.kube.get(tables.merge(query, { namespace = OPERATOR, name = name })) or nil }, nil
+      found, failure = { (Cluster.config_map(rt, OPERATOR, name)) }, nil
     end
     local namespaces = {}
     for index, object in ipairs(step.need(found, failure)) do

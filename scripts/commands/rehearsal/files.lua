@@ -18,6 +18,7 @@ local validation = require("lib.validation")
 ---@field private rehearsal Rehearsal
 ---@field private by_kind table<string, Object[]>
 ---@field private by_name table<string, Object[]>
+---@field private absent Object[] with `absent: true`, and with no name for every one that the files lack
 ---@field private git_secrets table<string, true>
 local Files = {}
 Files.__index = Files
@@ -55,7 +56,8 @@ end
 function Files.deployments(objects)
   local found = {}
   for _, object in ipairs(objects) do
-    found[#found + 1] = object.apiVersion == KIND.apiVersion and object.kind == KIND.kind and object or nil
+    local is_ours = object.apiVersion == KIND.apiVersion and object.kind == KIND.kind
+    found[#found + 1] = is_ours and not tables.dig(object, "absent") and object or nil
   end
   return found
 end
@@ -63,8 +65,9 @@ end
 ---What kubectl or the API server would refuse.
 ---@param rehearsal Rehearsal
 ---@param deployment Object
+---@param is_lax? boolean an unknown field is only dropped, as it is for the operator
 ---@return Failure?
-function Files.problem(rehearsal, deployment)
+function Files.problem(rehearsal, deployment, is_lax)
   rehearsal.console.rest()
   rehearsal.rules = rehearsal.rules or schema.of_deployment(rehearsal.rt)
   local findings = schema.check(rehearsal.rt, rehearsal.rules, deployment)
@@ -72,7 +75,11 @@ function Files.problem(rehearsal, deployment)
     findings.problems = validation.problems(deployment.spec)
   end
   for _, path in ipairs(findings.unknown) do
-    table.insert(findings.problems, path .. " is not a field")
+    if is_lax then
+      rehearsal.note(("%s is not a field, so a child does not get it"):format(path))
+    else
+      table.insert(findings.problems, path .. " is not a field")
+    end
   end
   if not names.is_valid(deployment.metadata.name) then
     table.insert(findings.problems, "metadata.name " .. (deployment.metadata.name and names.RULE or "is required"))
@@ -126,11 +133,17 @@ end
 ---@param capture? { folder: string, replies: table<string, Reply> }
 ---@return Files
 function Files.new(rehearsal, objects, capture)
-  local self =
-    tables.merge({ rehearsal = rehearsal, replies = {}, by_kind = {}, by_name = {}, git_secrets = {} }, capture)
+  local self = tables.merge(
+    { rehearsal = rehearsal, replies = {}, by_kind = {}, by_name = {}, absent = {}, git_secrets = {} },
+    capture
+  )
   for _, object in ipairs(tables.concat(not capture and { settings_in(objects) } or nil, objects)) do
-    table.insert(tables.ensure(self.by_kind, tostring(object.kind)), object)
-    table.insert(tables.ensure(self.by_name, tostring(object.metadata.name)), object)
+    if tables.dig(object, "absent") then
+      table.insert(self.absent, object)
+    else
+      table.insert(tables.ensure(self.by_kind, tostring(object.kind)), object)
+      table.insert(tables.ensure(self.by_name, tostring(object.metadata.name)), object)
+    end
     self.git_secrets[tables.dig(object, "spec", "gitSecret") or ""] = true
   end
   return setmetatable(self, Files)
@@ -185,13 +198,32 @@ function Files:find(query)
   return found
 end
 
+---Whether what the files have is all that there is.
+---@private
+---@param request StageRequest a get or a list
+---@return boolean
+function Files:is_complete(request)
+  local wanted = request.arguments[1]
+  for _, absent in ipairs(self.absent) do
+    local metadata = absent.metadata
+    local covers = (metadata.name or wanted.name) == wanted.name
+      and (metadata.namespace or wanted.namespace) == wanted.namespace
+    if covers and absent.apiVersion == wanted.apiVersion and absent.kind == wanted.kind then
+      return true
+    end
+  end
+  return self.replies[request.key] ~= nil
+end
+
 ---@private
 ---@param request StageRequest
 ---@param what string that `render` does not do
 ---@return nil
 ---@return Failure
 function Files:lacks(request, what)
-  local unknown = requests.unknown(request.title, self.folder and "the capture lacks it" or "the folder lacks it")
+  local remedy = (request.verb == "get" or request.verb == "list") and "; add it, or declare it `absent: true`" or ""
+  local unknown =
+    requests.unknown(request.title, (self.folder and "the capture" or "the folder") .. " lacks it" .. remedy)
   return nil,
     tables.merge(unknown, self.is_lenient and { kind = "Offline", message = "render does not " .. what } or nil)
 end
@@ -201,11 +233,11 @@ end
 ---@return Object? object
 ---@return Failure? failure
 function Files:get(request)
-  local ref, is_recorded = request.arguments[1], self.replies[request.key] ~= nil
+  local ref = request.arguments[1]
   local object, is_plumbing = self:find(ref)[1], request.watch and (request.watch.name or not request.by_site)
   if object then
     return object
-  elseif is_recorded or is_plumbing or ref.name == settings.defaults_watch.name then
+  elseif self:is_complete(request) or is_plumbing or ref.name == settings.defaults_watch.name then
     return nil, requests.not_found(ref)
   elseif ref.name == requests.STAND_IN_TOKEN then
     return self:placeholder(ref)
@@ -228,7 +260,7 @@ function Files:kube(request)
   if verb == "get" then
     return self:get(request)
   elseif verb == "list" then
-    local is_known = self.replies[request.key] or self.is_lenient or not request.by_site
+    local is_known = self:is_complete(request) or self.is_lenient or not request.by_site
     if is_known or (self.by_kind[first.kind] and not self.folder) then
       return self:find(first)
     end

@@ -72,14 +72,42 @@ local function locate_chart(rehearsal, job)
   return name, tables.concat(flags, { "--repo=" .. chart.repository })
 end
 
+---@param node any
+---@param plain string
+---@param secrets any[] gets each text that is not in `plain`
+local function note_unexplained(node, plain, secrets)
+  for _, member in pairs(type(node) == "table" and node or {}) do
+    note_unexplained(member, plain, secrets)
+  end
+  secrets[#secrets + 1] = type(node) == "string" and not plain:find(node, 1, true) and node or nil
+end
+
+---Helm does not keep where a value came from, and the Secret that it came from may have changed or gone. So each counts
+---as a secret, unless a spec or its `parameters` shows it.
+---@param rehearsal Rehearsal
+---@param new Rehearsed
+---@param old? Rehearsed
+---@param revision? integer by default the newest
+---@return string manifest
+local function stored(rehearsal, new, old, revision)
+  local rt, job, plain = rehearsal.rt, assert(new.helm), {}
+  for _, source in ipairs({ job, old and old.helm }) do
+    note_unexplained({ source.values, source.parameters }, "", plain)
+    for _, item in ipairs(source.references or {}) do
+      plain[#plain + 1] = not item.secret and item.value or nil
+    end
+  end
+  local flag = revision and ("--revision=%d"):format(revision)
+  local values = run(rehearsal.console, job, { "get", "values", "--output=json", flag }, job.release.name)
+  note_unexplained(step.need(rt.json.decode(values)), table.concat(plain, "\n"), new.secrets)
+  return run(rehearsal.console, job, { "get", "manifest", flag }, job.release.name)
+end
+
 ---@param rehearsal Rehearsal
 ---@param job HelmJob
 ---@return string manifest
 local function rendered(rehearsal, job)
   local rt, console, name = rehearsal.rt, rehearsal.console, job.release.name
-  if job.revision then
-    return run(console, job, { "get", "manifest", ("--revision=%d"):format(job.revision) }, name)
-  end
   local chart, flags = locate_chart(rehearsal, job)
   flags = tables.concat({ "upgrade", "--install", "--reset-values", "--dry-run=server", "--output=json" }, flags)
   flags[#flags + 1] = job.parameters and { "--values=", job.parameters } or nil
@@ -110,12 +138,14 @@ local function objects_in(rt, manifest)
 end
 
 ---@param rehearsal Rehearsal
----@param job HelmJob
+---@param new Rehearsed learns of the secrets of what is installed
+---@param old? Rehearsed the last run, made again
 ---@return ObjectDifference[]
-function helm.differences(rehearsal, job)
-  local new = rendered(rehearsal, job)
-  local old = job.holder and run(rehearsal.console, job, { "get", "manifest" }, job.release.name) or ""
-  return changes.among(rehearsal.rt, objects_in(rehearsal.rt, old), objects_in(rehearsal.rt, new))
+function helm.differences(rehearsal, new, old)
+  local rt, job = rehearsal.rt, assert(new.helm)
+  local after = job.revision and stored(rehearsal, new, old, job.revision) or rendered(rehearsal, job)
+  local before = job.holder and stored(rehearsal, new, old) or ""
+  return changes.among(rt, objects_in(rt, before), objects_in(rt, after))
 end
 
 return helm

@@ -10,6 +10,8 @@
 --   files      a source that has only objects and recorded replies
 --   checkouts  Git from local folders, for either source
 --   helm       what Helm on the user's machine says that a release would become
+--   edits      what a new policy has changed, and which of that has not run
+--   credentials  finds those in HTTP requests and replies
 --   changes    the difference between two objects, as lines
 --
 -- The policy may be a stranger's, so it gets neither the console nor the real rt. Only `play` and `listen` run in
@@ -23,6 +25,7 @@ local Files = require("commands.rehearsal.files")
 local KIND = require("lib.deployment_kind")
 local Stage = require("commands.rehearsal.stage")
 local failures = require("lib.failures")
+local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
 
@@ -32,6 +35,8 @@ local need = step.need
 ---@field version string
 ---@field files table<string, string> the site's, by path
 ---@field play Play its own copy of that module
+---@field require fun(name: string): any
+---@field hooks Site as the site wrote them
 
 ---Where Deployments are rehearsed.
 ---@class Rehearsal
@@ -75,6 +80,12 @@ function Rehearsal.on_cluster(rt, console)
   step.check(console.cluster_fault and failures.config(console.cluster_fault) or nil)
   local self = Rehearsal.new(rt, console)
   self.namespace = console.options["operator-namespace"] or Cluster.find_operator(rt)
+  local has_defaults = Cluster.config_map(rt, self.namespace, settings.defaults_watch.name)
+  if not (Cluster.config_map(rt, self.namespace, settings.watch.name) or has_defaults) then
+    self.note(
+      ("namespace %s has no settings; if the operator is elsewhere, give --operator-namespace"):format(self.namespace)
+    )
+  end
   self.source = Cluster.new(self)
   return self
 end
@@ -112,9 +123,9 @@ end
 function Rehearsal:load(source)
   self.console.rest()
   local loaded = need(self.console.load_policy(source))
-  local play = loaded.require("bundled.commands.rehearsal.play")
+  local play, hooks = loaded.require("bundled.commands.rehearsal.play"), tables.merge(loaded.require("site"))
   loaded.require("bundled.commands.rehearsal.listen")()
-  return { version = loaded.version, files = loaded.files, play = play }
+  return tables.merge(loaded, { play = play, hooks = hooks })
 end
 
 ---@param object Object the policy's ConfigMap, or the Secret with a copy of it
@@ -132,9 +143,7 @@ end
 ---@return Policy
 function Rehearsal:installed()
   local ref = { apiVersion = "v1", kind = "ConfigMap", namespace = self.namespace, name = Rehearsal.POLICY }
-  local object, failure = self.rt.kube.get(ref)
-  step.check(failures.unless_absent(failure) and failures.explain(failure, "cannot read the policy", "Unknown"))
-  local policy, fault = nil, nil
+  local object, failure, policy, fault = Cluster.config_map(self.rt, self.namespace, ref.name), nil, nil, nil
   if object then
     policy, fault = step.try(self.load, self, self:files_in(object))
   end
@@ -157,6 +166,15 @@ function Rehearsal:chosen()
   return self.console.policy_dir and self:load(self.console.policy_dir) or self:installed()
 end
 
+---As `diff` has it. An answer with a gap must not pass for a whole one.
+---@param differs any
+---@param is_incomplete any
+---@return { exit: integer }
+function Rehearsal:exit(differs, is_incomplete)
+  self.checkouts:check_names()
+  return { exit = is_incomplete and 2 or differs and 1 or 0 }
+end
+
 ---A tenant's text must not steer the terminal.
 ---@param lines string[]
 function Rehearsal:print(lines)
@@ -170,8 +188,9 @@ end
 ---@param options? PlayOptions
 ---@return Rehearsed
 function Rehearsal:run(policy, deployment, options)
-  local stage = Stage.new(self, policy, options or {})
+  local stage = Stage.new(self, policy, deployment, options or {})
   local seen = tables.merge(policy.play.run(stage.rt, tables.copy(self.rt, deployment)))
+  seen.secrets = stage.secrets
   seen.scrub = function(text)
     return self.rt.secret.scrub(text, stage.secrets)
   end

@@ -125,7 +125,11 @@ return function()
   for _, gate in ipairs(tables.concat(gates.TO_START, gates.TO_REMOVE)) do
     listen_to_gate(gate)
   end
-  wrap(require("site"), "notify", function() end)
+  wrap(require("site"), "notify", function(notify, rt, ...)
+    if rt.stage.options.only == "notify" then
+      return as_site(rt.stage, true, notify, rt, ...)
+    end
+  end)
   wrap(status, "write", function(write, rt, deployment, outcome)
     if not rt.seen.step_outcome then
       rt.seen.step_outcome = outcome
@@ -187,7 +191,7 @@ return function()
   end)
   wrap(require("engines.helm.plan"), "of", function(plan_of, rt, attempt)
     local plan = plan_of(rt, attempt)
-    local is_read = plan.parameters and rt.stage.options.rollout
+    local is_read = plan.parameters and (rt.stage.options.rollout or rt.stage.options.commit)
     local parameters = is_read and need(need(attempt:release()):read(plan.parameters, "spec.parameters"))
     local more = { url = rt.stage.repository, commit = rt.stage.commit, values = attempt.spec.values }
     rt.seen.helm = tables.merge(plan, more, { parameters = parameters })

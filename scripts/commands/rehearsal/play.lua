@@ -5,14 +5,23 @@
 local Attempt = require("reconcile.deployment.attempt")
 local attempts = require("reconcile.deployment.attempts")
 local children = require("reconcile.deployment.children")
+local engines = require("engines")
+local failures = require("lib.failures")
 local gates = require("reconcile.deployment.gates")
+local health = require("engines.manifests.health")
+local health_scripts = require("engines.manifests.health.scripts")
 local hooks = require("services.hooks")
+local inventory = require("engines.manifests.inventory")
+local names = require("lib.names")
+local owners = require("lib.owners")
 local phases = require("lib.phases")
 local requests = require("commands.rehearsal.requests")
 local settings = require("services.settings")
 local status = require("reconcile.deployment.status")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local updates = require("reconcile.deployment.updates")
+local validation = require("lib.validation")
 
 local need = step.need
 
@@ -23,6 +32,8 @@ local need = step.need
 ---@field rollout? boolean an engine that applies the release itself goes on, as if each object were healthy at once
 ---@field trace? boolean each answer has its line, and what was read for it
 ---@field commit? string stands in for the release's
+---@field only? "notify"|"health" in place of an attempt: tells of the last change of phase, or judges `judged`
+---@field judged? ObjectRef[]
 
 ---@class Answer
 ---@field name string of the gate or the hook
@@ -53,6 +64,8 @@ local need = step.need
 ---@field unknown { step: Step, what: string }[] nothing is certain from the step of the first on
 ---@field assumes_token? boolean the credential provider has not given its answer
 ---@field helm? HelmJob
+---@field health? table<integer, HealthVerdict> for those of `judged` that exist
+---@field secrets (Secret|string)[] what `scrub` takes out
 ---@field scrub fun(text: string): string
 ---@field attempt? EngineCaller
 ---@field step_outcome? Outcome of the last reconcile
@@ -83,6 +96,13 @@ function play.has_own_engines()
     end
   end
   return require("bundled.services.site_files")[1] ~= nil
+end
+
+---@param object Object
+---@return string? name of the file that judges its health, with dots for slashes
+function play.health_script(object)
+  local found = health_scripts.find(inventory.group(object), object.kind)
+  return found and (found.chunk_name:sub(2):gsub("/", "."))
 end
 
 ---@param rt StageRuntime
@@ -185,6 +205,29 @@ local function roll_out(rt, deployment)
   end
 end
 
+---Ends the step if the child would be refused, or would fail for its spec.
+---@param rt StageRuntime
+---@param parent Deployment
+---@param child Object loses the fields that the API server drops
+local function check_child(rt, parent, child)
+  local failure, existing = rt.stage.refusal(child), step.optional(rt.kube.cached(child))
+  local label = tables.dig(existing, "metadata", "labels", names.DEPLOYMENT_LABEL) -- an orphan keeps it
+  local is_own = label == child.metadata.labels[names.DEPLOYMENT_LABEL] or existing and owners.owns(parent, existing)
+  if existing and not (is_own or existing.metadata.deletionTimestamp) then
+    failure = failures.config("it exists already, and belongs to something else")
+  elseif not (failure or existing) and rt.stage.options.dry_run then
+    failure = select(2, rt.kube.create(child, { dry_run = true }))
+  end
+  step.check(failure and failures.explain(failure, "cannot create Deployment " .. child.metadata.name, "ConfigError"))
+  local spec = child.spec
+  local problem = validation.beyond_schema(spec) or updates.problem(spec) or engines.validate(spec)
+  if not (problem or require("site").route) then -- else only the child's own attempt shows its engine
+    local engine, fault = engines.select(spec)
+    problem = fault and fault.message or engines.validate(spec, engine)
+  end
+  step.check(problem and failures.config(("Deployment %s would fail: %s"):format(child.metadata.name, problem)) or nil)
+end
+
 ---A run's results cannot be known before it has run, so the children get those of the last success.
 ---@param rt StageRuntime
 ---@param deployment Deployment
@@ -194,7 +237,13 @@ local function plan_children(rt, deployment, results)
   local succeeded = tables.merge(rt.seen.attempt and rt.seen.attempt.deployment or deployment)
   succeeded.status = tables.merge(deployment.status, { phase = "Succeeded", results = results })
   if not succeeded.status.rollback then
-    rt.seen.children, rt.seen.children_failure = hooks.guard(rt, children.planned, rt, succeeded)
+    rt.seen.children, rt.seen.children_failure = hooks.guard(rt, function()
+      local planned = tables.copy(rt, children.planned(rt, succeeded))
+      for _, child in ipairs(planned) do
+        check_child(rt, deployment, child)
+      end
+      return planned
+    end)
   end
 end
 
@@ -239,7 +288,19 @@ function play.run(rt, deployment)
   end
   stage.put(tables.copy(rt, deployment))
   local _, failure = hooks.guard(rt, function()
-    if deployment.metadata.deletionTimestamp then
+    local only, phase = stage.options.only, phases.of(first)
+    if only == "notify" then
+      local failure = hooks.notify(rt, deployment, phase == "Running" and "Pending" or "Running", phase)
+      return step.check(failure and hooks.policy_error(failure))
+    elseif only == "health" then
+      seen.health = {}
+      for index, ref in ipairs(stage.options.judged or {}) do
+        stage.rest()
+        local object = rt.kube.get(ref)
+        seen.health[index] = object and health.judge(rt, rt.kube, object)
+      end
+      return nil
+    elseif deployment.metadata.deletionTimestamp then
       seen.outcome = "removed"
       local attempt = Attempt.new(rt, deployment, need(settings.read(rt)))
       return not status.is_being_removed(deployment) and gates.pass_to_remove(rt, attempt) or nil

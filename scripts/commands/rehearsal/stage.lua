@@ -1,6 +1,8 @@
 -- The rt of one rehearsal. Reads go to the source as requests. Writes stay in the overlay. Logs, metrics and Events
 -- go nowhere, nothing is remembered from one rehearsal to the next, and the clock stands still.
+local Files = require("commands.rehearsal.files")
 local Overlay = require("commands.rehearsal.overlay")
+local credentials = require("commands.rehearsal.credentials")
 local failures = require("lib.failures")
 local requests = require("commands.rehearsal.requests")
 local tables = require("lib.tables")
@@ -20,10 +22,11 @@ local tables = require("lib.tables")
 ---@field repository? string the URL of the release that was opened last
 ---@field commit? string and its commit
 ---@field unknown { step: Step, what: string }[]
----@field secrets (Secret|string)[] the values of the Secrets that were read
+---@field secrets (Secret|string)[] the values of the Secrets that were read, and the credentials that went over HTTP
 ---@field mutated table<table, true> the objects that `mutate` was offered
 ---@field writes Write[]
 ---@field private overlay Overlay
+---@field private deployment Deployment
 local Stage = {}
 Stage.__index = Stage
 
@@ -36,6 +39,7 @@ Stage.__index = Stage
 ---@class StageView: Stage
 ---@field note fun(message: string)
 ---@field put fun(object: Object) makes it part of the cluster
+---@field refusal fun(deployment: Object): Failure? the API server's; it drops unknown fields in place
 ---@field rest fun()
 ---@field last_line fun(): string?
 
@@ -98,17 +102,42 @@ function Stage:git()
 end
 
 ---@private
+---@param found string[] credentials, by their name or their look
+---@param shortest integer a shorter one may be a common word, which must not go from all other text
+function Stage:note_credentials(found, shortest)
+  local metadata, spec = self.deployment.metadata, self.deployment.spec or {}
+  local public = { metadata.namespace, metadata.name, metadata.uid, spec.repoName or "", spec.release }
+  for _, text in ipairs(found) do
+    self.secrets[#self.secrets + 1] = #text >= shortest and not tables.index_of(public, text) and text or nil
+  end
+end
+
+---The key has no credential, so a replay finds the reply with none.
+---@private
 ---@param request HttpRequest
 ---@return HttpResponse?
 ---@return Failure?
 function Stage:send(request)
-  local rt, body = self.rt, request.body or request.json or request.form
-  local title = ("%s %s"):format(request.method or (body and "POST" or "GET"), rt.secret.scrub(tostring(request.url)))
+  local rt, body, found = self.rt, request.body or request.json or request.form, {}
+  credentials.out_of_value(requests.redacted(rt, { request.url, body or false, request.headers }), found)
+  self:note_credentials(found, 1)
+  local shown = requests.redacted(rt, { request.url, body }, rt.secret.scrubber(self.secrets))
+  credentials.out_of_value(shown, {})
+  local title = ("%s %s"):format(request.method or (body and "POST" or "GET"), shown[1])
   if self.step == "rollout" then -- from here on, a request would be the run itself
     return self:cannot_know(requests.unknown(title, "a rehearsal starts no run"))
+  elseif self.options.only == "notify" then
+    return self:cannot_know(requests.unknown(title, "a rehearsal sends no notification"))
   end
-  local digest = body and " " .. rt.hash.sha256(rt.json.encode({ requests.redacted(rt, body) })):sub(1, 12) or ""
-  return self:ask({ service = "http", verb = "request", arguments = { request }, key = title .. digest, title = title })
+  local key = title .. (body and " " .. rt.hash.sha256(rt.json.encode({ shown[2] })):sub(1, 12) or "")
+  local response, failure =
+    self:ask({ service = "http", verb = "request", arguments = { request }, key = key, title = title })
+  local reply, in_reply = response or tables.dig(failure, "response"), {}
+  if reply then
+    credentials.out_of_reply(rt, request, reply, in_reply)
+    self:note_credentials(in_reply, 8)
+  end
+  return response, failure
 end
 
 ---@private
@@ -118,6 +147,9 @@ function Stage:view()
   local view = { note = self.rehearsal.note, rest = console.rest, last_line = console.last_line }
   view.cannot_know = function(_, failure)
     return self:cannot_know(failure)
+  end
+  view.refusal = function(deployment)
+    return Files.problem(self.rehearsal, deployment, true)
   end
   view.put = function(object)
     self.overlay:put(requests.ref(object), object)
@@ -135,11 +167,12 @@ end
 
 ---@param rehearsal Rehearsal
 ---@param policy Policy
+---@param deployment Deployment
 ---@param options PlayOptions
 ---@return Stage
-function Stage.new(rehearsal, policy, options)
+function Stage.new(rehearsal, policy, deployment, options)
   local real, memos, kept, nonces = rehearsal.rt, {}, {}, 0
-  local self = { rehearsal = rehearsal, options = options, now = rehearsal.now }
+  local self = { rehearsal = rehearsal, deployment = deployment, options = options, now = rehearsal.now }
   self.step, self.unknown, self.secrets, self.mutated, self.writes = "gates", {}, {}, {}, {}
   setmetatable(self, Stage)
   self.overlay = Overlay.new(self, policy.play.watches())
