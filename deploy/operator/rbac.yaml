@@ -123,7 +123,7 @@ rules:
   # The Git token, the revisions of the manifests engine, and snapshots of the Secrets that runs are given.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # The last good policy.
   - apiGroups: [""]
     resources: [secrets]

@@ -21,6 +21,32 @@ static int encode(lua_State *L)
     return 1;
 }
 
+/* (text, first, least) */
+static int span(lua_State *L)
+{
+    size_t size, depth = 0;
+    const char *text = luaL_checklstring(L, 1, &size);
+    lua_Integer first = luaL_checkinteger(L, 2), least = luaL_checkinteger(L, 3);
+    bool in_string = false;
+
+    luaL_argcheck(L, first >= 1, 2, "positions start at 1");
+    size_t start = (lua_Unsigned)first - 1 < size ? (size_t)first - 1 : size, at = start;
+    while (at < size) {
+        char byte = text[at];
+        bool ends_value = in_string ? byte == '"' : byte == '}' || byte == ']';
+
+        if (ends_value && !in_string && depth-- == 0)
+            break;
+        depth += !in_string && (byte == '{' || byte == '[');
+        at += in_string && byte == '\\' && at + 1 < size ? 2 : 1;
+        in_string ^= byte == '"';
+        if (ends_value && depth == 0 && (lua_Integer)(at - start) >= least)
+            break;
+    }
+    lua_pushinteger(L, (lua_Integer)at);
+    return 1;
+}
+
 static int array(lua_State *L)
 {
     check_optional_table(L, 1);
@@ -43,8 +69,8 @@ static int check_array(lua_State *L)
 
 void bind_json(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"array", array}, {"decode", decode}, {"encode", encode}, {"is_array", check_array}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"array", array},          {"decode", decode}, {"encode", encode},
+                                         {"is_array", check_array}, {"span", span},     {NULL, NULL}};
 
     luaL_newlib(L, functions);
     lua_pushlightuserdata(L, NULL);

@@ -65,6 +65,12 @@ function Anchor:is_in_place()
   return self:is_owned(anchor) and is_owned_by_namespace(anchor) and self:is_owned(optional(get(self.witness)))
 end
 
+---Whether the anchor is there, in place or not.
+---@return boolean
+function Anchor:exists()
+  return optional(self.rt.kube.get(self.anchor)) ~= nil
+end
+
 ---The anchor goes first: without its witness it would read as a foreground deletion.
 function Anchor:remove()
   optional(self.rt.kube.delete(self.anchor))

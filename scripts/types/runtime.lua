@@ -205,6 +205,14 @@ function json.decode(text) end
 ---@return string
 function json.encode(value) end
 
+---Finds where to cut a long text, without decoding or checking it. From `first`, it passes whole maps, lists and strings
+---until they take `least` bytes. It stops sooner at the end of the text, and before a bracket that closes what is around them.
+---@param text string
+---@param first integer a position outside any string
+---@param least integer
+---@return integer last
+function json.span(text, first, least) end
+
 ---Marks a table as a list, so that it is `[]` when empty. Decoded lists are marked already.
 ---@param list? table
 ---@return any[]

@@ -31,6 +31,8 @@ local need, optional, check, fail, wait = step.need, step.optional, step.check, 
 ---@field budget Budget
 ---@field private handover Handover
 ---@field private taken TakenFields
+---@field private absences table<string, integer> by kind and namespace, how many objects in a row were absent
+---@field private readable table<string, boolean> by kind and namespace, whether the account may read every object
 local Applier = {}
 Applier.__index = Applier
 
@@ -45,6 +47,7 @@ Applier.__index = Applier
 -- No object has this version. So an apply with it creates, and is a Conflict if somebody else was quicker. A POST would
 -- be as safe, but later applies could not remove the fields that it had set.
 local ONLY_IF_ABSENT = "1"
+local MANY_ABSENCES = 8
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -60,7 +63,15 @@ function Applier.new(rt, attempt, revision, budget)
     kube = rt.kube.as(attempt.namespace, revision.account),
     handover = Handover.new(rt, attempt),
     taken = Taken.new(rt, attempt, revision),
+    absences = {},
+    readable = {},
   }, Applier)
+end
+
+---@param entry InventoryEntry
+---@return string
+local function collection_of(entry)
+  return ("%s %s %s"):format(entry.apiVersion, entry.kind, entry.namespace or "")
 end
 
 ---@private
@@ -111,7 +122,7 @@ end
 ---@param live Object
 ---@return boolean?
 local function is_renewed(entry, live)
-  return entry.hook and entry.hook.renew and (hooks.is_run(entry) or hooks.may_delete(entry, live))
+  return entry.hook and entry.hook.renew and (inventory.is_run(entry) or hooks.may_delete(entry, live))
 end
 
 ---@param entry InventoryEntry
@@ -119,6 +130,8 @@ end
 function Applier:plan(entry)
   self.budget:spend(entry.size)
   local live, failure = self.kube.get(entry, { managed_fields = true })
+  local collection = collection_of(entry)
+  self.absences[collection] = failure and failure.kind == "NotFound" and (self.absences[collection] or 0) + 1 or 0
   self.creates = self.creates or (failures.is_absence(failure) and not (entry.hook or entry.ttl)) or nil
   if failure and failure.kind ~= "NotFound" then
     fail(failure)
@@ -177,6 +190,42 @@ function Applier:write(change, dry_run)
   return need(applied, self:scrub(wanted, failure))
 end
 
+---A role may grant `get` for some names only. None lists the name of a revision, so that one stands for all.
+---@private
+---@param entry InventoryEntry
+---@return boolean
+function Applier:may_read_all_like(entry)
+  local collection = collection_of(entry)
+  if self.readable[collection] == nil then
+    self.readable[collection] = false -- for those that ask meanwhile
+    local _, failure = self.kube.get(tables.merge(entry, { name = self.revision.name }))
+    self.readable[collection] = failure ~= nil and failure.kind == "NotFound"
+  end
+  return self.readable[collection]
+end
+
+---After many absent objects the next is likely to be absent too. So it is created with no read before, which halves
+---the requests of an install. Only a built-in kind is sure to honour ONLY_IF_ABSENT.
+---@private
+---@param entry InventoryEntry
+---@param dry_run? boolean
+---@return boolean is_created if not, nothing is known of it, and it takes the usual path
+function Applier:create_unread(entry, dry_run)
+  local collection = collection_of(entry)
+  local is_plain = inventory.is_built_in(entry) and not (entry.hook or inventory.is_run(entry))
+  if not (is_plain and (self.absences[collection] or 0) >= MANY_ABSENCES and self:may_read_all_like(entry)) then
+    return false
+  end
+  self.budget:spend(entry.size)
+  local wanted = ownership.mark(self.rt, self.attempt, entry, revisions.object(self.rt, self.revision, entry))
+  if step.failure_of(self.write, self, { wanted = wanted }, dry_run) then
+    self.absences[collection] = 0
+    return false
+  end
+  self.creates = true
+  return true
+end
+
 ---Why the object would be refused even if some live ones were gone. A dry run of a create is validated before its name
 ---is found to be in use.
 ---@private
@@ -228,7 +277,7 @@ end
 ---@private
 ---@param entry InventoryEntry
 function Applier:dry_run(entry)
-  local change = self:plan(entry)
+  local change = not self:create_unread(entry, true) and self:plan(entry)
   local refusal = change and step.failure_of(self.write, self, change, true)
   local failure = change and refusal and self:after_remedy(entry, change, refusal)
   if not failure then
@@ -330,9 +379,10 @@ end
 
 ---@private
 ---@param entry InventoryEntry
+---@param is_beside_others? boolean it is not replaced, since one before it may fail and leave it deleted
 ---@return boolean? is_status_ambiguous
-function Applier:put(entry)
-  local change = self:plan(entry)
+function Applier:put(entry, is_beside_others)
+  local change = not self:create_unread(entry) and self:plan(entry)
   local live = change and change.live
   if not change then
     return
@@ -352,7 +402,7 @@ function Applier:put(entry)
   local applied, refusal = step.try(self.update, self, change)
   if applied then
     return applied.metadata.generation ~= live.metadata.generation and has_status_without_generation(live)
-  elseif not replacement.is_needed(change, assert(refusal)) then
+  elseif is_beside_others or not replacement.is_needed(change, assert(refusal)) then
     check(refusal)
   elseif not self:has_run_before(entry, live) then
     self:replace(assert(change.live), self:plan_replacement(change, assert(refusal)))
@@ -386,6 +436,13 @@ function Applier:apply(entry)
     failure.retryable = failure.retryable or is_too_soon(failure)
   end
   return need(is_status_ambiguous, failure)
+end
+
+---The same with no remedy that touches another object or deletes this one. It is not for a hook or a run.
+---@param entry InventoryEntry
+---@return boolean? is_status_ambiguous
+function Applier:apply_beside_others(entry)
+  return self:put(entry, true)
 end
 
 return Applier

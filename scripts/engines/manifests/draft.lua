@@ -248,6 +248,7 @@ function Draft:finish(rt, attempt)
       fail(failures.config(message, failures.FIX_THE_FILE))
     end
     seen[key] = file
+    rt.yield()
   end
   phases.sort(self.entries, self.crds, undefined)
 end

@@ -15,6 +15,7 @@ local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local walk = require("engines.manifests.walk")
 local need, optional, check, wait = step.need, step.optional, step.check, step.wait
 
 ---What one reconcile has found out about its siblings, the other Deployments of its namespace.
@@ -25,6 +26,7 @@ local need, optional, check, wait = step.need, step.optional, step.check, step.w
 ---@field private waited number for a giver: seconds since its removal began
 ---@field private listings table<string, Listing> by name, for each sibling's latest attempt
 ---@field private forecasts table<string, Listing> by name, for the attempt that each has yet to start
+---@field is_reading? boolean
 ---@field private givers table<string, Object|false>
 ---@field private candidates? Object[] the siblings that may want objects, once they have been surveyed
 ---@field private unread? Failure the wait for a sibling whose release is not known yet
@@ -195,13 +197,10 @@ function Handover:is_rename(sibling)
   return false
 end
 
----Finds, once in a reconcile, the siblings that may want objects and those that must be waited for.
+---Finds the siblings that may want objects, and those that must be waited for.
 ---@private
 ---@return Object[] candidates
-function Handover:survey()
-  if self.candidates then
-    return self.candidates
-  end
+function Handover:find_candidates()
   local attempt, budget, candidates = self.attempt, Budget.new(self.rt), {}
   local is_unchained = self.is_pruning and attempt.deployment.status.chainedAttempt ~= attempt.number
   if is_unchained and tables.dig(attempt.spec, "postDeployment", "manifests") then
@@ -210,6 +209,7 @@ function Handover:survey()
   local query = tables.merge(KIND, { namespace = attempt.namespace, keep = SIBLING_FIELDS })
   for _, sibling in ipairs(need(self.rt.kube.cached_list(query))) do
     local name = sibling.metadata.name
+    self.rt.yield()
     if name ~= attempt.name and not sibling.metadata.deletionTimestamp then
       self:forecast(sibling, budget)
       if not (self.is_pruning or self.renamed) and self:is_rename(sibling) then
@@ -220,8 +220,14 @@ function Handover:survey()
       end
     end
   end
-  self.candidates = candidates
   return candidates
+end
+
+---@private
+---@return Object[] candidates which are found once in a reconcile
+function Handover:survey()
+  self.candidates = self.candidates or walk.read_once(self, self.find_candidates)
+  return self.candidates
 end
 
 ---Whether a sibling's release lists the object, and its account could write it.

@@ -2,6 +2,7 @@
 -- earlier Deployment of its name, and those that can go. A run in status is known by the revision that it names, so a
 -- site may give this engine any name.
 local Anchor = require("services.anchor")
+local catalog = require("engines.manifests.catalog")
 local conditions = require("lib.conditions")
 local inventory = require("engines.manifests.inventory")
 local revisions = require("engines.manifests.revisions")
@@ -42,28 +43,42 @@ end
 local function open(rt, attempt, head)
   local revision = revisions.find(rt, attempt, head.name)
   if not revision then
+    catalog.forget(rt, attempt, head.name)
     step.wait(("The revision %s has just been deleted."):format(head.name), 1)
   end
   return assert(revision)
 end
 
----Every object that some revision may have left in the cluster, as the newest such revision lists it.
+---The revisions that may have left objects in the cluster, newest first. Of those with the same objects, one will do.
 ---@param rt Runtime
 ---@param attempt Attempt
 ---@param lineage Lineage
----@param staying? { name: string, entries: InventoryEntry[] } a revision whose objects are left out
----@return InventoryEntry[]
-function history.left_behind(rt, attempt, lineage, staying)
-  local entries, seen = {}, inventory.keys(staying and staying.entries or {})
-  local staying_head = staying and tables.find(lineage.heads, "name", staying.name)
-  local digests = { [staying_head and staying_head.digest or ""] = true }
+---@param staying? string a revision that is left out
+---@return Revision[]
+function history.earlier(rt, attempt, lineage, staying)
+  local staying_head = staying and tables.find(lineage.heads, "name", staying)
+  local found, digests = {}, { [staying_head and staying_head.digest or ""] = true }
   for _, head in ipairs(lineage.heads) do
     if not digests[head.digest] and may_have_objects(attempt, lineage, head) then
       digests[head.digest] = true
-      for _, entry in ipairs(open(rt, attempt, head).entries) do
-        local key = inventory.key(entry)
-        entries[#entries + 1], seen[key] = not seen[key] and entry or nil, true
-      end
+      table.insert(found, open(rt, attempt, head))
+    end
+  end
+  return found
+end
+
+---Every object of those revisions, as the newest lists it.
+---@param rt Runtime
+---@param earlier Revision[]
+---@param staying? InventoryEntry[] those that are left out
+---@return InventoryEntry[]
+function history.left_behind(rt, earlier, staying)
+  local entries, seen = {}, inventory.keys(earlier[1] and staying or {})
+  for _, revision in ipairs(earlier) do
+    for _, entry in ipairs(revision.entries) do
+      local key = inventory.key(entry)
+      entries[#entries + 1], seen[key] = not seen[key] and entry or nil, true
+      rt.yield()
     end
   end
   return entries
@@ -87,7 +102,7 @@ end
 ---@param attempt Attempt
 ---@param current? string a revision that stays, finished or not
 function history.sweep(rt, attempt, current)
-  local lineage, kept, recorded = revisions.lineage(rt, attempt), { current }, {}
+  local lineage, kept, doomed, recorded = revisions.lineage(rt, attempt), { current }, {}, {}
   local last_good = tables.dig(attempt.deployment, "status", "earlierSuccess", "run", "name")
   local returning_to = tables.dig(attempt.rollback, "run", "name")
   for _, head in ipairs(lineage.heads) do
@@ -96,10 +111,10 @@ function history.sweep(rt, attempt, current)
     if head.name ~= current and (#kept < KEPT or head.name == last_good or head.name == returning_to) then
       table.insert(kept, head.name)
     elseif head.name ~= current and not is_needed then
-      revisions.delete(rt, head.name)
+      table.insert(doomed, head)
     end
   end
-  revisions.delete_parts(rt, attempt, kept)
+  revisions.delete(rt, attempt, lineage, doomed, kept)
 end
 
 ---@param rt Runtime
@@ -136,7 +151,7 @@ local function inherit_or_discard(rt, attempt)
   if is_restored and uids[1] then
     revisions.inherit(rt, attempt, uids)
   else
-    revisions.delete_all(rt, attempt, uids)
+    revisions.delete_all(rt, attempt, earlier, earlier.inherited)
   end
 end
 

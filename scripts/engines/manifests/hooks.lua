@@ -41,17 +41,6 @@ local ARGO = {
 }
 local DELETE_POLICIES = { beforehookcreation = "renew", hooksucceeded = "succeeded", hookfailed = "failed" }
 
----Whether it does its work once and ends, as a Job, a PipelineRun or a Workflow does.
----@param entry InventoryEntry|Object
----@return boolean
-function hooks.is_run(entry)
-  local kind = entry.kind
-  if inventory.is_built_in(entry) then
-    return kind == "Job" or kind == "Pod"
-  end
-  return (kind:find("Job$") or kind:find("Run$") or kind:find("Workflow$")) ~= nil
-end
-
 ---@param object Object
 ---@param annotation string
 ---@return string[]
@@ -87,7 +76,7 @@ end
 ---@return boolean
 function hooks.may_generate_name(object)
   return hooks.is_hook(object)
-    or (type(object.apiVersion) == "string" and type(object.kind) == "string" and hooks.is_run(object))
+    or (type(object.apiVersion) == "string" and type(object.kind) == "string" and inventory.is_run(object))
 end
 
 ---@param attempt Attempt
@@ -135,7 +124,7 @@ end
 ---@param title string of the object, for a failure
 function hooks.schedule(entry, object, event, title)
   local names, annotation = hooks_of(object)
-  local known, is_run = annotation == annotations.ARGO_HOOK and ARGO or HELM, hooks.is_run(entry)
+  local known, is_run = annotation == annotations.ARGO_HOOK and ARGO or HELM, inventory.is_run(entry)
   local weight = names[1] and annotations.get(object, annotations.HELM_WEIGHT)
   entry.wave = math.tointeger(tonumber(annotations.get(object, annotations.SYNC_WAVE) or weight or ""))
   entry.pinned = annotations.get(object, annotations.PHASE) ~= nil or phases.stops_pods(object) or nil

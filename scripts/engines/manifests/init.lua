@@ -11,14 +11,15 @@
 -- When the Deployment is deleted, `teardown` removes the objects in reverse order, and then the revisions.
 --
 --   States      prepare, rollout (check, apply and prune), tidy, drift/, teardown
---   Reading     source (files to objects), kustomize/ (a build in a Job), placeholders, installed_values, annotations,
---               hooks, draft (objects to an inventory), skipped_files, preview (a draft that is not stored),
---               rollback (an earlier revision in place of the release)
---   Storing     inventory (one object's entry), revisions (the Secrets), history (which revisions count)
+--   Reading     source (files to objects), pieces (of a long file), kustomize/ (a build in a Job), placeholders,
+--               installed_values, annotations, hooks, draft (objects to an inventory), skipped_files,
+--               preview (a draft that is not stored), rollback (an earlier revision in place of the release)
+--   Storing     inventory (one object's entry), revisions (their format), catalog (their Secrets),
+--               history (which revisions count)
 --   Applying    phases (the order), apply, health/, job_log, ownership, handover (between Deployments),
 --               fields (who owns them), differences, taken (those left to controllers), duplicates, replacement, rivals
 --   Removing    removal, cascade (what a deletion would take along)
---   Pacing      budget
+--   Pacing      budget (when to stop), walk (a cursor, and what goes side by side), recent (what need not be redone)
 --
 -- Each module loads on first use, so a site with no manifests spends no memory on them.
 local kustomize = require("engines.manifests.kustomize")

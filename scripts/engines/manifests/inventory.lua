@@ -46,6 +46,17 @@ function inventory.is_built_in(ref)
   return BUILT_IN_GROUPS[group] or not group:find(".", 1, true)
 end
 
+---Whether it does its work once and ends, as a Job, a PipelineRun or a Workflow does.
+---@param entry InventoryEntry|Object
+---@return boolean
+function inventory.is_run(entry)
+  local kind = entry.kind
+  if inventory.is_built_in(entry) then
+    return kind == "Job" or kind == "Pod"
+  end
+  return (kind:find("Job$") or kind:find("Run$") or kind:find("Workflow$")) ~= nil
+end
+
 ---@param object Object
 ---@return string? kind the one that it defines, if it is a CRD, in the form of `group_kind`
 function inventory.defined_by(object)

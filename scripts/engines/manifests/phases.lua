@@ -102,6 +102,18 @@ function phases.batch(entry)
   return key_at(entry, entry.batch or entry.phase)
 end
 
+---Objects of one phase may be sent side by side, unless their kinds have an order. Hooks and runs may not, since each
+---starts work, nor may claims, which take the first volume that fits.
+---@param entry InventoryEntry
+---@return string|false key the same for those that may
+function phases.group(entry)
+  local kind = inventory.group_kind(entry)
+  if entry.hook or inventory.is_run(entry) or kind == "PersistentVolumeClaim" then
+    return false
+  end
+  return ("%d %s"):format(entry.phase, inventory.is_built_in(entry) and phases.of_kind(entry) or kind)
+end
+
 ---Whether an object may be passed over while the API server cannot take it yet. What a pod needs may not.
 ---@param entry InventoryEntry
 ---@return boolean

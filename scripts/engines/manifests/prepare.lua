@@ -39,10 +39,8 @@ local function read_release(self, rt, attempt, store)
   if self.search then
     self.search:advance(rt, need(attempt:release()))
   elseif draft:read(rt, attempt, store) then
-    local staying = { name = self.name, entries = draft.entries }
-    local leaving = draft.source.skipped[1]
-      and history.left_behind(rt, attempt, revisions.lineage(rt, attempt), staying)
-    self.search = SkippedSearch.new(draft, leaving or {})
+    local earlier = draft.source.skipped[1] and history.earlier(rt, attempt, revisions.lineage(rt, attempt), self.name)
+    self.search = SkippedSearch.new(draft, history.left_behind(rt, earlier or {}, draft.entries))
   end
   if not (self.search and self.search:is_complete()) then
     return nil

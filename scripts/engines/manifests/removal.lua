@@ -10,10 +10,12 @@ local keep = require("lib.keep")
 local names = require("lib.names")
 local ownership = require("engines.manifests.ownership")
 local phases = require("engines.manifests.phases")
+local recent = require("engines.manifests.recent")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local walk = require("engines.manifests.walk")
 local need, optional, fail, wait = step.need, step.optional, step.fail, step.wait
 
 ---@class RemovalOptions
@@ -24,7 +26,7 @@ local need, optional, fail, wait = step.need, step.optional, step.fail, step.wai
 
 ---@class Removal: RemovalOptions
 ---@field entries InventoryEntry[] in the order of removal
----@field private lineage Lineage
+---@field lineage Lineage
 ---@field private rt Runtime
 ---@field private attempt Attempt
 ---@field private account string
@@ -37,13 +39,29 @@ Removal.__index = Removal
 local KEPT_BY_DEFAULT = tables.set("Namespace CustomResourceDefinition.apiextensions.k8s.io PersistentVolumeClaim")
 
 ---@param rt Runtime
+---@param earlier Revision[]
+---@param staying? Revision
+---@return InventoryEntry[] entries in the order of removal
+local function leaving(rt, earlier, staying)
+  local key = "removal for " .. (staying and staying.uid or "none")
+  for _, revision in ipairs(earlier) do
+    key = key .. " " .. revision.uid
+  end
+  return recent.recall(rt, key, function()
+    local entries = history.left_behind(rt, earlier, staying and staying.entries)
+    phases.sort_for_removal(entries)
+    return { entries = entries }
+  end).entries
+end
+
+---@param rt Runtime
 ---@param attempt Attempt
 ---@param options RemovalOptions
 ---@return Removal
 function Removal.open(rt, attempt, options)
   local self = tables.merge(options, { rt = rt, attempt = attempt, lineage = revisions.lineage(rt, attempt) })
-  self.entries = history.left_behind(rt, attempt, self.lineage, options.staying)
-  phases.sort_for_removal(self.entries)
+  local earlier = history.earlier(rt, attempt, self.lineage, tables.dig(options.staying, "name"))
+  self.entries = leaving(rt, earlier, options.staying)
   self.account = options.staying and options.staying.account or attempt:account()
   self.kube, self.handover = rt.kube.as(attempt.namespace, self.account), Handover.new(rt, attempt, options)
   return setmetatable(self, Removal)
@@ -185,16 +203,24 @@ end
 ---@return Failure? blocker of the entry at the cursor
 function Removal:advance(cursor, gives_up)
   ---@param action fun(self: Removal, entry: InventoryEntry)
-  ---@return fun(entry: InventoryEntry)
+  ---@return BatchAction
   local function unless_given_up(action)
-    return function(entry)
-      local failure = failures.unless_absent(step.failure_of(action, self, entry))
-      if failure and not gives_up(entry, self:explain(failure)) then
-        fail(self:explain(failure))
-      end
-    end
+    return {
+      alone = function(entry)
+        local failure = failures.unless_absent(step.failure_of(action, self, entry))
+        if failure and not gives_up(entry, self:explain(failure)) then
+          fail(self:explain(failure))
+        end
+      end,
+      beside = function(entry)
+        action(self, entry)
+      end,
+      group = function(entry) -- what a Namespace or a CRD would take along depends on those before it
+        return not cascade.holds_data(entry) and phases.group(entry)
+      end,
+    }
   end
-  return step.failure_of(self.budget.walk, self.budget, self.entries, cursor, {
+  return step.failure_of(walk.advance, self.rt, self.budget, self.entries, cursor, {
     batch = phases.removal_batch,
     act = unless_given_up(self.remove),
     settle = not self.orphans and unless_given_up(self.await_deletion) or nil,
@@ -236,7 +262,7 @@ end
 
 ---For when all their objects have been removed.
 function Removal:delete_inherited_revisions()
-  revisions.delete_all(self.rt, self.attempt, tables.sorted_keys(self.lineage.inherited))
+  revisions.delete_all(self.rt, self.attempt, self.lineage, self.lineage.inherited)
 end
 
 ---@param rt Runtime

@@ -65,9 +65,9 @@ end
 
 -- For each kind, what it holds, and the words in which the API server, a webhook, a router or the scheduler objects.
 local KINDS = {
-  Service = { of_service, "already allocated" },
-  ["Ingress.networking.k8s.io"] = { of_ingress, "already" },
-  ["Route.route.openshift.io"] = { of_route, "[Aa]lready" },
+  Service = { of_service, "already allocated", first_served = true },
+  ["Ingress.networking.k8s.io"] = { of_ingress, "already", first_served = true },
+  ["Route.route.openshift.io"] = { of_route, "[Aa]lready", first_served = true },
   ["DaemonSet.apps"] = { of_workload, "free ports" },
   ["Deployment.apps"] = { of_workload, "free ports" },
   ["StatefulSet.apps"] = { of_workload, "free ports" },
@@ -83,6 +83,13 @@ local function holdings(object)
     end
   end)
   return held
+end
+
+---Whether the object that is written first gets what two of this kind ask for.
+---@param entry InventoryEntry
+---@return boolean?
+function rivals.is_first_served(entry)
+  return tables.dig(KINDS, inventory.group_kind(entry), "first_served")
 end
 
 ---Whether the blocker says that something is taken. For any other, nothing is removed ahead of the prune.

@@ -10,10 +10,12 @@ local job_log = require("engines.manifests.job_log")
 local phases = require("engines.manifests.phases")
 local refusals = require("lib.refusals")
 local revisions = require("engines.manifests.revisions")
+local rivals = require("engines.manifests.rivals")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
 local tidy = require("engines.manifests.tidy")
+local walk = require("engines.manifests.walk")
 
 ---What `status.run` holds.
 ---@class RolloutHandle: BatchCursor
@@ -155,7 +157,7 @@ end
 ---@return Failure? blocker of the entry at the cursor
 function Rollout:walk(plan)
   local run = self.run
-  local blocker = step.failure_of(self.budget.walk, self.budget, self.entries, run, plan)
+  local blocker = step.failure_of(walk.advance, self.rt, self.budget, self.entries, run, plan)
   run.inherits = run.inherits or self.applier.inherits
   -- A wait for a hand-over may be a mistake in the release, so an edit to the spec ends it.
   if blocker and blocker.reason == "HandOver" then
@@ -188,12 +190,12 @@ function Rollout:check()
   for _, warning in ipairs(self.revision.warnings or {}) do
     self.attempt:warn(warning.reason, warning.message)
   end
-  local blocker = self:walk({
-    batch = phases.batch,
-    act = function(entry)
-      self.applier:check(entry)
-    end,
-  })
+  ---@param entry InventoryEntry
+  local function check(entry)
+    self.applier:check(entry)
+  end
+  -- Dry runs have no order, so all that are in one part of the revision go side by side.
+  local blocker = self:walk({ batch = phases.batch, act = { alone = check, beside = check, group = revisions.part_of } })
   self.run.creates = self.run.creates or self.applier.creates
   local entry = self.entries[self.run.at]
   if blocker and self:gives_up_on(entry, blocker) then
@@ -207,8 +209,16 @@ function Rollout:check()
 end
 
 ---@param entry InventoryEntry
-function Rollout:put(entry)
-  if self.applier:apply(entry) then
+---@return string|false key the same for neighbours that are applied side by side
+local function group_of(entry)
+  local group, part = phases.group(entry), revisions.part_of(entry)
+  return group and part and not rivals.is_first_served(entry) and ("%s %d"):format(group, part)
+end
+
+---@param entry InventoryEntry
+---@param is_beside_others? boolean
+function Rollout:put(entry, is_beside_others)
+  if (is_beside_others and Applier.apply_beside_others or Applier.apply)(self.applier, entry) then
     self.run.changedAt = self.rt.time.format(self.rt.time.now())
   end
 end
@@ -233,6 +243,26 @@ function Rollout:is_postponed(entry)
   return tables.dig(self.run.postponed, tostring(entry.slot)) == true
 end
 
+---@param entry InventoryEntry
+---@return boolean
+function Rollout:needs_judging(entry)
+  return health.is_judged(entry) and not tables.dig(self.run.completed, tostring(entry.slot))
+end
+
+---@param entry InventoryEntry
+---@return boolean?
+function Rollout:may_have_old_status(entry)
+  local changed_at = not inventory.is_built_in(entry) and self.run.changedAt
+  return changed_at and duration.since(self.rt, changed_at) < NEW_STATUS_DELAY
+end
+
+---@param entry InventoryEntry
+---@return boolean is_guess
+function Rollout:judge(entry)
+  self.budget:spend(entry.size)
+  return health.await(self.rt, self.applier.kube, entry, self.attempt.deployment.status.startedAt)
+end
+
 ---Ends the step unless the object lets the next batch begin.
 ---@param entry InventoryEntry
 ---@return boolean? is_guess it passes with a status that is missing or not understood
@@ -243,18 +273,12 @@ function Rollout:await_health(entry)
     run.postponed[tostring(entry.slot)], run.quietSince = nil, nil
     run.postponed = next(run.postponed) and run.postponed or nil
   end
-  if not health.is_judged(entry) or tables.dig(run.completed, tostring(entry.slot)) then
+  if not self:needs_judging(entry) then
     return false
-  elseif
-    run.changedAt
-    and not inventory.is_built_in(entry)
-    and duration.since(rt, run.changedAt) < NEW_STATUS_DELAY
-  then
+  elseif self:may_have_old_status(entry) then
     step.wait("its controller may not have seen the change yet")
   end
-  self.budget:spend(entry.size)
-  local is_guess, blocker =
-    step.try(health.await, rt, self.applier.kube, entry, self.attempt.deployment.status.startedAt)
+  local is_guess, blocker = step.try(self.judge, self, entry)
   if not blocker or (blocker.kind == "Missing" and run.continues and tables.dig(entry.hook, "once")) then
     return is_guess
   elseif blocker.reason == "NoStatus" and self:seconds_since("quietSince") >= FIRST_STATUS_TIMEOUT then
@@ -312,11 +336,14 @@ end
 ---@param first integer the position at which the batch begins
 function Rollout:describe_wait(observation, first)
   local run, held, is_idle = self.run, {}, true
+  -- Unless the object at the cursor is the first of its group, those after it there may have been applied beside it.
+  local group = not run.settling and run.at > first and group_of(self.entries[run.at - 1])
   for position = run.settling and run.at or first, #self.entries do
     local entry = self.entries[position]
     local is_applied = position <= run.at or (run.settling and phases.batch(entry) == phases.batch(self.entries[first]))
+    group = (position < run.at or group and group_of(entry) == group) and group
     if not is_applied then
-      table.insert(held, entry)
+      held[#held + 1] = not group and entry or nil
     elseif is_idle and entry.wait ~= "None" and not tables.dig(run.completed, tostring(entry.slot)) then
       is_idle = step.try(health.is_at_work, self.rt, self.applier.kube, entry) == false
     end
@@ -328,22 +355,43 @@ function Rollout:describe_wait(observation, first)
   end
 end
 
----@return Observation
-function Rollout:apply()
-  local entries, run = self.entries, self.run
-  ---@type BatchPlan
-  local plan = {
-    batch = phases.batch,
-    act = function(entry)
-      run.quietSince, run.completed = nil, nil
+---@return BatchAction
+function Rollout:putting()
+  return {
+    group = group_of,
+    alone = function(entry)
+      self.run.quietSince, self.run.completed = nil, nil
       self:put_or_postpone(entry)
     end,
-    settle = function(entry)
+    beside = function(entry)
+      self:put(entry, true)
+    end,
+  }
+end
+
+---@return BatchAction
+function Rollout:awaiting()
+  return {
+    group = function(entry)
+      return not (self:is_postponed(entry) or self:may_have_old_status(entry))
+    end,
+    alone = function(entry)
       if self:await_health(entry) then
         self:note_unjudged(entry)
       end
     end,
+    beside = function(entry)
+      if self:needs_judging(entry) and self:judge(entry) then
+        step.wait("its status is not understood")
+      end
+    end,
   }
+end
+
+---@return Observation
+function Rollout:apply()
+  local entries, run = self.entries, self.run
+  local plan = { batch = phases.batch, act = self:putting(), settle = self:awaiting() }
   local blocker = self:walk(plan)
   if not entries[run.at] then
     self:warn_of_unjudged()
@@ -359,7 +407,7 @@ function Rollout:apply()
   end
   local observation = failed and self:failed(title .. " failed", failed, assert(cause))
     or self:running(title, blocker, run.settling and "checking health" or "applying")
-  local first = Budget.start_of_batch(entries, run.at, plan)
+  local first = walk.start_of_batch(entries, run.at, plan)
   if blocker and not failed then
     self:describe_wait(observation, first)
   end

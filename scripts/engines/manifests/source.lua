@@ -3,6 +3,7 @@
 local failures = require("lib.failures")
 local names = require("lib.names")
 local paths = require("lib.paths")
+local pieces = require("engines.manifests.pieces")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
@@ -10,14 +11,18 @@ local need, check, fail = step.need, step.check, step.fail
 
 ---@alias SkippedPath { path: string, type: GitEntryType }
 
+---It has none of the file's text, which would be too much to keep between reconciles.
+---@class OpenFile
+---@field pieces Piece[] those that are yet to be read
+---@field is_accounted_for boolean it has given objects, or has some that are commented out
+
 ---@class ManifestSource
 ---@field skipped SkippedPath[] what is under the path and gives no object
 ---@field private files string[]
 ---@field private build? Build for a kustomization
 ---@field private built? fun(rt: Runtime): string what that has given
 ---@field private position integer the file being read
----@field private offset integer the first byte of it that has not been read
----@field private has_objects? boolean that file has given some
+---@field private file? OpenFile once that has been begun
 ---@field private size integer of the files that have been begun
 local Source = {}
 Source.__index = Source
@@ -27,7 +32,7 @@ Source.FIELD = "spec.manifests.path"
 local SUFFIXES = tables.set("yaml yml json")
 local KUSTOMIZATIONS = { "kustomization.yaml", "kustomization.yml", "Kustomization" }
 local MOST_MIB = 64 -- of all files, since comments and links cost time without adding objects
-local PIECE = 128 * 1024
+local WINDOW = 4 * 1024 * 1024 -- of a file, that one reconcile holds
 
 ---@param path string
 ---@return string suffix in lower case, or ""
@@ -71,7 +76,7 @@ end
 ---@param build Build
 ---@return ManifestSource
 function Source.open(attempt, build)
-  local self = setmetatable({ files = {}, skipped = {}, position = 1, offset = 1, size = 0 }, Source)
+  local self = setmetatable({ files = {}, skipped = {}, position = 1, size = 0 }, Source)
   local path, release = Source.path_in(attempt.spec), need(attempt:release())
   local listed, failure = release:list(path, Source.FIELD)
   if failure and failure.kind == "NotAFolder" then
@@ -108,18 +113,6 @@ function Source:is_kustomization()
   return self.build ~= nil
 end
 
----A piece ends at the first document separator after PIECE bytes.
----@param content string
----@param first integer
----@return integer last
-local function end_of_piece(content, first)
-  local last = first + PIECE
-  repeat
-    last = content:find("\n---", last + 1, true) --[[@as integer]]
-  until not last or content:find("^%s", last + 4)
-  return last or #content
-end
-
 ---The items of a ConfigMapList or the like replace the list, as with kubectl.
 ---@param objects Object[]
 ---@return Object[]
@@ -137,27 +130,32 @@ local function without_lists(objects)
 end
 
 ---@param rt Runtime
----@param path string
----@param content string
----@param first integer
----@param last integer
----@return Object[]
-local function parse(rt, path, content, first, last)
-  local piece = content:sub(first, last)
+---@param piece string
+---@return Object[]? objects
+---@return Failure? failure
+local function parse(rt, piece)
   local objects, failure = rt.yaml.objects(piece)
   if failure and failure.kind ~= "Empty" then
-    if first > 1 then -- it is parsed again behind blank lines, so that the message counts from the top of the file
-      local _, lines = content:sub(1, first - 1):gsub("\n", "")
-      failure = select(2, rt.yaml.objects(("\n"):rep(lines) .. piece))
-      path = ("%s from line %d on"):format(path, lines + 1)
-    end
-    fail(failures.explain(failure, path, "ConfigError", failures.FIX_THE_FILE))
+    return nil, failure
   end
   return without_lists(objects or {})
 end
 
+---Parses whole documents behind blank lines, so that the message for a fault counts from the top of the file.
+---@param rt Runtime
+---@param path string
+---@param content string
+---@param range Piece|CutDocument
+---@return Object[]
+local function parse_in_place(rt, path, content, range)
+  local _, lines = content:sub(1, range.first - 1):gsub("\n", "")
+  local objects, failure = parse(rt, ("\n"):rep(lines) .. content:sub(range.first, range.last))
+  local title = range.first > 1 and ("%s from line %d on"):format(path, lines + 1) or path
+  return need(objects, failure and failures.explain(failure, title, "ConfigError", failures.FIX_THE_FILE))
+end
+
 ---A plain search first, since a pattern takes too long on megabytes of comments.
----@param content string of a file that gives no object
+---@param content string
 ---@return boolean
 local function is_commented_out(content)
   local at = content:find("apiVersion", 1, true)
@@ -185,35 +183,83 @@ end
 ---@private
 ---@param rt Runtime
 ---@param release Release
----@param budget Budget
----@param take fun(object: Object, path: string)
-function Source:read_file(rt, release, budget, take)
-  local path = self.files[self.position]
-  local content = self.built and self.built(rt) or need(release:read(path, Source.FIELD))
-  self.size = self.size + (self.offset == 1 and #content or 0)
+---@return string content of the file that is being read
+function Source:content(rt, release)
+  return self.built and self.built(rt) or need(release:read(self.files[self.position], Source.FIELD))
+end
+
+---Lets go of the file before any wait, so that releases which are read side by side do not each hold a whole one.
+---@private
+---@param rt Runtime
+---@param release Release
+---@return table<Piece, string> window the bytes of its next pieces
+function Source:next_window(rt, release)
+  local content, window = self:content(rt, release), {}
+  self.size = self.size + (self.file and 0 or #content)
   if self.size > MOST_MIB * 1024 * 1024 then
+    local path = self.files[self.position]
     local message = ("the files under %s take more than %d MiB, counted up to %s"):format(Source.FIELD, MOST_MIB, path)
     fail(failures.config(message, "Point it at fewer files, or split them over several Deployments."))
   end
+  self.file = self.file or { pieces = pieces.cut(rt, content), is_accounted_for = is_commented_out(content) }
+  for _, piece in ipairs(self.file.pieces) do
+    if piece.first < self.file.pieces[1].first + WINDOW then
+      window[piece] = content:sub(piece.first, piece.last)
+    end
+  end
+  return window
+end
+
+---Takes the next piece off the file. If that was cut from a document and does not parse, as when it has an alias for
+---an anchor in another piece, it gives all the rest of that document.
+---@private
+---@param rt Runtime
+---@param release Release
+---@param bytes string
+---@return Object[]
+function Source:parse_next(rt, release, bytes)
+  local queue = assert(self.file).pieces
+  local piece = table.remove(queue, 1)
+  local document, written = piece.document, pieces.text(piece, bytes)
+  local objects, taken = written and parse(rt, written), document and document.taken or 0
+  if not objects then
+    local all = parse_in_place(rt, self.files[self.position], self:content(rt, release), document or piece)
+    objects = table.move(all, taken + 1, #all, 1, {})
+    while document and queue[1] and queue[1].document == document do
+      table.remove(queue, 1)
+    end
+  elseif document then
+    document.taken = taken + #objects
+  end
+  return objects
+end
+
+---Each window costs a read of the whole file, so one is finished even if that goes over the budget.
+---@private
+---@param rt Runtime
+---@param release Release
+---@param budget Budget
+---@param take fun(object: Object, path: string)
+function Source:read_file(rt, release, budget, take)
+  local path, window = self.files[self.position], self:next_window(rt, release)
+  local file = assert(self.file)
   repeat
-    local first, last = self.offset, end_of_piece(content, self.offset)
-    for _, object in ipairs(parse(rt, path, content, first, last)) do
+    local bytes = window[file.pieces[1]]
+    window[file.pieces[1]] = nil
+    for _, object in ipairs(self:parse_next(rt, release, bytes)) do
       if self.built then
         expose_placeholders(rt, object)
       end
       take(object, path)
       budget:spend()
-      self.has_objects = true
+      file.is_accounted_for = true
     end
-    budget:spend(last - first + 1)
-    self.offset = last + 1
-  until self.offset > #content or budget:is_spent()
-  if self.offset > #content then
+    budget:spend(#bytes)
+  until not window[file.pieces[1]] or budget:is_overdue()
+  if not file.pieces[1] then
     -- A generator that fails leaves a file with no object. A file whose objects are commented out is meant that way.
-    if not (self.has_objects or is_commented_out(content)) then
-      table.insert(self.skipped, { path = path, type = "file" })
-    end
-    self.position, self.offset, self.has_objects = self.position + 1, 1, nil
+    self.skipped[#self.skipped + 1] = not file.is_accounted_for and { path = path, type = "file" } or nil
+    self.position, self.file = self.position + 1, nil
   end
 end
 

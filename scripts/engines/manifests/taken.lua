@@ -1,12 +1,12 @@
 -- Finds the fields that an upgrade leaves alone, because a controller has taken them: an autoscaler's replicas, or a
 -- caBundle over its placeholder. The release takes such a field back by giving it another value than it did before.
 local differences = require("engines.manifests.differences")
-local failures = require("lib.failures")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local revisions = require("engines.manifests.revisions")
 local step = require("lib.step")
 local tables = require("lib.tables")
+local walk = require("engines.manifests.walk")
 
 ---What one reconcile has read of the earlier revisions.
 ---@class TakenFields
@@ -15,6 +15,8 @@ local tables = require("lib.tables")
 ---@field private revision Revision
 ---@field private lineage? Lineage
 ---@field private earlier table<integer, EarlierRevision|false> by attempt
+---@field private scaled table<Revision, table<string, true>> the targets of its autoscalers
+---@field is_reading? boolean
 local Taken = {}
 Taken.__index = Taken
 
@@ -27,7 +29,7 @@ local AUTOSCALERS = tables.set("HorizontalPodAutoscaler.autoscaling ScaledObject
 ---@param revision Revision the one that is being applied
 ---@return TakenFields
 function Taken.new(rt, attempt, revision)
-  return setmetatable({ rt = rt, attempt = attempt, revision = revision, earlier = {} }, Taken)
+  return setmetatable({ rt = rt, attempt = attempt, revision = revision, earlier = {}, scaled = {} }, Taken)
 end
 
 ---@private
@@ -50,33 +52,40 @@ end
 ---@private
 ---@param entry InventoryEntry
 ---@param live Object
----@return Object? before nothing if it is being adopted, or that revision is gone
----@return Revision? revision
+---@return { object: Object?, revision: Revision? } before empty if it is being adopted, or that revision is gone
 function Taken:last_applied(entry, live)
   local number = ownership.applied_in(self.attempt, live)
   local earlier = number and self:revision_of(number)
   local stored = earlier and earlier.entries[inventory.key(entry)]
-  if earlier and stored then
-    local before, failure = step.try(revisions.object, self.rt, earlier.revision, stored)
-    step.check(failures.unless_absent(failure))
-    return before, earlier.revision
+  if not (earlier and stored) then
+    return {}
   end
+  local object = step.optional(step.try(revisions.object, self.rt, earlier.revision, stored))
+  return { object = object, revision = earlier.revision }
 end
 
 ---@private
 ---@param revision Revision
----@param live Object
----@return boolean
-function Taken:has_autoscaler(revision, live)
+---@return table<string, true> targets of its autoscalers, by their titles
+function Taken:find_scaled(revision)
+  local targets = {}
   for _, entry in ipairs(revision.entries) do
-    if AUTOSCALERS[inventory.group_kind(entry)] and entry.namespace == live.metadata.namespace then
+    if AUTOSCALERS[inventory.group_kind(entry)] then
       local target = tables.dig(revisions.object(self.rt, revision, entry), "spec", "scaleTargetRef")
-      if tables.dig(target, "name") == live.metadata.name and (target.kind or "Deployment") == live.kind then
-        return true
-      end
+      local kind, name = tables.dig(target, "kind") or "Deployment", tables.dig(target, "name")
+      targets[inventory.title({ kind = kind, namespace = entry.namespace, name = name })] = true
     end
   end
-  return false
+  return targets
+end
+
+---@private
+---@param revision Revision
+---@param entry InventoryEntry
+---@return boolean?
+function Taken:has_autoscaler(revision, entry)
+  self.scaled[revision] = self.scaled[revision] or walk.read_once(self, self.find_scaled, revision)
+  return self.scaled[revision][inventory.title(entry)]
 end
 
 ---@param rt Runtime
@@ -100,7 +109,8 @@ function Taken:leave(entry, wanted, live)
   if not taken[1] then
     return false
   end
-  local before, revision = self:last_applied(entry, live)
+  local last = walk.read_once(self, self.last_applied, entry, live)
+  local before, revision = last.object, last.revision
   local values_before, has_left_any = {}, false
   for _, difference in ipairs(before and taken_from(self.rt, before, live) or {}) do
     values_before[difference.id] = difference.wanted
@@ -110,7 +120,7 @@ function Taken:leave(entry, wanted, live)
     if not before then -- an adoption takes the object from its controller, but not from an autoscaler or an injector
       stays = (difference.is_scaled and difference.wanted ~= 0) or difference.path:find("%.caBundle$") ~= nil
     elseif stays and difference.is_scaled then -- a field's manager outlasts an autoscaler that leaves the release
-      stays = not self:has_autoscaler(assert(revision), live) or self:has_autoscaler(self.revision, live)
+      stays = not self:has_autoscaler(assert(revision), entry) or self:has_autoscaler(self.revision, entry) == true
     end
     if stays then
       difference.leave()

@@ -1,6 +1,7 @@
 -- Removes what a deleted Deployment applied, then its revisions, and last its anchor.
 local Budget = require("engines.manifests.budget")
 local Removal = require("engines.manifests.removal")
+local catalog = require("engines.manifests.catalog")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local history = require("engines.manifests.history")
@@ -86,7 +87,8 @@ function teardown.advance(rt, attempt)
     warn(rt, attempt, "RemovalWithheld", message:format(text.listing(removal.entries, 10, inventory.title)))
   end
   removal:delete_inherited_revisions()
-  revisions.delete_all(rt, attempt, { uid })
+  revisions.delete_all(rt, attempt, removal.lineage, { [uid] = true })
+  catalog.close(rt, attempt)
   anchor:remove()
 end
 

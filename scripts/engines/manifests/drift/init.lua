@@ -4,7 +4,6 @@
 local Applier = require("engines.manifests.apply")
 local Budget = require("engines.manifests.budget")
 local compare = require("engines.manifests.drift.compare")
-local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local refusals = require("lib.refusals")
@@ -65,7 +64,7 @@ function Check:is_transient(entry)
     local pod = revisions.object(self.rt, self.revision, entry)
     return (tables.dig(pod, "spec", "restartPolicy") or "Always") ~= "Always"
   end
-  return hooks.is_run(entry)
+  return inventory.is_run(entry)
 end
 
 ---@param entry InventoryEntry

@@ -9,7 +9,6 @@
 -- Failed is a permanent one.
 local conditions = require("engines.manifests.health.conditions")
 local general = require("engines.manifests.health.general")
-local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
 local kinds = require("engines.manifests.health.kinds")
 local scripts = require("engines.manifests.health.scripts")
@@ -105,7 +104,7 @@ function health.await(rt, kube, entry, started_at)
   end
   object = step.need(object, failure)
   local verdict = health.judge(rt, kube, object, entry.wait)
-  if entry.hook and hooks.is_run(entry) and not entry.wait then
+  if entry.hook and inventory.is_run(entry) and not entry.wait then
     verdict = until_it_ends(object, verdict)
   end
   local message = verdict.message or ("it is " .. verdict.status)
@@ -124,7 +123,7 @@ end
 ---@param entry InventoryEntry
 ---@return boolean
 function health.is_at_work(rt, kube, entry)
-  local object = hooks.is_run(entry) and step.optional(kube.get(entry))
+  local object = inventory.is_run(entry) and step.optional(kube.get(entry))
   if not object or (entry.kind == "Pod" and (tables.dig(object, "spec", "restartPolicy") or "Always") == "Always") then
     return false
   end
