@@ -14,6 +14,20 @@ describe("rt.json", function()
     assert.equal("[{},[],[]]", json.encode({ {}, json.array(), json.array({}) }))
   end)
 
+  it("spans whole values, whatever their strings hold", function()
+    local text = [[ {"a":"}\"\\"}, "]", [1,[2] ], 3 ] tail]]
+    local function spanned(first, least)
+      return text:sub(first, json.span(text, first, least))
+    end
+    assert.equal([[ {"a":"}\"\\"}]], spanned(1, 0))
+    assert.equal([[ {"a":"}\"\\"}, "]"]], spanned(1, 15))
+    assert.equal([[ {"a":"}\"\\"}, "]", [1,[2] ], 3 ]], spanned(1, 1000))
+    assert.same({ 2, 2, 0 }, { json.span('"\\', 1, 0), json.span("{[", math.maxinteger, 0), json.span("]", 1, 0) })
+    assert.has_error(function()
+      json.span(text, 0, 0)
+    end)
+  end)
+
   it("reads a bare scalar", function()
     assert.same({ 1, false, json.null }, { json.decode("1"), json.decode(" false\n"), json.decode("null") })
   end)

@@ -4,6 +4,7 @@ local tables = require("scripts.lib.tables")
 
 local doc, exist = manifests.document, manifests.exist
 
+local ROLE = "techzone.ibm.com/revision-role"
 local BOTH = doc("ConfigMap", "both")
 local RELEASES = {
   v1 = BOTH .. doc("ConfigMap", "one"),
@@ -39,7 +40,7 @@ describe("a manifests Deployment", function()
       world:list("Secret", world.namespace),
     })
   end
-  ---Rewrites the revisions as the first release stored them: no digest of the owner, and nine columns.
+  ---Rewrites the revisions as the first release stored them: no catalog, and nine columns.
   local function age_revisions()
     for _, secret in ipairs(world:list("Secret", world.namespace)) do
       local rt, encoded = world.rt, secret.data["inventory.json"]
@@ -54,8 +55,9 @@ describe("a manifests Deployment", function()
         secret.data["inventory.json"] = rt.hash.base64(rt.json.encode(inventory))
       end
       world:delete(secret)
-      secret.metadata.labels["techzone.ibm.com/owner-digest"] = nil
-      world:apply(secret)
+      if secret.metadata.labels[ROLE] ~= "catalog" then
+        world:apply(secret)
+      end
     end
   end
 
@@ -79,7 +81,22 @@ describe("a manifests Deployment", function()
       end
       restore((back_up()))
       for _, secret in ipairs(revisions) do
+        secret.metadata.resourceVersion = nil
         world:apply(secret)
+      end
+    end,
+    ["between its revisions, by a tool that skips what exists"] = function()
+      local revisions = world:list("Secret", world.namespace)
+      for _, secret in ipairs(revisions) do
+        if secret.metadata.labels[ROLE] ~= "inventory" then
+          world:delete(secret)
+        end
+      end
+      restore((back_up()))
+      for _, secret in ipairs(revisions) do
+        if not world:get("Secret", secret.metadata.name, world.namespace) then
+          world:apply(secret)
+        end
       end
     end,
     ["with its status"] = function()
@@ -153,6 +170,39 @@ describe("a manifests Deployment", function()
     world:advance(2)
     assert.same({ true, true }, exist(world, "both", "one"))
     assert.same({ 1 }, manifests.stored(world, "inventory"))
+  end)
+
+  for state, spoil in pairs({
+    ["is gone"] = function(catalog)
+      world:delete(catalog)
+    end,
+    ["is an old copy"] = function(catalog)
+      catalog.metadata.resourceVersion = nil
+      world.rt.kube.update(catalog)
+    end,
+    ["is damaged"] = function(catalog)
+      world:patch(catalog, { data = { junk = world.rt.hash.base64("junk") } })
+    end,
+  }) do
+    it("whose catalog " .. state .. " still finds all its revisions", function()
+      local secrets = world:list("Secret", world.namespace)
+      manifests.upgrade(world, "stuck")
+      for _, secret in ipairs(secrets) do
+        if secret.metadata.labels[ROLE] == "catalog" then
+          spoil(secret)
+        end
+      end
+      assert_removes_all()
+      assert.same({}, world:list("Job"))
+    end)
+  end
+
+  it("does not wait for a revision that somebody has deleted", function()
+    local run = helpers.status(world).run
+    world:delete(world:get("Secret", run.name, world.namespace))
+    manifests.upgrade(world, "v2")
+    world:advance(2)
+    assert.equal("Succeeded", helpers.status(world).phase)
   end)
 
   describe("whose anchor is gone", function()

@@ -119,6 +119,77 @@ describe("the files of a manifests release", function()
   end)
 end)
 
+describe("a long document", function()
+  local COUNT = 12
+  local TEXT = ('}]" ,{[\\'):rep(5000)
+  local QUOTED = '"' .. TEXT:gsub('["\\]', "\\%0") .. '"'
+  local JSON = '{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"cN"},"data":{"k":' .. QUOTED .. "}}"
+  local BLOCK = "- apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: cN}\n  data:\n    k: " .. QUOTED .. "\n"
+
+  local function joined(item, separator)
+    local items = {}
+    for index = 1, COUNT do
+      items[index] = item:gsub("cN", "c" .. index)
+    end
+    return table.concat(items, separator)
+  end
+
+  ---Gives the size of the longest text that was parsed.
+  local function roll_out(text)
+    local world, longest = manifests.world({ v1 = text }), 0
+    local yaml = world.rt.yaml
+    world.rt.yaml = setmetatable({
+      objects = function(piece)
+        longest = math.max(longest, #piece)
+        return yaml.objects(piece)
+      end,
+      decode = yaml.decode,
+    }, { __index = yaml })
+    assert.equal(("Rolled out %d objects."):format(COUNT), manifests.deploy(world).status.message)
+    for index = 1, COUNT do
+      assert.is_true(TEXT == find(world, "ConfigMap", "c" .. index).data.k)
+    end
+    return longest
+  end
+
+  for name, text in pairs({
+    ["a JSON List"] = '{"apiVersion": "v1", "items": [\n' .. joined(JSON, " ,\n") .. '\n], "kind": "List"}\n',
+    ["a typed JSON list"] = '{"metadata":{"items":[]},"kind":"ConfigMapList","apiVersion":"v1","items":['
+      .. joined(JSON:gsub('^.-"metadata"', '{"metadata"'), ",")
+      .. "]}",
+    ["a JSON stream"] = joined(JSON, "\n") .. "\n",
+    ["a List as kubectl prints it"] = "apiVersion: v1\nitems:\n" .. joined(BLOCK) .. "kind: List\nmetadata: {}\n",
+    ["an indented List between others"] = "# one\n---\nkind: List\nitems:"
+      .. ("\n" .. joined(BLOCK)):gsub("\n", "\r\n  ")
+      .. "\n---\n# two\n",
+  }) do
+    it("that is " .. name .. " is parsed in pieces", function()
+      local longest = roll_out(text)
+      assert.is_true(longest > 0 and longest < #text / 3)
+    end)
+  end
+
+  for name, text in pairs({
+    ["an alias for an anchor far above"] = "kind: List\nitems:\n"
+      .. joined(BLOCK):gsub("kind: ConfigMap", "kind: &k ConfigMap", 1):gsub("ConfigMap(\n[^\n]*c9)", "*k%1"),
+    ["another list after its items"] = "kind: List\nitems:\n"
+      .. joined(BLOCK)
+      .. "spare:\n"
+      .. joined(BLOCK:gsub("cN", "cN-spare"), ""),
+    ["YAML's quotes in flow style"] = '{"kind": "List", "items": ['
+      .. joined(JSON:gsub(',"data"', ",\"data\": {a: '\"}}', \"k\"", 1):gsub(':{"k":', ":", 1), ",")
+      .. "]}",
+  }) do
+    it("may have " .. name, function()
+      roll_out(text)
+    end)
+  end
+
+  it("names the line of a fault in a late item", function()
+    refused("kind: List\nitems:\n" .. joined(BLOCK) .. "- a: b\n    c: d\n", "line " .. 2 + COUNT * 5 + 2)
+  end)
+end)
+
 describe("placeholders", function()
   local function filled(data, spec)
     local world = manifests.world({
