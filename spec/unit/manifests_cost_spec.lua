@@ -75,7 +75,7 @@ describe("the cost of a rollout", function()
     world:advance(600)
     manifests.delete(world)
     assert.same({ {}, {} }, { world:list("Secret", world.namespace), world:list("ConfigMap", "default") })
-    counts["page Node"], counts["page Pod"] = nil, nil -- the capacity controller's
+    counts["page Node"], counts["page Pod"], counts["list Git"] = nil, nil, nil -- of capacity, and of a folder
     for request in pairs(counts) do
       assert.is_nil(request:find("^list") or request:find("^page"), request)
     end
