@@ -10,7 +10,7 @@
 
 #define DEEPEST_PLAIN 32
 
-/* The bundled scripts are read once, so that all sandboxes can share their compiled chunks. */
+/* The bundled scripts are listed once, so that all sandboxes can share their compiled chunks. */
 static const struct scripts *bundled_in(const char *folder, struct failure *failure)
 {
     static struct map by_folder;

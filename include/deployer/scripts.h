@@ -1,4 +1,4 @@
-/* The files that policy is made of, read whole before any of them runs. A zeroed set is empty. Blocking. */
+/* The files that policy is made of. A site's are read whole before any of them runs. A zeroed set is empty. Blocking. */
 #pragma once
 
 #include "deployer/buffer.h"
@@ -12,12 +12,13 @@
 struct script {
     char *origin; /* the name that its author knows it by */
     struct buffer text;
+    char *path; /* in a static set, in place of the text */
 };
 
 /* Script by dotted name: engines/helm.lua and engines.helm.lua are the same. */
 struct scripts {
     struct map files;
-    bool is_static; /* they outlive every VM, which then needs no copy */
+    bool is_static; /* they are installed with the program, so each is read only when it is wanted */
 };
 
 /* A busted spec is left out, so that it can lie beside the policy that it tests. */

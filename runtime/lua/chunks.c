@@ -10,7 +10,7 @@ void chunks_share(lua_State *L)
     lua_pop(L, 1);
 }
 
-/* Pushes the table of chunks, and the file's key in it: the address of its text. False if the file is not shared. */
+/* Pushes the table of chunks, and the file's key in it: the address of its path. False if the file is not shared. */
 static bool push_entry(lua_State *L, int file)
 {
     bool is_shared = lua_getfield(L, LUA_REGISTRYINDEX, CHUNKS_KEY) == LUA_TTABLE;

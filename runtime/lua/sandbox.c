@@ -5,6 +5,7 @@
 
 #include "binding.h"
 #include "chunks.h"
+#include "deployer/file.h"
 #include "deployer/log.h"
 #include "deployer/text.h"
 
@@ -136,7 +137,7 @@ static int safe_load(lua_State *L)
     return 2;
 }
 
-/* Pushes a file's {chunk name, text, is read} and marks it as read, or pushes nothing. A site's file wins, unless the
+/* Pushes a file's {chunk name, text or path, is read} and marks it as read, or pushes nothing. A site's file wins, unless the
  * name asks for the bundled one. */
 static bool push_file(lua_State *L, const char *name, const char *const *endings)
 {
@@ -156,13 +157,24 @@ static bool push_file(lua_State *L, const char *name, const char *const *endings
     return false;
 }
 
+/* (path) */
+static int read_text(lua_State *L)
+{
+    struct buffer *text = &push_scratch(L)->buffer;
+    struct failure failure = {0};
+
+    if (!file_read(text, lua_touserdata(L, 1), &failure))
+        return luaL_error(L, "%s", failure.message);
+    lua_pushlstring(L, buffer_text(text), text->size);
+    return 1;
+}
+
 static void push_text_of(lua_State *L, int file)
 {
     if (lua_rawgeti(L, file, 2) == LUA_TLIGHTUSERDATA) {
-        const struct buffer *text = lua_touserdata(L, -1);
-
-        lua_pop(L, 1);
-        lua_pushlstring(L, buffer_text(text), text->size);
+        lua_pushcfunction(L, read_text);
+        lua_insert(L, -2);
+        lua_call(L, 1, 1);
     }
 }
 
@@ -179,9 +191,11 @@ static int require_module(lua_State *L)
     if (!push_file(L, name, (const char *[]){".lua", ".init.lua", NULL}))
         return luaL_error(L, "there is no module %s", name);
     lua_rawgeti(L, 3, 1);
-    push_text_of(L, 3);
-    bool loaded = chunks_push(L, 3, lua_upvalueindex(ENVIRONMENT)) ||
-                  (compile(L, 5, lua_tostring(L, 4), lua_upvalueindex(ENVIRONMENT)) && chunks_keep(L, 3));
+    bool loaded = chunks_push(L, 3, lua_upvalueindex(ENVIRONMENT));
+    if (!loaded) {
+        push_text_of(L, 3);
+        loaded = compile(L, 5, lua_tostring(L, 4), lua_upvalueindex(ENVIRONMENT)) && chunks_keep(L, 3);
+    }
     lua_pushlightuserdata(L, NULL); /* marks it as loading */
     lua_setfield(L, lua_upvalueindex(LOADED), name);
     loaded = loaded && lua_pcall(L, 0, 1, 0) == LUA_OK;
@@ -306,8 +320,8 @@ static void push_files(lua_State *L, const struct scripts *scripts)
         lua_createtable(L, 3, 0);
         lua_pushfstring(L, "@%s", script->origin);
         lua_rawseti(L, -2, 1);
-        if (scripts->is_static)
-            lua_pushlightuserdata(L, &script->text);
+        if (script->path)
+            lua_pushlightuserdata(L, script->path);
         else
             lua_pushlstring(L, buffer_text(&script->text), script->text.size);
         lua_rawseti(L, -2, 2);

@@ -10,12 +10,14 @@
 #define MOST_FILES 1000
 #define DEEPEST_FOLDER 8
 
-bool scripts_add(struct scripts *scripts, const char *origin, const char *text, size_t size, struct failure *failure)
+/* NULL if the file is left out or refused. */
+static struct script *add_empty(struct scripts *scripts, const char *origin, struct failure *failure)
 {
     const char *underscore = strrchr(origin, '_');
+    struct script *script = NULL;
 
     if (text_equal(underscore, "_spec.lua") || text_starts_with(origin, "spec/"))
-        return !failed(failure);
+        return NULL;
     char *name = mem_string(origin);
     for (char *slash = name; (slash = strchr(slash, '/'));)
         *slash = '.';
@@ -25,13 +27,20 @@ bool scripts_add(struct scripts *scripts, const char *origin, const char *text, 
     } else if (scripts->files.count >= MOST_FILES) {
         fail(failure, "TooLarge", "a policy has at most %d files", MOST_FILES);
     } else {
-        struct script *script = mem_zeroed(sizeof *script);
-
+        script = mem_zeroed(sizeof *script);
         script->origin = mem_string(origin);
-        buffer_add(&script->text, text, size);
         map_put(&scripts->files, name, script);
     }
     free(name);
+    return script;
+}
+
+bool scripts_add(struct scripts *scripts, const char *origin, const char *text, size_t size, struct failure *failure)
+{
+    struct script *script = add_empty(scripts, origin, failure);
+
+    if (script)
+        buffer_add(&script->text, text, size);
     return !failed(failure);
 }
 
@@ -67,8 +76,14 @@ static bool add_path(struct scripts *scripts, const char *path, size_t root_size
         return depth < DEEPEST_FOLDER
                    ? add_entries(scripts, path, root_size, depth, failure)
                    : fail(failure, "TooLarge", "%s is more than %d folders deep", path, DEEPEST_FOLDER - 1);
-    if (S_ISREG(status.st_mode) && file_read(&text, path, failure))
+    if (S_ISREG(status.st_mode) && scripts->is_static) {
+        struct script *script = add_empty(scripts, path + root_size + 1, failure);
+
+        if (script)
+            script->path = mem_string(path);
+    } else if (S_ISREG(status.st_mode) && file_read(&text, path, failure)) {
         scripts_add(scripts, path + root_size + 1, buffer_text(&text), text.size, failure);
+    }
     buffer_clear(&text);
     return !failed(failure);
 }
@@ -100,6 +115,7 @@ static void free_script(void *argument)
 
     buffer_clear(&script->text);
     free(script->origin);
+    free(script->path);
     free(script);
 }
 

@@ -7,16 +7,17 @@
 --   progress   its current play and task, and the plays that it skipped
 --   explain    why the playbook failed
 --   files/     the scripts and plugins that run in the pod
-local explain = require("engines.ansible.explain")
 local job = require("engines.common.job")
-local pod = require("engines.ansible.pod")
-local preflight = require("engines.ansible.preflight")
-local progress = require("engines.ansible.progress")
+local lazy = require("lib.lazy")
 local settings = require("services.settings")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local variables = require("engines.ansible.variables")
+
+local pod = lazy("engines.ansible.pod") ---@module "engines.ansible.pod"
+local preflight = lazy("engines.ansible.preflight") ---@module "engines.ansible.preflight"
+local progress = lazy("engines.ansible.progress") ---@module "engines.ansible.progress"
+local variables = lazy("engines.ansible.variables") ---@module "engines.ansible.variables"
 
 local fail, need = step.fail, step.need
 
@@ -73,8 +74,14 @@ local function validate(spec)
     or bad_reference(ansible.envFrom, "spec.ansible.envFrom", "secretRef")
 end
 
-local engine =
-  job.engine({ suffix = "-ansible-runner", component = "AnsibleJob", objects = objects, explain = explain })
+local engine = job.engine({
+  suffix = "-ansible-runner",
+  component = "AnsibleJob",
+  objects = objects,
+  explain = function(...)
+    require("engines.ansible.explain")(...)
+  end,
+})
 
 ---@param rt Runtime
 ---@param attempt Attempt

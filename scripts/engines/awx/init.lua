@@ -13,14 +13,15 @@
 --   diagnose   why it failed
 local Anchor = require("services.anchor")
 local conditions = require("lib.conditions")
-local diagnose = require("engines.awx.diagnose")
 local failures = require("lib.failures")
-local jobs = require("engines.awx.jobs")
-local launch = require("engines.awx.launch")
-local progress = require("engines.awx.progress")
+local lazy = require("lib.lazy")
 local step = require("lib.step")
 local tables = require("lib.tables")
-local variables = require("engines.awx.variables")
+
+local jobs = lazy("engines.awx.jobs") ---@module "engines.awx.jobs"
+local launch = lazy("engines.awx.launch") ---@module "engines.awx.launch"
+local progress = lazy("engines.awx.progress") ---@module "engines.awx.progress"
+local variables = lazy("engines.awx.variables") ---@module "engines.awx.variables"
 
 local fail, need, try = step.fail, step.need, step.try
 
@@ -173,7 +174,9 @@ return {
   end,
   advance = step.public(advance),
   cancel = step.public(cancel),
-  diagnose = step.public(diagnose),
+  diagnose = step.public(function(rt, attempt)
+    return require("engines.awx.diagnose")(rt, attempt)
+  end),
   finalize = function(rt, attempt)
     local anchor = anchor_of(rt, attempt)
     return step.failure_of(anchor.remove, anchor)

@@ -8,15 +8,17 @@
 local exports = require("lib.exports")
 local failures = require("lib.failures")
 local held_run = require("engines.common.held_run")
-local job_diagnose = require("engines.common.job_diagnose")
-local job_disruption = require("engines.common.job_disruption")
 local job_progress = require("engines.common.job_progress")
+local lazy = require("lib.lazy")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
 local run_access = require("services.run_access")
 local snapshots = require("services.snapshots")
 local step = require("lib.step")
 local tables = require("lib.tables")
+
+local job_diagnose = lazy("engines.common.job_diagnose") ---@module "engines.common.job_diagnose"
+local job_disruption = lazy("engines.common.job_disruption") ---@module "engines.common.job_disruption"
 
 local fail, need = step.fail, step.need
 

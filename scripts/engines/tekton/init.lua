@@ -13,21 +13,23 @@
 --   blockers      what it waits for
 --   last_logs     saves a log before a time-out deletes it
 --   diagnose      why it failed, with the table in `causes`
-local diagnose = require("engines.tekton.diagnose")
 local duration = require("lib.duration")
 local failures = require("lib.failures")
-local files = require("engines.tekton.files")
-local git = require("engines.tekton.git")
 local held_run = require("engines.common.held_run")
-local link = require("engines.tekton.link")
+local lazy = require("lib.lazy")
 local names = require("lib.names")
-local params = require("engines.tekton.params")
 local progress = require("engines.tekton.progress")
-local run_secrets = require("engines.tekton.run_secrets")
 local snapshots = require("services.snapshots")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local task_gate = require("engines.tekton.task_gate")
+
+local diagnose = lazy("engines.tekton.diagnose") ---@module "engines.tekton.diagnose"
+local files = lazy("engines.tekton.files") ---@module "engines.tekton.files"
+local git = lazy("engines.tekton.git") ---@module "engines.tekton.git"
+local link = lazy("engines.tekton.link") ---@module "engines.tekton.link"
+local params = lazy("engines.tekton.params") ---@module "engines.tekton.params"
+local run_secrets = lazy("engines.tekton.run_secrets") ---@module "engines.tekton.run_secrets"
 
 local fail, need = step.fail, step.need
 
@@ -135,7 +137,9 @@ return tables.merge(
       return snapshots.take(rt, attempt.namespace, progress.account(run), attempt.secret_keys)
     end,
     outcome = progress.outcome,
-    diagnose = diagnose.run,
+    diagnose = function(...)
+      return diagnose.run(...)
+    end,
   }),
   {
     fallback = true,

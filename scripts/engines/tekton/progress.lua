@@ -1,16 +1,18 @@
 -- How far a PipelineRun has got, how it ended, and whether any of it is still at work.
 local Output = require("engines.common.output")
 local blockers = require("engines.tekton.blockers")
-local causes = require("engines.tekton.causes")
 local conditions = require("lib.conditions")
 local duration = require("lib.duration")
 local last_logs = require("engines.tekton.last_logs")
+local lazy = require("lib.lazy")
 local names = require("lib.names")
 local pods = require("engines.common.pods")
 local results = require("engines.common.results")
 local snapshots = require("services.snapshots")
 local tables = require("lib.tables")
 local text = require("lib.text")
+
+local causes = lazy("engines.tekton.causes") ---@module "engines.tekton.causes"
 
 ---A TaskRun, CustomRun or PipelineRun that does one of a run's tasks.
 ---@class TektonChild

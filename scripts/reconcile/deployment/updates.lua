@@ -5,10 +5,12 @@ local duration = require("lib.duration")
 local git_access = require("services.git_access")
 local git_url = require("lib.git_url")
 local intent = require("lib.intent")
+local lazy = require("lib.lazy")
 local semver = require("lib.semver")
 local step = require("lib.step")
 local tables = require("lib.tables")
-local version_range = require("lib.version_range")
+
+local version_range = lazy("lib.version_range") ---@module "lib.version_range"
 
 local updates = {}
 

@@ -1,15 +1,17 @@
 -- The last precondition of an attempt: spec.operators are installed and healthy. The Deployment is Pending meanwhile.
 -- OLM is polled, since a watch would have the operator's own rights and cost memory where nobody uses it.
-local Install = require("services.olm.install")
-local approval = require("services.olm.v0.approval")
 local duration = require("lib.duration")
+local lazy = require("lib.lazy")
 local names = require("lib.names")
-local olm = require("services.olm")
 local phases = require("lib.phases")
 local step = require("lib.step")
 local tables = require("lib.tables")
 local text = require("lib.text")
-local wanted = require("services.olm.wanted")
+
+local Install = lazy("services.olm.install") ---@module "services.olm.install"
+local approval = lazy("services.olm.v0.approval") ---@module "services.olm.v0.approval"
+local olm = lazy("services.olm") ---@module "services.olm"
+local wanted = lazy("services.olm.wanted") ---@module "services.olm.wanted"
 
 local fail = step.fail
 
