@@ -9,7 +9,7 @@ local LONGEST_ROLLOUT = 300
 ---@param bytes integer
 ---@return string text that needs no quoting
 local function filler(bytes)
-  return ("some words of a setting "):rep(bytes // 24 + 1):sub(1, bytes - 1) .. "."
+  return ("some words of a setting "):rep(math.ceil(bytes / 24)):sub(1, bytes - 1) .. "."
 end
 
 ---@param count integer
@@ -17,7 +17,8 @@ end
 ---@param first? integer the number in the first one's name
 ---@return string yaml
 function releases.documents(count, bytes, first)
-  local form, data, documents = "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c%d\ndata:\n  k: %s\n", filler(bytes), {}
+  local form, data, documents =
+    "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c%d\ndata:\n  k: %s\n", filler(bytes), {}
   for index = 1, count do
     documents[index] = form:format((first or 1) + index - 1, data)
   end
@@ -28,7 +29,8 @@ end
 ---@param bytes integer of data in each
 ---@return string json
 function releases.list(count, bytes)
-  local form, data, items = '{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c%d"},"data":{"k":"%s"}}', filler(bytes), {}
+  local form, data, items =
+    '{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c%d"},"data":{"k":"%s"}}', filler(bytes), {}
   for index = 1, count do
     items[index] = form:format(index, data)
   end

@@ -14,7 +14,7 @@ local SAME = 1.1 -- what still counts as the same cost
 
 local function median(values)
   table.sort(values)
-  return values[(#values + 1) // 2]
+  return values[math.ceil(#values / 2)]
 end
 
 ---@return number seconds that the command takes, as the administrator in a new namespace

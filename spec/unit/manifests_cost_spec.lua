@@ -128,10 +128,16 @@ describe("objects that go side by side", function()
     local world, is_down = manifests.world({ v1 = many(40) .. doc("Service", "later") }), true
     reverse_replies(world)
     refuse_writes(world, function(new, dry_run)
-      return is_down and new.metadata.name == "c5" and not dry_run and { kind = "Busy", retryable = true, message = "busy" }
+      return is_down
+        and new.metadata.name == "c5"
+        and not dry_run
+        and { kind = "Busy", retryable = true, message = "busy" }
     end)
     local changes = manifests.changes(world)
-    assert.matches("ConfigMap default/c5: busy. This holds back Service default/later.$", manifests.deploy(world).status.message)
+    assert.matches(
+      "ConfigMap default/c5: busy. This holds back Service default/later.$",
+      manifests.deploy(world).status.message
+    )
     is_down = false
     world:restart()
     world:advance(11)
@@ -144,7 +150,10 @@ describe("objects that go side by side", function()
       reverse_replies(world)
       local changes = manifests.changes(world)
       manifests.deploy(world)
-      assert.same({ ("create %s c1"):format(kind), ("create %s c2"):format(kind), ("create %s c3"):format(kind) }, changes)
+      assert.same(
+        { ("create %s c1"):format(kind), ("create %s c2"):format(kind), ("create %s c3"):format(kind) },
+        changes
+      )
     end
   end)
 
@@ -173,7 +182,11 @@ describe("an object that is created with no read before", function()
     local world = manifests.world({ v1 = many(40) })
     refuse_writes(world, function(new, dry_run)
       if new.metadata.name == "c1" and not dry_run then
-        world.cluster:store({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "c30", namespace = "default" } })
+        world.cluster:store({
+          apiVersion = "v1",
+          kind = "ConfigMap",
+          metadata = { name = "c30", namespace = "default" },
+        })
       end
     end)
     assert.matches("ConfigMap default/c30: it exists", manifests.deploy(world).status.message)

@@ -172,12 +172,12 @@ describe("a long document", function()
   for name, text in pairs({
     ["an alias for an anchor far above"] = "kind: List\nitems:\n"
       .. joined(BLOCK):gsub("kind: ConfigMap", "kind: &k ConfigMap", 1):gsub("ConfigMap(\n[^\n]*c9)", "*k%1"),
-    ["another list after its items"] = "kind: List\nitems:\n"
-      .. joined(BLOCK)
-      .. "spare:\n"
-      .. joined(BLOCK:gsub("cN", "cN-spare"), ""),
+    ["another list after its items"] = "kind: List\nitems:\n" .. joined(BLOCK) .. "spare:\n" .. joined(
+      BLOCK:gsub("cN", "cN-spare"),
+      ""
+    ),
     ["YAML's quotes in flow style"] = '{"kind": "List", "items": ['
-      .. joined(JSON:gsub(',"data"', ",\"data\": {a: '\"}}', \"k\"", 1):gsub(':{"k":', ":", 1), ",")
+      .. joined(JSON:gsub(',"data"', ',"data": {a: \'"}}\', "k"', 1):gsub(':{"k":', ":", 1), ",")
       .. "]}",
   }) do
     it("may have " .. name, function()

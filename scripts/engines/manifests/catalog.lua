@@ -188,7 +188,12 @@ function catalog.store(rt, attempt, described, data)
   edit(rt, attempt, { [record.name] = encode(rt, record) })
   local failure = create(rt, attempt, {
     name = record.name,
-    labels = { [OF] = record.uid, [ROLE] = record.role, [ATTEMPT] = tostring(record.attempt), [PART_OF] = record.revision },
+    labels = {
+      [OF] = record.uid,
+      [ROLE] = record.role,
+      [ATTEMPT] = tostring(record.attempt),
+      [PART_OF] = record.revision,
+    },
     annotations = { [DIGEST] = record.digest, [INHERITS] = record.inherits },
   }, { immutable = true, data = data })
   check_stored(failure and failure.kind ~= "AlreadyExists" and failure or nil)

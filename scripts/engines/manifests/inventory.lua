@@ -92,7 +92,7 @@ function inventory.active(entries)
   return active
 end
 
----@param entry InventoryEntry
+---@param entry InventoryEntry|{ kind: string, namespace: string?, name: string }
 ---@return string title such as "Service web/db"
 function inventory.title(entry)
   return ("%s %s%s"):format(entry.kind, entry.namespace and entry.namespace .. "/" or "", entry.name)

@@ -106,24 +106,23 @@ end
 ---@param last integer
 ---@return Piece[]
 local function cut_document(rt, content, first, last)
-  local document, runs = { first = first, last = last, before = "", after = "" }, {}
+  local document = { first = first, last = last, before = "", after = "" }
   local brace = content:match("^[%s\239\187\191-]*(){", first) -- after a byte order mark or a separator
-  if brace and rt.json.span(content, brace, 0) < last - PIECE then
-    local values, rest = json_runs(rt, content, first, last)
-    runs = rest > last and values or {}
+  local runs, rest, is_cut
+  if not brace then
+    runs, rest = block_runs(content, document)
+    document.is_block, is_cut = true, wrap(rt, content, document, runs, rest)
+  elseif rt.json.span(content, brace, 0) < last - PIECE then -- more values follow the first
+    runs, rest = json_runs(rt, content, first, last)
+    is_cut = rest > last
   else
-    local items, rest = {}, 0
-    if brace then
-      items, rest = json_runs(rt, content, start_of_json_items(rt, content, brace) or last + 1, last)
-    else
-      document.is_block, items, rest = true, block_runs(content, document)
-    end
-    runs = wrap(rt, content, document, items, rest) and items or {}
+    runs, rest = json_runs(rt, content, start_of_json_items(rt, content, brace) or last + 1, last)
+    is_cut = wrap(rt, content, document, runs, rest)
   end
   for _, run in ipairs(runs) do
     run.document = document
   end
-  return runs[1] and runs or { { first = first, last = last } }
+  return is_cut and runs or { { first = first, last = last } }
 end
 
 ---@param rt Runtime

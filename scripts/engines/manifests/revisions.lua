@@ -196,7 +196,8 @@ local function lineage_of(attempt, records, uids)
   for _, record in ipairs(records) do
     if record.role ~= "part" and (not uids or uids[record.uid]) then
       inherited = tables.merge(inherited, tables.set(record.uid .. " " .. (record.inherits or "")))
-      heads[#heads + 1] = record.role == "inventory" and tables.merge(record, { is_inherited = record.uid ~= uid }) or nil
+      heads[#heads + 1] = record.role == "inventory" and tables.merge(record, { is_inherited = record.uid ~= uid })
+        or nil
     end
   end
   inherited[uid] = nil

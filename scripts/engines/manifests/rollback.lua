@@ -34,7 +34,8 @@ function Reader.open(rt, attempt)
   if not stored then
     fail_as_gone(attempt)
   end
-  assert(stored).entries = tables.concat(stored.entries)
+  ---@cast stored Revision
+  stored.entries = tables.concat(stored.entries)
   table.sort(stored.entries, function(a, b)
     return a.slot < b.slot
   end)

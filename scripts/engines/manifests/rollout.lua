@@ -195,7 +195,8 @@ function Rollout:check()
     self.applier:check(entry)
   end
   -- Dry runs have no order, so all that are in one part of the revision go side by side.
-  local blocker = self:walk({ batch = phases.batch, act = { alone = check, beside = check, group = revisions.part_of } })
+  local blocker =
+    self:walk({ batch = phases.batch, act = { alone = check, beside = check, group = revisions.part_of } })
   self.run.creates = self.run.creates or self.applier.creates
   local entry = self.entries[self.run.at]
   if blocker and self:gives_up_on(entry, blocker) then
