@@ -124,7 +124,7 @@ function Recorder:keep(request, result)
     return self.files[file] and { file = file }
   end
   return {
-    result = request.service == "http" and credentials.out_of_reply(rt, request.arguments[1], result, {}) or result,
+    result = request.service == "http" and credentials.out_of_reply(rt, request, result, {}) or result,
   }
 end
 
@@ -141,7 +141,7 @@ function Recorder:ask(request)
   elseif request.verb == "get" and failure and failure.kind == "NotFound" then
     self.replies[request.key] = {} -- so an object that is added to objects.yaml is found
   elseif failure then
-    local response = failure.response and credentials.out_of_reply(self.rt, request.arguments[1], failure.response, {})
+    local response = failure.response and credentials.out_of_reply(self.rt, request, failure.response, {})
     self.replies[request.key] = { failure = tables.merge(failure, { response = response }) }
   end
   return result, failure, more

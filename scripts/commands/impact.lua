@@ -207,7 +207,7 @@ local function judge_health(subject, deployment, policy, edits, objects)
 end
 
 ---Runs what is no part of a start, if it has changed: `teardown` as if the Deployment were deleted, `notify` for its
----last change of phase or else its next, and the health scripts.
+---last change of phase and for those of its next attempt, and the health scripts.
 ---@param subject Subject
 ---@param deployment Deployment
 ---@param policy Policy
@@ -231,9 +231,10 @@ local function judge_rest(subject, deployment, policy, edits, start)
     local deleted = { deletionTimestamp = rehearsal.rt.time.format(rehearsal.now) }
     try("on deletion: ", { metadata = tables.merge(deployment.metadata, deleted) })
   end
-  local status = phases.of(deployment.status) ~= "Pending" and deployment.status or start.status
-  if hooks.notify and phases.of(status) ~= "Pending" then
-    try("notify: ", { status = status }, { only = "notify" })
+  for _, status in ipairs(hooks.notify and { start.status, deployment.status } or {}) do
+    if phases.of(status) ~= "Pending" then
+      try("notify: ", { status = status }, { only = "notify" })
+    end
   end
   return findings
 end

@@ -100,6 +100,14 @@ describe("impact on a folder", function()
     end)
   end
 
+  it("calls notify for each way in which a run may end", function()
+    for _, phase in ipairs({ "Succeeded", "Failed" }) do
+      expect(1, ("An error in policy (1): notify: site.lua:1: %s\n  shop: web\n\n"):format(phase), {
+        new = ("return { notify = function(_, d, _, to) return to == %q and error(d.status.phase) end }"):format(phase),
+      })
+    end
+  end)
+
   it("tries a deletion only if teardown, or what it uses, has changed", function()
     local site = [[local teams = require("site.teams")
       return {

@@ -143,6 +143,7 @@ describe("a rehearsal on a cluster", function()
       world:finish(world:deploy())
       local sent = #world.requests
       local policy = rehearsal.policy([[return { notify = function(rt, _, _, to)
+        if to ~= "Succeeded" then return end
         rt.http.request({ url = "https://me:hunter2@chat.example.test/B7x9Qm2LpZ4vT8wK1c/" .. to .. "?token=abc", json = {} })
       end }]])
       assert.equal(

@@ -73,14 +73,15 @@ function credentials.out_of_value(node, found, is_hidden)
   return node
 end
 
----All the text goes if the address is named like a credential, as /oauth/token and /v1/secret/db are.
+---All the text goes if a hook's address is named like a credential, as /oauth/token and /v1/secret/db are.
 ---@param rt Runtime
----@param request HttpRequest
+---@param request StageRequest
 ---@param response HttpResponse
 ---@param found string[] gets what is taken out
 ---@return HttpResponse
 function credentials.out_of_reply(rt, request, response, found)
-  local is_hidden = is_named_so(rt.secret.reveal(request.url):match("://[^/]*([^?#]*)"))
+  local is_hidden = request.by_site
+    and is_named_so(rt.secret.reveal(request.arguments[1].url):match("://[^/]*([^?#]*)"))
   local decoded = rt.json.decode(response.body)
   local body = type(decoded) == "table" and rt.json.encode(credentials.out_of_value(decoded, found, is_hidden))
     or credentials.out_of_value(response.body, found, is_hidden)

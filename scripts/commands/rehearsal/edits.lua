@@ -20,7 +20,7 @@ local tables = require("lib.tables")
 
 ---@class Edits
 ---@field private rehearsal Rehearsal
----@field private new Inventory
+---@field private inventory Inventory
 ---@field private by_installed table<Policy, Edit>
 ---@field private uncalled table<function, string> what to call each
 ---@field private unused table<string, string> paths, by dotted name
@@ -148,8 +148,9 @@ end
 ---@param policy Policy the new one
 ---@return Edits
 function Edits.new(rehearsal, policy)
-  local new = inventory_of(rehearsal, policy)
-  return setmetatable({ rehearsal = rehearsal, new = new, by_installed = {}, uncalled = {}, unused = {} }, Edits)
+  local self = { rehearsal = rehearsal, by_installed = {}, uncalled = {}, unused = {} }
+  self.inventory = inventory_of(rehearsal, policy)
+  return setmetatable(self, Edits)
 end
 
 ---@param installed Policy
@@ -158,7 +159,7 @@ function Edits:against(installed)
   if self.by_installed[installed] then
     return self.by_installed[installed]
   end
-  local old, new, edit = inventory_of(self.rehearsal, installed), self.new, { hooks = {}, files = {} }
+  local old, new, edit = inventory_of(self.rehearsal, installed), self.inventory, { hooks = {}, files = {} }
   local digests, names = {}, {}
   for _, before in ipairs(old.functions) do
     digests[before.digest] = true

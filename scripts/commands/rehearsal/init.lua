@@ -143,15 +143,15 @@ end
 ---@return Policy
 function Rehearsal:installed()
   local ref = { apiVersion = "v1", kind = "ConfigMap", namespace = self.namespace, name = Rehearsal.POLICY }
-  local object, failure, policy, fault = Cluster.config_map(self.rt, self.namespace, ref.name), nil, nil, nil
+  local object, policy, fault = Cluster.config_map(self.rt, self.namespace, ref.name), nil, nil
   if object then
     policy, fault = step.try(self.load, self, self:files_in(object))
   end
   for _, name in ipairs(policy and {} or LAST_GOOD_COPIES) do
-    object, failure = self.rt.kube.get(tables.merge(ref, { kind = "Secret", name = name }))
-    if object and object.data then
+    local copy, failure = self.rt.kube.get(tables.merge(ref, { kind = "Secret", name = name }))
+    if copy and copy.data then
       self.note(("the installed policy is the operator's copy in Secret %s/%s"):format(self.namespace, name))
-      return self:load(self:files_in(object))
+      return self:load(self:files_in(copy))
     elseif failures.unless_absent(failure) and not fault then
       self.note(("there is no ConfigMap %s, and you may not see if the operator keeps a policy"):format(ref.name))
     end

@@ -95,8 +95,8 @@ local function listen_to_gate(gate)
       local answer = tables.merge({ name = gate.name, at = failure and not is_hook and line or nil }, seen.hook)
       answer.failure, answer.unknown = failure, tables.dig(stage.unknown, unknown_before + 1, "what")
       table.insert(seen.answers, answer)
-      local is_news = is_wait and not is_hook and failure.reason ~= "StillStopping" -- as every running one would be
-      seen.behind[#seen.behind + 1] = is_news and failure.reason or nil
+      local reason = is_wait and not is_hook and tables.dig(failure, "reason") or nil
+      seen.behind[#seen.behind + 1] = reason ~= "StillStopping" and reason or nil -- as every running one would be
     end
     local past = stage.options.past
     step.check(not (past == "all" or (is_wait and (past or not is_hook))) and failure or nil)

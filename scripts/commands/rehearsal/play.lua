@@ -32,7 +32,7 @@ local need = step.need
 ---@field rollout? boolean an engine that applies the release itself goes on, as if each object were healthy at once
 ---@field trace? boolean each answer has its line, and what was read for it
 ---@field commit? string stands in for the release's
----@field only? "notify"|"health" in place of an attempt: tells of the last change of phase, or judges `judged`
+---@field only? "notify"|"health" in place of an attempt: calls that hook, or judges `judged`
 ---@field judged? ObjectRef[]
 
 ---@class Answer
@@ -78,6 +78,10 @@ local play = {}
 
 local MOST_RECONCILES = 2000
 local LONGEST_WAIT = 600 -- seconds on the stage's clock for which a rollout may say the same
+local ENDINGS = {
+  { phase = "Succeeded", message = "It has succeeded." },
+  { phase = "Failed", category = "Unknown", message = "It has failed." },
+}
 local OUTCOME_BY_KIND = { Waiting = "held", PolicyDenied = "denied", PolicyError = "error" }
 
 local controller = assert(tables.find(require("main"), "name", "deployment"), "main.lua has no Deployment controller")
@@ -247,6 +251,23 @@ local function plan_children(rt, deployment, results)
   end
 end
 
+---Tells of the last change of phase, and of each way in which a run may end.
+---@param rt StageRuntime
+---@param deployment Deployment
+local function notify(rt, deployment)
+  local is_running, versions = phases.of(deployment.status) == "Running", { deployment }
+  for _, outcome in ipairs(is_running and ENDINGS or {}) do
+    rt.seen.step_outcome = nil
+    step.try(status.write, rt, deployment, outcome)
+    table.insert(versions, latest(rt, deployment))
+  end
+  for _, version in ipairs(versions) do
+    local to, unknown_before = phases.of(version.status), #rt.stage.unknown
+    local failure = hooks.notify(rt, version, to == "Running" and "Pending" or "Running", to)
+    step.check(failure and not rt.stage.unknown[unknown_before + 1] and hooks.policy_error(failure) or nil)
+  end
+end
+
 ---Adds what was written past `mutate`, and takes the hashes out of the names that the attempt has made unique.
 ---@param rt StageRuntime
 ---@param deployment Deployment
@@ -288,10 +309,9 @@ function play.run(rt, deployment)
   end
   stage.put(tables.copy(rt, deployment))
   local _, failure = hooks.guard(rt, function()
-    local only, phase = stage.options.only, phases.of(first)
+    local only = stage.options.only
     if only == "notify" then
-      local failure = hooks.notify(rt, deployment, phase == "Running" and "Pending" or "Running", phase)
-      return step.check(failure and hooks.policy_error(failure))
+      return notify(rt, deployment)
     elseif only == "health" then
       seen.health = {}
       for index, ref in ipairs(stage.options.judged or {}) do

@@ -130,11 +130,11 @@ function Stage:send(request)
     return self:cannot_know(requests.unknown(title, "a rehearsal sends no notification"))
   end
   local key = title .. (body and " " .. rt.hash.sha256(rt.json.encode({ shown[2] })):sub(1, 12) or "")
-  local response, failure =
-    self:ask({ service = "http", verb = "request", arguments = { request }, key = key, title = title })
+  local asked = { service = "http", verb = "request", arguments = { request }, key = key, title = title }
+  local response, failure = self:ask(asked)
   local reply, in_reply = response or tables.dig(failure, "response"), {}
   if reply then
-    credentials.out_of_reply(rt, request, reply, in_reply)
+    credentials.out_of_reply(rt, asked, reply, in_reply)
     self:note_credentials(in_reply, 8)
   end
   return response, failure
