@@ -70,7 +70,8 @@ function scenarios.helm(observe)
   local world = helpers.new()
   observe(world)
   world:allow("default", "pipeline")
-  local deployment = world:deploy({ helm = { chart = "oci://registry.example.test/shop" }, values = { b = 1, a = 2 } })
+  local helm = { chart = "oci://registry.example.test/shop", version = "1.0.0" }
+  local deployment = world:deploy({ helm = helm, values = { b = 1, a = 2 } })
   local labels = { owner = "helm", name = "app", version = "1", status = "deployed" }
   labels["techzone.ibm.com/owner-namespace"], labels["techzone.ibm.com/owner-name"] = "default", "app"
   world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "record", labels = labels } })
