@@ -18,6 +18,8 @@
 #define WINDOW (64 * KIB)
 #define OVERLAP (4 * KIB) /* room for the longest piece, however it is written */
 #define GENERATION 8192
+#define CLEAN_TEXTS 32
+#define LONGEST_CLEAN 256
 
 /* Where a piece counts. */
 enum kind {
@@ -37,6 +39,13 @@ struct search {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct secret_set recent, older; /* when `recent` is full it becomes `older` */
 static uint64_t seed;                   /* so that nobody can choose values that crowd a set */
+
+/* The latest short texts that held no remembered secret. One message goes to status, to the log and to an Event. */
+static struct clean_text {
+    size_t size;
+    char text[LONGEST_CLEAN];
+} clean[CLEAN_TEXTS];
+static size_t clean_count;
 
 static void choose_seed(void)
 {
@@ -186,7 +195,10 @@ void secret_remember(const char *value, size_t size)
         older = recent;
         recent = (struct secret_set){0};
     }
+    struct secret_set before = recent;
     add_value(&recent, value, size, DISTINCTIVE);
+    if (recent.count != before.count || recent.lengths != before.lengths)
+        clean_count = 0;
     pthread_mutex_unlock(&lock);
 }
 
@@ -272,13 +284,34 @@ static void search_view(struct search *search, const struct view *view, int dept
     view_free(&unescaped);
 }
 
+static bool is_known_clean(const struct search *search)
+{
+    for (size_t i = 0; i < clean_count && i < CLEAN_TEXTS; i++)
+        if (clean[i].size == search->size && memcmp(clean[i].text, search->text, search->size) == 0)
+            return true;
+    return false;
+}
+
+static void note_if_clean(const struct search *search)
+{
+    if (search->size <= LONGEST_CLEAN && !memchr(search->hidden, true, search->size)) {
+        struct clean_text *latest = &clean[clean_count++ % CLEAN_TEXTS];
+
+        latest->size = search->size;
+        memcpy(latest->text, search->text, search->size);
+    }
+}
+
 /* Window by window, since views take many times the memory of their text. */
 static void mark(struct search *search, const struct secret_set *more)
 {
     const struct secret_set *sets[] = {&recent, &older, more};
 
+    if (search->size < SHORTEST_PIECE)
+        return;
     pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
+    bool was_clean = is_known_clean(search);
+    for (size_t i = was_clean ? 2 : 0; i < COUNT_OF(sets); i++)
         if (sets[i] && sets[i]->count)
             search->sets[search->set_count++] = sets[i];
     for (size_t start = 0; search->set_count && start < search->size; start += WINDOW) {
@@ -288,6 +321,8 @@ static void mark(struct search *search, const struct secret_set *more)
         search->window_start = start;
         search_view(search, &window, 0);
     }
+    if (!was_clean)
+        note_if_clean(search);
     pthread_mutex_unlock(&lock);
 }
 

@@ -3,6 +3,7 @@
 #include <lualib.h>
 
 #include "binding.h"
+#include "blocks.h"
 #include "deployer/loop.h"
 #include "sandbox.h"
 
@@ -22,6 +23,7 @@ struct vm {
     size_t used, ceiling; /* a ceiling of 0 is none */
     size_t allocated;
     bool refused, withholds_reserve;
+    struct blocks blocks;
     struct timer *exhaustion;
     char version[SHA256_HEX_SIZE];
 };
@@ -34,7 +36,7 @@ static void *allocate(void *argument, void *block, size_t old_size, size_t size)
         old_size = 0; /* it holds a type then */
     if (!size) {
         vm->used -= old_size;
-        free(block);
+        blocks_free(&vm->blocks, block);
         return NULL;
     }
     if (vm->ceiling && size > old_size && (size > vm->ceiling || vm->used - old_size + size > vm->ceiling)) {
@@ -45,7 +47,7 @@ static void *allocate(void *argument, void *block, size_t old_size, size_t size)
     }
     vm->used += size - old_size;
     vm->allocated += size > old_size ? size - old_size : 0;
-    return mem_resize(block, size);
+    return blocks_resize(&vm->blocks, block, old_size, size);
 }
 
 static void build_primitives(lua_State *L, const struct host *host)
@@ -154,6 +156,7 @@ void vm_release(struct vm *vm)
     if (vm && --vm->references == 0) {
         memos_drop(vm->state);
         lua_close(vm->state);
+        blocks_clear(&vm->blocks);
         free(vm);
     }
 }

@@ -24,22 +24,22 @@ static void set_pem(CURL *handle, CURLoption option, const char *pem)
 
 /* Where Fedora, RHEL and SUSE keep their roots. NULL elsewhere: libcurl's defaults are then Debian's or the system's.
  */
-static const char *system_bundle(void)
+static const char *bundle;
+
+__attribute__((constructor)) static void find_bundle(void)
 {
     static const char *const paths[] = {"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
                                         "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
 
-    for (size_t i = 0; i < COUNT_OF(paths); i++)
+    for (size_t i = 0; i < COUNT_OF(paths) && !bundle; i++)
         if (access(paths[i], R_OK) == 0)
-            return paths[i];
-    return NULL;
+            bundle = paths[i];
 }
 
 /* PEM text replaces the system's file of roots, but not its folder. Only Debian's folder has them all, so elsewhere
  * the file is added to the text. */
 static void set_roots(CURL *handle, const struct transfer_route *route)
 {
-    const char *bundle = system_bundle();
     struct failure unreadable = {0};
     char *system = bundle && route->ca && !route->only_ca ? file_read_text(bundle, &unreadable) : NULL;
     char *both = system ? mem_format("%s\n%s", system, route->ca) : NULL;

@@ -8,11 +8,12 @@ local tables = {}
 ---@param ... string|integer
 ---@return any
 function tables.dig(value, ...)
-  for index = 1, select("#", ...) do
+  local count, key, second, third = select("#", ...), ...
+  for index = 1, count do
     if type(value) ~= "table" then
       return nil
     end
-    value = value[select(index, ...)]
+    value, key, second = value[index <= 3 and key or select(index, ...)], second, third -- `select` is a slow call
   end
   if value == null then
     return nil
