@@ -227,9 +227,7 @@ local function advance(rt, attempt, state)
     or nil
   state.condition, state.checked_at, state.progress = condition_of(progress), rt.time.now(), nil
   local result = tables.dig(state.condition, "reason") or (progress.is_unsettled and "Corrected" or "Clean")
-  for _, each in ipairs(RESULTS) do -- increase() needs the 0 before a 1
-    rt.metrics.add(CHECKS, each == result and 1 or 0, { result = each })
-  end
+  rt.metrics.add(CHECKS, 1, { result = result })
   return state.recheck_in or interval
 end
 
@@ -245,6 +243,9 @@ function drift.check(rt, attempt)
   local state = rt.memo.get(memo) or {}
   if state.attempt ~= attempt.number then -- the turn stays, so that no Deployment holds two
     state = { turn = state.turn, checked_at = rt.time.parse(deployment.status.completedAt or "") or 0 }
+    for _, result in ipairs(RESULTS) do -- increase() needs the 0 before a 1
+      rt.metrics.add(CHECKS, 0, { result = result })
+    end
   elseif corrects and not state.corrects then -- whoever turns on Correct, or resumes, expects it at once
     state = { turn = state.turn, checked_at = 0 }
   end
