@@ -369,10 +369,11 @@ needs.describe("cluster", "the tower.ansible.com kinds", function()
       site:start_operator()
       all_gone()
       assert.same({ "orphan", "restored", "unanchored" }, take_from_awx())
-      eventually("the anchors to go", function()
-        local left = kubectl.list("controllerrevisions", site.namespace)
-        return #left == 1 and left[1].metadata.name == "tower-anchor-" .. abandoned -- its finalizer was taken by force
-      end, PATIENCE)
+      eventually("the anchors to go, and the garbage collector to take a witness", function()
+        local left = kubectl.run({ "get", "controllerrevisions", "--output=name", "-n", site.namespace })
+        assert.equal("controllerrevision.apps/tower-anchor-" .. abandoned, left) -- its finalizer was taken by force
+        return true
+      end, 90)
     end)
 
     it("leave their objects when it is their CRD that was deleted", function()
