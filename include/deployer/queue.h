@@ -33,8 +33,9 @@ const char *queue_item_key(const struct queue_item *item);
 /* Parking the asker queues the key again when the wait is over. */
 const struct asker *queue_item_asker(const struct queue_item *item);
 bool queue_item_is_parked(const struct queue_item *item);
-/* The work on the item is in a long wait, and goes on without its slot. */
+/* The work on the item is in a long wait, and needs no slot until it goes on. */
 void queue_item_steps_aside(struct queue_item *item);
+void queue_item_goes_on(struct queue_item *item);
 /* The work on the item has made this version itself. Being told of it, before now or later, need not queue the key. */
 void queue_item_knows(struct queue_item *item, unsigned long long version);
 

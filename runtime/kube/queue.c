@@ -15,7 +15,7 @@
  *   - A namespace's keys in a lane are first in, first out. A lane is passed over for more urgent ones only a few
  *     times in a row.
  *
- * A key that is out holds a slot, until its work steps aside. Namespaces share the slots like this:
+ * A key that is out holds a slot, except while its work is in a long wait. Namespaces share the slots like this:
  *   - A free slot goes to the namespace that holds the fewest, and to each of those in turn.
  *   - With none free, a namespace takes one from a namespace that holds two more, whose work goes on without it.
  *   - A namespace has fewer keys out than there is room left for, so it can never use up the room of the next.
@@ -65,9 +65,10 @@ struct tenant {
 
 struct queue {
     char *name;
-    unsigned free_slots, room; /* the room is how many more keys may be out */
-    struct list holders;       /* the items that hold a slot, the oldest first */
-    struct echo *echoes;       /* a ring, made on first use */
+    int free_slots;      /* below 0 while work that has come back from a long wait is over the number */
+    unsigned room;       /* how many more keys may be out */
+    struct list holders; /* the items that hold a slot, the oldest first */
+    struct echo *echoes; /* a ring, made on first use */
     size_t echo_count;
     struct map items, tenants;
     struct list lanes[LANE_COUNT]; /* the tenants that wait in each, in the order of their turns */
@@ -83,6 +84,7 @@ struct queue_item {
     struct link link; /* in a lane, or among the holders */
     enum lane lane;   /* while it is queued */
     bool queued, out;
+    bool aside;  /* its work is in a long wait */
     bool parked; /* since it was last taken */
     unsigned failures;
     /* The versions reported while it is out. A watch can be quicker than the reply to a write, so which of them are
@@ -189,7 +191,7 @@ struct queue *queue_new(const char *name, unsigned slots, void (*ready)(void *),
     struct queue *queue = mem_zeroed(sizeof *queue);
 
     queue->name = mem_string(name);
-    queue->free_slots = slots;
+    queue->free_slots = (int)slots;
     queue->room = 2 * slots + MOST_SLOTLESS;
     queue->ready = timer_new(ready, argument);
     count_depth(queue, 0);
@@ -278,7 +280,14 @@ static void add_deferred(struct queue_item *item)
     buffer_clear(&item->deferred);
 }
 
-void queue_item_steps_aside(struct queue_item *item)
+static void take_slot(struct queue_item *item)
+{
+    list_append(&item->queue->holders, &item->link, item);
+    item->tenant->slots++;
+    item->queue->free_slots--;
+}
+
+static void free_slot(struct queue_item *item)
 {
     if (!item->link.next)
         return;
@@ -286,6 +295,20 @@ void queue_item_steps_aside(struct queue_item *item)
     item->tenant->slots--;
     item->queue->free_slots++;
     timer_start(item->queue->ready, 0);
+}
+
+void queue_item_steps_aside(struct queue_item *item)
+{
+    item->aside = true;
+    free_slot(item);
+}
+
+/* It need not wait for the slot. But no new work starts on top of it, which would make a slow server slower still. */
+void queue_item_goes_on(struct queue_item *item)
+{
+    if (item->aside)
+        take_slot(item);
+    item->aside = false;
 }
 
 /* The oldest holder of the namespace that holds the most slots. */
@@ -320,7 +343,7 @@ static struct queue_item *first_in_lane(const struct queue *queue, enum lane lan
 
 static struct queue_item *next_in_line(struct queue *queue)
 {
-    struct queue_item *greediest = queue->free_slots ? NULL : greediest_holder(queue), *next = NULL;
+    struct queue_item *greediest = queue->free_slots > 0 ? NULL : greediest_holder(queue), *next = NULL;
     unsigned limit = greediest ? greediest->tenant->slots - 1 : UINT_MAX;
 
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
@@ -332,7 +355,7 @@ static struct queue_item *next_in_line(struct queue *queue)
     if (next)
         queue->passed_over[next->lane] = 0;
     if (next && greediest)
-        queue_item_steps_aside(greediest);
+        free_slot(greediest);
     return next;
 }
 
@@ -345,10 +368,8 @@ struct queue_item *queue_take(struct queue *queue)
     leave_lane(item);
     if (list_first(&item->tenant->waiting[item->lane]))
         list_append(&queue->lanes[item->lane], &item->tenant->in_lane[item->lane], item->tenant);
-    list_append(&queue->holders, &item->link, item);
-    queue->free_slots--;
+    take_slot(item);
     queue->room--;
-    item->tenant->slots++;
     item->tenant->out++;
     count_depth(queue, -1);
     waiter_leave(&item->parking);
@@ -383,7 +404,8 @@ static void give_back(struct queue_item *item, double delay)
 {
     record(item->queue, &WORKED, clock_steady() - item->taken_at);
     timer_start(item->queue->ready, 0);
-    queue_item_steps_aside(item);
+    free_slot(item);
+    item->aside = false;
     item->queue->room++;
     item->tenant->out--;
     add_deferred(item);

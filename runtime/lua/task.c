@@ -191,6 +191,8 @@ static void resume(void *argument)
     bool forgiven = task->root->forgiven;
 
     timer_stop(task->patience);
+    if (task->scope.item)
+        queue_item_goes_on(task->scope.item);
     task->ticks = 0;
     int status = step(task);
     if (task->ticks > TICKS_PER_SECOND / 4 || task->root->forgiven != forgiven)

@@ -102,6 +102,42 @@ needs.describe("cluster", "controllers that stay out of the way", function()
     assert.equal(1, most_active)
   end)
 
+  it("starts no new work on top of reconciles that have come back from a long wait", function()
+    local first, second, started = Http.start({ tls = false }), Http.start({ tls = false }), {}
+    finally(function()
+      first:stop()
+      second:stop()
+    end)
+    local function reconcile(_, object)
+      started[object.metadata.name] = true
+      ok(rt.http.request({ url = first.url, patience = 0 }))
+      ok(rt.http.request({ url = second.url, patience = math.huge }))
+    end
+    first:fault({ stall = "reply" })
+    second:fault({ stall = "reply" })
+    space:add("a")
+    space:add("b")
+    ok(host.control({ { name = space.name, watch = space:watch(), reconcile = reconcile } }, 1))
+    await("both to stall", function()
+      return #first:stalls() == 2
+    end)
+    first:clear_faults()
+    await("both to go on", function()
+      return #second:stalls() == 2
+    end)
+    space:add("c")
+    await("the new one to be queued", function()
+      return support.metric(('workqueue_depth{controller="%s",name="%s",priority=""}'):format(space.name, space.name))
+        == 1
+    end)
+    host.turn(0)
+    assert.is_nil(started.c)
+    second:clear_faults()
+    await("the new one", function()
+      return started.c
+    end)
+  end)
+
   it("runs a group's members only while its watch finds something", function()
     local seen, by_member, calls = {}, {}, 0
     local function noting(name, names)
