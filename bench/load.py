@@ -36,8 +36,8 @@ def p99(values: list[float]) -> float:
     return sorted(values)[math.ceil(len(values) * 0.99) - 1]
 
 
-def deployment(name: str) -> str:
-    fields = {"metadata": {"name": name}, "spec": {"repoName": "bench", "release": "v1"}}
+def deployment(name: str, **spec: Any) -> str:
+    fields = {"metadata": {"name": name}, "spec": {"repoName": "bench", "release": "v1", **spec}}
     return json.dumps({"apiVersion": "techzone.techzone.ibm.com/v1alpha1", "kind": "Deployment", **fields})
 
 
@@ -189,6 +189,31 @@ async def overlap(prefix: str, count: str, earlier: str, earlier_count: str, rat
     return {**launched, **finished, "results_first": finished["last_end"] < launched["seconds"]}
 
 
+async def chain(prefix: str, count: str) -> Result:
+    """Creates Deployments that each depend on the one before, and ends each run once all exist and it has started."""
+    names = [name_of(prefix, number) for number in range(int(count))]
+    api, runs, changes = await Connection.open(), await watch(RUNS), await watch(DEPLOYMENTS)
+    ending = json.dumps({"status": {"conditions": [{"type": "Succeeded", "status": "True", "reason": "Succeeded"}]}})
+
+    async def end_runs() -> None:
+        for number, name in enumerate(names):
+            spec = {"dependsOn": [{"name": names[number - 1]}]} if number else {}
+            await api.send("POST", DEPLOYMENTS, deployment(name, **spec))
+        for name in names:
+            async for line in runs:
+                if LABEL.search(line)[1] == name.encode() and b"PipelineRunPending" not in line:
+                    break
+            await api.send("PATCH", f"{RUNS}/{json.loads(line)['object']['metadata']['name']}/status", ending, MERGE)
+
+    async def await_last() -> None:
+        async for line in changes:
+            if b'"phase":"Succeeded"' in line and json.loads(line)["object"]["metadata"]["name"] == names[-1]:
+                return
+
+    await asyncio.gather(end_runs(), await_last())
+    return {"links": len(names)}
+
+
 async def strangers(prefix: str, count: str) -> Result:
     """A node, and running pods and suspended Jobs that no Deployment owns."""
     container = {"name": "main", "image": "localhost/none", "resources": {"requests": {"cpu": "10m", "memory": "1Mi"}}}
@@ -211,5 +236,6 @@ async def strangers(prefix: str, count: str) -> Result:
 
 
 if __name__ == "__main__":
-    verbs = {verb.__name__: verb for verb in (sample, floor, lists, launch, take_up, finish, overlap, strangers)}
+    every = (sample, floor, lists, launch, take_up, finish, overlap, chain, strangers)
+    verbs = {verb.__name__: verb for verb in every}
     print(json.dumps(asyncio.run(verbs[sys.argv[1]](*sys.argv[2:]))))

@@ -4,7 +4,7 @@ local burst = require("bench.burst")
 local notes = require("bench.notes")
 local report = require("bench.report")
 
-local CPU_EACH = 2 / 300
+local CPU_AT_300 = 1.8 -- seconds; a larger burst is held to the same cost for each
 local SAME = 1.1 -- what still counts as the same cost
 
 ---@param size integer
@@ -37,10 +37,13 @@ return function(size, is_floor)
   end
   report.section(("%d Deployments at once, ending at %s a second"):format(size, os.getenv("RATE")))
   local rig = Rig.new()
-  local targets = { floors = 1.3, result = 100, memory = memory_target(size), cpu = CPU_EACH * math.max(size, 300) }
-  local cpu_each, first = burst.measure(rig, size, targets) / size * 1000, notes.read("cpu-each")
-  notes.write("cpu-each", first or cpu_each)
-  report.row("CPU for each Deployment", "%.2f ms", { value = cpu_each, target = first and first * SAME })
+  local targets = { floors = 1.3, result = 100, memory = memory_target(size), cpu = size <= 300 and CPU_AT_300 or nil }
+  local cpu_each = burst.measure(rig, size, targets) / size * 1000
+  if size == 300 then
+    notes.write("cpu-each", cpu_each)
+  end
+  local at_300 = notes.read("cpu-each") or CPU_AT_300 / 300 * 1000
+  report.row("CPU for each Deployment", "%.2f ms", { value = cpu_each, target = size > 300 and at_300 * SAME or nil })
 
   local ready = rig:start_operator("--leader-elect=false") -- a Lease would be written
   rig:settle()

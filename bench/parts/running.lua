@@ -4,7 +4,7 @@ local report = require("bench.report")
 local system = require("system")
 
 local SIZE, EARLIER = 1000, 100
-local IDLE_SECONDS = 60 -- two resyncs, and a renewal of every watch
+local IDLE_SECONDS = 60 -- every watch is renewed in that time
 
 return function()
   report.section(("%d runs end while %d Deployments are launched, which then run"):format(EARLIER, SIZE))

@@ -189,9 +189,9 @@ end
 ---The warnings so far, free of secrets.
 ---@return { reason: string, message: string }[]
 function Attempt:presentable_warnings()
-  local warnings = {}
+  local warnings, scrub = {}, self.warnings[1] and self.rt.secret.scrubber(self.secret_values)
   for index, warning in ipairs(self.warnings) do
-    local message = text.head(self.rt.secret.scrub(warning.message, self.secret_values), LONGEST_WARNING)
+    local message = text.head(scrub(warning.message), LONGEST_WARNING)
     warnings[index] = { reason = text.head(warning.reason, 128), message = message }
   end
   return warnings

@@ -200,6 +200,7 @@ function Release:walk(folder, field, skip)
       fail(failures.config(("%s is more than %d folders deep, or a link leads in a circle"):format(parent, DEEPEST)))
     end
     for _, name in ipairs(tables.sorted_keys(types)) do
+      self.rt.yield()
       seen = seen + 1
       if seen > MOST_ENTRIES then
         fail(

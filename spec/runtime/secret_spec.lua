@@ -36,6 +36,15 @@ describe("rt.secret", function()
       assert.equal("just-this-once", secret.scrub("just-this-once"))
     end)
 
+    it("hides a value in a text that it has just passed, once that value is known or given", function()
+      local text = "a later-t0ken b"
+      assert.equal(text, secret.scrub(text))
+      assert.equal("a <redacted> b", secret.scrub(text, { "later-t0ken" }))
+      assert.equal(text, secret.scrub(text))
+      secret.wrap("later-t0ken")
+      assert.equal("a <redacted> b", secret.scrub(text))
+    end)
+
     it("hides secrets that overlap each other or themselves", function()
       assert.equal("<redacted>", secret.scrub("abcdefgh", { "abcde", "defgh" }))
       assert.equal("<redacted>", secret.scrub("xyzxyzxyz", { "xyzxyz" }))

@@ -54,6 +54,30 @@ describe("a Tekton run", function()
       assert.is_nil(world.rt.json.encode(run):find("of.the"))
     end)
 
+    it("succeeds with 300 results and a bundle of 220 KB, which is prepared for the search once", function()
+      local lines, results = {}, {}
+      for index = 1, 3400 do
+        lines[index] = world.rt.hash.sha256(tostring(index))
+      end
+      for index = 1, 300 do
+        results[index] = { name = "result-" .. index, value = index == 7 and lines[2000] or "value " .. index }
+      end
+      secret("keys", { key = table.concat(lines, "\n") })
+      local run, _, deployment = deploy({ valuesFrom = { entry("bundle", { plainText = true }) } })
+      local prepared = 0
+      for verb, position in pairs({ scrub = 2, scrubber = 1 }) do
+        local call = world.rt.secret[verb]
+        world.rt.secret[verb] = function(...)
+          prepared = prepared + (tables.dig(select(position, ...) or nil, 1) and 1 or 0)
+          return call(...)
+        end
+      end
+      world:patch(run, { status = { results = results } })
+      local status = world:finish(deployment).status
+      assert.same({ "Succeeded", 1 }, { status.phase, prepared })
+      assert.same({ "<redacted>", "value 300" }, { status.results["result-7"], status.results["result-300"] })
+    end)
+
     it("has a second name that a shell can read, unless another entry has it", function()
       local other = { secretKeyRef = { name = "keys", key = "other" } }
       local run = deploy({ valuesFrom = { entry("db-password"), entry("a.b"), entry("a_b", other) } })

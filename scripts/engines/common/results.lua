@@ -118,6 +118,7 @@ function results.presentable(rt, attempt, output, values)
   local kept, size, left_out, redacted = {}, 0, {}, {}
   local scrubbed = 0
   for index, given_name in ipairs(tables.sorted_keys(values)) do
+    rt.yield()
     local value = values[given_name]
     local name, shown, cost = given_name, nil, math.huge
     local given_size = index <= MOST and #rt.json.encode(value) or math.huge

@@ -45,6 +45,7 @@ end
 ---@return ReadEdges
 local function reader(rt, namespace, known)
   return function(name)
+    rt.yield()
     known.reads = known.reads + 1
     return awaited_by(cached(rt, namespace, name))
   end

@@ -179,6 +179,7 @@ end
 local function waits_for(rt, first, target)
   ---@type ReadEdges
   local function read(name)
+    rt.yield()
     return removed_before(rt, optional(rt.kube.cached(children.sibling(target, name))))
   end
   local key = "deletion graph of " .. target.metadata.namespace

@@ -56,6 +56,7 @@ function Index:list(rt, read_page)
     deployments, failure, token = read_page(tables.merge(KIND, { keep = self.fields }), token)
     for _, deployment in ipairs(step.need(deployments, failure)) do
       self.tally(rt, sums, deployment.metadata, deployment)
+      rt.yield()
     end
   until not token
   return sums
