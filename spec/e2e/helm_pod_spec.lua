@@ -115,6 +115,14 @@ spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], hostPath: {path: 
     assert.matches("^foreign ", run("rollback", nil, { revision = 1 }))
   end)
 
+  it("prunes what a failed install has made, once an install succeeds", function()
+    local broken = hook("invalid", "post-install", "'bad key': x")
+    assert.matches("bad key", run("deploy", config_map("stays") .. config_map("dropped") .. broken))
+    assert.equal("stays dropped", left("stays dropped"))
+    assert.equal("done", run("deploy", config_map("stays")))
+    assert.equal("stays", left("stays dropped"))
+  end)
+
   it("leaves no mark on a volume that has left and come back", function()
     assert.equal("done", run("deploy", volume()))
     assert.equal("done", run("deploy", config_map("second")))

@@ -97,9 +97,9 @@ def force_conflicts(revision: Revision) -> list[str]:
 
 
 def prune_after_failures(history: list[Revision], number: int) -> None:
-    """Helm has compared the new revision with one other, and so has missed the objects of any more."""
+    """Helm compares an upgrade with one revision and an install with none, so it misses what failed ones have made."""
     earlier, made = revisions.with_objects(history), revisions.find(number)
-    if made and len(earlier) > 1:
+    if made and any(revision.status != "deployed" for revision in earlier):
         for item in objects.leaving(objects.installed(earlier), made.documents).values():
             if not item.is_kept:
                 objects.delete(item.live)
