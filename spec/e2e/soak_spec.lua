@@ -12,5 +12,8 @@ needs.describe("cluster", "the soak #slow", function()
     for _, engine in ipairs({ "tekton", "ansible", "manifests", "awx" }) do
       assert.matches(engine .. ": Succeeded", report:text(), 1, true)
     end
+    for _, step in ipairs({ "rollback on failure", "rollback by request", "drift corrected", "restore" }) do
+      assert.equal(1, report.steps["manifests: " .. step], step)
+    end
   end)
 end)

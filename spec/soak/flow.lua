@@ -1,5 +1,6 @@
 ---The flow of Deployments. Each is a case with a plot, which says what becomes of its runs and how it has to end.
 local Dice = require("spec.support.dice")
+local Site = require("spec.support.site")
 local Slots = require("spec.soak.slots")
 local Runs = require("spec.soak.runs")
 local api = require("spec.support.api")
@@ -36,6 +37,7 @@ function Flow.new(world, seed)
   return setmetatable(self, Flow)
 end
 
+---@param plot? string a story makes its own
 function Flow:register(name, engine, plot)
   local case = { name = name, engine = engine, plot = Flow.PLOTS[plot], uids = {}, status = {} }
   table.insert(self.cases, case)
@@ -60,13 +62,26 @@ local function has_ended(status)
   return status.phase == "Succeeded" or status.phase == "Failed"
 end
 
+---Only a story asks for another attempt after an end.
+local function is_relapse(case, status)
+  local before = case.status
+  if not has_ended(before) or (case.plot.is_story and (status.attempt or 0) > before.attempt) then
+    return false
+  end
+  return status.phase ~= before.phase or status.attempt ~= before.attempt
+end
+
 function Flow:see_deployment(deployment, is_deleted)
   local case, status = self.by_name[deployment.metadata.name], deployment.status or {}
   if not case then
     self.strangers[deployment.metadata.name] = true
     return
-  elseif has_ended(case.status) and (status.phase ~= case.status.phase or status.attempt ~= case.status.attempt) then
+  elseif is_relapse(case, status) then
     case.relapse = ("went from %s to %s"):format(case.status.phase, status.phase)
+  end
+  local drifted = Site.condition(status, "Drifted")
+  if drifted and drifted.status == "True" and not case.may_drift then
+    case.false_drift = drifted.message
   end
   case.uids[deployment.metadata.uid], case.status, case.is_gone = true, status, is_deleted
 end
@@ -165,7 +180,8 @@ function Flow:step()
   })
   runs:step(function(run)
     local case = self.by_name[run.deployment]
-    return case and not case.is_gone and not case.plot.deleted and (case.plot.runs[run.number] or "Succeeded")
+    local outcome = case and not case.is_gone and not case.plot.deleted and (case.plot.runs[run.number] or "Succeeded")
+    return outcome ~= "Endless" and outcome
   end)
   local has_room = #self.open < MOST_OPEN[self.world.is_long and "long" or "short"]
   if has_room and self:is_dealing() and lanes.now() > self.due then

@@ -1,5 +1,6 @@
 ---What has to hold, whatever the faults were.
 local api = require("spec.support.api")
+local content = require("spec.soak.content")
 local files = require("spec.support.files")
 local rt = require("deployer.native").rt
 local shell = require("spec.support.shell")
@@ -7,7 +8,7 @@ local tables = require("scripts.lib.tables")
 
 local invariants = {}
 
-local DEPLOYMENT_LABEL = "techzone.ibm.com/deployment"
+local DEPLOYMENT_LABEL = content.DEPLOYMENT_LABEL
 
 local function count(set)
   local total = 0
@@ -17,14 +18,35 @@ local function count(set)
   return total
 end
 
-local FAILURE_OF = { tekton = "StepFailed", ansible = "JobFailed", manifests = "RolloutFailed", awx = "JobFailed" }
+local FAILURE_OF = content.FAILURE_OF
+
+---Its steps have checked each outcome. A run too many may show later, so the runs are counted here.
+---@return string? problem
+local function judge_story(flow, case)
+  local attempts, made, is_helm = #case.plot.runs, case.plot.restores + 1, case.engine == "helm"
+  local counts = {
+    { "Deployments of its name", made, count(case.uids) },
+    { "runs", attempts, #flow.runs:of(case.name) },
+    { "Jobs of Helm", is_helm and attempts or 0, flow.runs:real_jobs_of(case.name, "helm") },
+    { "uninstalls by Helm", is_helm and made or 0, flow.runs:real_jobs_of(case.name, "uninstall") },
+  }
+  local problem = case.problem or case.relapse
+  for _, row in ipairs(counts) do
+    problem = problem or (row[2] ~= row[3] and ("should have had %d %s, and had %d"):format(row[2], row[1], row[3]))
+  end
+  return problem or nil
+end
 
 ---@return string? outcome
 ---@return string? problem
 local function judge(flow, case)
   local plot, status, runs, made = case.plot, case.status, #flow.runs:of(case.name), count(case.uids)
   local is_due = not case.parent or case.parent.status.phase == "Succeeded"
-  if made ~= (is_due and 1 or 0) then
+  if case.false_drift then
+    return nil, ("reported drift that nobody caused (%s)"):format(case.false_drift)
+  elseif plot.is_story then
+    return "a story with several attempts", judge_story(flow, case)
+  elseif made ~= (is_due and 1 or 0) then
     return nil, ("was created %d times"):format(made)
   elseif not is_due then
     return "child not due"
@@ -48,7 +70,7 @@ local function judge(flow, case)
     .. (case.parent and " as a child" or case.child and " with a child" or runs > 1 and " on a retry" or "")
 end
 
----The right phase, one run for each attempt, and one child.
+---The right phase, one run for each attempt, one child, and no false report of drift.
 function invariants.cases(flow, report)
   for _, case in ipairs(flow.cases) do
     local outcome, problem = judge(flow, case)

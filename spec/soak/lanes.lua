@@ -5,6 +5,16 @@ local lanes = { now = system.monotime }
 
 local PAUSE = 0.15
 
+---Gives each coroutine a turn, and drops those that return "done".
+---@param running function[] edited in place
+function lanes.resume_all(running)
+  for index = #running, 1, -1 do
+    if running[index]() == "done" then
+      table.remove(running, index)
+    end
+  end
+end
+
 ---Returns when all have. An error in one ends all.
 ---@param bodies function[]
 ---@param tick function called between their turns
@@ -18,11 +28,7 @@ function lanes.run(bodies, tick)
   end
   while running[1] do
     tick()
-    for index = #running, 1, -1 do
-      if running[index]() == "done" then
-        table.remove(running, index)
-      end
-    end
+    lanes.resume_all(running)
     system.sleep(PAUSE)
   end
 end

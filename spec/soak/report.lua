@@ -3,10 +3,10 @@ local Report = {}
 Report.__index = Report
 
 function Report.new()
-  return setmetatable({ faults = {}, outcomes = {}, notes = {}, violations = {} }, Report)
+  return setmetatable({ faults = {}, outcomes = {}, steps = {}, notes = {}, violations = {} }, Report)
 end
 
----@param tally "faults"|"outcomes"
+---@param tally "faults"|"outcomes"|"steps"
 function Report:count(tally, name)
   self[tally][name] = (self[tally][name] or 0) + 1
 end
@@ -32,9 +32,10 @@ local function rows(tally)
 end
 
 function Report:text()
-  return ("Faults injected\n%s\n\nOutcomes\n%s\n\n%s\n\n%s"):format(
+  return ("Faults injected\n%s\n\nOutcomes\n%s\n\nSteps of stories\n%s\n\n%s\n\n%s"):format(
     rows(self.faults),
     rows(self.outcomes),
+    rows(self.steps),
     table.concat(self.notes, "\n"),
     self.violations[1] and "FAILED\n" .. table.concat(self.violations, "\n") or "Every check holds."
   )

@@ -1,8 +1,10 @@
 ---Plays Tekton, the kubelet and AWX's task system. It notes every run that is ever let go, and ends it as planned.
+---The Jobs of Helm and Kustomize run on the real node, and are only counted.
 local api = require("spec.support.api")
 local content = require("spec.soak.content")
 local json = require("spec.support.json")
 local lanes = require("spec.soak.lanes")
+local tables = require("scripts.lib.tables")
 
 local Runs = {}
 Runs.__index = Runs
@@ -11,7 +13,7 @@ local AWX_PERIOD = 0.5
 
 function Runs.new(world)
   local self = { world = world, by_id = {}, by_deployment = {}, open = {}, pods = {}, last_job = 0, asked_at = 0 }
-  self.count = 0
+  self.count, self.real_jobs = 0, {}
   return setmetatable(self, Runs)
 end
 
@@ -43,9 +45,30 @@ function Runs:see_pipeline_run(run)
   end
 end
 
+---@param purpose "helm"|"uninstall"|"kustomize"
+---@return integer count of a Deployment's Jobs on the node
+function Runs:real_jobs_of(name, purpose)
+  return #tables.sorted_keys(tables.dig(self.real_jobs, name, purpose) or {})
+end
+
+function Runs:summary_of_real_jobs()
+  local totals = { 0, 0, 0 }
+  for name in pairs(self.real_jobs) do
+    for index, purpose in ipairs({ "helm", "uninstall", "kustomize" }) do
+      totals[index] = totals[index] + self:real_jobs_of(name, purpose)
+    end
+  end
+  return ("on the node: %d attempts and %d uninstalls by Helm, and %d builds by Kustomize"):format(table.unpack(totals))
+end
+
 function Runs:see_job(job)
-  local metadata = job.metadata
-  if not job.spec.suspend then
+  local metadata, container = job.metadata, job.spec.template.spec.containers[1].name
+  if job.spec.suspend then
+    return
+  elseif content.RUNS_PODS[container] then
+    local purpose = metadata.name:find("-helm-uninstall", 1, true) and "uninstall" or container
+    tables.ensure(self.real_jobs, metadata.labels[content.DEPLOYMENT_LABEL], purpose)[metadata.uid] = true
+  else
     self:note(metadata.uid, (metadata.annotations or {})[content.OF] or owner(job).name, function(outcome)
       local pod = self.pods[metadata.uid]
       return pod and api.patch_status("Pod", pod, { phase = outcome }, metadata.namespace)

@@ -4,6 +4,7 @@ local Dice = require("spec.support.dice")
 local Flow = require("spec.soak.flow")
 local Operator = require("spec.support.operator")
 local Report = require("spec.soak.report")
+local Stories = require("spec.soak.stories")
 local Usage = require("spec.soak.usage")
 local World = require("spec.soak.world")
 local faults = require("spec.soak.faults")
@@ -32,6 +33,7 @@ end
 function Soak:tick()
   self.world.operators:supervise()
   self.world.flow:step()
+  self.stories:step()
   if self.usage then
     if self.usage.operator ~= self.world.operators.current then
       self.report:violation("the operator lost its Lease, which no fault was in the way of")
@@ -149,6 +151,12 @@ function Soak:play()
   self:await_no("the last Deployment's end", function()
     return flow:outstanding() or flow:is_dealing()
   end)
+  self:side_by_side({
+    function()
+      self.stories:await_end()
+    end,
+  })
+  self:say("the last story's end")
   invariants.cases(flow, self.report)
   if self.usage then
     self.usage:judge(self.report)
@@ -158,6 +166,7 @@ function Soak:play()
   invariants.secrets(world.secrets, {
     ["the log"] = files.temp_file(world.site:log()),
     ["the metrics"] = files.temp_file(operators:metrics()),
+    ["a pod's log"] = files.temp_file(table.concat(world.pod_logs, "\n")),
     ["an object"] = world.witness.file,
   }, self.report)
   self:await_no("the right banners", function()
@@ -171,6 +180,9 @@ function Soak.run(options)
   local self = setmetatable({ options = options, report = Report.new(), began = lanes.now(), logs_due = 0 }, Soak)
   local world, report = World.start(options.seconds > 0), self.report
   self.world, world.flow = world, Flow.new(world, options.seed)
+  self.stories = Stories.new(world, options.seed, report, function(line)
+    self:say(line)
+  end)
   self:say("the site")
   local played, problem = pcall(self.play, self)
   if not played then
@@ -188,6 +200,9 @@ function Soak.run(options)
     if fault.obstacle then
       report:note(("%s was left out: %s"):format(fault.name, fault.obstacle))
     end
+  end
+  if world.has_node then
+    report:note(world.flow.runs:summary_of_real_jobs())
   end
   local summary = "%d Deployments, %d runs and %d processes, of which %d lost the Lease, in %.0f s"
   local processes, seconds = #world.site.operators, lanes.now() - self.began

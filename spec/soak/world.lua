@@ -1,5 +1,6 @@
 ---All that the soak runs against: a site behind the relay, AWX, the witness, and the secrets that are in use.
 local Awx = require("spec.support.standins.awx")
+local Git = require("spec.support.standins.git")
 local Operators = require("spec.soak.operators")
 local Slots = require("spec.soak.slots")
 local Site = require("spec.support.site")
@@ -10,13 +11,14 @@ local content = require("spec.soak.content")
 local files = require("spec.support.files")
 local kubectl = require("spec.support.kubectl")
 local lanes = require("spec.soak.lanes")
+local releases = require("spec.soak.releases")
 local rights = require("spec.support.rights")
 
 -- The Git token is hardly cached, so that IAM and Secrets Manager are needed all the time.
 local World = { CREDENTIAL_REFRESH = "1s" }
 World.__index = World
 
-local LONGEST_WAIT = { long = 600, short = 60 }
+local LONGEST_WAIT = { long = 600, short = 60, short_with_pods = 180 }
 
 local function start_awx(site)
   local awx = Awx.start()
@@ -35,17 +37,32 @@ local function start_awx(site)
   return awx
 end
 
+---A pod that Git fails would fail its attempt, so pods clone from a host that has no faults.
+local function publish_releases(self)
+  self.repositories = { faulty = releases.publish(self.site.git) }
+  if self.has_node then
+    self.git_for_pods = Git.start()
+    self.repositories.for_pods = releases.publish(self.git_for_pods)
+    self.site:configure({
+      gitHosts = self.site.git.url:match("//(.*)") .. ", " .. self.git_for_pods.url:match("//(.*)"),
+    })
+  end
+end
+
 ---@param is_long boolean there is time to sit out the operator's own time-outs
 function World.start(is_long)
   local settings = {
     credentialRefresh = World.CREDENTIAL_REFRESH,
+    driftInterval = "3s",
     retryPeriod = "1000h", -- one fault after another can refuse a Deployment for any length of time
     maxRunning = is_long and tostring(Slots.LIMIT),
   }
   local site = Site.start({ relay = true, operator = false, settings = settings })
   local self = setmetatable({ site = site, is_long = is_long, awx = start_awx(site), serial = 0 }, World)
   self.secrets = { Site.API_KEY, Site.GIT_TOKEN, Awx.TOKEN, content.PASSWORD }
+  self.has_node, self.pod_logs = os.getenv("DEPLOYER_NODE") == "1", {}
   site.app:commit(content.FILES)
+  publish_releases(self)
   api.create("Secret", "db", { stringData = { password = content.PASSWORD } }, site.namespace)
   api.create("RoleBinding", "pipeline-admin", {
     roleRef = { apiGroup = "rbac.authorization.k8s.io", kind = "ClusterRole", name = "cluster-admin" },
@@ -95,14 +112,18 @@ function World:clear_logs()
       table.insert(self.secrets, token)
     end
   end
-  for _, standin in ipairs({ self.site.ibm, self.site.relay, self.awx }) do
+  for _, standin in ipairs({ self.site.ibm, self.site.relay, self.awx, self.git_for_pods }) do
     standin:clear_requests()
   end
 end
 
 ---The time-out only bounds a failure. In a long run the other lanes can keep a wait from ending for minutes.
 function World:await(what, check)
-  return lanes.await(what, check, LONGEST_WAIT[self.is_long and "long" or "short"])
+  return lanes.await(
+    what,
+    check,
+    LONGEST_WAIT[self.is_long and "long" or self.has_node and "short_with_pods" or "short"]
+  )
 end
 
 function World:await_lease()
@@ -131,6 +152,9 @@ function World:stop()
   self.witness:stop()
   self.site:stop()
   self.awx:stop()
+  if self.git_for_pods then
+    self.git_for_pods:stop()
+  end
 end
 
 return World

@@ -1,10 +1,14 @@
 -- A soak that passes proves something only if its checks can fail.
 local Flow = require("spec.soak.flow")
 local Slots = require("spec.soak.slots")
+local Story = require("spec.soak.story")
 local Report = require("spec.soak.report")
 local Usage = require("spec.soak.usage")
+local application = require("spec.soak.application")
+local content = require("spec.soak.content")
 local files = require("spec.support.files")
 local invariants = require("spec.soak.invariants")
+local releases = require("spec.soak.releases")
 local rt = require("deployer.native").rt
 
 describe("the soak's checks", function()
@@ -62,6 +66,86 @@ describe("the soak's checks", function()
     assert.matches("RunLost", violations())
     forgot = true
     assert.equal("", violations())
+  end)
+
+  it("find a report of drift that nobody caused", function()
+    local case = ended(flow:add("manifests", "succeeds"), "Succeeded", 1)
+    local drifted = { type = "Drifted", status = "Unknown", message = "it is missing" }
+    see(case, { phase = "Succeeded", attempt = 1, conditions = { drifted } })
+    assert.equal("", violations())
+    drifted.status = "True"
+    see(case, case.status)
+    assert.matches("drift that nobody caused (it is missing)", violations(), 1, true)
+  end)
+
+  it("find an object too many or too few, an old value and a wrong password", function()
+    local function object(kind, name, data)
+      return { kind = kind, metadata = { name = "shop-" .. name }, data = data }
+    end
+    local only, old = object("ConfigMap", "only-v2", { release = "v2" }), { release = "v1" }
+    local settings = object("ConfigMap", "settings-bc84g6t22d", { release = "v2" })
+    local login = object("Secret", "login", { password = rt.hash.base64(content.PASSWORD) })
+    assert.equal(releases.planned("v2"), application.describe("shop", { login, settings, only }))
+    for _, objects in ipairs({
+      { login, settings },
+      { login, settings, only, object("ConfigMap", "settings-4t4khm952f", old) },
+      { login, object("ConfigMap", "settings", old), only },
+      { object("Secret", "login", { password = "eA==" }), settings, only },
+    }) do
+      assert.not_equal(releases.planned("v2"), application.describe("shop", objects))
+    end
+  end)
+
+  describe("of a story", function()
+    local story, case
+    local function see_job(name, container)
+      local metadata = { name = name, uid = name, labels = { [content.DEPLOYMENT_LABEL] = case.name } }
+      flow.runs:see_job({
+        metadata = metadata,
+        spec = { template = { spec = { containers = { { name = container } } } } },
+      })
+    end
+
+    before_each(function()
+      local world = { flow = flow, repositories = { for_pods = { commits = { v1 = "aaa", v2 = "bbb" } } } }
+      function world.await(_, what, check)
+        return assert(check(), "waited for " .. what)
+      end
+      story = Story.new(world, "helm", "told")
+      case = ended(story.case, "Succeeded", 2)
+      story:plan("Succeeded", "Succeeded")
+      see(case, { phase = "Pending", attempt = 2 })
+      see(case, { phase = "Succeeded", attempt = 2, release = "v2", commit = "bbb" })
+      for _, name in ipairs({ "told-helm-1", "told-helm-2", "told-helm-uninstall-2" }) do
+        see_job(name, "helm")
+      end
+      assert.equal("", violations())
+    end)
+
+    it("find a run or a Job of Helm too many", function()
+      see_job("told-helm-uninstall-3", "helm")
+      assert.matches("should have had 1 uninstalls by Helm, and had 2", violations())
+      see_job("told-helm-3", "helm")
+      assert.matches("should have had 2 Jobs of Helm, and had 3", violations())
+      flow.runs:note("third", case.name)
+      assert.matches("should have had 2 runs, and had 3", violations())
+    end)
+
+    it("find an attempt that ends twice", function()
+      see(case, { phase = "Failed", attempt = 2 })
+      assert.matches("went from Succeeded to Failed", violations())
+    end)
+
+    it("find a wrong commit, and an attempt that nobody asked for", function()
+      story:expect_end({ phase = "Succeeded", release = "v2" })
+      assert.error_matches(function()
+        story:expect_end({ phase = "Succeeded", release = "v1" })
+      end, "status.commit should be aaa, and is bbb")
+      see(case, { phase = "Pending", attempt = 3 })
+      assert.error_matches(function()
+        story:expect_end({ phase = "Succeeded", release = "v2" })
+      end, "status.attempt should be 2, and is 3")
+    end)
   end)
 
   it("find a secret, also in base64", function()

@@ -3,12 +3,14 @@ local api = require("spec.support.api")
 local cluster = require("spec.support.cluster")
 local invariants = require("spec.soak.invariants")
 local kubectl = require("spec.support.kubectl")
+local lanes = require("spec.soak.lanes")
 local process = require("spec.support.process")
 local shell = require("spec.support.shell")
 
 local BANNERS = "consolenotifications.console.openshift.io"
 local WATCHED = { "/pipelineruns\\?", "/jobs\\?", "/deployments\\?", "/consolenotifications\\?" }
 local ALL_BUT_THE_LEASE = "^(?!/apis/coordination)"
+local SCHEDULER_LAG = 1 -- seconds in which it may still bind a pod to a node that is cordoned
 local RUNS = { ["/apis/tekton.dev/v1/pipelineruns"] = true, ["/apis/batch/v1/jobs"] = true }
 local RUN_WATCHES = "/(pipelineruns|jobs)\\?" -- two, since one may still be silent
 
@@ -27,6 +29,23 @@ end
 ---Only the first list of a watch names a resourceVersion, so a new process does not count.
 local function is_new_list(request)
   return RUNS[request.path] and request.status == 200 and not request.query.resourceVersion
+end
+
+---Helm fails when it loses the API server, and no plan can say at which point. So its pods end first, and new ones wait.
+local function hold_back_helm(world)
+  world:await("the node to be cordoned", function()
+    return kubectl.run({ "cordon", "node" })
+  end)
+  lanes.pass(SCHEDULER_LAG)
+  world:await("Helm's pods to end", function()
+    local selector = "fieldSelector=spec.nodeName=node,status.phase!=Succeeded,status.phase!=Failed"
+    for _, pod in ipairs(api.list("Pod", world.site.namespace, selector)) do
+      if pod.spec.containers[1].name == "helm" then
+        return false, pod.metadata.name
+      end
+    end
+    return true
+  end)
 end
 
 return {
@@ -71,11 +90,19 @@ return {
     lane = "control plane",
     half = 1,
     inflict = function(world)
+      if world.has_node then
+        hold_back_helm(world)
+      end
       local restart = process.start({ "tools/cluster", "restart-api", os.getenv("DEPLOYER_CLUSTER") })
       local status = world:await("the API server to be back", function()
         return restart:status()
       end)
       assert(status == 0, restart:log())
+      if world.has_node then
+        world:await("the node to take pods again", function()
+          return kubectl.run({ "uncordon", "node" })
+        end)
+      end
     end,
   },
   {
