@@ -7,6 +7,7 @@ local shell = require("spec.support.shell")
 ---@field inflict fun(world: table, turn: soak.Turn) returns once the fault has had its effect and is over
 ---@field half? 1|2 the only half of the soak that has it. What can end a leader is for the first.
 ---@field weight? integer how often it comes in a long run, beside the others of its lane (default 1)
+---@field needs_quiet? boolean it races a time-out of the operator, so the short form keeps it until all else has ended
 ---@field obstacle? string why it cannot be injected on this machine
 
 ---@class soak.Turn

@@ -103,7 +103,7 @@ function Soak:half(half)
     end)
   end
   for _, fault in ipairs(faults) do
-    if (fault.half or half) == half and not fault.obstacle then
+    if (fault.half or half) == half and not fault.obstacle and (self.world.is_long or not fault.needs_quiet) then
       if not by_lane[fault.lane] then
         by_lane[fault.lane] = {}
         table.insert(bodies, function()
@@ -128,6 +128,29 @@ function Soak:await_no(what, find_problem)
   self:say(what)
 end
 
+---Lets the flow and the stories end. The short form then has the faults that it has kept back.
+function Soak:drain()
+  local flow = self.world.flow
+  local function outstanding()
+    return flow:outstanding() or flow:is_dealing()
+  end
+  flow.is_closed = true
+  self:side_by_side({
+    function()
+      self.stories:await_end()
+      self.world:await("the last Deployment's end", function()
+        return not outstanding(), outstanding()
+      end)
+      for _, fault in ipairs(self.world.is_long and {} or faults) do
+        if fault.needs_quiet then
+          self:inflict(fault, Dice.new(self.options.seed, fault.name), 1)
+        end
+      end
+    end,
+  })
+  self:await_no("the last Deployment's end", outstanding)
+end
+
 function Soak:play()
   local world, flow, operators = self.world, self.world.flow, self.world.operators
   operators:start(true)
@@ -147,16 +170,7 @@ function Soak:play()
     self:half(2)
   end
 
-  flow.is_closed = true
-  self:await_no("the last Deployment's end", function()
-    return flow:outstanding() or flow:is_dealing()
-  end)
-  self:side_by_side({
-    function()
-      self.stories:await_end()
-    end,
-  })
-  self:say("the last story's end")
+  self:drain()
   invariants.cases(flow, self.report)
   if self.usage then
     self.usage:judge(self.report)

@@ -18,7 +18,7 @@ local rights = require("spec.support.rights")
 local World = { CREDENTIAL_REFRESH = "1s" }
 World.__index = World
 
-local LONGEST_WAIT = { long = 600, short = 60, short_with_pods = 180 }
+local LONGEST_WAIT = { long = 600, short = 180 }
 
 local function start_awx(site)
   local awx = Awx.start()
@@ -119,11 +119,7 @@ end
 
 ---The time-out only bounds a failure. In a long run the other lanes can keep a wait from ending for minutes.
 function World:await(what, check)
-  return lanes.await(
-    what,
-    check,
-    LONGEST_WAIT[self.is_long and "long" or self.has_node and "short_with_pods" or "short"]
-  )
+  return lanes.await(what, check, LONGEST_WAIT[self.is_long and "long" or "short"])
 end
 
 function World:await_lease()

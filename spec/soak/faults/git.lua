@@ -140,6 +140,7 @@ return {
   {
     name = "eight repositories stalled beside a healthy one",
     lane = "Git",
+    needs_quiet = true,
     inflict = function(world)
       local git, stalled = world.site.git, {}
       git:clear_requests()
