@@ -54,9 +54,18 @@ function Story:objects()
   return application.describe(self.name, self:persist(application.objects, self.site, self.name))
 end
 
+function Story:await_objects(what, tag)
+  self.world:await(what, function()
+    local found = application.describe(self.name, application.objects(self.site, self.name))
+    return found == releases.planned(tag), found
+  end)
+end
+
 function Story:expect_objects(tag)
   local engine = self.case.engine
-  if content.APPLIES_OBJECTS[engine] then
+  if tables.dig(self.case.status, "run", "deferred") then -- behind a kustomization that waits for a slot
+    self:await_objects("the prune that was put off", tag)
+  elseif content.APPLIES_OBJECTS[engine] then
     expect("the application", releases.planned(tag), self:objects())
   end
   if engine == "helm" then
@@ -177,10 +186,7 @@ function Story:drift_corrected()
   end)
   self:expect_objects(self.installed)
   self:tamper()
-  self.world:await("the objects to be put back", function()
-    local found = application.describe(self.name, application.objects(self.site, self.name))
-    return found == releases.planned(self.installed), found
-  end)
+  self:await_objects("the objects to be put back", self.installed)
 end
 
 ---Keeps what Helm's pods have printed, for the search for secrets.
