@@ -1,4 +1,5 @@
-/* The files that policy is made of. A site's are read whole before any of them runs. A zeroed set is empty. Blocking. */
+/* The files that policy is made of. A site's are read whole before any of them runs. A zeroed set is empty. Blocking.
+ */
 #pragma once
 
 #include "deployer/buffer.h"

@@ -31,6 +31,7 @@ enum kind {
 struct search {
     const struct secret_set *sets[3];
     size_t set_count;
+    size_t shortest; /* of their pieces */
     const unsigned char *text;
     size_t size, window_start;
     bool *hidden;
@@ -261,7 +262,7 @@ static void search_decoded(struct search *search, struct view decoded, int depth
 
 static void search_view(struct search *search, const struct view *view, int depth)
 {
-    if (view->size < SHORTEST_PIECE)
+    if (view->size < search->shortest) /* no view of it is longer */
         return;
     struct view unescaped = view_unescaped(view), squeezed = view_squeezed(&unescaped);
 
@@ -314,6 +315,10 @@ static void mark(struct search *search, const struct secret_set *more)
     for (size_t i = was_clean ? 2 : 0; i < COUNT_OF(sets); i++)
         if (sets[i] && sets[i]->count)
             search->sets[search->set_count++] = sets[i];
+    uint64_t lengths = 0;
+    for (size_t i = 0; i < search->set_count; i++)
+        lengths |= search->sets[i]->lengths;
+    search->shortest = lengths ? (size_t)__builtin_ctzll(lengths) + 1 : SHORTEST_PIECE;
     for (size_t start = 0; search->set_count && start < search->size; start += WINDOW) {
         size_t left = search->size - start;
         struct view window = {.bytes = search->text + start, .size = left < WINDOW + OVERLAP ? left : WINDOW + OVERLAP};

@@ -200,10 +200,20 @@ int kube_cached(lua_State *L)
     return 1;
 }
 
+static void push_name(lua_State *L, const struct packed *object)
+{
+    lua_createtable(L, 0, 1);
+    lua_createtable(L, 0, 2);
+    set_text(L, "namespace", packed_string_at(object, "metadata.namespace"));
+    set_text(L, "name", packed_string_at(object, "metadata.name"));
+    lua_setfield(L, -2, "metadata");
+}
+
 /* Those of the watch's objects that are among the keys and in the target's namespace, in the order of their keys. */
 static int push_cached(lua_State *L, const struct watch *watch, const struct map *keys,
                        const struct kube_target *target)
 {
+    bool names_only = optional_flag(L, 1, "names_only");
     const char *prefix = target->namespace ? lua_pushfstring(L, "%s/", target->namespace) : "";
     json_object *keep = check_paths(L, 1, "keep");
     struct scratch *scratch = push_scratch(L);
@@ -215,8 +225,12 @@ static int push_cached(lua_State *L, const struct watch *watch, const struct map
     push_array(L, scratch->map.count);
     for (size_t i = 0; i < scratch->map.count; i++) {
         scratch->buffer.size = 0;
-        cache_trim(&scratch->buffer, sorted[i]->value, target->api_version, target->kind, keep);
-        push_object(L, packed_in(&scratch->buffer, 0));
+        if (names_only) {
+            push_name(L, sorted[i]->value);
+        } else {
+            cache_trim(&scratch->buffer, sorted[i]->value, target->api_version, target->kind, keep);
+            push_object(L, packed_in(&scratch->buffer, 0));
+        }
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
     return 1;

@@ -137,8 +137,8 @@ static int safe_load(lua_State *L)
     return 2;
 }
 
-/* Pushes a file's {chunk name, text or path, is read} and marks it as read, or pushes nothing. A site's file wins, unless the
- * name asks for the bundled one. */
+/* Pushes a file's {chunk name, text or path, is read} and marks it as read, or pushes nothing. A site's file wins,
+ * unless the name asks for the bundled one. */
 static bool push_file(lua_State *L, const char *name, const char *const *endings)
 {
     bool bundled = text_starts_with(name, BUNDLED_PREFIX);

@@ -7,8 +7,9 @@ local heap = {}
 ---@param is_less fun(a: T, b: T): boolean
 function heap.push(items, item, is_less)
   local at = #items + 1
-  while at > 1 and is_less(item, items[at // 2]) do
-    items[at], at = items[at // 2], at // 2
+  while at > 1 and is_less(item, items[math.floor(at / 2)]) do
+    local parent = math.floor(at / 2)
+    items[at], at = items[parent], parent
   end
   items[at] = item
 end

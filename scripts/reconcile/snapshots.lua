@@ -1,4 +1,5 @@
 -- Deletes the snapshot of a Secret once no Running Deployment can have been given that version.
+local Index = require("reconcile.deployment.index")
 local KIND = require("lib.deployment_kind")
 local duration = require("lib.duration")
 local snapshots = require("services.snapshots")
@@ -12,15 +13,14 @@ local SECRETS = { apiVersion = "v1", kind = "Secret", keep = {} }
 ---@param rt Runtime
 ---@return table<string, number> by_namespace when its oldest Running Deployment started
 local function earliest_starts(rt)
-  local query = tables.merge(KIND, { keep = { "status.phase", "status.startedAt" } })
   local earliest = {}
-  for _, deployment in ipairs(step.need(rt.kube.cached_list(query))) do
+  Index.each(rt, { "status.phase", "status.startedAt" }, function(deployment)
     local namespace, status = deployment.metadata.namespace, deployment.status or {}
     if status.phase == "Running" then
       local started = status.startedAt and rt.time.parse(status.startedAt) or 0
       earliest[namespace] = math.min(earliest[namespace] or math.huge, started)
     end
-  end
+  end)
   return earliest
 end
 

@@ -110,7 +110,8 @@ end
 ---@param verdict Verdict?
 local function wait_if_asked(verdict)
   if verdict and verdict.wait then
-    wait("Held by policy: " .. verdict.wait, math.min(math.max(verdict.after or LONGEST_WAIT, 0.1), LONGEST_WAIT), "PolicyWait")
+    local after = math.min(math.max(verdict.after or LONGEST_WAIT, 0.1), LONGEST_WAIT)
+    wait("Held by policy: " .. verdict.wait, after, "PolicyWait")
   end
 end
 

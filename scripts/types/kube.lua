@@ -24,6 +24,7 @@
 ---@field fieldSelector? string
 ---@field keep? string[] only the metadata and these paths, such as "status.phase"
 ---@field index? string for `cached_list`: only the objects to which the `index` of the kind's watch gives this term
+---@field names_only? boolean for `cached_list`: from a cache, give only `metadata.namespace` and `metadata.name`, so that thousands take little memory
 
 ---@class ReadOptions
 ---@field wake? boolean queue this reconcile's object again when what was read changes, appears or goes. It holds until that object's next reconcile, and needs a watch of the kind. In `gone` it does nothing

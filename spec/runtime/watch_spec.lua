@@ -245,6 +245,16 @@ needs.describe("cluster", "a watch", function()
       assert.same({ 0, 1 }, { #reads, lists() })
     end)
 
+    it("lists only names if asked to", function()
+      space:add("a")
+      local query = space:ref()
+      query.names_only = true
+      local listed = within(function(rt)
+        return rt.kube.cached_list(query)
+      end)
+      assert.same({ { metadata = { namespace = space.name, name = "a" } } }, listed)
+    end)
+
     it("looks in every watch of the kind", function()
       space:add("a")
       space:add("b", nil, "other")

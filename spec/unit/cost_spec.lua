@@ -215,3 +215,25 @@ describe("among many Deployments, the cost of each", function()
     assert.equal("Timeout", helpers.status(world, "timed").failureCategory)
   end)
 end)
+
+it("a Tekton run loads nothing of OLM, AWX or a playbook's pod", function()
+  local world = mock.new()
+  world:finish(world:deploy())
+  local function upvalue_with(call, wanted)
+    for position = 1, debug.getinfo(call, "u").nups do
+      local _, value = debug.getupvalue(call, position)
+      if wanted(value) then
+        return value
+      end
+    end
+  end
+  local sandboxed_require = upvalue_with(world.require, function(value)
+    return type(value) == "function"
+  end)
+  local loaded = upvalue_with(sandboxed_require, function(value)
+    return rawget(value, "engines.tekton.files")
+  end)
+  for _, name in ipairs({ "services.olm", "services.awx", "engines.ansible.pod", "engines.tekton.diagnose" }) do
+    assert.is_nil(loaded[name], name)
+  end
+end)

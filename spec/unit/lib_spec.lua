@@ -151,3 +151,22 @@ it("extra vars are in the Operator SDK's snake case", function()
     assert.equal(wanted, snake_case(key))
   end
 end)
+
+describe("lib.heap", function()
+  local heap = world.require("lib.heap")
+
+  it("gives its items back in order", function()
+    local function is_less(a, b)
+      return a < b
+    end
+    local items = {}
+    for index = 0, 100 do
+      heap.push(items, index * 37 % 101, is_less)
+    end
+    for expected = 0, 100 do
+      assert.equal(expected, items[1])
+      heap.pop(items, is_less)
+    end
+    assert.same({}, items)
+  end)
+end)

@@ -239,6 +239,19 @@ describe("banners at scale", function()
     return all
   end
 
+  it("count a success in the summary once, through a rerun and a change of bannerTTL", function()
+    local world = helpers.new({ settings = { banners = "summary", bannerTTL = "10s" } })
+    local done = world:finish(world:deploy())
+    world:finish(helpers.annotate(world, done, "rerun", "1"))
+    world:advance(2)
+    assert.same({ "#198038 Deployments: 1 succeeded" }, texts(world))
+    world:advance(10)
+    assert.same({}, texts(world))
+    world:patch(world:get("ConfigMap", "itz-deployer-config", world.namespace), { data = { bannerTTL = "1h" } })
+    world:advance(2)
+    assert.same({ "#198038 Deployments: 1 succeeded" }, texts(world))
+  end)
+
   it("are one summary in the colour of the worst", function()
     local world = helpers.new({ settings = { banners = "summary", bannerTTL = "1h" } })
     world:finish(world:deploy({}, { name = "done" }))

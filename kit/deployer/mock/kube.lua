@@ -402,7 +402,8 @@ function kube.new(world, watches, user)
     local narrowed = { namespace = query.namespace, where = query.index and where }
     local objects, failure = world.cluster:list(setmetatable(narrowed, { __index = watch }))
     for position, object in ipairs(objects or {}) do
-      objects[position] = kube.hide(selectors.trim(object, query.keep))
+      local name = { metadata = { namespace = object.metadata.namespace, name = object.metadata.name } }
+      objects[position] = query.names_only and name or kube.hide(selectors.trim(object, query.keep))
     end
     return not fault and objects or nil, failure or fault
   end

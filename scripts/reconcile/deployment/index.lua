@@ -45,20 +45,44 @@ function Index:invalidate(rt, key)
   end
 end
 
----@private
+---Visits the cached Deployments one at a time, since ten thousand at once would take 20 MiB.
 ---@param rt Runtime
----@param read_page fun(query: Query, token?: string): Object[]?, Failure?, string?
----@return table sums
-function Index:list(rt, read_page)
-  local sums, token = {}, nil
+---@param fields string[] those that `visit` reads, besides metadata
+---@param visit fun(deployment: Object)
+function Index.each(rt, fields, visit)
+  for _, listed in ipairs(step.need(rt.kube.cached_list(tables.merge(KIND, { keep = fields, names_only = true })))) do
+    -- While the cache is down the list is the server's, and has the objects themselves.
+    local deployment = listed.kind and listed or step.optional(rt.kube.cached(tables.merge(KIND, listed.metadata)))
+    if deployment then
+      visit(deployment)
+    end
+    rt.yield()
+  end
+end
+
+---@param rt Runtime
+---@param fields string[]
+---@param visit fun(deployment: Object)
+local function each_live(rt, fields, visit)
+  local token
   repeat
     local deployments, failure
-    deployments, failure, token = read_page(tables.merge(KIND, { keep = self.fields }), token)
+    deployments, failure, token = rt.kube.page(tables.merge(KIND, { keep = fields }), token)
     for _, deployment in ipairs(step.need(deployments, failure)) do
-      self.tally(rt, sums, deployment.metadata, deployment)
-      rt.yield()
+      visit(deployment)
     end
   until not token
+end
+
+---@private
+---@param rt Runtime
+---@param each fun(rt: Runtime, fields: string[], visit: fun(deployment: Object))
+---@return table sums
+function Index:list(rt, each)
+  local sums = {}
+  each(rt, self.fields, function(deployment)
+    self.tally(rt, sums, deployment.metadata, deployment)
+  end)
   return sums
 end
 
@@ -70,11 +94,9 @@ function Index:read(rt, live)
   rt.memo.set(self.key, new, LIFETIME)
   self.watch.wake_while.on = true
   if live then
-    return self:list(rt, rt.kube.page)
+    return self:list(rt, each_live)
   end
-  local sums = old.sums or self:list(rt, function(query)
-    return rt.kube.cached_list(query)
-  end)
+  local sums = old.sums or self:list(rt, Index.each)
   for _, key in pairs(old.sums and old.changed or {}) do
     self.tally(rt, sums, key, step.optional(rt.kube.cached(tables.merge(KIND, key))))
   end

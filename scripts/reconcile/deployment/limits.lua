@@ -67,7 +67,7 @@ end
 ---@param claim Claim? nil once the Deployment has gone
 ---@return Tenant
 local function record(ledger, key, claim)
-  local tenants, name = tables.ensure(ledger, "tenants"), key.namespace
+  local tenants, name = tables.ensure(ledger, "tenants"), assert(key.namespace)
   local tenant = tenants[name] or { name = name, claims = {}, slots = 0, queue = {}, last_served = "" }
   local claims, queue, old = tenant.claims, tenant.queue, tenant.claims[key.name]
   if tables.equal(old, claim) then
