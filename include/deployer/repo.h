@@ -37,6 +37,7 @@ struct repo_question {
     const char *revision; /* a tag, branch, full ref or commit id; NULL for tags and branches */
     const char *path;     /* to read or list */
     bool fresh;           /* even a tag needs a listing that began after the asker asked */
+    size_t largest_now;   /* unless 0, a larger file is read only after repo_query_go_on */
     const struct asker *asker;
 };
 
@@ -45,6 +46,7 @@ struct repo_answer {
     char commit[COMMIT_ID_SIZE];
     char *ref;             /* the full name that the revision matched; NULL for a commit id */
     struct buffer content; /* of a file that was read */
+    size_t put_off;        /* the size of one that was not read yet, or 0 */
     struct map entries;    /* of a folder: name -> "file", "folder", "link" or "submodule" */
     struct map refs;       /* the tags or the branches: short name -> commit id */
     struct repo_submodule {
@@ -61,5 +63,7 @@ void repos_close(void);
 
 struct repo_query *repo_ask(const struct repo_question *question, void (*done)(void *), void *argument);
 const struct repo_answer *repo_answer(const struct repo_query *query);
+/* Reads the file that was put off, and calls `done` again. */
+void repo_query_go_on(struct repo_query *query);
 /* Stops waiting. Shared work goes on. */
 void repo_query_free(struct repo_query *query);

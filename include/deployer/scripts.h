@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "deployer/buffer.h"
 #include "deployer/failure.h"
 #include "deployer/map.h"
@@ -13,7 +15,8 @@
 struct script {
     char *origin; /* the name that its author knows it by */
     struct buffer text;
-    char *path; /* in a static set, in place of the text */
+    char *path;        /* in a static set, in place of the text */
+    time_t changed_at; /* of the file at that path, when it was found */
 };
 
 /* Script by dotted name: engines/helm.lua and engines.helm.lua are the same. */

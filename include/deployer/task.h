@@ -55,6 +55,8 @@ void *task_hold(struct task *task, void *operation, void (*drop)(void *));
 /* Yields until task_wake, which may be given as a callback. `resumed` finds the operation with task_held. */
 int task_wait(lua_State *L, lua_KFunction resumed);
 int task_wait_patiently(lua_State *L, lua_KFunction resumed, double patience);
+/* Yields until the task may take that much more memory. */
+int task_wait_for_room(lua_State *L, size_t bytes, lua_KFunction resumed);
 void task_wake(void *task);
 void *task_held(void);
 /* Drops the operation, and returns `results`. */

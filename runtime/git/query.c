@@ -16,6 +16,7 @@ struct repo_query {
     struct repo_remote remote;
     char *revision, *path;
     bool fresh;
+    size_t largest_now;
     const struct asker *asker;
 
     struct repo *repo;
@@ -133,7 +134,7 @@ static void run_read(void *argument, const atomic_bool *stopping)
     struct repo_query *query = argument;
 
     (void)stopping;
-    store_read(&query->answer, query->repo->reader, query->reading_from, query->path, query->verb);
+    store_read(&query->answer, query->repo->reader, query->reading_from, query->path, query->verb, query->largest_now);
 }
 
 static void finish_read(void *argument)
@@ -201,6 +202,7 @@ struct repo_query *repo_ask(const struct repo_question *question, void (*done)(v
                                  .revision = mem_string(question->revision),
                                  .path = mem_string(question->path),
                                  .fresh = question->fresh,
+                                 .largest_now = question->largest_now,
                                  .asker = question->asker,
                                  .remote = remote_copy(&question->remote),
                                  .repo = repo_acquire(&question->remote),
@@ -220,6 +222,12 @@ struct repo_query *repo_ask(const struct repo_question *question, void (*done)(v
 const struct repo_answer *repo_answer(const struct repo_query *query)
 {
     return &query->answer;
+}
+
+void repo_query_go_on(struct repo_query *query)
+{
+    query->largest_now = query->answer.put_off = 0;
+    advance(query);
 }
 
 void repo_query_free(struct repo_query *query)

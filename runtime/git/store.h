@@ -30,4 +30,4 @@ bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, co
 
 /* Reads or lists a path at answer->commit. After the failure "Damaged", the folder is no longer usable. */
 bool store_read(struct repo_answer *answer, struct reader *reader, const char *folder, const char *path,
-                enum repo_verb verb);
+                enum repo_verb verb, size_t largest_now);

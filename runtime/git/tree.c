@@ -18,6 +18,7 @@ struct walk {
     git_filemode_t mode;
     struct buffer above; /* the git_oid of each folder on that path */
     int links;
+    size_t largest_now, put_off; /* see repo.h */
     struct failure *failure;
     struct repo_submodule *submodule;
 };
@@ -43,6 +44,10 @@ static bool read_blob(struct buffer *out, struct walk *walk, size_t limit)
                     walk->path, REPO_LARGEST_FILE);
     if (size > limit)
         return fail(walk->failure, "TooLarge", "%s is larger than %zu bytes", walk->path, limit);
+    if (walk->largest_now && size > walk->largest_now) {
+        walk->put_off = size;
+        return true;
+    }
     if (code < 0 || git_blob_lookup(&blob, walk->repository, &walk->id) < 0)
         return damaged(walk);
     buffer_add(out, git_blob_rawcontent(blob), (size_t)git_blob_rawsize(blob));
@@ -166,16 +171,18 @@ static bool start_at(struct walk *walk, const char *commit_id)
 }
 
 bool store_read(struct repo_answer *answer, struct reader *reader, const char *folder, const char *path,
-                enum repo_verb verb)
+                enum repo_verb verb, size_t largest_now)
 {
     struct walk walk = {.reader = reader, .path = path, .failure = &answer->failure, .submodule = &answer->submodule};
 
     if (strlen(path) > LONGEST_PATH)
         return fail(walk.failure, "BadPath", "a path is longer than %zu bytes", LONGEST_PATH);
+    walk.largest_now = largest_now;
     walk.repository = reader_enter(reader, folder);
     bool read = start_at(&walk, answer->commit) && follow(&walk, path) &&
                 (verb == REPO_LIST ? list_folder(&answer->entries, &walk) : read_file(&answer->content, &walk));
     reader_leave(reader);
+    answer->put_off = walk.put_off;
     buffer_clear(&walk.found);
     buffer_clear(&walk.above);
     return read;

@@ -18,7 +18,7 @@
  * A key that is out holds a slot, except while its work is in a long wait. Namespaces share the slots like this:
  *   - A free slot goes to the namespace that holds the fewest, and to each of those in turn.
  *   - With none free, a namespace takes one from a namespace that holds two more, whose work goes on without it.
- *   - A namespace has fewer keys out than there is room left for, so it can never use up the room of the next.
+ *   - A namespace takes a further key only while it has fewer out than there is room left for. Its first it always may.
  */
 #include "deployer/queue.h"
 
@@ -58,7 +58,8 @@ struct echo {
 struct tenant {
     char *name;
     size_t items;
-    unsigned out, slots;
+    int out;
+    unsigned slots;
     struct list waiting[LANE_COUNT];
     struct link in_lane[LANE_COUNT];
 };
@@ -66,7 +67,7 @@ struct tenant {
 struct queue {
     char *name;
     int free_slots;      /* below 0 while work that has come back from a long wait is over the number */
-    unsigned room;       /* how many more keys may be out */
+    int room;            /* how many more keys may be out */
     struct list holders; /* the items that hold a slot, the oldest first */
     struct echo *echoes; /* a ring, made on first use */
     size_t echo_count;
@@ -192,7 +193,7 @@ struct queue *queue_new(const char *name, unsigned slots, void (*ready)(void *),
 
     queue->name = mem_string(name);
     queue->free_slots = (int)slots;
-    queue->room = 2 * slots + MOST_SLOTLESS;
+    queue->room = 2 * (int)slots + MOST_SLOTLESS;
     queue->ready = timer_new(ready, argument);
     count_depth(queue, 0);
     record(queue, &ADDS, 0);
@@ -333,7 +334,7 @@ static struct queue_item *first_in_lane(const struct queue *queue, enum lane lan
     for (struct link *link = NULL; limit && (link = list_next(&queue->lanes[lane], link));) {
         const struct tenant *tenant = link->owner;
 
-        if (tenant->slots < limit && tenant->out < queue->room) {
+        if (tenant->slots < limit && (!tenant->out || tenant->out < queue->room)) {
             first = list_first(&tenant->waiting[lane]);
             limit = tenant->slots;
         }

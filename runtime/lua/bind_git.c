@@ -6,6 +6,7 @@
 
 #define DEFAULT_TIMEOUT 30.0
 #define LONGEST_TIMEOUT 600.0
+#define LARGE_FILE MIB /* a larger one is read only when there is room, or many could lie waiting for their turn */
 
 static void drop_query(void *query)
 {
@@ -31,6 +32,15 @@ static void add_submodule(lua_State *L, const struct repo_submodule *submodule)
     lua_setfield(L, -2, "submodule");
 }
 
+static int answered(lua_State *L, int status, lua_KContext context);
+
+static int read_large_file(lua_State *L, int status, lua_KContext context)
+{
+    (void)status, (void)context;
+    repo_query_go_on(task_held());
+    return task_wait(L, answered);
+}
+
 static int answered(lua_State *L, int status, lua_KContext context)
 {
     const struct repo_answer *answer = repo_answer(task_held());
@@ -43,6 +53,8 @@ static int answered(lua_State *L, int status, lua_KContext context)
             add_submodule(L, &answer->submodule);
         return task_let_go(2);
     }
+    if (answer->put_off)
+        return task_wait_for_room(L, answer->put_off, read_large_file);
     if (verb == REPO_READ) {
         lua_pushlstring(L, buffer_text(&answer->content), answer->content.size);
     } else if (verb != REPO_RESOLVE) {
@@ -80,6 +92,7 @@ static int ask(lua_State *L)
         .timeout = fmin(optional_number(L, 1, "timeout", DEFAULT_TIMEOUT), LONGEST_TIMEOUT),
     };
     struct task *task = task_that_can_wait(L);
+    question.largest_now = LARGE_FILE;
     question.asker = task_scope()->asker;
     task_hold(task, repo_ask(&question, task_wake, task), drop_query);
     return task_wait(L, answered);

@@ -1,6 +1,4 @@
 /* rt.parallel: a call for each item of a list, each in a branch of the task, so that their waits overlap. */
-#include <math.h>
-
 #include "binding.h"
 
 /* The slots of the table that the branches share. */
@@ -131,5 +129,5 @@ int call_in_parallel(lua_State *L)
     struct fan *fan = task_hold(task, mem_zeroed(sizeof *fan), drop_fan);
     *fan = (struct fan){.parent = task, .state = vm_state(task_vm()), .shared = shared, .count = count};
     start_branches(fan);
-    return task_wait_patiently(L, all_ended, INFINITY); /* the branches tell of their own long waits */
+    return task_wait(L, all_ended);
 }

@@ -2,6 +2,7 @@
 
 #include <lualib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "binding.h"
 #include "chunks.h"
@@ -157,13 +158,17 @@ static bool push_file(lua_State *L, const char *name, const char *const *endings
     return false;
 }
 
-/* (path) */
+/* (script): a file that has changed may be of another version than those that are loaded. */
 static int read_text(lua_State *L)
 {
     struct buffer *text = &push_scratch(L)->buffer;
+    const struct script *script = lua_touserdata(L, 1);
     struct failure failure = {0};
+    struct stat status;
 
-    if (!file_read(text, lua_touserdata(L, 1), &failure))
+    if (stat(script->path, &status) == 0 && status.st_mtime != script->changed_at)
+        return luaL_error(L, "%s has changed since this program started; start it again", script->path);
+    if (!file_read(text, script->path, &failure))
         return luaL_error(L, "%s", failure.message);
     lua_pushlstring(L, buffer_text(text), text->size);
     return 1;
@@ -321,7 +326,7 @@ static void push_files(lua_State *L, const struct scripts *scripts)
         lua_pushfstring(L, "@%s", script->origin);
         lua_rawseti(L, -2, 1);
         if (script->path)
-            lua_pushlightuserdata(L, script->path);
+            lua_pushlightuserdata(L, script);
         else
             lua_pushlstring(L, buffer_text(&script->text), script->text.size);
         lua_rawseti(L, -2, 2);

@@ -79,8 +79,10 @@ static bool add_path(struct scripts *scripts, const char *path, size_t root_size
     if (S_ISREG(status.st_mode) && scripts->is_static) {
         struct script *script = add_empty(scripts, path + root_size + 1, failure);
 
-        if (script)
+        if (script) {
             script->path = mem_string(path);
+            script->changed_at = status.st_mtime;
+        }
     } else if (S_ISREG(status.st_mode) && file_read(&text, path, failure)) {
         scripts_add(scripts, path + root_size + 1, buffer_text(&text), text.size, failure);
     }

@@ -1,7 +1,6 @@
 #include "deployer/task.h"
 
 #include <lauxlib.h>
-#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,8 +31,9 @@ struct task {
 
     void *operation;
     void (*drop)(void *);
-    struct turn turn; /* it has no party if the task cannot wait */
-    struct timer *patience, *deadline;
+    struct turn turn;               /* it has no party if the task cannot wait */
+    struct timer *stall, *deadline; /* of a root; the first fires when neither it nor a branch has run for long */
+    double patience;                /* with the wait that comes next */
     task_done *done;
     void *argument;
 };
@@ -156,7 +156,7 @@ void task_cancel(struct task *task)
     task_hold(task, NULL, NULL); /* first, because its branches are of its party */
     list_remove(&task->link);
     list_remove(&task->turn.link);
-    timer_free(task->patience);
+    timer_free(task->stall);
     timer_free(task->deadline);
     if (task->root == task)
         party_free(task->turn.party);
@@ -190,11 +190,12 @@ static void resume(void *argument)
     struct task *task = argument;
     bool forgiven = task->root->forgiven;
 
-    timer_stop(task->patience);
     if (task->scope.item)
         queue_item_goes_on(task->scope.item);
     task->ticks = 0;
+    task->patience = TASK_PATIENCE;
     int status = step(task);
+    timer_start(task->root->stall, task->patience);
     if (task->ticks > TICKS_PER_SECOND / 4 || task->root->forgiven != forgiven)
         turns_pause(); /* probes and the lease have gone unserved for long */
     if (status != LUA_YIELD)
@@ -215,13 +216,6 @@ static void stall(void *argument)
         queue_item_steps_aside(task->scope.item);
 }
 
-/* A wait for a turn can be a long one too, while memory is tight. */
-static void await_turn(struct task *task)
-{
-    timer_start(task->patience, TASK_PATIENCE);
-    task_wake(task);
-}
-
 static struct task *start(struct vm *vm, const struct task_scope *scope, struct party *party, lua_CFunction body,
                           task_done *done, void *argument)
 {
@@ -230,8 +224,7 @@ static struct task *start(struct vm *vm, const struct task_scope *scope, struct 
     prepare(task, vm, scope, body, argument);
     task->done = done;
     task->turn = (struct turn){.party = party, .take = resume, .argument = task};
-    task->patience = timer_new(stall, task);
-    await_turn(task);
+    task_wake(task);
     return task;
 }
 
@@ -241,6 +234,7 @@ struct task *task_start(struct vm *vm, const struct task_scope *scope, lua_CFunc
     struct task *task = start(vm, scope, party_new(vm, scope->key), body, done, argument);
 
     list_append(&waiting_tasks, &task->link, task);
+    timer_start(task->stall = timer_new(stall, task), TASK_PATIENCE);
     timer_start(task->deadline = timer_new(expire, task), LONGEST_TASK);
     return task;
 }
@@ -307,14 +301,20 @@ void *task_hold(struct task *task, void *operation, void (*drop)(void *))
 int task_wait_patiently(lua_State *L, lua_KFunction resumed, double patience)
 {
     party_waits(running->turn.party);
-    if (isfinite(patience))
-        timer_start(running->patience, patience);
+    running->patience = patience;
     return lua_yieldk(L, 0, 0, resumed);
 }
 
 int task_wait(lua_State *L, lua_KFunction resumed)
 {
     return task_wait_patiently(L, resumed, TASK_PATIENCE);
+}
+
+int task_wait_for_room(lua_State *L, size_t bytes, lua_KFunction resumed)
+{
+    party_expects(running->turn.party, bytes);
+    task_wake(running);
+    return lua_yieldk(L, 0, 0, resumed);
 }
 
 void task_wake(void *task)
@@ -326,7 +326,7 @@ int task_yield(lua_State *L)
 {
     if (!task_can_wait(L) || !turn_is_over())
         return 0;
-    await_turn(running);
+    task_wake(running);
     return lua_yield(L, 0);
 }
 

@@ -5,9 +5,9 @@
  *            rests for that long, so their replies find the thread free.
  *   Requests A namespace has a bounded number of branches, and few while others are at work. More would fill the API
  *            server, whether with work or with waits for a webhook.
- *   Memory   A namespace is large when its calls under way have allocated much. While the heap is tight, the calls of
- *            large namespaces go on one at a time, and only the others may use the heap's reserve. A call that stalls
- *            lets another namespace go on, but never its own.
+ *   Memory   A call is large when it has allocated much, or its namespace's calls together have. While the heap is
+ *            tight, large calls go on one at a time, and only the others may use the heap's reserve. A call that stalls
+ *            lets one of another namespace go on, but never one of its own.
  */
 #include "turns.h"
 
@@ -24,7 +24,9 @@
 #define SHORTEST_REST 0.001 /* a shorter one is not worth a timer */
 #define CONTENDED_SECONDS 0.1
 #define PAUSE_SECONDS 0.2
-#define LARGE (8 * MIB)
+#define LARGE_CALL (8 * MIB)
+#define LARGE_NAMESPACE (32 * MIB)
+#define MUCH_EXPECTED (16 * MIB) /* it counts as a tight heap, which would show only when it is too late */
 #define NAMESPACE_SIZE 64
 #define BRANCHES_WHILE_CONTENDED 2
 
@@ -41,7 +43,7 @@ struct tenant {
 struct party {
     struct tenant *tenant;
     struct vm *vm;
-    size_t allocated;
+    size_t allocated, expected;
 };
 
 static struct map tenants;
@@ -49,18 +51,28 @@ static struct list asking;
 static struct timer *timer; /* NULL while there is no party */
 static const struct party *spender;
 static struct party *taker; /* of the turn that is being taken, unless it has ended meanwhile */
+static size_t expected;
+static unsigned large_parties;
 static double taken_at, paused_until, contended_until;
 
-static bool is_large(const struct tenant *tenant)
+static bool is_large(const struct party *party)
 {
-    return *tenant->name && tenant->allocated > LARGE;
+    return *party->tenant->name && (party->allocated > LARGE_CALL || party->tenant->allocated > LARGE_NAMESPACE);
+}
+
+static void charge(struct party *party, size_t bytes)
+{
+    large_parties -= party->allocated > LARGE_CALL;
+    party->allocated += bytes;
+    party->tenant->allocated += bytes;
+    large_parties += party->allocated > LARGE_CALL;
 }
 
 static bool may_spend(const struct party *party)
 {
     const struct party *own = party->tenant->spender;
 
-    if (!is_large(party->tenant) || !vm_is_tight(party->vm))
+    if (!is_large(party) || !(vm_is_tight(party->vm) || expected > MUCH_EXPECTED))
         return true;
     return (!spender || spender == party) && (!own || own == party);
 }
@@ -96,17 +108,16 @@ static void take(struct turn *turn)
     size_t allocated = vm_allocated(vm);
 
     list_remove(&turn->link);
-    vm_withhold_reserve(vm, is_large(tenant));
+    vm_withhold_reserve(vm, is_large(party));
     taken_at = clock_running();
     turn->take(turn->argument);
     vm_withhold_reserve(vm, false);
     if (taker) {
         double now = clock_running();
 
-        party->allocated += vm_allocated(vm) - allocated;
-        tenant->allocated += vm_allocated(vm) - allocated;
+        charge(party, vm_allocated(vm) - allocated);
         tenant->rested_at = now + (now - taken_at);
-        if (is_large(tenant) && !tenant->spender)
+        if (is_large(party) && !tenant->spender)
             tenant->spender = party;
         if (tenant->spender == party && !spender)
             spender = party;
@@ -141,7 +152,7 @@ struct party *party_new(struct vm *vm, const char *key)
     char *name = slash ? mem_copy(key, (size_t)(slash - key)) : mem_string("");
     struct party *party = mem_zeroed(sizeof *party);
 
-    *party = (struct party){map_get(&tenants, name), vm, 0};
+    *party = (struct party){.tenant = map_get(&tenants, name), .vm = vm};
     if (party->tenant) {
         free(name);
     } else {
@@ -152,6 +163,13 @@ struct party *party_new(struct vm *vm, const char *key)
     if (!timer)
         timer = timer_new(serve, NULL);
     return party;
+}
+
+void party_expects(struct party *party, size_t bytes)
+{
+    charge(party, bytes);
+    party->expected += bytes;
+    expected += bytes;
 }
 
 void party_stalls(const struct party *party)
@@ -174,6 +192,8 @@ void party_free(struct party *party)
     if (tenant->spender == party)
         tenant->spender = NULL;
     tenant->allocated -= party->allocated;
+    large_parties -= party->allocated > LARGE_CALL;
+    expected -= party->expected;
     free(party);
     if (--tenant->parties)
         return;
@@ -238,8 +258,5 @@ void turns_pause(void)
 
 bool tasks_hold_much_memory(void)
 {
-    MAP_EACH (entry, &tenants)
-        if (is_large(entry->value))
-            return true;
-    return false;
+    return large_parties > 0;
 }

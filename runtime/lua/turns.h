@@ -21,7 +21,9 @@ struct party *party_new(struct vm *vm, const char *key);
 void party_free(struct party *party);
 /* The party has asked something of the outside. */
 void party_waits(const struct party *party);
-/* That is taking long, so others need not wait for the party's memory. */
+/* The party is about to take that much memory. */
+void party_expects(struct party *party, size_t bytes);
+/* Its wait is a long one, so others need not wait for the party's memory. */
 void party_stalls(const struct party *party);
 
 /* Counts branches as they start and end. */

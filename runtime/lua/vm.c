@@ -175,8 +175,7 @@ void vm_limit_memory(struct vm *vm, bool limited)
 {
     if (limited && vm->refused) { /* Lua's string buffers give up without collecting what the last call left */
         vm->ceiling = 0;
-        memos_drop(vm->state);
-        lua_gc(vm->state, LUA_GCCOLLECT);
+        vm_is_crowded(vm);
     }
     vm->refused &= !limited;
     size_t limit = MEMORY_LIMIT + (vm->withholds_reserve ? 0 : RESERVE);
@@ -200,7 +199,8 @@ bool vm_is_tight(const struct vm *vm)
 
 bool vm_is_crowded(struct vm *vm)
 {
-    if (vm_is_tight(vm)) {
+    lua_gc(vm->state, LUA_GCCOLLECT);
+    if (vm_is_tight(vm)) { /* only then, since the memos are every namespace's */
         memos_drop(vm->state);
         lua_gc(vm->state, LUA_GCCOLLECT);
     }

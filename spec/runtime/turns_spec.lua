@@ -1,4 +1,6 @@
+local Git = require("spec.support.standins.git")
 local Http = require("spec.support.standins.http")
+local files = require("spec.support.files")
 local host = require("host")
 local support = require("spec.runtime.support")
 
@@ -211,6 +213,61 @@ describe("tasks", function()
       hold("a/next", 10, wait)
       hold("b/large", 10, wait)
       await_list({ "a/stalled", "b/large", "end of b/large" }, order)
+    end)
+
+    it("let another namespace pass one whose branch stalls, though its other branch has gone on", function()
+      local slow = Http.start({ tls = false })
+      finally(function()
+        slow:stop()
+      end)
+      slow:fault({ stall = "reply" })
+      hold("a/stalled", 30, function()
+        rt.parallel({ gate, slow }, function(server)
+          ok(rt.http.request({ url = server.url }))
+          table.insert(order, "sibling")
+        end)
+      end)
+      await_stalls(1)
+      hold("b/first", 10, wait)
+      await_list({ "a/stalled", "b/first", "end of b/first" }, order)
+      slow:clear_faults()
+      await("the sibling", function()
+        return order[4]
+      end)
+      hold("b/second", 10, wait)
+      await("the second", function()
+        return order[6] == "end of b/second"
+      end)
+    end)
+
+    it("read large files one at a time, so that none lies waiting outside the heap", function()
+      local git = Git.start()
+      finally(function()
+        host.reset()
+        git:stop()
+      end)
+      local url = git:repository("org/large", { a = ("0123456789abcde\n"):rep(940000) }).url
+      local remote = { url = url, ca = files.read(git.ca_file) }
+      local commit = ok(support.waiting(rt.git).resolve(remote, "main")).commit
+      local function resident_mebibytes()
+        return files.read("/proc/self/status"):match("VmRSS:%s*(%d+)") / 1024
+      end
+      local before, peak = resident_mebibytes(), 0
+      for index = 1, 40 do
+        host.start(function()
+          local text = ok(rt.git.read(remote, commit, "a"))
+          wait()
+          peak = math.max(peak, resident_mebibytes())
+          table.insert(order, #text)
+          pass_gate()
+        end, "a/" .. index)
+      end
+      await_stalls(1)
+      host.run(function() -- reads of one repository are made in turn, so this one comes after any other
+        ok(rt.git.read(remote, commit, "a"))
+      end)
+      assert.same({ 15040000 }, order)
+      assert.is_true(math.max(peak, resident_mebibytes()) - before < 400) -- all of them would take 574
     end)
 
     it("leave a reserve to a namespace that has not filled the heap", function()
