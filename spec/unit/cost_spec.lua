@@ -201,6 +201,17 @@ describe("among many Deployments, the cost of each", function()
     end)
   end
 
+  it("does not delay the word that Tekton is down in another namespace", function()
+    start({ settings = { pipelineNamespaces = "*" } })
+    for index = 1, 100 do
+      helpers.submit(world, "app-" .. index, { repoName = "app", release = "v1" })
+    end
+    world:settle()
+    world:deploy({}, { namespace = "other" })
+    world:advance(30)
+    assert.matches("Tekton has not taken it up", helpers.status(world, "app", "other").message)
+  end)
+
   it("delays no time-out, and no word that Tekton is down", function()
     start()
     for index = 1, 100 do
