@@ -50,17 +50,17 @@ local function as_applied(rt, wanted, live)
   end
   wanted = tables.merge(wanted, { metadata = metadata })
   wanted.status = nil
+  -- Where a patch has a wrong field, the server quotes the whole object before the reason. An apply has only the reason.
+  local applied, refusal = rt.kube.apply(wanted, tables.merge(options, { force = true }))
   if type(last) ~= "table" then
-    return rt.kube.apply(wanted, tables.merge(options, { force = true }))
+    return applied, refusal
   end
   for _, field in ipairs({ "labels", "annotations" }) do -- the operator's own stay
     metadata[field] = with_removals(rt, tables.dig(last, "metadata", field) or {}, metadata[field] or {})
   end
-  return rt.kube.patch(
-    wanted,
-    tables.merge(wanted, { spec = with_removals(rt, last.spec, wanted.spec or {}) }),
-    options
-  )
+  local patch = tables.merge(wanted, { spec = with_removals(rt, last.spec, wanted.spec or {}) })
+  local patched, failure = rt.kube.patch(wanted, patch, options)
+  return patched, failure and failure.message:find("patch: Invalid value: ", 1, true) and refusal or failure
 end
 
 ---@param rt Runtime
@@ -170,8 +170,7 @@ local function of_deployment(rehearsal, policy, wanted)
   if refusals.lacks_permission(refusal) then
     return {}, { ("a dry run of %s: you may not write it"):format(title) }
   elseif refusal and not refusal.retryable then
-    local reason = refusal.message:match('patch: Invalid value: ".-[}%]]": (.*)') -- it quotes the whole object first
-    return { ("! %s would be refused: %s"):format(title, reason or refusal.message) }, {}
+    return { ("! %s would be refused: %s"):format(title, refusal.message) }, {}
   end
   stored = need(stored, refusal) --[[@as Deployment]]
   local lines, edits = {}, live and changes.between(rt, live, stored) or {}

@@ -203,8 +203,11 @@ needs.describe("cluster", "a rehearsal", function()
     result = diff("shop", tables.merge(SHOP, { release = "v3" }))
     assert.matches("^~ Deployment %S+\n! Nothing was changed: ConfigMap %S+Not_A_Name", result.stdout)
     assert.not_matches("\n[-+~] ConfigMap", result.stdout)
-    result = diff("shop", tables.merge(SHOP, { release = "v2", upgradePolicy = "Never" }))
-    assert.matches("^~ Deployment %S+\n! v1 stays, and v2 is not run: upgradePolicy is Never", result.stdout)
+    result = diff("shop", tables.merge(SHOP, { release = "v2", upgradePolicy = "Semver" }))
+    assert.matches(
+      "^~ Deployment %S+\n! v1 stays, and v2 is not run: [^\n]+ upgradePolicy Any overrides",
+      result.stdout
+    )
     assert.same({ 1 }, { result.status, result.stdout:match("ConfigMap") })
     result = diff("other", { values = { team = "banned" } })
     assert.matches("^%+ Deployment %S+\n! It would be denied: Denied by policy: banned\n", result.stdout)
