@@ -65,7 +65,9 @@ describe("the cost of a rollout", function()
 
   it("has no list, from the install to the deletion", function()
     local world = manifests.world({ v1 = many(2), v2 = many(1) })
-    local counts = count_requests(world)
+    world:allow("other", "pipeline")
+    manifests.deploy(world, nil, { namespace = "other" }) -- a process lists once, for what has no catalog
+    local counts, secrets = count_requests(world), world:list("Secret", world.namespace)
     manifests.deploy(world)
     for attempt = 2, 7 do
       assert.equal("Succeeded", manifests.upgrade(world, attempt % 2 == 0 and "v2" or "v1").phase)
@@ -74,7 +76,7 @@ describe("the cost of a rollout", function()
     world:restart()
     world:advance(600)
     manifests.delete(world)
-    assert.same({ {}, {} }, { world:list("Secret", world.namespace), world:list("ConfigMap", "default") })
+    assert.same({ secrets, {} }, { world:list("Secret", world.namespace), world:list("ConfigMap", "default") })
     counts["page Node"], counts["page Pod"], counts["list Git"] = nil, nil, nil -- of capacity, and of a folder
     for request in pairs(counts) do
       assert.is_nil(request:find("^list") or request:find("^page"), request)

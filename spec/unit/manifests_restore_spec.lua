@@ -56,6 +56,7 @@ describe("a manifests Deployment", function()
       end
       world:delete(secret)
       if secret.metadata.labels[ROLE] ~= "catalog" then
+        secret.metadata.labels["techzone.ibm.com/catalogued"] = nil
         world:apply(secret)
       end
     end
@@ -196,6 +197,36 @@ describe("a manifests Deployment", function()
       assert.same({}, world:list("Job"))
     end)
   end
+
+  it("finds Secrets that come back after its catalog was rebuilt, and then stops listing", function()
+    local secrets = world:list("Secret", world.namespace)
+    for _, secret in ipairs(secrets) do
+      world:delete(secret)
+    end
+    manifests.upgrade(world, "v3")
+    for _, secret in ipairs(secrets) do
+      if not world:get("Secret", secret.metadata.name, world.namespace) then
+        world:apply(secret)
+      end
+    end
+    world:advance(4000)
+    manifests.upgrade(world, "v2")
+    world:fail({ verb = "list", kind = "Secret" })
+    manifests.delete(world)
+    assert.same({}, world:list("Secret", world.namespace))
+  end)
+
+  it("that reuses a name of the first release deletes its revisions, and never inherits its objects", function()
+    age_revisions()
+    lose()
+    world:restart()
+    manifests.deploy(world, { release = "v3" })
+    assert.same({ 1 }, manifests.stored(world, "inventory"))
+    restore((back_up()))
+    manifests.delete(world)
+    assert.same({ true, true, false }, exist(world, "both", "one", "three"))
+    assert.same({}, world:list("Secret", world.namespace))
+  end)
 
   it("does not wait for a revision that somebody has deleted", function()
     local run = helpers.status(world).run

@@ -185,6 +185,12 @@ describe("a long document", function()
     end)
   end
 
+  it("names a typo, though it has too many values to be parsed whole", function()
+    local item = '{"apiVersion":"v1","kind":"A","metadata":{"name":"cN"},"x":[' .. ("1,"):rep(25000) .. "1]}"
+    local items = joined(item, ",\n"):gsub('"name":"c11"', '"name":"c11" "x"')
+    refused('{"kind": "List",\n"items": [\n' .. items .. "]}", ": line 13")
+  end)
+
   it("names the line of a fault in a late item", function()
     refused("kind: List\nitems:\n" .. joined(BLOCK) .. "- a: b\n    c: d\n", "line " .. 2 + COUNT * 5 + 2)
   end)

@@ -5,6 +5,7 @@
 -- a catalog that is missing or in doubt is rebuilt from a list.
 local Anchor = require("services.anchor")
 local conditions = require("lib.conditions")
+local duration = require("lib.duration")
 local failures = require("lib.failures")
 local names = require("lib.names")
 local ownership = require("engines.manifests.ownership")
@@ -28,6 +29,10 @@ local TYPE = "techzone.ibm.com/revision"
 local OF, ROLE, ATTEMPT = "techzone.ibm.com/revision-of", "techzone.ibm.com/revision-role", "techzone.ibm.com/attempt"
 local PART_OF, OWNER = "techzone.ibm.com/part-of-revision", "techzone.ibm.com/owner"
 local DIGEST, INHERITS = "techzone.ibm.com/inventory-digest", "techzone.ibm.com/inherits"
+local CATALOGUED, REBUILT = "techzone.ibm.com/catalogued", "techzone.ibm.com/rebuilt"
+local ROLES = ROLE .. " in (part,inventory,inheritance)"
+local RESTORE_TIME = 3600 -- seconds in which the rest of a backup may come
+local UNCATALOGUED, REMEMBERED = "manifests/uncatalogued", 24 * 3600
 
 ---@param rt Runtime
 ---@param attempt Attempt
@@ -83,14 +88,35 @@ local function belongs_to(owner, secret)
 end
 
 ---@param rt Runtime
+---@param selector string
+---@return Object[] secrets with only their metadata
+local function list_secrets(rt, selector)
+  local query = { apiVersion = "v1", kind = "Secret", namespace = rt.namespace, keep = {} }
+  return need(rt.kube.list(tables.merge(query, { labelSelector = ROLES .. "," .. selector })))
+end
+
+---Whether a Deployment of this namespace and name has left Secrets that no catalog ever had. One list answers for all.
+---@param rt Runtime
+---@param attempt Attempt
+---@return boolean?
+local function has_uncatalogued(rt, attempt)
+  local owners = rt.memo.get(UNCATALOGUED)
+  if not owners then
+    owners = {}
+    for _, secret in ipairs(list_secrets(rt, "!" .. CATALOGUED)) do
+      owners[tables.dig(secret.metadata, "annotations", OWNER) or ""] = true
+    end
+    rt.memo.set(UNCATALOGUED, owners, REMEMBERED)
+  end
+  return owners[ownership.name_of(attempt)]
+end
+
+---@param rt Runtime
 ---@param attempt Attempt
 ---@return CatalogRecord[]
 local function list(rt, attempt)
-  local selector = ("%s=%s"):format(names.DEPLOYMENT_LABEL, names.label_value(rt, attempt.name))
-  selector = ("%s,%s in (part,inventory,inheritance)"):format(selector, ROLE)
-  local query = { apiVersion = "v1", kind = "Secret", namespace = rt.namespace, labelSelector = selector, keep = {} }
-  local records = {}
-  for _, secret in ipairs(need(rt.kube.list(query))) do
+  local records, selector = {}, ("%s=%s"):format(names.DEPLOYMENT_LABEL, names.label_value(rt, attempt.name))
+  for _, secret in ipairs(list_secrets(rt, selector)) do
     local labels, annotations = secret.metadata.labels, secret.metadata.annotations
     if belongs_to(attempt, secret) then
       table.insert(records, {
@@ -138,7 +164,8 @@ end
 ---@param attempt Attempt
 ---@param stored? Object the catalog
 ---@param records CatalogRecord[] all that it is to have
-local function save(rt, attempt, stored, records)
+---@param is_rebuilt? boolean
+local function save(rt, attempt, stored, records, is_rebuilt)
   local old, changes = tables.dig(stored, "data") or {}, {}
   for name in pairs(old) do
     changes[name] = rt.json.null
@@ -149,8 +176,12 @@ local function save(rt, attempt, stored, records)
   end
   if stored then
     edit(rt, attempt, changes)
+    if is_rebuilt and duration.since(rt, stored.metadata.creationTimestamp) > RESTORE_TIME then
+      optional(rt.kube.patch(stored, { metadata = { annotations = { [REBUILT] = rt.json.null } } }))
+    end
   elseif not attempt.deployment.metadata.deletionTimestamp then
     local metadata = { name = ref_of(rt, attempt).name, labels = { [OF] = "any", [ROLE] = "catalog" } }
+    metadata.annotations = { [REBUILT] = is_rebuilt and "true" or nil }
     create(rt, attempt, metadata, { data = changes }) -- if this fails, the next read lists
   end
 end
@@ -168,13 +199,19 @@ function catalog.read(rt, attempt, is_thorough)
   end
   -- The anchor comes after the first read and before any revision, so a new Deployment with none has stored nothing.
   local is_lost = not stored
-    and (conditions.find(attempt.deployment, "Restored") or Anchor.of(rt, attempt, "manifests"):exists())
-  if is_thorough or is_lost or is_in_doubt(attempt, records) then
+    and (
+      latest_revision(attempt)
+      or conditions.find(attempt.deployment, "Restored")
+      or Anchor.of(rt, attempt, "manifests"):exists()
+    )
+  -- What was lost with a catalog may yet come back, so the one that replaces it is not trusted at first.
+  local is_rebuilt = (is_lost or tables.dig(stored, "metadata", "annotations", REBUILT)) and true
+  if is_thorough or is_rebuilt or is_in_doubt(attempt, records) or (not stored and has_uncatalogued(rt, attempt)) then
     records = list(rt, attempt)
   elseif stored then
     return records
   end
-  save(rt, attempt, stored, records)
+  save(rt, attempt, stored, records, is_rebuilt)
   return records
 end
 
@@ -189,6 +226,7 @@ function catalog.store(rt, attempt, described, data)
   local failure = create(rt, attempt, {
     name = record.name,
     labels = {
+      [CATALOGUED] = "true",
       [OF] = record.uid,
       [ROLE] = record.role,
       [ATTEMPT] = tostring(record.attempt),

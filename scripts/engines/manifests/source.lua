@@ -141,17 +141,39 @@ local function parse(rt, piece)
   return without_lists(objects or {})
 end
 
----Parses whole documents behind blank lines, so that the message for a fault counts from the top of the file.
+---@param written string
+---@return integer
+local function count_lines(written)
+  return (select(2, written:gsub("\n", "")))
+end
+
+---Parses a piece behind blank lines, so that the message for a fault counts from the top of the file.
 ---@param rt Runtime
 ---@param path string
 ---@param content string
----@param range Piece|CutDocument
----@return Object[]
-local function parse_in_place(rt, path, content, range)
-  local _, lines = content:sub(1, range.first - 1):gsub("\n", "")
-  local objects, failure = parse(rt, ("\n"):rep(lines) .. content:sub(range.first, range.last))
-  local title = range.first > 1 and ("%s from line %d on"):format(path, lines + 1) or path
-  return need(objects, failure and failures.explain(failure, title, "ConfigError", failures.FIX_THE_FILE))
+---@param piece Piece|CutDocument
+---@return Object[]? objects
+---@return Failure? failure
+local function parse_in_place(rt, path, content, piece)
+  local lines, around = count_lines(content:sub(1, piece.first - 1)), piece.document or { before = "", after = "" }
+  local before = ("\n"):rep(lines - count_lines(around.before)) .. around.before
+  local objects, failure = parse(rt, before .. content:sub(piece.first, piece.last) .. around.after)
+  local title = piece.first > 1 and ("%s from line %d on"):format(path, lines + 1) or path
+  return objects, failure and failures.explain(failure, title, "ConfigError", failures.FIX_THE_FILE)
+end
+
+---For a piece that does not parse. The cut may be at fault, unless the document is too large to be read in any other way.
+---@param rt Runtime
+---@param path string
+---@param content string
+---@param piece Piece
+---@return Object[] objects all of its document
+local function parse_uncut(rt, path, content, piece)
+  local objects, failure = parse_in_place(rt, path, content, piece.document or piece)
+  if failure and failure.message:find(": the file %l[%l ]* more than %d") then
+    failure = select(2, parse_in_place(rt, path, content, piece)) or failure
+  end
+  return need(objects, failure)
 end
 
 ---A plain search first, since a pattern takes too long on megabytes of comments.
@@ -223,7 +245,7 @@ function Source:parse_next(rt, release, bytes)
   local document, written = piece.document, pieces.text(piece, bytes)
   local objects, taken = written and parse(rt, written), document and document.taken or 0
   if not objects then
-    local all = parse_in_place(rt, self.files[self.position], self:content(rt, release), document or piece)
+    local all = parse_uncut(rt, self.files[self.position], self:content(rt, release), piece)
     objects = table.move(all, taken + 1, #all, 1, {})
     while document and queue[1] and queue[1].document == document do
       table.remove(queue, 1)
