@@ -126,6 +126,22 @@ describe("a manifests Deployment", function()
     end)
   end
 
+  it("that is deleted and restored loses nothing to a cache that still shows the deletion", function()
+    local backup, stale = back_up(), world:get("Deployment", "app")
+    local saved = tables.concat({ world:get("ConfigMap", "one", "default") }, world:list("Secret", world.namespace))
+    manifests.delete(world)
+    for _, object in ipairs(tables.concat(saved, { backup })) do
+      object.metadata.resourceVersion, object.status = nil, nil
+      world:apply(object)
+    end
+    stale.metadata.deletionTimestamp = world.rt.time.format(world.rt.time.now())
+    table.insert(stale.status.conditions, { type = "Removing", status = "True" })
+    world:call(world.require("reconcile.deployment").reconcile, world.rt, stale)
+    assert.equal("Succeeded", manifests.upgrade(world, "v2").phase)
+    assert.same({ true, false, true }, exist(world, "both", "one", "two"))
+    assert_removes_all()
+  end)
+
   it("that is restored from an old backup prunes what later attempts applied", function()
     local backup = back_up()
     manifests.upgrade(world, "v2")

@@ -63,11 +63,23 @@ local function remove_objects(rt, attempt, removal, cursor)
   end
 end
 
+---A cache that is behind still shows a deletion that has ended. Whatever has its UID by then has come from a backup.
+---@param rt Runtime
+---@param attempt Attempt
+---@return boolean
+local function is_gone(rt, attempt)
+  local live = step.optional(rt.kube.get(attempt.deployment))
+  return tables.dig(live, "metadata", "uid") ~= attempt.deployment.metadata.uid
+end
+
 ---@param rt Runtime
 ---@param attempt Attempt
 function teardown.advance(rt, attempt)
   local anchor, uid = history.anchor(rt, attempt), attempt.deployment.metadata.uid
   local propagation = anchor:propagation()
+  if propagation == "Unknown" and is_gone(rt, attempt) then
+    return
+  end
   history.inherit_if_restored(rt, attempt)
 
   local memo = "manifests/teardown/" .. uid
