@@ -150,17 +150,18 @@ return {
         stalled[index] = world.flow:add("tekton", "succeeds", "stalled-" .. index)
       end
       -- Another lane may end the stalls, by killing the operator for example. That try then shows nothing.
-      local before, healthy, was_idle
+      local before, healthy, was_idle, has_missed
       world:await("a success, and a moment with no reconcile, within the same eight stalls", function()
         local held = held_connections(world)
         if not held then
           return false
         elseif held ~= before then
+          has_missed = before ~= nil
           before, healthy, was_idle = held, world.flow:add("tekton", "succeeds"), false
         elseif was_idle and healthy.status.phase == "Succeeded" then
           return true
-        elseif healthy.status.phase == "Succeeded" then
-          world.flow:pause(1) -- on a slow machine, the flow alone leaves no such moment
+        elseif has_missed or healthy.status.phase == "Succeeded" then
+          world.flow:pause(1) -- on a slow machine, the flow alone keeps a long queue and leaves no such moment
         end
         was_idle = was_idle or world.operators:metric(RECONCILES) == 0 -- the next poll shows if the stalls lasted
       end)
