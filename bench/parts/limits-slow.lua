@@ -1,0 +1,4 @@
+-- The limits that take minutes, gigabytes or a node to reach.
+return function()
+  require("bench.parts.limits")(nil, nil, true)
+end
