@@ -104,7 +104,7 @@ test-runtime: binaries
 	@tools/test runtime --exclude-tags=cluster spec/runtime
 
 bench: deps
-	@$(MAKE) --no-print-directory -s -j$(shell nproc)
+	@$(MAKE) --no-print-directory -s -j$(shell nproc) all $(BUILD)/spec-host
 	@tools/bench $(PARTS)
 
 soak: deps

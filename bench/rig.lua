@@ -14,7 +14,6 @@ local Rig = {}
 Rig.__index = Rig
 
 local LONGEST_LOAD = 3600
-local TICKS_PER_SECOND = tonumber(shell.run({ "getconf", "CLK_TCK" }))
 
 ---The load driver copies the objects of this launch.
 local function rehearse(self)
@@ -84,9 +83,7 @@ end
 
 ---@return number seconds of processor time, in user space and the kernel, on all threads
 function Rig:cpu()
-  local stat = files.read(("/proc/%d/stat"):format(self.site.operator.pid))
-  local user, kernel = stat:match("%) " .. ("%S+ "):rep(11) .. "(%d+) (%d+)")
-  return (user + kernel) / TICKS_PER_SECOND
+  return self.site.operator:cpu()
 end
 
 ---@param field "VmRSS"|"VmHWM" resident now, or at its peak

@@ -6,7 +6,7 @@ local shell = require("spec.support.shell")
 local Cgroup = {}
 Cgroup.__index = Cgroup
 
-local ROOT, PERIOD = "/sys/fs/cgroup", 100000
+local ROOT, PREFIX, PERIOD = "/sys/fs/cgroup", "/itz-deployer-limits-", 100000
 
 local function pod_memory()
   local amount, unit = files.read("deploy/operator/workload.yaml"):match("limits: {[^}]*memory: (%d+)([MG])i}")
@@ -39,12 +39,23 @@ local function layout(name)
   }
 end
 
+---Removes the cgroups of earlier runs that were killed. Each is named after its run's process.
+local function sweep(parent)
+  for pid in shell.run({ "ls", parent }):gmatch(PREFIX:sub(2):gsub("%-", "%%-") .. "(%d+)") do
+    if not files.read(("/proc/%s/stat"):format(pid)) then
+      os.remove(parent .. PREFIX .. pid)
+    end
+  end
+end
+
+---One at a time can exist.
 function Cgroup.new()
-  local self = setmetatable({ folders = layout(("/itz-deployer-limits-%08x"):format(math.random(0, 1 << 31))) }, Cgroup)
+  local self = setmetatable({ folders = layout(PREFIX .. files.read("/proc/self/stat"):match("%d+")) }, Cgroup)
   at_exit(function()
     self:remove()
   end)
   for folder, settings in pairs(self.folders) do
+    sweep(folder:match("(.*)/"))
     shell.run({ "mkdir", folder })
     for _, setting in ipairs(settings) do
       local path = folder .. "/" .. setting[1]

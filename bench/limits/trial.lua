@@ -17,6 +17,7 @@ local system = require("system")
 ---@class bench.Trial
 ---@field name string for its Deployment, repository and objects
 ---@field seconds number from the start of the work to its end or its refusal
+---@field cpu number seconds
 ---@field peak_mib number resident
 local Trial = {}
 Trial.__index = Trial
@@ -33,7 +34,7 @@ local trials, site, git, http = 0, nil, nil, nil
 
 function Trial.new()
   trials = trials + 1
-  local self = { name = "trial" .. trials, cgroup = Cgroup.new(), seconds = 0, peak_mib = 0, endings = {} }
+  local self = { name = "trial" .. trials, cgroup = Cgroup.new(), seconds = 0, cpu = 0, peak_mib = 0, endings = {} }
   self.env = { TMPDIR = files.temp_dir(), no_proxy = "*" }
   return setmetatable(self, Trial)
 end
@@ -96,7 +97,7 @@ function Trial:call(work, ...)
   local result = self:run("build/spec-host", { "bench/limits/host.lua", dumped, json.encode({ ... }) })
   assert(result.ok, ("status %d: %s"):format(result.status, result.stderr))
   local outcome = json.decode(result.stdout)
-  self.peak_mib, self.log = outcome.peak_kib / 1024, result.stderr
+  self.peak_mib, self.cpu, self.log = outcome.peak_kib / 1024, outcome.cpu, result.stderr
   return outcome.done, outcome.message
 end
 
@@ -131,8 +132,9 @@ end
 
 ---Starts the operator inside, for the site.
 ---@param policy? string a site.lua
-function Trial:start(policy)
-  local flags = { policy and "--policy-dir=" .. files.temp_dir({ ["site.lua"] = policy }) }
+---@param asset? string another file of that policy
+function Trial:start(policy, asset)
+  local flags = { policy and "--policy-dir=" .. files.temp_dir({ ["site.lua"] = policy, ["asset.txt"] = asset }) }
   self.operator = self:site():start_operator({ binary = self.cgroup:wrap(Operator.binary()), flags = flags, env = self.env })
   self:defer(abandon)
   self.operator:wait_for_log("ready")
@@ -202,7 +204,7 @@ end
 function Trial:finish()
   local trouble = self:trouble()
   if self.operator and self.operator:is_running() then
-    self.peak_mib = self.operator:memory_kib("VmHWM") / 1024
+    self.peak_mib, self.cpu = self.operator:memory_kib("VmHWM") / 1024, self.operator:cpu()
     self.operator.process:kill()
   end
   for _, action in ipairs(self.endings) do

@@ -4,7 +4,7 @@ local cases = require("bench.limits.cases")
 local report = require("bench.report")
 
 local QUICKLY = 30 -- seconds to a refusal, where the case allows no more
-local ROW = "%-72s %-6s %7.1f s %5.0f MiB  %s"
+local ROW = "%-72s %-6s %6.1f s %6.1f s of CPU %4.0f MiB  %s"
 
 ---@return string? problem
 local function judge(case, side, trial, worked, message)
@@ -27,7 +27,7 @@ local function run(case, side)
   end
   local problem = trial:finish() or (not ran and tostring(worked)) or judge(case, side, trial, worked, message)
   report.missed = report.missed + (problem and 1 or 0)
-  print(ROW:format(case.title, side, trial.seconds, trial.peak_mib, problem and "MISSED: " .. problem:sub(1, 900) or "ok"))
+  print(ROW:format(case.title, side, trial.seconds, trial.cpu, trial.peak_mib, problem and "MISSED: " .. problem:sub(1, 900) or "ok"))
   io.stdout:flush()
 end
 

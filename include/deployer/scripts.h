@@ -22,6 +22,7 @@ struct script {
 /* Script by dotted name: engines/helm.lua and engines.helm.lua are the same. */
 struct scripts {
     struct map files;
+    size_t size;    /* of their texts */
     bool is_static; /* they are installed with the program, so each is read only when it is wanted */
 };
 

@@ -18,7 +18,9 @@ struct transfer_route {
  * `detail` has room for CURL_ERROR_SIZE bytes. */
 CURL *transfer_new(const char *url, const struct transfer_route *route, double timeout, char *detail);
 /* Describes a libcurl error. The message names the host but no other part of the URL, which can be secret. */
-bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail);
+bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail, double timeout);
+/* The same for a time limit that the caller keeps. */
+bool transfer_fail_late(struct failure *failure, CURL *handle, double seconds);
 /* The kind of failure that a status other than 2xx stands for. */
 const char *transfer_status_kind(long status);
 /* Describes a reply by its status and Retry-After. */

@@ -75,13 +75,13 @@ static bool malformed(struct pack *pack)
     return fail_retryable(&pack->intake->failure, "BadReply", "the server sent a malformed pack");
 }
 
-static bool claim(struct pack *pack, atomic_size_t *in_use, size_t *share, size_t wanted, size_t most)
+static bool claim(struct pack *pack, atomic_size_t *in_use, size_t *share, size_t wanted, size_t most, const char *what)
 {
     size_t total = atomic_fetch_add(in_use, wanted - *share) + wanted - *share;
 
     *share = wanted;
     return total <= most || total == wanted || wanted <= SMALL_SHARE ||
-           fail_retryable(&pack->intake->failure, "Busy", "other large repositories are being fetched");
+           fail_retryable(&pack->intake->failure, "Busy", "other large repositories are being fetched, and all share %zu MiB of %s", most / MIB, what);
 }
 
 static size_t entries_seen(const struct pack *pack)
@@ -93,8 +93,8 @@ static bool claim_shares(struct pack *pack)
 {
     size_t memory = entries_seen(pack) * MEMORY_PER_OBJECT + 3 * pack->largest_delta + pack->doubts.deltas.size;
 
-    return claim(pack, &memory_in_use, &pack->memory_share, memory, repo_limits.fetching_memory) &&
-           claim(pack, &disk_in_use, &pack->disk_share, pack->written, repo_limits.fetching_bytes);
+    return claim(pack, &memory_in_use, &pack->memory_share, memory, repo_limits.fetching_memory, "memory") &&
+           claim(pack, &disk_in_use, &pack->disk_share, pack->written, repo_limits.fetching_bytes, "disk");
 }
 
 static const unsigned char *unread(const struct pack *pack)

@@ -174,13 +174,14 @@ static bool receive(struct stream *stream)
         CURLMsg *message = curl_multi_info_read(multi, &count);
         stream->ended = message != NULL;
         if (message && message->data.result != CURLE_OK)
-            return transfer_fail(&session->failure, stream->handle, message->data.result, stream->detail);
+            return transfer_fail(&session->failure, stream->handle, message->data.result, stream->detail,
+                                 session->allowed);
         if (*session->stopping)
             return fail_retryable(&session->failure, "Unavailable", "the operator is stopping");
         if (stream->reply.size || stream->ended)
             break;
         if (clock_steady() - stream->heard_at > session->remote->timeout)
-            return transfer_fail(&session->failure, stream->handle, CURLE_OPERATION_TIMEDOUT, "");
+            return transfer_fail_late(&session->failure, stream->handle, session->remote->timeout);
         curl_multi_poll(multi, NULL, 0, POLL_MILLISECONDS, NULL);
     }
     size_t limit = stream->listing ? repo_limits.listing_bytes : repo_limits.pack_bytes;
@@ -276,7 +277,7 @@ static int on_progress(const git_indexer_progress *progress, void *argument)
 
     (void)progress;
     if (clock_steady() > session->deadline)
-        fail_retryable(&session->failure, "Timeout", "the repository could not be fetched in time");
+        fail_retryable(&session->failure, "Timeout", "the repository could not be fetched within %g s", session->allowed);
     return *session->stopping || failed(&session->failure) ? GIT_EUSER : 0;
 }
 

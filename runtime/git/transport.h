@@ -11,6 +11,7 @@
 struct session {
     const struct repo_remote *remote;
     const atomic_bool *stopping;
+    double allowed;  /* seconds in all */
     double deadline; /* on the steady clock */
     struct failure failure;
     struct pack_intake intake;

@@ -98,7 +98,7 @@ static bool follow_link(struct walk *walk)
 {
     struct buffer target = {0};
     bool followed =
-        (++walk->links <= MOST_LINKS || fail(walk->failure, "BadPath", "%s is a loop of links", walk->path)) &&
+        (++walk->links <= MOST_LINKS || fail(walk->failure, "BadPath", "%s leads through more than %d symbolic links, or a loop of them", walk->path, MOST_LINKS)) &&
         read_blob(&target, walk, LONGEST_PATH) && (*buffer_text(&target) != '/' || leaves_repository(walk)) &&
         go_up(walk) && follow(walk, buffer_text(&target));
 

@@ -109,7 +109,9 @@ static void explain_refusal(struct kube_call *call, const struct http_reply *htt
     json_object *status = NULL;
 
     *failure = http->failure;
-    if (json_parse(&status, buffer_text(&http->body), http->body.size, &ignored) &&
+    /* As a tree, a body of many small maps would take thirty times its size. */
+    if (json_fits(buffer_text(&http->body), http->body.size, JSON_MOST_VALUES, &ignored) &&
+        json_parse(&status, buffer_text(&http->body), http->body.size, &ignored) &&
         text_equal(json_string_at(status, "kind"), "Status")) {
         kube_fail_status(failure, status);
         failure->after = http->failure.after;

@@ -46,6 +46,12 @@ static void discard_items(void *listing)
     buffer_clear(&((struct listing *)listing)->objects);
 }
 
+static void fail_too_large(struct failure *failure)
+{
+    fail(failure, "TooLarge", "the list takes more than %zu MiB of memory; use a selector, `keep` or pages",
+         LARGEST_LIST / MIB);
+}
+
 static void on_listed(void *argument, const struct failure *failure, const char *mark)
 {
     struct listing *listing = argument;
@@ -55,8 +61,7 @@ static void on_listed(void *argument, const struct failure *failure, const char 
     if (failure)
         listing->failure = *failure;
     else if (listing->objects.overflowed)
-        fail(&listing->failure, "TooLarge", "the list is larger than %zu MiB; use a selector or `keep`",
-             LARGEST_LIST / MIB);
+        fail_too_large(&listing->failure);
     task_wake(listing->task);
 }
 
@@ -69,9 +74,17 @@ static int listed(lua_State *L, int status, lua_KContext context)
     if (failed(&listing->failure))
         return task_let_go(push_failure(L, &listing->failure));
     push_array(L, 0);
+    size_t before = vm_allocated(task_vm());
     for (size_t at = 0; at < listing->objects.size; at += packed_size(packed_in(&listing->objects, at))) {
+        /* Tables take several times the packed size. The list's own limit stands in for the one between two waits. */
+        vm_limit_memory(task_vm(), true);
         push_object(L, packed_in(&listing->objects, at));
         lua_rawseti(L, -2, ++count);
+        if (vm_allocated(task_vm()) - before > LARGEST_LIST) {
+            fail_too_large(&listing->failure);
+            lua_pop(L, 1);
+            return task_let_go(push_failure(L, &listing->failure));
+        }
     }
     if (!listing->next_token)
         return task_let_go(1);

@@ -8,6 +8,7 @@
 
 #define LARGEST_FILE MIB
 #define MOST_FILES 1000
+#define LARGEST_POLICY (64 * MIB) /* the one in force and the one just read are both held */
 #define DEEPEST_FOLDER 8
 
 /* NULL if the file is left out or refused. */
@@ -39,7 +40,9 @@ bool scripts_add(struct scripts *scripts, const char *origin, const char *text, 
 {
     struct script *script = add_empty(scripts, origin, failure);
 
-    if (script)
+    if (script && (scripts->size += size) > LARGEST_POLICY)
+        fail(failure, "TooLarge", "a policy has at most %zu MiB of files", LARGEST_POLICY / MIB);
+    else if (script)
         buffer_add(&script->text, text, size);
     return !failed(failure);
 }
@@ -124,4 +127,5 @@ static void free_script(void *argument)
 void scripts_clear(struct scripts *scripts)
 {
     map_clear(&scripts->files, free_script);
+    scripts->size = 0;
 }

@@ -23,6 +23,7 @@ struct http_call {
     bool sent, finished;
     void (*progress)(void *), (*done)(void *);
     void *argument;
+    double timeout;
 };
 
 static CURLM *multi;
@@ -49,9 +50,9 @@ static void finish(struct http_call *call, CURLcode code)
         fail(&reply->failure, "TooLarge", "the reply's headers are larger than libcurl takes");
 #endif
     else if (code == CURLE_ABORTED_BY_CALLBACK)
-        transfer_fail(&reply->failure, call->handle, code, "the connection was lost before the reply");
+        transfer_fail(&reply->failure, call->handle, code, "the connection was lost before the reply", call->timeout);
     else if (code != CURLE_OK)
-        transfer_fail(&reply->failure, call->handle, code, call->detail);
+        transfer_fail(&reply->failure, call->handle, code, call->detail, call->timeout);
     else if ((reply->status = status_of(call)) / 100 != 2)
         transfer_fail_status(&reply->failure, call->handle);
     call->finished = true;
@@ -225,6 +226,7 @@ struct http_call *http_start(const struct http_request *request)
 {
     struct http_call *call = mem_zeroed(sizeof *call);
 
+    call->timeout = request->timeout;
     call->handle = transfer_new(request->url, &request->route, request->timeout, call->detail);
     call->reply.body.limit = request->size_limit;
     call->notice = timer_new(notify, call);

@@ -133,15 +133,25 @@ static void host_of(char name[HOST_SIZE], CURL *handle)
     curl_url_cleanup(parts);
 }
 
-bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail)
+bool transfer_fail_late(struct failure *failure, CURL *handle, double seconds)
+{
+    char host[HOST_SIZE];
+
+    host_of(host, handle);
+    return fail_retryable(failure, "Timeout", "%s did not answer within %g s", host, seconds);
+}
+
+bool transfer_fail(struct failure *failure, CURL *handle, CURLcode code, const char *detail, double timeout)
 {
     const char *cause = *detail ? detail : curl_easy_strerror(code);
     char host[HOST_SIZE];
+    long sent = 0;
 
     host_of(host, handle);
     switch (code) {
     case CURLE_OPERATION_TIMEDOUT:
-        return fail_retryable(failure, "Timeout", "%s did not answer in time", host);
+        curl_easy_getinfo(handle, CURLINFO_REQUEST_SIZE, &sent);
+        return transfer_fail_late(failure, handle, sent ? timeout : fmin(timeout, CONNECT_TIMEOUT));
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
     case CURLE_SSL_CERTPROBLEM:

@@ -241,7 +241,7 @@ describe("rt.git", function()
     end
     local remote, longest = repository(contents), ("/"):rep(4 * KIB - #"link8") .. "link8"
     assert.equal("small", ok(git.read(remote, "main", longest)))
-    fails("BadPath", git.read(remote, "main", "link9"))
+    assert.matches("8 symbolic links", fails("BadPath", git.read(remote, "main", "link9")).message)
     fails("BadPath", git.read(remote, "main", "/" .. longest))
   end)
 
@@ -250,7 +250,8 @@ describe("rt.git", function()
     local answer = start_resolving(repository())
     await_stalls(server, 1)
     host.skip(31)
-    fails_for_now("Timeout", answer(15)) -- well before the 30 s could pass by themselves
+    -- Well before the 30 s could pass by themselves.
+    assert.matches("within 30 s", fails_for_now("Timeout", answer(15)).message)
   end)
 
   describe("in a fetch that is slow but never silent for too long", function()
@@ -287,11 +288,11 @@ describe("rt.git", function()
 
     it("allows 10 minutes, with the indexing", function()
       ok(resolve_in(570))
-      assert.matches("could not be fetched in time", fails_for_now("Timeout", resolve_in(601)).message)
+      assert.matches("could not be fetched within 600 s", fails_for_now("Timeout", resolve_in(601)).message)
     end)
 
     it("gives a request only what is left of those", function()
-      fails_for_now("Timeout", start_after(599)())
+      assert.matches("within 600 s", fails_for_now("Timeout", start_after(599)()).message)
     end)
   end)
 

@@ -161,7 +161,7 @@ describe("rt.http", function()
     it("gives up at its deadline, wherever the server stalls", function()
       for _, stage in ipairs({ "reply", "body" }) do
         server:fault({ path = stage, stall = stage })
-        fails_for_now("Timeout", request("/echo/" .. stage, { timeout = 0.2 }))
+        assert.matches("within 0.2 s", fails_for_now("Timeout", request("/echo/" .. stage, { timeout = 0.2 })).message)
       end
     end)
 

@@ -11,13 +11,16 @@ local HUGE = [[
 import http.server
 OK = b"HTTP/1.1 200 OK\r\n\r\n"
 WHOLE = {"/api/v1 ": b'{"resources":[{"name":"pods","kind":"Pod","namespaced":true}]}',
-         "/watched/pods?limit": b'{"metadata":{"resourceVersion":"1"},"items":[]}'}
+         "/watched/pods?limit": b'{"metadata":{"resourceVersion":"1"},"items":[]}',
+         "/small/": b'{"metadata":{},"items":[%s]}' % b",".join([b'{"metadata":{"name":"a"},"a":[%s{}]}' % (b"{}," * 999)] * 1000)}
 HUGE = {"/": (OK + b'{"items":[{"a":"', b"x"),
            "/headers": (OK[:-2], b"Name: value\r\n"),
            "/shell/": (OK + b'{"a":"', b"x"),
            "/many/": (OK + b'{"items":[', b'{"metadata":{"name":"a"},"a":"%s"},' % (b"x" * 60000))}
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
+        if "/refused/" in self.path:
+            return self.wfile.write(b'HTTP/1.1 400 No\r\n\r\n{"kind":"Status","message":"read","a":[%s{}]}' % (b"{}," * 100000))
         for key, body in WHOLE.items():
             if key in self.requestline: return self.wfile.write(OK + body)
         start, piece = [reply for key, reply in HUGE.items() if key in self.path][-1]
@@ -77,6 +80,14 @@ describe("a huge reply is refused", function()
     local names = { apiVersion = "v1", kind = "Pod", namespace = "many", keep = { "metadata.name" } }
     assert.equal(1201, #support.ok(kube.list(names)))
     assert.matches("64 MiB", fails("TooLarge", kube.list(pods("many"))).message)
+  end)
+
+  it("as a list of 3 MB whose tables would take over 64 MiB, before the sandbox's memory is used up", function()
+    assert.matches("64 MiB", fails("TooLarge", kube.list(pods("small"))).message)
+  end)
+
+  it("as the body of a refusal, of which no tree is built", function()
+    assert.matches("answered HTTP 400", select(2, kube.get(pods("refused", "a"))).message)
   end)
 
   it("as a line of a watch", function()

@@ -65,6 +65,16 @@ function Operator:memory_kib(field)
   return assert(tonumber(status:match(field .. ":%s*(%d+)")))
 end
 
+local ticks_per_second
+
+---@return number seconds of processor time, in user space and the kernel, on all threads
+function Operator:cpu()
+  ticks_per_second = ticks_per_second or tonumber(shell.run({ "getconf", "CLK_TCK" }))
+  local stat = assert(files.read(("/proc/%d/stat"):format(self.pid)))
+  local user, kernel = stat:match("%) " .. ("%S+ "):rep(11) .. "(%d+) (%d+)")
+  return (user + kernel) / ticks_per_second
+end
+
 ---@private
 ---@param status integer
 ---@param expected integer

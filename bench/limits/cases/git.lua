@@ -150,7 +150,7 @@ return {
   { "A fetch", "1,000,000 objects", slow = true, refusal = "1000000 objects", margin = 0.001, seconds = 120, try = function(trial, count)
     return read(trial, of_objects(trial, "app", count), "a", 600)
   end },
-  { "A fetch", "10 minutes", slow = true, refusal = "10 minutes", margin = 0.02, try = function(trial, seconds)
+  { "A fetch", "10 minutes", slow = true, refusal = "600 s", margin = 0.02, try = function(trial, seconds)
     trial:git():fault({ skip = 1, times = 2, delay = seconds / 2 }) -- the fetch's two requests, after the listing
     return read(trial, repository(trial), "a", 600)
   end },

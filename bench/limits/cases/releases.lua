@@ -102,6 +102,11 @@ return {
   { "A release of manifests", "5,000 objects", shape = "which fill the release", refusal = "5000 objects", try = function(trial, count)
     return objects(trial, count, 6400)
   end },
+  { "A release of manifests", "1 MiB of names", refusal = "1 MiB", margin = 0.05, try = function(trial, size)
+    local count = size // (253 + 70) -- a row of the inventory also has the kind, the namespace and a digest
+    local name = trial.name .. ("x"):rep(253 - #trial.name - 4)
+    return roll_out(trial, { ["all.yaml"] = numbered(count, config_map(name .. "@"), "---\n") }, name .. count)
+  end },
   { "A release of manifests", "3 MiB each", refusal = "3 MiB", margin = 0.01, try = function(trial, size)
     -- etcd stores half as much, so this is of a character that takes six bytes in JSON.
     return roll_out(trial, { ["a.json"] = config_map(trial.name, size // 6):gsub("xx+", function(run)

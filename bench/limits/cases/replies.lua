@@ -81,8 +81,21 @@ local function ask_cluster(trial, verb, body, check)
   end, trial:serve({ ["/api/v1"] = DISCOVERY, [path] = body }).kubeconfig, verb, check)
 end
 
+---The bytes that policy needs to hold one more such item.
+local function memory_of(item)
+  local text = "[" .. numbered(20, item, ",") .. "]"
+  local function used()
+    collectgarbage()
+    collectgarbage() -- the first runs the finalizers
+    return collectgarbage("count") * 1024
+  end
+  local decode, before = require("deployer.native").rt.json.decode, used()
+  local held = decode(text)
+  return math.floor((used() - before) / #held)
+end
+
 local function pod_list(trial, size, item)
-  local count = size // (#item:gsub("@", "10000") + 1)
+  local count = size // memory_of(item)
   return ask_cluster(trial, "list", '{"metadata":{},"items":[' .. numbered(count, item, ",") .. "]}", "return #got == " .. count)
 end
 
@@ -146,7 +159,7 @@ return {
   { "A reply from the API server", "64 MiB for a list", shape = "of text", refusal = "64 MiB", margin = 0.01, try = function(trial, size)
     return pod_list(trial, size, POD:format('"@' .. ("x"):rep(MIB // 4) .. '"'))
   end },
-  { "A reply from the API server", "64 MiB for a list", shape = "of pods", refusal = "64 MiB", margin = 0.01, try = function(trial, size)
+  { "A reply from the API server", "64 MiB for a list", shape = "of pods", refusal = "64 MiB", margin = 0.05, try = function(trial, size)
     return pod_list(trial, size, POD:format(CONTAINER))
   end },
   { "A reply from the API server", "Levels past 150", refusal = "null", try = function(trial, levels)

@@ -114,7 +114,7 @@ return {
     end
     return with_results(10, run_pipeline(trial, nil, { valuesFrom = sources }, results_of(10, 40)))
   end },
-  { "The Secrets of a run", "256", refusal = "not hidden", try = function(trial, count)
+  { "The Secrets of a run", "the first 256", refusal = "not hidden", try = function(trial, count)
     local volumes = {}
     for index = 1, count do
       local source = from_secret(trial, ("%03d"):format(index), ("hidden-%03d-value"):format(index))
@@ -124,10 +124,10 @@ return {
     local status = assert(run_pipeline(trial, text, nil, { { name = "a", value = ("hidden-%03d-value"):format(count) } }))
     return status.results.a == "<redacted>", "the last is not hidden"
   end },
-  { "The results of a run", "16 KiB", shape = "300 beside a CA bundle", refusal = "16 KiB", margin = 0.03, try = function(trial, size)
+  { "The results of a run", "16 KiB", shape = "300 beside a CA bundle", refusal = "16384 bytes", margin = 0.03, try = function(trial, size)
     local bundle = from_secret(trial, "ca", secret_text(220000), true)
     local text = Site.FILES["pipeline.yaml"] .. "  params: [{name: ca}]\n"
-    return with_results(300, run_pipeline(trial, text, { valuesFrom = { bundle } }, results_of(300, size // 300 - #'"r001":"",')))
+    return with_results(300, run_pipeline(trial, text, { valuesFrom = { bundle } }, results_of(300, size // 300 - #'r001""')))
   end },
   { "A Deployment's spec", "32 levels", refusal = "32 deep", try = function(trial, levels)
     return run_playbook(trial, json.decode(('{"a":'):rep(levels - 1) .. "1" .. ("}"):rep(levels - 1)))

@@ -165,6 +165,7 @@ local function add_file(rt, attempt, content, path, file)
     attempt:warn(warning.reason, warning.message)
   end
   for _, parsed in ipairs(file.objects) do
+    rt.yield()
     local object = tables.copy(rt, parsed)
     attempt.titles[object] = file.titles[parsed]
     if object.kind ~= "PipelineRun" then

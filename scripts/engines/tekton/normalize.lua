@@ -114,6 +114,7 @@ end
 ---@return string? problem
 local function normalize_node(walk, node, parent)
   local rt, path, renames = walk.rt, walk.path, {}
+  rt.yield()
   for _, written in ipairs(tables.sorted_keys(node)) do -- in order, so that a file always gives the same first error
     local value = node[written]
     local key = (KNOWN[written] or type(written) ~= "string") and written or BY_LOWER_CASE[written:lower()] or written

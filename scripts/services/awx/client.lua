@@ -131,7 +131,7 @@ function Client:list(path, query, trim, most)
       return objects, nil, math.type(page.count) == "integer" and page.count or #objects
     end
   end
-  local message = ("%s has more than %d pages of %s"):format(self.server.name, MOST_PAGES, path)
+  local message = ("%s has more than %d objects in %s"):format(self.server.name, MOST_PAGES * (most or PAGE_SIZE), path)
   return nil, { kind = "TooLarge", retryable = false, message = message }
 end
 

@@ -101,7 +101,9 @@ end
 local function read_commit(rt, release)
   local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
   for _, file in ipairs(read_files(release)) do
+    rt.yield()
     local objects, failure = step.try(parse, rt, file)
+    file.content = nil
     if failure then
       read.is_settled, read.unread = read.is_settled and not file.failure, read.unread or file.path
       table.insert(read.problems, failure)
