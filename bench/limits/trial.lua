@@ -22,7 +22,7 @@ local system = require("system")
 local Trial = {}
 Trial.__index = Trial
 
-local LONGEST_CALL, LONGEST_ROLLOUT = 1800, 240
+local LONGEST_CALL, LONGEST_ROLLOUT = 1800, 150
 local TROUBLE = { "s of processor time", "not enough memory", "is loaded again", "stack traceback" }
 local KUBECONFIG = [[
 current-context: c

@@ -8,7 +8,7 @@
 
 #define LARGEST_FILE MIB
 #define MOST_FILES 1000
-#define LARGEST_POLICY (64 * MIB) /* the one in force and the one just read are both held */
+#define LARGEST_POLICY (32 * MIB) /* loading copies them into the sandbox, where they count towards its memory */
 #define DEEPEST_FOLDER 8
 
 /* NULL if the file is left out or refused. */
