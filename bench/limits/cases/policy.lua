@@ -103,7 +103,7 @@ return {
   { "The files of a policy", "1 MiB each", refusal = "1048576 bytes", try = function(trial, size)
     return load_policy(trial, 2, size)
   end },
-  { "The files of a policy", "32 MiB in all", refusal = "32 MiB", margin = 0.01, try = function(trial, size)
+  { "The files of a policy", "30 MiB in all", refusal = "30 MiB", margin = 0.01, try = function(trial, size)
     return load_policy(trial, 101, size // 100)
   end },
   { "The stored copy of a policy", "1 MiB", refusal = "1048576 bytes", margin = 0.01, try = function(trial, size)

@@ -75,10 +75,17 @@ end
 
 local function share_tasks(trial, contents, last_task)
   local site = trial:site()
-  site:configure({ taskSync = "direct", argoCDRepoURL = site:release(trial.name, contents).url })
+  local namespaces = { site.namespace }
+  for index = 2, 3 do -- each polls the branch, and all start together
+    namespaces[index] = site:add_namespace("tenant")
+  end
+  local url = site:release(trial.name, contents).url
+  site:configure({ taskSync = "direct", argoCDRepoURL = url, pipelineNamespaces = table.concat(namespaces, ",") })
   trial:defer(function()
-    site:configure({ taskSync = false, argoCDRepoURL = false })
-    api.delete("Task", nil, site.namespace)
+    site:configure({ taskSync = false, argoCDRepoURL = false, pipelineNamespaces = site.namespace })
+    for _, namespace in ipairs(namespaces) do
+      api.delete("Task", nil, namespace)
+    end
   end)
   trial:start()
   local refusal = trial:await("the last Task", function()

@@ -96,7 +96,7 @@ end
 
 ---@param sync Sync
 ---@param namespace string
----@param object Object as the catalog has it
+---@param object SharedObject
 local function sync_copy(sync, namespace, object)
   local rt = sync.rt
   local wanted = tables.merge(object, { metadata = tables.merge(object.metadata, { namespace = namespace }) })
@@ -111,7 +111,9 @@ local function sync_copy(sync, namespace, object)
   local existing = objects.read_live(sync, wanted)
   if is_current(rt, existing, wanted) then
     return
-  elseif
+  end
+  wanted.spec = step.need(rt.json.decode(object.spec))
+  if
     not existing
     or labels.is_ours(sync.component, existing)
     or is_left_by_argo(rt, existing)
@@ -134,7 +136,7 @@ end
 ---Deletes the copies that the catalog lacks. A file that could not be read may define any of them, so then none goes.
 ---@param sync Sync
 ---@param namespace string
----@param wanted { by_title: table<string, Object>, unread: string? }
+---@param wanted { by_title: table<string, SharedObject>, unread: string? }
 local function prune(sync, namespace, wanted)
   local held = {}
   for _, kind in ipairs(shared_tasks.KINDS) do
@@ -175,6 +177,7 @@ local function sync_namespace(sync, namespace)
     for _, title in ipairs(titles) do
       if wanted.by_title[title].kind == kind.kind then
         sync:try(sync_copy, namespace, wanted.by_title[title])
+        sync.rt.yield()
       end
     end
   end

@@ -7,10 +7,14 @@ local shared_tasks = require("services.shared_tasks")
 local step = require("lib.step")
 local tables = require("lib.tables")
 
+---An object whose spec is JSON text, which takes a fifth of the memory of its tables.
+---@class SharedObject: Object
+---@field spec string
+
 ---@class Catalog
 ---@field url string
 ---@field commit string
----@field by_title table<string, Object> such as "Task ibm-pak"
+---@field by_title table<string, SharedObject> such as "Task ibm-pak"
 ---@field is_settled boolean every file was fetched; otherwise the next poll reads this commit again
 ---@field unread? string the first path that could not be read, which may define any object
 ---@field problems Failure[]
@@ -30,86 +34,103 @@ local MEMO, MEMO_SECONDS = "shared tasks", 3600
 ---@class CatalogMemo
 ---@field latest? Catalog
 ---@field poll? { at: number, settings: string?, failure: Failure? } the last one
+---@field parsed? table<string, TaskFile> the files of `parsed_commit`, which polls that overlap share
+---@field parsed_commit? string
 ---@field polls integer how many have begun
 ---@field read_by integer the number of the poll that read `latest`
 
 ---@class TaskFile
----@field path string
----@field content? string
----@field failure? Failure why it, or what is below it, could not be read
+---@field size integer
+---@field shared SharedObject[]
+---@field problems Failure[]
+---@field is_unread? boolean it may define any object
 
----Every file is read before any is parsed, so that too large a catalog is refused before the processor time is up.
+---@param rt Runtime
+---@param path string
+---@param content string
+---@return TaskFile
+local function parse(rt, path, content)
+  local survived, found, failure = pcall(files.parse, rt, path, content)
+  if not survived then -- a file of a shape that the parser does not expect must not hold up the others
+    found, failure = nil, failures.config(("%s: %s"):format(path, found))
+  end
+  local file = { size = #content, shared = {}, problems = { failure }, is_unread = not found }
+  for _, object in ipairs(found and found.objects or {}) do
+    if object.kind == "PipelineRun" then
+      table.insert(file.problems, failures.config(path .. ": its PipelineRun is not created"))
+    else
+      object.apiVersion = object.kind == "StepAction" and "tekton.dev/v1beta1" or object.apiVersion
+      object.metadata.annotations[SOURCE] = path
+      local shared = labels.add(rt, shared_tasks.COMPONENT, object)
+      shared.spec = rt.json.encode(shared.spec)
+      table.insert(file.shared, shared)
+    end
+  end
+  return file
+end
+
+---@param rt Runtime
 ---@param release Release
----@return TaskFile[]
-local function read_files(release)
-  local found, size = {}, 0
+---@param path string
+---@param parsed table<string, TaskFile> of this commit, by path; filled in
+---@return TaskFile? file
+---@return Failure? failure why it cannot be fetched
+local function read_file(rt, release, path, parsed)
+  if not parsed[path] then
+    local content, failure = release:read(path, "argoCDRepoURL")
+    if not content then
+      return nil, failure
+    end
+    local file = parsed[path] or parse(rt, path, content)
+    parsed[path] = parsed[path] or file -- another poll may have been quicker
+  end
+  return parsed[path]
+end
+
+---@param into Catalog
+---@param path string
+---@param file TaskFile
+local function add(into, path, file)
+  into.unread = into.unread or (file.is_unread and path or nil)
+  table.move(file.problems, 1, #file.problems, #into.problems + 1, into.problems)
+  for _, shared in ipairs(file.shared) do
+    local title = labels.title(shared)
+    local other = into.by_title[title]
+    if other and other.spec ~= shared.spec then -- equal ones may be one file, reached through a link
+      local message = "%s: %s takes the place of the one in %s"
+      table.insert(into.problems, failures.config(message:format(path, title, other.metadata.annotations[SOURCE])))
+    end
+    into.by_title[title] = shared
+  end
+end
+
+---@param rt Runtime
+---@param release Release
+---@param memo CatalogMemo
+---@return Catalog
+local function read_commit(rt, release, memo)
+  local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
+  if memo.parsed_commit ~= release.commit then
+    memo.parsed_commit, memo.parsed = release.commit, {}
+  end
+  local parsed, size = assert(memo.parsed), 0
   local entries = step.need(release:walk(shared_tasks.FOLDER, "argoCDRepoURL", function(entry)
     return LEFT_OUT[entry.name]
   end))
   for _, entry in ipairs(entries) do
     if not entry.skipped and (entry.failure or ENDINGS[entry.name:match("%.(%a+)$") or ""]) then
-      local file = { path = entry.path, failure = entry.failure }
-      if not file.failure then
-        file.content, file.failure = release:read(file.path, "argoCDRepoURL")
+      local file, failure = nil, entry.failure
+      if not failure then
+        file, failure = read_file(rt, release, entry.path, parsed)
       end
-      step.check(file.failure and file.failure.retryable and file.failure or nil)
-      size = size + #(file.content or "")
+      step.check(failure and failure.retryable and failure or nil)
+      size, read.is_settled = size + (file and file.size or 0), read.is_settled and file ~= nil
       if size > MOST_MIB * 1024 * 1024 then
         local message = "the shared Tasks are not read: %s/ has more than %d MiB of YAML and JSON, counted up to %s"
-        step.fail(failures.config(message:format(shared_tasks.FOLDER, MOST_MIB, file.path)))
+        step.fail(failures.config(message:format(shared_tasks.FOLDER, MOST_MIB, entry.path)))
       end
-      table.insert(found, file)
-    end
-  end
-  return found
-end
-
----@param rt Runtime
----@param file TaskFile
----@return Object[]
-local function parse(rt, file)
-  step.check(file.failure)
-  local survived, found, failure = pcall(files.parse, rt, file.path, file.content)
-  if not survived then -- a file of a shape that the parser does not expect must not hold up the others
-    step.fail(failures.config(("%s: %s"):format(file.path, found)))
-  end
-  return step.need(found, failure).objects
-end
-
----@param rt Runtime
----@param into Catalog
----@param path string
----@param object Object
-local function add(rt, into, path, object)
-  if object.kind == "PipelineRun" then
-    return table.insert(into.problems, failures.config(path .. ": its PipelineRun is not created"))
-  end
-  local title = labels.title(object)
-  local other = into.by_title[title]
-  if other and not tables.equal(other.spec, object.spec) then -- equal ones may be one file, reached through a link
-    local message = ("%s: %s takes the place of the one in %s"):format(path, title, other.metadata.annotations[SOURCE])
-    table.insert(into.problems, failures.config(message))
-  end
-  object.apiVersion = object.kind == "StepAction" and "tekton.dev/v1beta1" or object.apiVersion
-  object.metadata.annotations[SOURCE] = path
-  into.by_title[title] = labels.add(rt, shared_tasks.COMPONENT, object)
-end
-
----@param rt Runtime
----@param release Release
----@return Catalog
-local function read_commit(rt, release)
-  local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
-  for _, file in ipairs(read_files(release)) do
-    rt.yield()
-    local objects, failure = step.try(parse, rt, file)
-    file.content = nil
-    if failure then
-      read.is_settled, read.unread = read.is_settled and not file.failure, read.unread or file.path
-      table.insert(read.problems, failure)
-    end
-    for _, object in ipairs(objects or {}) do
-      add(rt, read, file.path, object)
+      add(read, entry.path, file or { size = 0, shared = {}, problems = { failure }, is_unread = true })
+      rt.yield()
     end
   end
   return read
@@ -134,7 +155,7 @@ local function poll(rt, current, memo)
   release = step.need(release, failure)
   local latest = memo.latest
   if not (latest and latest.url == url and latest.commit == release.commit and latest.is_settled) then
-    local read = read_commit(rt, release)
+    local read = read_commit(rt, release, memo)
     if number > memo.read_by then -- a slow poll must not put an older commit back
       memo.latest, memo.read_by = read, number
     end
