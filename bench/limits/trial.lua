@@ -179,7 +179,8 @@ function Trial:await(what, check)
     if self:trouble() then
       return true
     end
-    return check()
+    local found, detail = check()
+    return found, detail or self.operator:log():sub(-600)
   end, LONGEST_ROLLOUT)
   self.seconds = system.monotime() - self.began
   assert(not self:trouble())

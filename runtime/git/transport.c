@@ -10,13 +10,19 @@
 #define REFS_PATH "/info/refs?service=git-upload-pack"
 #define THIN_PACK " thin-pack "
 #define READ_AHEAD (256 * KIB)
+#define SMALL_LISTING (256 * KIB) /* is never put off, so that large ones do not hold up ordinary ones */
 #define POLL_MILLISECONDS 100 /* how soon a stop is noticed */
 
 struct transport {
     git_smart_subtransport parent;
     struct session *session;
     CURLM *multi; /* keeps the connection from one request to the next */
+    size_t listed; /* its part of `all_listed` */
 };
+
+/* The bytes of the listings under way. libgit2 holds several times as much until it frees the transport. */
+static atomic_size_t all_listed;
+static struct transport *_Atomic long_lister;
 
 /* One request and its reply. */
 struct stream {
@@ -157,6 +163,19 @@ static bool check_listing(struct stream *stream)
     return true;
 }
 
+/* Listings share a quarter of the limit. One at a time may go past that, so that long ones cannot all fail. */
+static bool claim_listing(struct stream *stream)
+{
+    struct transport *transport = stream->transport, *other = NULL;
+    size_t more = stream->received > transport->listed ? stream->received - transport->listed : 0;
+
+    transport->listed += more;
+    return atomic_fetch_add(&all_listed, more) + more <= repo_limits.listing_bytes / 4 ||
+           transport->listed <= SMALL_LISTING || atomic_compare_exchange_strong(&long_lister, &other, transport) ||
+           other == transport ||
+           fail_retryable(&transport->session->failure, "Busy", "another long list of refs is being read");
+}
+
 /* Returns when there is something to read, or the reply has ended. */
 static bool receive(struct stream *stream)
 {
@@ -188,7 +207,7 @@ static bool receive(struct stream *stream)
     if (stream->received > limit)
         return fail(&session->failure, "TooLarge", "the %s is larger than %zu MiB",
                     stream->listing ? "list of refs" : "repository", limit / MIB);
-    return stream->checked || check_reply(stream);
+    return (!stream->listing || claim_listing(stream)) && (stream->checked || check_reply(stream));
 }
 
 static int stream_read(git_smart_subtransport_stream *parent, char *bytes, size_t room, size_t *size)
@@ -251,7 +270,11 @@ static int transport_close(git_smart_subtransport *parent)
 
 static void transport_free(git_smart_subtransport *parent)
 {
-    curl_multi_cleanup(((struct transport *)parent)->multi);
+    struct transport *transport = (struct transport *)parent, *expected = transport;
+
+    atomic_fetch_sub(&all_listed, transport->listed);
+    atomic_compare_exchange_strong(&long_lister, &expected, NULL);
+    curl_multi_cleanup(transport->multi);
     free(parent);
 }
 
@@ -260,7 +283,7 @@ static int transport_new(git_smart_subtransport **out, git_transport *owner, voi
     struct transport *transport = mem_zeroed(sizeof *transport);
 
     (void)owner;
-    *transport = (struct transport){{transport_action, transport_close, transport_free}, session, curl_multi_init()};
+    *transport = (struct transport){{transport_action, transport_close, transport_free}, session, curl_multi_init(), 0};
     *out = &transport->parent;
     return 0;
 }

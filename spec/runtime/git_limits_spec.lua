@@ -335,6 +335,31 @@ describe("rt.git", function()
     assert.is_true(fetches(large))
   end)
 
+  it("puts a long list of refs off while another uses the room for lists, but no short one", function()
+    local function with_many_tags()
+      local remote, lines = repository(), {}
+      local head = remote:head()
+      for index = 1, 15000 do
+        lines[index] = ("%s refs/tags/v%05d\n"):format(head, index) -- 62 bytes in a listing
+      end
+      files.write(remote.dir .. "/.git/packed-refs", table.concat(lines))
+      return remote
+    end
+    local stalled, long = with_many_tags(), with_many_tags()
+    host.git_limits({ listing_bytes = MIB })
+    server:fault({ method = "GET", times = 1, stall = "body" })
+    local answer = start_resolving(stalled)
+    await_stalls(server, 1)
+    support.await("the refusal", function()
+      local _, failure = git.tags(long, { fresh = true })
+      return failure and failure.kind == "Busy"
+    end)
+    assert.is_true(fetches(repository()))
+    server:clear_faults()
+    ok(answer())
+    assert.is_true(fetches(long))
+  end)
+
   it("puts a large fetch off while others use the room for fetches, but no small one", function()
     local contents = { a = "small", big = noise(10 * MIB) }
     local stalled, large = repository(contents), repository(contents)

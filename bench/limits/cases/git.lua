@@ -140,6 +140,26 @@ return {
       end)
     end, made.url)
   end },
+  { "The list of refs", "32 MiB", shape = "four side by side", margin = 0.01, try = function(trial, size)
+    return trial:call(function(host, urls)
+      local problem
+      while urls[1] and not problem do
+        local left, put_off = #urls, {}
+        for _, url in ipairs(urls) do
+          host.start(function(rt)
+            local _, failure = rt.git.resolve({ url = url }, "v1")
+            local is_busy = failure and failure.kind == "Busy"
+            left, problem, put_off[#put_off + 1] = left - 1, problem or (not is_busy and failure), is_busy and url or nil
+          end)
+        end
+        while left > 0 do
+          host.turn(0.05)
+        end
+        urls, problem = put_off, problem or (#put_off == #urls and "all were put off")
+      end
+      return not problem, problem
+    end, aliases(tagged(repository(trial), size // 63), 4))
+  end },
   { "The list of refs", "30 s", slow = true, refusal = "30 s", margin = 0.05, try = delayed("GET") },
   { "A fetch", "1 GiB as sent", slow = true, refusal = "1024 MiB", margin = 0.01, seconds = 300, try = function(trial, size)
     return read(trial, of_size(trial, "app", size), "a", 600) -- the stand-in is silent until it has the whole pack

@@ -89,7 +89,7 @@ local function share_tasks(trial, contents, last_task)
   end)
   trial:start()
   local refusal = trial:await("the last Task", function()
-    return trial.operator:log():match("WARN[^\n]*tasks: [^\n]*") or api.get("Task", last_task, site.namespace) and ""
+    return trial.operator:log():match('level=warn msg="tasks: [^\n]*') or api.get("Task", last_task, site.namespace) and ""
   end)
   return refusal == "", refusal
 end
@@ -140,7 +140,10 @@ return {
     return run_playbook(trial, json.decode(('{"a":'):rep(levels - 1) .. "1" .. ("}"):rep(levels - 1)))
   end },
   { "A Deployment's spec", "100,000 values", refusal = "100000 values", margin = 0.001, try = function(trial, count)
-    return run_playbook(trial, { numbers = json.decode("[" .. numbered(count, "@", ",") .. "]") })
+    return run_playbook(trial, { numbers = json.decode("[" .. ("1"):rep(count, ",") .. "]") })
+  end },
+  { "The variables of a playbook", "1 MiB", refusal = "1048576 bytes", margin = 0.05, try = function(trial, size)
+    return run_playbook(trial, { text = ("x"):rep(size // 4) })
   end },
   { "A folder of manifests", "16 MiB of Tasks", refusal = "16 MiB", try = function(trial, size)
     local contents = {}

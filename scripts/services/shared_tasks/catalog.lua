@@ -28,16 +28,23 @@ local ENDINGS = tables.set("yaml yml json")
 local LEFT_OUT = tables.set("tests catalog-info.yaml")
 local MAY_BE_PRIVATE = { [401] = true, [403] = true, [404] = true }
 local MOST_MIB = 16
+local LARGEST = MOST_MIB * 1024 * 1024
 local MEMO, MEMO_SECONDS = "shared tasks", 3600
 
 ---What the namespaces and Deployments that ask for the catalog share.
 ---@class CatalogMemo
 ---@field latest? Catalog
 ---@field poll? { at: number, settings: string?, failure: Failure? } the last one
----@field parsed? table<string, TaskFile> the files of `parsed_commit`, which polls that overlap share
----@field parsed_commit? string
+---@field parsing? Parsing
 ---@field polls integer how many have begun
 ---@field read_by integer the number of the poll that read `latest`
+
+---The work on one commit, which polls that overlap share.
+---@class Parsing
+---@field commit string
+---@field files table<string, TaskFile> by path
+---@field begun table<string, true> by path
+---@field size integer of `files`
 
 ---@class TaskFile
 ---@field size integer
@@ -72,17 +79,21 @@ end
 ---@param rt Runtime
 ---@param release Release
 ---@param path string
----@param parsed table<string, TaskFile> of this commit, by path; filled in
+---@param parsing Parsing filled in
 ---@return TaskFile? file
 ---@return Failure? failure why it cannot be fetched
-local function read_file(rt, release, path, parsed)
+local function read_file(rt, release, path, parsing)
+  local parsed = parsing.files
+  parsing.begun[path] = true
   if not parsed[path] then
     local content, failure = release:read(path, "argoCDRepoURL")
     if not content then
       return nil, failure
     end
     local file = parsed[path] or parse(rt, path, content)
-    parsed[path] = parsed[path] or file -- another poll may have been quicker
+    if not parsed[path] then -- another poll may have been quicker
+      parsed[path], parsing.size = file, parsing.size + file.size
+    end
   end
   return parsed[path]
 end
@@ -104,34 +115,51 @@ local function add(into, path, file)
   end
 end
 
+---@param release Release
+---@return ReleaseEntry[] entries the files to read, and what cannot be listed
+local function entries_of(release)
+  local found = step.need(release:walk(shared_tasks.FOLDER, "argoCDRepoURL", function(entry)
+    return LEFT_OUT[entry.name]
+  end))
+  local wanted = {}
+  for _, entry in ipairs(found) do
+    local is_wanted = not entry.skipped and (entry.failure or ENDINGS[entry.name:match("%.(%a+)$") or ""])
+    wanted[#wanted + 1] = is_wanted and entry or nil
+  end
+  return wanted
+end
+
 ---@param rt Runtime
 ---@param release Release
 ---@param memo CatalogMemo
 ---@return Catalog
 local function read_commit(rt, release, memo)
   local read = { url = release.remote.url, commit = release.commit, by_title = {}, problems = {}, is_settled = true }
-  if memo.parsed_commit ~= release.commit then
-    memo.parsed_commit, memo.parsed = release.commit, {}
+  if not (memo.parsing and memo.parsing.commit == release.commit) then
+    memo.parsing = { commit = release.commit, files = {}, begun = {}, size = 0 }
   end
-  local parsed, size = assert(memo.parsed), 0
-  local entries = step.need(release:walk(shared_tasks.FOLDER, "argoCDRepoURL", function(entry)
-    return LEFT_OUT[entry.name]
-  end))
+  local parsing, entries, size = assert(memo.parsing), entries_of(release), 0
+  -- Polls that overlap divide the files among them. The second loop then takes up what any has left unfinished.
   for _, entry in ipairs(entries) do
-    if not entry.skipped and (entry.failure or ENDINGS[entry.name:match("%.(%a+)$") or ""]) then
-      local file, failure = nil, entry.failure
-      if not failure then
-        file, failure = read_file(rt, release, entry.path, parsed)
+    if not (entry.failure or parsing.begun[entry.path]) then
+      if parsing.size > LARGEST or not read_file(rt, release, entry.path, parsing) then
+        break
       end
-      step.check(failure and failure.retryable and failure or nil)
-      size, read.is_settled = size + (file and file.size or 0), read.is_settled and file ~= nil
-      if size > MOST_MIB * 1024 * 1024 then
-        local message = "the shared Tasks are not read: %s/ has more than %d MiB of YAML and JSON, counted up to %s"
-        step.fail(failures.config(message:format(shared_tasks.FOLDER, MOST_MIB, entry.path)))
-      end
-      add(read, entry.path, file or { size = 0, shared = {}, problems = { failure }, is_unread = true })
-      rt.yield()
     end
+  end
+  for _, entry in ipairs(entries) do
+    local file, failure = nil, entry.failure
+    if not failure then
+      file, failure = read_file(rt, release, entry.path, parsing)
+    end
+    step.check(failure and failure.retryable and failure or nil)
+    size, read.is_settled = size + (file and file.size or 0), read.is_settled and file ~= nil
+    if size > LARGEST then
+      local message = "the shared Tasks are not read: %s/ has more than %d MiB of YAML and JSON, counted up to %s"
+      step.fail(failures.config(message:format(shared_tasks.FOLDER, MOST_MIB, entry.path)))
+    end
+    add(read, entry.path, file or { size = 0, shared = {}, problems = { failure }, is_unread = true })
+    rt.yield()
   end
   return read
 end
