@@ -10,30 +10,31 @@ local ROOT, PREFIX, PERIOD = "/sys/fs/cgroup", "/itz-deployer-limits-", 100000
 
 local function pod_memory()
   local amount, unit = files.read("deploy/operator/workload.yaml"):match("limits: {[^}]*memory: (%d+)([MG])i}")
-  return assert(tonumber(amount), "the pod's manifest has no memory limit") << (unit == "M" and 20 or 30)
+  return assert(tonumber(amount), "the pod's manifest has no memory limit") * 1024 * 1024 * (unit == "G" and 1024 or 1)
 end
 
 ---The folders, each with the settings to write there in order. A cgroup's weight takes the place of its processes'
 ---niceness, so it is derived from ours.
 local function layout(name)
-  local share = 1.25 ^ -tonumber(shell.run({ "nice" }))
+  local share = 1 / 1.25 ^ tonumber(shell.run({ "nice" }))
   if files.read(ROOT .. "/cgroup.controllers") then
     -- In version 2, only the root may both hold processes and share out controllers.
     local settings = { { "memory.max", pod_memory() }, { "memory.swap.max", 0, optional = true } }
-    table.insert(settings, { "cpu.max", ("%d %d"):format(PERIOD // 2, PERIOD) })
+    table.insert(settings, { "cpu.max", ("%d %d"):format(math.floor(PERIOD / 2), PERIOD) })
     table.insert(settings, { "cpu.weight", math.ceil(100 * share) })
     return { [ROOT .. name] = settings }
   end
   local function below_ours(controller)
     local ours = files.read("/proc/self/cgroup"):match("[:,]" .. controller .. "%f[:,][^:]*:(%S*)")
     local parent = ("%s/%s%s"):format(ROOT, controller, ours)
-    return (files.read(parent .. "/tasks") and parent or ROOT .. "/" .. controller) .. name -- a container sees only its own
+    -- A container has its own cgroup mounted as the root.
+    return (files.read(parent .. "/tasks") and parent or ROOT .. "/" .. controller) .. name
   end
   return {
     [below_ours("memory")] = { { "memory.limit_in_bytes", pod_memory() }, { "memory.swappiness", 0 } },
     [below_ours("cpu")] = {
       { "cpu.cfs_period_us", PERIOD },
-      { "cpu.cfs_quota_us", PERIOD // 2 },
+      { "cpu.cfs_quota_us", math.floor(PERIOD / 2) },
       { "cpu.shares", math.ceil(1024 * share) },
     },
   }

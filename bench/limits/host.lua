@@ -1,11 +1,7 @@
 -- Runs in build/spec-host, inside the cgroup: host.lua FUNCTION ARGUMENTS. See Trial:call.
 local host = require("host")
 local json = require("spec.support.json")
-
-local function read(path)
-  local file <close> = assert(io.open(path, "rb"))
-  return file:read("a")
-end
+local read = require("spec.support.files").read
 
 -- The sandbox notices an overrun only at an instruction of Lua, and a tail call to a primitive would leave none.
 local run = host.run

@@ -1,5 +1,5 @@
 ---Texts of a given size or count.
-local inputs = { KIB = 1 << 10, MIB = 1 << 20 }
+local inputs = { KIB = 1024, MIB = 1024 * 1024 }
 
 ---@param count integer
 ---@param form string with the index, from 1, in place of each @
@@ -18,7 +18,7 @@ end
 ---@return string yaml filled up with comments
 function inputs.padded(yaml, size)
   local room = size - #yaml
-  return yaml .. ("#" .. ("-"):rep(78) .. "\n"):rep(room // 80) .. ("#"):rep(room % 80)
+  return yaml .. ("#" .. ("-"):rep(78) .. "\n"):rep(math.floor(room / 80)) .. ("#"):rep(room % 80)
 end
 
 ---@param name string

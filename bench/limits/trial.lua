@@ -82,7 +82,8 @@ end
 ---Runs a program inside.
 function Trial:run(program, arguments)
   local began = system.monotime()
-  local result = shell.try(shell.words({ self.cgroup:wrap(program) }, arguments), { env = self.env, timeout = LONGEST_CALL })
+  local result =
+    shell.try(shell.words({ self.cgroup:wrap(program) }, arguments), { env = self.env, timeout = LONGEST_CALL })
   self.seconds = system.monotime() - began
   return result
 end
@@ -135,7 +136,8 @@ end
 ---@param asset? string another file of that policy
 function Trial:start(policy, asset)
   local flags = { policy and "--policy-dir=" .. files.temp_dir({ ["site.lua"] = policy, ["asset.txt"] = asset }) }
-  self.operator = self:site():start_operator({ binary = self.cgroup:wrap(Operator.binary()), flags = flags, env = self.env })
+  self.operator =
+    self:site():start_operator({ binary = self.cgroup:wrap(Operator.binary()), flags = flags, env = self.env })
   self:defer(abandon)
   self.operator:wait_for_log("ready")
   self.began = system.monotime()

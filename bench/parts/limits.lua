@@ -27,7 +27,16 @@ local function run(case, side)
   end
   local problem = trial:finish() or (not ran and tostring(worked)) or judge(case, side, trial, worked, message)
   report.missed = report.missed + (problem and 1 or 0)
-  print(ROW:format(case.title, side, trial.seconds, trial.cpu, trial.peak_mib, problem and "MISSED: " .. problem:sub(1, 900) or "ok"))
+  print(
+    ROW:format(
+      case.title,
+      side,
+      trial.seconds,
+      trial.cpu,
+      trial.peak_mib,
+      problem and "MISSED: " .. problem:sub(1, 900) or "ok"
+    )
+  )
   io.stdout:flush()
 end
 

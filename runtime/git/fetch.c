@@ -62,8 +62,10 @@ static void add_ref(struct map *refs, const git_remote_head *head)
 bool store_list_refs(struct map *refs, const struct repo_remote *remote, const atomic_bool *stopping,
                      struct failure *failure)
 {
-    struct session session = {.remote = remote, .stopping = stopping, .allowed = remote->timeout,
- .deadline = clock_steady() + remote->timeout};
+    struct session session = {.remote = remote,
+                              .stopping = stopping,
+                              .allowed = remote->timeout,
+                              .deadline = clock_steady() + remote->timeout};
     git_remote_callbacks callbacks;
     git_remote *connection = NULL;
     const git_remote_head **heads;
@@ -189,8 +191,8 @@ static bool obtain_commit(struct store_fetch *fetch, git_repository *repository,
 bool store_fetch(struct store_fetch *fetch, const struct repo_remote *remote, const atomic_bool *stopping,
                  struct failure *failure)
 {
-    struct session session = {.remote = remote, .stopping = stopping, .allowed = FETCH_DEADLINE,
- .deadline = clock_steady() + FETCH_DEADLINE};
+    struct session session = {
+        .remote = remote, .stopping = stopping, .allowed = FETCH_DEADLINE, .deadline = clock_steady() + FETCH_DEADLINE};
     git_repository *repository = NULL;
     bool opened = open_folder(&repository, fetch->folder) == 0 && pack_guard(repository, &session.intake) == 0;
     bool found = opened ? obtain_commit(fetch, repository, &session, failure) : fail_session(failure, &session);

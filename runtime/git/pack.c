@@ -81,7 +81,8 @@ static bool claim(struct pack *pack, atomic_size_t *in_use, size_t *share, size_
 
     *share = wanted;
     return total <= most || total == wanted || wanted <= SMALL_SHARE ||
-           fail_retryable(&pack->intake->failure, "Busy", "other large repositories are being fetched, and all share %zu MiB of %s", most / MIB, what);
+           fail_retryable(&pack->intake->failure, "Busy",
+                          "other large repositories are being fetched, and all share %zu MiB of %s", most / MIB, what);
 }
 
 static size_t entries_seen(const struct pack *pack)

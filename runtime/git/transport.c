@@ -11,12 +11,12 @@
 #define THIN_PACK " thin-pack "
 #define READ_AHEAD (256 * KIB)
 #define SMALL_LISTING (256 * KIB) /* is never put off, so that large ones do not hold up ordinary ones */
-#define POLL_MILLISECONDS 100 /* how soon a stop is noticed */
+#define POLL_MILLISECONDS 100     /* how soon a stop is noticed */
 
 struct transport {
     git_smart_subtransport parent;
     struct session *session;
-    CURLM *multi; /* keeps the connection from one request to the next */
+    CURLM *multi;  /* keeps the connection from one request to the next */
     size_t listed; /* its part of `all_listed` */
 };
 
@@ -300,7 +300,8 @@ static int on_progress(const git_indexer_progress *progress, void *argument)
 
     (void)progress;
     if (clock_steady() > session->deadline)
-        fail_retryable(&session->failure, "Timeout", "the repository could not be fetched within %g s", session->allowed);
+        fail_retryable(&session->failure, "Timeout", "the repository could not be fetched within %g s",
+                       session->allowed);
     return *session->stopping || failed(&session->failure) ? GIT_EUSER : 0;
 }
 

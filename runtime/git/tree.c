@@ -97,10 +97,12 @@ static bool follow(struct walk *walk, const char *path);
 static bool follow_link(struct walk *walk)
 {
     struct buffer target = {0};
-    bool followed =
-        (++walk->links <= MOST_LINKS || fail(walk->failure, "BadPath", "%s leads through more than %d symbolic links, or a loop of them", walk->path, MOST_LINKS)) &&
-        read_blob(&target, walk, LONGEST_PATH) && (*buffer_text(&target) != '/' || leaves_repository(walk)) &&
-        go_up(walk) && follow(walk, buffer_text(&target));
+    bool followed = (++walk->links <= MOST_LINKS ||
+                     fail(walk->failure, "BadPath", "%s leads through more than %d symbolic links, or a loop of them",
+                          walk->path, MOST_LINKS)) &&
+                    read_blob(&target, walk, LONGEST_PATH) &&
+                    (*buffer_text(&target) != '/' || leaves_repository(walk)) && go_up(walk) &&
+                    follow(walk, buffer_text(&target));
 
     buffer_clear(&target);
     return followed;

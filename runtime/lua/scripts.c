@@ -8,7 +8,8 @@
 
 #define LARGEST_FILE MIB
 #define MOST_FILES 1000
-#define LARGEST_POLICY (30 * MIB) /* loading copies them twice, which must fit in what one call of policy may allocate */
+#define LARGEST_POLICY                                                                                                 \
+    (30 * MIB) /* loading copies them twice, which must fit in what one call of policy may allocate */
 #define DEEPEST_FOLDER 8
 
 /* NULL if the file is left out or refused. */

@@ -30,11 +30,12 @@ local function lists(count)
 end
 
 local function pairs_of(values)
-  return "{" .. numbered(values // 2, '"key-@":"value-@"', ",") .. "}"
+  return "{" .. numbered(math.floor(values / 2), '"key-@":"value-@"', ",") .. "}"
 end
 
 local function aliases(size)
-  return ("- &a %s\n%s- %s"):format(("x"):rep(inputs.MIB), ("- *a\n"):rep(size // inputs.MIB - 1), ("y"):rep(size % inputs.MIB))
+  return ("- &a %s\n%s- %s")
+    :format(("x"):rep(inputs.MIB), ("- *a\n"):rep(math.floor(size / inputs.MIB) - 1), ("y"):rep(size % inputs.MIB))
     :gsub("%- $", "")
 end
 
@@ -43,14 +44,14 @@ local function documents(count)
 end
 
 local function text(size)
-  return "a: |\n" .. (" " .. ("x"):rep(62) .. "\n"):rep((size - 5) // 64) .. (" "):rep((size - 5) % 64)
+  return "a: |\n" .. (" " .. ("x"):rep(62) .. "\n"):rep(math.floor((size - 5) / 64)) .. (" "):rep((size - 5) % 64)
 end
 
 -- stylua: ignore
 return {
   { "A YAML file", "16 MiB", refusal = "16777216 bytes", try = decoding("yaml", text) },
   { "A YAML file", "250,000 values", refusal = "250000 values", margin = 0.001, try = decoding("yaml", function(count)
-    return numbered(count // 2, "key-@: value-@\n")
+    return numbered(math.floor(count / 2), "key-@: value-@\n")
   end) },
   { "A YAML file", "250,000 values", shape = "as JSON", refusal = "250000 values", margin = 0.001,
     try = decoding("yaml", pairs_of) },
@@ -63,7 +64,8 @@ return {
     try = decoding("json", pairs_of) },
   { "JSON that policy decodes", "about 1,000,000 values", shape = "in 99,900 maps", margin = 0.001,
     try = decoding("json", function(values)
-      return "[" .. numbered(values // 10, '{"a@":"a-@","b@":"b-@","c@":"c-@","d@":"d-@"}', ",") .. "]"
+      return "[" .. numbered(math.floor(values / 10), '{"a@":"a-@","b@":"b-@","c@":"c-@","d@":"d-@"}', ",") .. "]"
     end) },
-  { "JSON that policy decodes", "100,000 maps and lists", refusal = "100000 maps and lists", try = decoding("json", maps) },
+  { "JSON that policy decodes", "100,000 maps and lists", refusal = "100000 maps and lists",
+    try = decoding("json", maps) },
 }

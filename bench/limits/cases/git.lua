@@ -31,11 +31,11 @@ local function filled(trial, name, count, size, filling)
 end
 
 local function of_size(trial, name, size)
-  return filled(trial, name, size // MIB, MIB, "noise")
+  return filled(trial, name, math.floor(size / MIB), MIB, "noise")
 end
 
 local function of_objects(trial, name, count)
-  return filled(trial, name, count - count // 1000, 20, "noise")
+  return filled(trial, name, count - math.floor(count / 1000), 20, "noise")
 end
 
 ---@return string[] urls that many names for one repository
@@ -91,7 +91,8 @@ end
 ---Fetches `last` while copies of `held` stand at half of their packs. Then all must end, if they are tried again.
 local function beside(trial, held, copies, last)
   local server = trial:git()
-  local half = tonumber(shell.run({ "du", "-sbc", "--exclude=*.idx", held.dir .. "/.git/objects/pack" }):match("%d+")) // 2
+  local packs = shell.run({ "du", "-sbc", "--exclude=*.idx", held.dir .. "/.git/objects/pack" })
+  local half = packs:match("%d+") / 2
   server:fault({ method = "POST", times = copies, stall = "body" })
   return trial:call(function(host, urls, bytes, last_url, control)
     local shell_there = require("spec.support.shell")
@@ -133,7 +134,7 @@ end
 -- stylua: ignore
 return {
   { "The list of refs", "32 MiB", refusal = "32 MiB", margin = 0.01, try = function(trial, size)
-    local made = tagged(repository(trial), size // 63) -- the bytes of most lines
+    local made = tagged(repository(trial), math.floor(size / 63)) -- the bytes of most lines
     return trial:call(function(host, url)
       return host.run(function(rt)
         return rt.git.tags({ url = url })
@@ -149,7 +150,8 @@ return {
           host.start(function(rt)
             local _, failure = rt.git.resolve({ url = url }, "v1")
             local is_busy = failure and failure.kind == "Busy"
-            left, problem, put_off[#put_off + 1] = left - 1, problem or (not is_busy and failure), is_busy and url or nil
+            left, problem = left - 1, problem or (not is_busy and failure)
+            put_off[#put_off + 1] = is_busy and url or nil
           end)
         end
         while left > 0 do
@@ -158,16 +160,18 @@ return {
         urls, problem = put_off, problem or (#put_off == #urls and "all were put off")
       end
       return not problem, problem
-    end, aliases(tagged(repository(trial), size // 63), 4))
+    end, aliases(tagged(repository(trial), math.floor(size / 63)), 4))
   end },
   { "The list of refs", "30 s", slow = true, refusal = "30 s", margin = 0.05, try = delayed("GET") },
-  { "A fetch", "1 GiB as sent", slow = true, refusal = "1024 MiB", margin = 0.01, seconds = 300, try = function(trial, size)
+  { "A fetch", "1 GiB as sent", slow = true, refusal = "1024 MiB", margin = 0.01, seconds = 300,
+    try = function(trial, size)
     return read(trial, of_size(trial, "app", size), "a", 600) -- the stand-in is silent until it has the whole pack
   end },
   { "A fetch", "8 GiB", slow = true, refusal = "8192 MiB", margin = 0.01, seconds = 300, try = function(trial, size)
-    return read(trial, filled(trial, "app", size // (8 * MIB), 8 * MIB, "zeros"))
+    return read(trial, filled(trial, "app", math.floor(size / (8 * MIB)), 8 * MIB, "zeros"))
   end },
-  { "A fetch", "1,000,000 objects", slow = true, refusal = "1000000 objects", margin = 0.001, seconds = 120, try = function(trial, count)
+  { "A fetch", "1,000,000 objects", slow = true, refusal = "1000000 objects", margin = 0.001, seconds = 120,
+    try = function(trial, count)
     return read(trial, of_objects(trial, "app", count), "a", 600)
   end },
   { "A fetch", "10 minutes", slow = true, refusal = "600 s", margin = 0.02, try = function(trial, seconds)
@@ -203,20 +207,23 @@ return {
       return not refusal, refusal
     end, aliases(of_size(trial, "app", MIB), count))
   end },
-  { "All fetches under way", "2 GiB of disk", slow = true, refusal = "2048 MiB", margin = 0.02, seconds = 600, try = function(trial, size)
+  { "All fetches under way", "2 GiB of disk", slow = true, refusal = "2048 MiB", margin = 0.02, seconds = 600,
+    try = function(trial, size)
     return beside(trial, of_size(trial, "held", 800 * MIB), 3, of_size(trial, "last", size - 1200 * MIB))
   end },
-  { "All fetches under way", "about 192 MiB of memory", slow = true, refusal = "192 MiB", margin = 0.15, seconds = 600, try = function(trial, size)
-    local last = of_objects(trial, "last", size // MEMORY_PER_OBJECT - 400000)
+  { "All fetches under way", "about 192 MiB of memory", slow = true, refusal = "192 MiB", margin = 0.15, seconds = 600,
+    try = function(trial, size)
+    local last = of_objects(trial, "last", math.floor(size / MEMORY_PER_OBJECT) - 400000)
     return beside(trial, of_objects(trial, "held", 400000), 2, last)
   end },
   { "The cache", "256 copies", refusal = "fetched again", seconds = 120, try = function(trial, count)
     return stay_cached(trial, aliases(repository(trial), count))
   end },
-  { "The cache", "1 GiB", slow = true, refusal = "fetched again", margin = 0.02, seconds = 300, try = function(trial, size)
-    return stay_cached(trial, aliases(of_size(trial, "app", size // 8), 8))
+  { "The cache", "1 GiB", slow = true, refusal = "fetched again", margin = 0.02, seconds = 300,
+    try = function(trial, size)
+    return stay_cached(trial, aliases(of_size(trial, "app", math.floor(size / 8)), 8))
   end },
   { "The cache", "250,000 refs", refusal = "fetched again", margin = 0.01, try = function(trial, count)
-    return stay_cached(trial, aliases(tagged(repository(trial), count // 2), 2))
+    return stay_cached(trial, aliases(tagged(repository(trial), math.floor(count / 2)), 2))
   end },
 }

@@ -11,7 +11,7 @@
 ---@field seconds? number how long the refusal may take, besides a limit that is a time
 ---@field slow? true
 
-local UNITS = { KiB = 1 << 10, MiB = 1 << 20, GiB = 1 << 30, s = 1, minutes = 60 }
+local UNITS = { KiB = 1024, MiB = 1024 * 1024, GiB = 1024 * 1024 * 1024, s = 1, minutes = 60 }
 
 local cases = {}
 for _, group in ipairs({ "git", "formats", "replies", "policy", "releases", "runs" }) do

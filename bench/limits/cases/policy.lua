@@ -77,13 +77,16 @@ end
 
 -- stylua: ignore
 return {
-  { "Processor time", "1 s between two waits", refusal = "1 s of processor time", margin = 0.1, try = function(trial, seconds)
+  { "Processor time", "1 s between two waits", refusal = "1 s of processor time", margin = 0.1,
+    try = function(trial, seconds)
     return in_sandbox(trial, SPIN, seconds, seconds)
   end },
-  { "Processor time", "10 s for a reconcile", slow = true, refusal = "10 s of processor time", margin = 0.05, try = function(trial, seconds)
+  { "Processor time", "10 s for a reconcile", slow = true, refusal = "10 s of processor time", margin = 0.05,
+    try = function(trial, seconds)
     return in_sandbox(trial, SPIN, seconds, 0.1)
   end },
-  { "Duration", "15 minutes", slow = true, refusal = "waited for too long", margin = 0.02, try = function(trial, seconds)
+  { "Duration", "15 minutes", slow = true, refusal = "waited for too long", margin = 0.02,
+    try = function(trial, seconds)
     trial:http():fault({ delay = seconds / 2 })
     local twice = "for _ = 1, 2 do assert(rt.http.request({ url = url, timeout = 600, insecure = true })) end"
     return in_sandbox(trial, twice, 0, 0, trial:http().url)
@@ -104,7 +107,7 @@ return {
     return load_policy(trial, 2, size)
   end },
   { "The files of a policy", "30 MiB in all", refusal = "30 MiB", margin = 0.01, try = function(trial, size)
-    return load_policy(trial, 101, size // 100)
+    return load_policy(trial, 101, math.floor(size / 100))
   end },
   { "The stored copy of a policy", "1 MiB", refusal = "1048576 bytes", margin = 0.01, try = function(trial, size)
     local namespace, name = trial:site().operator_namespace, "itz-deployer-policy-dir-last-good"
@@ -114,7 +117,8 @@ return {
     end)
     trial:start("return {}", ("x"):rep(size))
     local refusal = trial:await("the copy or an Event", function()
-      return api.get("Secret", name, namespace) or api.list("Event", namespace, "fieldSelector=reason=PolicyNotStored")[1]
+      local events = api.list("Event", namespace, "fieldSelector=reason=PolicyNotStored")
+      return api.get("Secret", name, namespace) or events[1]
     end).message
     return not refusal, refusal
   end },

@@ -9,7 +9,9 @@ local MIB, numbered = inputs.MIB, inputs.numbered
 local DISCOVERY = [[{"resources":[{"name":"pods","kind":"Pod","namespaced":true},
   {"name":"events","kind":"Event","namespaced":true}]}]]
 local POD = '{"metadata":{"name":"pod-@","uid":"uid-@","labels":{"app":"web","pod":"p@"}},"spec":{"containers":[%s]}}'
-local CONTAINER = '{"name":"web","image":"web:1","env":[' .. numbered(40, '{"name":"NAME_@","value":"value @"}', ",") .. "]}"
+local CONTAINER = '{"name":"web","image":"web:1","env":['
+  .. numbered(40, '{"name":"NAME_@","value":"value @"}', ",")
+  .. "]}"
 local AWX_OBJECT = '{"id":@,"name":"host-@","related":{%s},"summary_fields":{%s}}'
 AWX_OBJECT = AWX_OBJECT:format(
   numbered(15, '"link@":"/api/v2/hosts/#/link@/"', ","):gsub("#", "@"),
@@ -19,7 +21,7 @@ AWX_OBJECT = AWX_OBJECT:format(
 ---Sends a request of `size` bytes once `idle` other connections are open, and after `pause` seconds.
 local PROBE = [[
 import socket, sys, time
-port, size, idle, pause, body = int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5])
+port, size, idle, body, pause = *map(int, sys.argv[1:5]), float(sys.argv[5])
 first, *others = [socket.create_connection(("127.0.0.1", port), timeout=20) for _ in range(1 + idle)]
 head = b"GET /healthz HTTP/1.1\r\nContent-Length: %d\r\nFilling: " % body
 try:
@@ -37,7 +39,7 @@ local function probe(trial, request)
   local flags = { "--health-probe-bind-address=127.0.0.1:0" }
   local operator = trial:start_alone({ kubeconfig = trial:serve({}).kubeconfig, flags = flags })
   local port = operator:wait_for_log('serving probes" port=(%d+)')
-  local arguments = { port, request.size or 100, request.idle or 0, request.pause or 0, request.body or 0 }
+  local arguments = { port, request.size or 100, request.idle or 0, request.body or 0, request.pause or 0 }
   local answer = shell.run(shell.words({ "python3", "-c", PROBE }, arguments))
   trial.seconds = system.monotime() - trial.began
   return answer:find(" 200 ") ~= nil, answer
@@ -95,8 +97,13 @@ local function memory_of(item)
 end
 
 local function pod_list(trial, size, item)
-  local count = size // memory_of(item)
-  return ask_cluster(trial, "list", '{"metadata":{},"items":[' .. numbered(count, item, ",") .. "]}", "return #got == " .. count)
+  local count = math.floor(size / memory_of(item))
+  return ask_cluster(
+    trial,
+    "list",
+    '{"metadata":{},"items":[' .. numbered(count, item, ",") .. "]}",
+    "return #got == " .. count
+  )
 end
 
 ---Records `count` Events about one object, and one more after `pause` seconds. Each must reach the server.
@@ -127,16 +134,17 @@ return {
     return fetch(trial, size, {})
   end },
   { "An HTTP reply to policy", "64 MiB", refusal = "67108864 bytes", try = function(trial, size)
-    return fetch(trial, size, { size_limit = 1 << 40 })
+    return fetch(trial, size, { size_limit = 1024 * MIB })
   end },
   { "An HTTP reply to policy", "30 s", slow = true, refusal = "30 s", margin = 0.05, try = function(trial, seconds)
     return fetch(trial, 1, { delay = seconds })
   end },
-  { "An HTTP reply to policy", "10 minutes", slow = true, refusal = "600 s", margin = 0.02, try = function(trial, seconds)
+  { "An HTTP reply to policy", "10 minutes", slow = true, refusal = "600 s", margin = 0.02,
+    try = function(trial, seconds)
     return fetch(trial, 1, { delay = seconds, timeout = 3600 })
   end },
   { "A reply from AWX", "8 MiB", refusal = "8388608 bytes", margin = 0.01, try = function(trial, size)
-    local objects = numbered(size // (#AWX_OBJECT:gsub("@", "1000") + 1), AWX_OBJECT, ",")
+    local objects = numbered(math.floor(size / (#AWX_OBJECT:gsub("@", "1000") + 1)), AWX_OBJECT, ",")
     local page = '{"results":[' .. objects .. "]}"
     return ask_awx(trial, trial:serve({ ["/api/v2/hosts/"] = page .. (" "):rep(size - #page) }).url, "get")
   end },
@@ -148,18 +156,22 @@ return {
     local pages = {}
     for first = 0, count - 1, 200 do
       local objects = numbered(math.min(200, count - first), AWX_OBJECT:gsub("@", first + 1 .. "@"), ",")
-      pages["/api/v2/hosts/" .. first // 200 + 1] = ('{"next":%s,"results":[%s]}'):format(first + 200 < count and '"more"' or "null", objects)
+      local page = ('{"next":%s,"results":[%s]}'):format(first + 200 < count and '"more"' or "null", objects)
+      pages["/api/v2/hosts/" .. math.floor(first / 200) + 1] = page
     end
     return ask_awx(trial, trial:serve(pages).url, "list")
   end },
-  { "A reply from the API server", "16 MiB for an object", refusal = "16777216 bytes", margin = 0.01, try = function(trial, size)
-    local count = size // (#CONTAINER + 1)
+  { "A reply from the API server", "16 MiB for an object", refusal = "16777216 bytes", margin = 0.01,
+    try = function(trial, size)
+    local count = math.floor(size / (#CONTAINER + 1))
     return ask_cluster(trial, "get", POD:format(CONTAINER:rep(count, ",")), "return #got.spec.containers == " .. count)
   end },
-  { "A reply from the API server", "64 MiB for a list", shape = "of text", refusal = "64 MiB", margin = 0.01, try = function(trial, size)
-    return pod_list(trial, size, POD:format('"@' .. ("x"):rep(MIB // 4) .. '"'))
+  { "A reply from the API server", "64 MiB for a list", shape = "of text", refusal = "64 MiB", margin = 0.01,
+    try = function(trial, size)
+    return pod_list(trial, size, POD:format('"@' .. ("x"):rep(math.floor(MIB / 4)) .. '"'))
   end },
-  { "A reply from the API server", "64 MiB for a list", shape = "of pods", refusal = "64 MiB", margin = 0.05, try = function(trial, size)
+  { "A reply from the API server", "64 MiB for a list", shape = "of pods", refusal = "64 MiB", margin = 0.05,
+    try = function(trial, size)
     return pod_list(trial, size, POD:format(CONTAINER))
   end },
   { "A reply from the API server", "Levels past 150", refusal = "null", try = function(trial, levels)
@@ -181,7 +193,8 @@ return {
   { "Events for one object", "A burst of 100", refusal = "100 were sent", try = function(trial, count)
     return record(trial, count, "a message")
   end },
-  { "Events for one object", "one in 5 minutes", refusal = "100 were sent", margin = 0.05, try = function(trial, seconds)
+  { "Events for one object", "one in 5 minutes", refusal = "100 were sent", margin = 0.05,
+    try = function(trial, seconds)
     return record(trial, 100, "a message", 300 * 300 / seconds) -- above the limit is a higher rate
   end },
   { "A value in the log", "16 KiB", refusal = "cut to the limit", try = function(trial, size)
