@@ -111,7 +111,7 @@ function Trial:start_alone(options)
 end
 
 ---@return spec.Site one for all trials. Its account `pipeline` may do anything in its namespace.
-function Trial:site()
+function Trial.site()
   if not site then
     site = Site.start({ shipped_rights = true, operator = false, settings = { awxHosts = "*" } })
     api.create("RoleBinding", "pipeline-admin", {

@@ -52,6 +52,26 @@ local function roll_out_repository(trial, name)
   return outcome(trial, trial.name)
 end
 
+local function side_by_side(releases)
+  return function(trial, size)
+    local count = math.floor(size / (64 * KIB))
+    for release = 1, releases do
+      local name = ("%s-%d"):format(trial.name, release)
+      local items = numbered(count, config_map(name .. "-@", 64 * KIB), ",")
+      trial:site():release(name, { ["all.json"] = '{"apiVersion":"v1","kind":"List","items":[' .. items .. "]}" })
+    end
+    for release = 1, releases do
+      local name = ("%s-%d"):format(trial.name, release)
+      trial:deploy(nil, { repoName = name, manifests = { path = "." } }, name)
+    end
+    for release = 1, releases do
+      local name = ("%s-%d"):format(trial.name, release)
+      assert(outcome(trial, name .. "-" .. count, name))
+    end
+    return true
+  end
+end
+
 local function kustomization(trial, count, value_of)
   local contents = { ["kustomization.yaml"] = "resources:\n" .. numbered(count, "- part@.yaml\n") }
   for index = 1, count do
@@ -109,24 +129,9 @@ return {
     "16 MiB",
     shape = "six JSON Lists side by side",
     margin = 0.05,
-    try = function(trial, size)
-      local count = math.floor(size / (64 * KIB))
-      for release = 1, 6 do
-        local name = ("%s-%d"):format(trial.name, release)
-        local items = numbered(count, config_map(name .. "-@", 64 * KIB), ",")
-        trial:site():release(name, { ["all.json"] = '{"apiVersion":"v1","kind":"List","items":[' .. items .. "]}" })
-      end
-      for release = 1, 6 do
-        local name = ("%s-%d"):format(trial.name, release)
-        trial:deploy(nil, { repoName = name, manifests = { path = "." } }, name)
-      end
-      for release = 1, 6 do
-        local name = ("%s-%d"):format(trial.name, release)
-        assert(outcome(trial, name .. "-" .. count, name))
-      end
-      return true
-    end,
+    try = side_by_side(6),
   },
+  { "A YAML file", "16 MiB", shape = "forty side by side", slow = true, margin = 0.05, try = side_by_side(40) },
   {
     "A release of manifests",
     "5,000 objects",
@@ -154,14 +159,11 @@ return {
     margin = 0.01,
     try = function(trial, size)
       -- etcd stores half as much, so this is of a character that takes six bytes in JSON.
-      return roll_out(
-        trial,
-        {
-          ["a.json"] = config_map(trial.name, math.floor(size / 6)):gsub("xx+", function(run)
-            return ("\\u0001"):rep(#run)
-          end),
-        }
-      )
+      return roll_out(trial, {
+        ["a.json"] = config_map(trial.name, math.floor(size / 6)):gsub("xx+", function(run)
+          return ("\\u0001"):rep(#run)
+        end),
+      })
     end,
   },
   {

@@ -8,7 +8,7 @@ local json = require("spec.support.json")
 local noise = require("spec.support.noise")
 local shell = require("spec.support.shell")
 
-local KIB, MIB, numbered = inputs.KIB, inputs.MIB, inputs.numbered
+local KIB, numbered = inputs.KIB, inputs.numbered
 local HEADER = "apiVersion: tekton.dev/v1\nkind: %s\nmetadata: {name: %s}\nspec:\n"
 local STEP = "{name: step@, image: localhost/none, env: [{name: A, value: a}, {name: B, value: b}], script: echo @}"
 
