@@ -33,7 +33,7 @@ deploy:
 	$(TOOLS) $(MANIFESTS) | tools/check-install | tools/fit-cluster | kubectl apply --server-side --force-conflicts -f -
 
 undeploy:
-	@$(MANIFESTS) | tools/check-install | tools/undeploy
+	@$(TOOLS) $(MANIFESTS) | tools/check-install | deploy/chart/undeploy
 
 docker-build:
 	tools/image build $(IMG) $(IMAGE_OPTIONS) --file deploy/Containerfile .
@@ -76,6 +76,8 @@ install-bin: install-operator $(BUILD)/lua/deployer/native.so
 	ln -s ../../scripts "$(SHARE)/lua/deployer/scripts"
 	cp -RL deploy examples "$(SHARE)/"
 	cp -R README.md docs "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer/"
+	find "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer" -name '*.md' -exec \
+		sed -i -E 's#\]\(((\.\./)*)((deploy|examples|scripts)[/)])#](\1../../itz-deployer/\3#g' {} +
 	chmod -R a+rX "$(SHARE)" "$(DESTDIR)$(PREFIX)/share/doc/itz-deployer"
 
 deb: all

@@ -111,10 +111,10 @@ needs.describe("node", "a Helm release", function()
     assert.is_nil(api.get("ConfigMap", "web", site.namespace))
   end)
 
-  it("gives up the copies of the Git token to tools/undeploy", function()
+  it("gives up the copies of the Git token to the chart's undeploy", function()
     assert.truthy(api.get("Secret", "github-ibm-pat", site.namespace))
     local options = { stdin = helm({ "get", "manifest", "spec" }), env = { KUBECONFIG = cluster.admin_kubeconfig() } }
-    shell.run({ "tools/undeploy" }, options)
+    shell.run({ "bash", "deploy/chart/undeploy" }, options)
     assert.is_nil(api.get("Secret", "github-ibm-pat", site.namespace))
     assert.is_nil(kubectl.get("crd", CRD).metadata.deletionTimestamp)
   end)
