@@ -37,7 +37,7 @@ describe("a placeholder with no value", function()
     local world = manifests.world({ v1 = text })
     local status = manifests.deploy(world, { values = { used = "x", spare = "y" } }).status
     assert.equal("Succeeded", status.phase, status.message)
-    local unfilled = ("${HOME} in F, ${key} in F, ${pw...} in F, ${{used}} in F"):gsub("F", "k8s/all.yaml")
+    local unfilled = ("${HOME} in F, ${key} in F, ${pw...} in F, ${{used}} in F"):gsub("F", "k8s/all.yaml: Service a")
     assert.same({ UnfilledPlaceholders = unfilled, UnusedValues = "spare" }, warnings(status))
 
     local printed, rt = {}, world.require("lib.tables").merge(world.rt, { namespace = "default" })
@@ -50,7 +50,10 @@ describe("a placeholder with no value", function()
 
   it("stays with a Warning where no values are given, and $$ still escapes", function()
     local world = manifests.world({ v1 = config('a: "${HOME}", b: "$${PATH}", c: "$${{n}} $${A:-$${B}}"') })
-    assert.same({ UnfilledPlaceholders = "${HOME} in k8s/all.yaml" }, warnings(manifests.deploy(world).status))
+    assert.same(
+      { UnfilledPlaceholders = "${HOME} in k8s/all.yaml: ConfigMap a" },
+      warnings(manifests.deploy(world).status)
+    )
     assert.same({ a = "${HOME}", b = "${PATH}", c = "${{n}} ${A:-${B}}" }, find(world, "ConfigMap", "a").data)
   end)
 

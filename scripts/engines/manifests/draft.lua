@@ -115,7 +115,7 @@ end
 function Draft:complete(rt, attempt, object, path)
   local name = text.given(tables.dig(object, "metadata", "name")) or ""
   local title = text.trim(("%s: %s %s"):format(path, object.kind, name))
-  local filling = self.placeholders:fill(rt, object, path, title)
+  local filling = self.placeholders:fill(rt, object, title)
   local prefix = hooks.may_generate_name(object)
     and not object.metadata.name
     and text.given(object.metadata.generateName)

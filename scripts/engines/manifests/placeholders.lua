@@ -22,7 +22,6 @@ Placeholders.__index = Placeholders
 ---The object that is being filled.
 ---@class Filling
 ---@field rt Runtime
----@field path string of its file
 ---@field title string
 ---@field added integer bytes
 ---@field unfilled string[] as they are written
@@ -87,7 +86,7 @@ function Placeholders:leave(filling, inside, is_double, is_whole)
     table.insert(filling.unfilled, shown)
   end
   if not self.unfilled[shown] and self.unfilled_count < MOST_NOTED then
-    self.unfilled[shown], self.unfilled_count = filling.path, self.unfilled_count + 1
+    self.unfilled[shown], self.unfilled_count = filling.title, self.unfilled_count + 1
   end
 end
 
@@ -171,11 +170,10 @@ end
 
 ---@param rt Runtime
 ---@param object Object edited in place
----@param path string of its file
----@param title string of the object, for a failure
+---@param title string of the object and its file, for messages
 ---@return Filling
-function Placeholders:fill(rt, object, path, title)
-  local filling = { rt = rt, path = path, title = title, added = 0, unfilled = {} }
+function Placeholders:fill(rt, object, title)
+  local filling = { rt = rt, title = title, added = 0, unfilled = {} }
   if annotations.get(object, annotations.PLACEHOLDERS) ~= nil then -- a value other than "off" is refused later
     return filling
   end
