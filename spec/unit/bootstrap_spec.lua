@@ -666,6 +666,12 @@ describe("shipped objects", function()
     end)
   end
 
+  it("are not the fixtures beside a health script", function()
+    local fixture = "{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: a}}"
+    local world = mock.new({ policy = { ["health/argoproj.io/Rollout/testdata/a.yaml"] = fixture } })
+    assert.same({}, world.require("reconcile.bootstrap.shipped").site)
+  end)
+
   it("leave plain data beside site.lua to the site, and refuse it in manifests/", function()
     local site = 'assert(asset("defaults.yaml") == "kind: small") return {}'
     mock.new({ policy = { ["site.lua"] = site, ["defaults.yaml"] = "kind: small" } })

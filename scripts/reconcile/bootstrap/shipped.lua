@@ -4,7 +4,7 @@ local text = require("lib.text")
 local yaml = require("yaml")
 
 -- A YAML file in one of these is an asset of a module.
-local MODULE_FOLDERS = tables.set("commands credentials engines lib reconcile services types")
+local MODULE_FOLDERS = tables.set("commands credentials engines health lib reconcile services types")
 
 ---@param map any
 ---@return boolean
