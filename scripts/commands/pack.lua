@@ -12,6 +12,9 @@ return verb(function(rt, console)
     { apiVersion = "v1", kind = "ConfigMap", metadata = metadata },
     0,
     step.need(console.load_policy(assert(console.argument))).files
+  for path in pairs(files) do
+    files[path] = not path:find("~$") and files[path] or nil -- an editor's backup
+  end
   for _, path in ipairs(tables.sorted_keys(files)) do
     local key, content = path:gsub("/", "."), files[path]
     if key:find("[^%w._-]") or #key > 253 then

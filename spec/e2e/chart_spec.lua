@@ -70,6 +70,7 @@ describe("the chart", function()
     local packaged = render(values, "ops", package)
     values.images = images
     assert.same(render(values), packaged)
+    assert.matches("itz%-deployer/undeploy", shell.run({ "tar", "--list", "--file", package }))
     shell.run({ "helm", "lint", "--strict", package })
   end)
 
@@ -88,6 +89,16 @@ describe("the chart", function()
     assert.is_nil(objects["ConfigMap ops/itz-deployer-config"])
   end)
 
+  it("takes every setting, a site's own, and a list", function()
+    local settings = { ["site.team"] = "a" }
+    for key in files.read("scripts/services/settings.lua"):gmatch('\n  { "(%w+)", ') do
+      settings[key] = "a"
+    end
+    assert.equal("a", settings.maxRunning)
+    settings.gitHosts = { "a", "b" }
+    assert.equal('["a","b"]', render({ settings = settings })["ConfigMap ops/itz-deployer-defaults"].data.gitHosts)
+  end)
+
   it("takes a policy from its folder and from values, without the specs", function()
     local chart = files.temp_dir({
       ["policy/site.lua"] = "return 1",
@@ -95,6 +106,7 @@ describe("the chart", function()
       ["policy/site_spec.lua"] = "",
       ["policy/spec/helper.lua"] = "",
       ["policy/.DS_Store"] = "",
+      ["policy/site.lua~"] = "",
     })
     shell.run({ "cp", "-RL", "deploy/chart/.", chart })
     assert.same(
@@ -134,7 +146,8 @@ describe("the chart", function()
     for words, values in pairs({
       monitorng = { monitorng = ON },
       ["techzone.enabled"] = { techzone = { enabled = "false" } },
-      ["settings.gitHosts"] = { settings = { gitHosts = { "a" } } },
+      ["settings.gitImage"] = { settings = { gitImage = { "a" } } },
+      gitBaseUrl = { settings = { gitBaseUrl = "https://git.example.test" } },
       ["images.operator"] = { images = { operator = "" } },
       ["create%-namespace"] = { namespace = { create = true } },
     }) do

@@ -79,6 +79,7 @@ describe("itz-deployer pack", function()
       ["site/logo.bin"] = "\255\0",
       ["site_spec.lua"] = "describe()",
       [".luarc.json"] = "{}",
+      ["site.lua~"] = "return {}",
     }
     local result = run("pack", files.temp_dir(policy), "-n", "ops")
     assert.same({

@@ -3,11 +3,11 @@
   {{- $_ := set $files (trimPrefix "policy/" $path) ($.Files.Get $path) }}
 {{- end }}
 
-{{- /* A key has dots for slashes. Specs and hidden files are left out, as --policy-dir leaves them out. */}}
+{{- /* A key has dots for slashes. Specs, backups and hidden files are left out, as `pack` leaves them out. */}}
 {{- $data := dict }}
 {{- range list $files (.Values.policy | default dict) }}
   {{- range $path, $text := . }}
-    {{- if not (regexMatch "_spec\\.lua$|^spec/|(^|/)\\." $path) }}{{ $_ := set $data (replace "/" "." $path) $text }}{{ end }}
+    {{- if not (regexMatch "_spec\\.lua$|~$|^spec/|(^|/)\\." $path) }}{{ $_ := set $data (replace "/" "." $path) $text }}{{ end }}
   {{- end }}
 {{- end }}
 
