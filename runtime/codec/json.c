@@ -3,11 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "json_reader.h"
+#include "deployer/json_reader.h"
 
 #define LONGEST_STEP 128
-#define QUOTED(number) #number
-#define TOO_DEEP(most) "the JSON is nested more than " QUOTED(most) " levels deep"
 
 bool json_fits(const char *text, size_t size, size_t most_values, struct failure *failure)
 {
@@ -35,7 +33,7 @@ static void read_field(json_object *map, struct json_reader *reader, int depth)
     if (strlen(key) == reader->size)
         json_object_object_add(map, key, read_tree(reader, depth));
     else
-        json_refuse(reader, "a key contains a NUL character");
+        json_refuse(reader, JSON_NUL_IN_KEY);
     free(key);
 }
 
@@ -44,7 +42,7 @@ static json_object *read_container(struct json_reader *reader, enum json_token t
     json_object *container = token == JSON_OBJECT ? json_object_new_object() : json_object_new_array();
 
     if (depth > JSON_DEEPEST)
-        json_refuse(reader, TOO_DEEP(JSON_DEEPEST));
+        json_refuse(reader, JSON_TOO_DEEP);
     while (json_read_member(reader, token)) {
         if (token == JSON_OBJECT)
             read_field(container, reader, depth);

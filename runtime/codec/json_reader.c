@@ -1,4 +1,4 @@
-#include "json_reader.h"
+#include "deployer/json_reader.h"
 
 #include <errno.h>
 #include <math.h>

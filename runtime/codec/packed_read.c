@@ -1,8 +1,8 @@
 /* JSON text to the packed form in one pass, with no tree in between. */
 #include <string.h>
 
+#include "deployer/json_reader.h"
 #include "deployer/packed.h"
-#include "json_reader.h"
 
 #define DEEPEST_KEPT (JSON_DEEPEST - 50) /* what is kept can still be put inside something else */
 

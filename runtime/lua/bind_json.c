@@ -1,4 +1,63 @@
+#include <string.h>
+
 #include "binding.h"
+#include "deployer/json_reader.h"
+
+/* Any push may raise, so the scratch is kept as the owner of the reader's buffer. */
+struct decoder {
+    struct json_reader reader;
+    struct scratch *scratch;
+};
+
+static void push_next(lua_State *L, struct decoder *decoder, int depth);
+
+static void push_container(lua_State *L, struct decoder *decoder, enum json_token token, int depth)
+{
+    struct json_reader *reader = &decoder->reader;
+
+    luaL_checkstack(L, 6, NULL);
+    if (token == JSON_ARRAY)
+        push_array(L, 0);
+    else
+        lua_newtable(L);
+    if (depth > JSON_DEEPEST)
+        json_refuse(reader, JSON_TOO_DEEP);
+    for (lua_Integer index = 1; json_read_member(reader, token); index++) {
+        decoder->scratch->buffer = reader->spelt;
+        if (token == JSON_ARRAY) {
+            lua_pushinteger(L, index);
+        } else if (memchr(reader->text, '\0', reader->size)) {
+            json_refuse(reader, JSON_NUL_IN_KEY);
+            break;
+        } else {
+            lua_pushlstring(L, reader->text, reader->size);
+        }
+        push_next(L, decoder, depth);
+        lua_rawset(L, -3);
+    }
+    decoder->scratch->buffer = reader->spelt;
+}
+
+/* With no tree in between, which would take twice the memory of the tables and most of the time. */
+static void push_next(lua_State *L, struct decoder *decoder, int depth)
+{
+    struct json_reader *reader = &decoder->reader;
+    enum json_token token = json_read_value(reader);
+
+    decoder->scratch->buffer = reader->spelt;
+    if (token == JSON_STRING)
+        lua_pushlstring(L, reader->text, reader->size);
+    else if (token == JSON_INTEGER)
+        lua_pushinteger(L, reader->integer);
+    else if (token == JSON_DOUBLE)
+        lua_pushnumber(L, reader->number);
+    else if (token == JSON_TRUE || token == JSON_FALSE)
+        lua_pushboolean(L, token == JSON_TRUE);
+    else if (token == JSON_ARRAY || token == JSON_OBJECT)
+        push_container(L, decoder, token, depth + 1);
+    else
+        lua_pushlightuserdata(L, NULL);
+}
 
 static int decode(lua_State *L)
 {
@@ -7,10 +66,12 @@ static int decode(lua_State *L)
     struct scratch *scratch = push_scratch(L);
     struct failure failure;
 
-    if (!json_fits(text, size, JSON_MOST_VALUES, &failure) || !json_parse(&scratch->json, text, size, &failure))
+    if (!json_fits(text, size, JSON_MOST_VALUES, &failure))
         return push_failure(L, &failure);
-    push_json(L, scratch->json);
-    return 1;
+    struct decoder decoder = {json_reader_open(text, size), scratch};
+    push_next(L, &decoder, 0);
+    scratch->buffer = (struct buffer){0};
+    return json_reader_close(&decoder.reader, NULL, &failure) ? 1 : push_failure(L, &failure);
 }
 
 static int encode(lua_State *L)

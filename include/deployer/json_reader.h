@@ -6,6 +6,12 @@
 #include "deployer/buffer.h"
 #include "deployer/failure.h"
 
+/* The problems that callers give to json_refuse. */
+#define JSON_QUOTED(number) #number
+#define JSON_DEEPER_THAN(most) "the JSON is nested more than " JSON_QUOTED(most) " levels deep"
+#define JSON_TOO_DEEP JSON_DEEPER_THAN(JSON_DEEPEST)
+#define JSON_NUL_IN_KEY "a key contains a NUL character"
+
 enum json_token {
     JSON_BROKEN,
     JSON_NULL,
