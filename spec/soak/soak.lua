@@ -194,6 +194,7 @@ function Soak.run(options)
   local self = setmetatable({ options = options, report = Report.new(), began = lanes.now(), logs_due = 0 }, Soak)
   local world, report = World.start(options.seconds > 0), self.report
   self.world, world.flow = world, Flow.new(world, options.seed)
+  world.seconds_of_kills = options.seconds / 2
   self.stories = Stories.new(world, options.seed, report, function(line)
     self:say(line)
   end)

@@ -31,12 +31,14 @@ function Story:persist(call, ...)
   end)[1]
 end
 
+---A kill starts a build again, and a prune or a removal waits for the builds of its namespace. So a step may last for as
+---long as there are kills.
 ---@param check fun(status: table): any
 function Story:await(what, check)
   self.world:await(what, function()
     local status = self.case.status
     return check(status), ("attempt %s is %s: %s"):format(status.attempt, status.phase, status.message)
-  end)
+  end, self.world.seconds_of_kills)
 end
 
 local function expect(what, planned, found)
@@ -58,7 +60,7 @@ function Story:await_objects(what, tag)
   self.world:await(what, function()
     local found = application.describe(self.name, application.objects(self.site, self.name))
     return found == releases.planned(tag), found
-  end)
+  end, self.world.seconds_of_kills)
 end
 
 function Story:expect_objects(tag)

@@ -118,8 +118,9 @@ function World:clear_logs()
 end
 
 ---The time-out only bounds a failure. In a long run the other lanes can keep a wait from ending for minutes.
-function World:await(what, check)
-  return lanes.await(what, check, LONGEST_WAIT[self.is_long and "long" or "short"])
+---@param grace? number more seconds
+function World:await(what, check, grace)
+  return lanes.await(what, check, LONGEST_WAIT[self.is_long and "long" or "short"] + (grace or 0))
 end
 
 function World:await_lease()
