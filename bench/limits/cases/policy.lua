@@ -115,7 +115,7 @@ return {
     trial:defer(function()
       api.delete("Secret", name, namespace)
     end)
-    trial:start("return {}", ("x"):rep(size))
+    trial:start("return {} --" .. ("x"):rep(size - 500000), ("x"):rep(500000)) -- no one file may be so large
     local refusal = trial:await("the copy or an Event", function()
       local events = api.list("Event", namespace, "fieldSelector=reason=PolicyNotStored")
       return api.get("Secret", name, namespace) or events[1]
