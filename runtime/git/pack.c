@@ -80,8 +80,11 @@ static bool claim(struct pack *pack, atomic_size_t *in_use, size_t *share, size_
     size_t total = atomic_fetch_add(in_use, wanted - *share) + wanted - *share;
 
     *share = wanted;
-    return total <= most || total == wanted || wanted <= SMALL_SHARE ||
-           fail_retryable(&pack->intake->failure, "Busy",
+    if (total <= most || total == wanted || wanted <= SMALL_SHARE)
+        return true;
+    *in_use -= wanted; /* at once, or the others would be refused too before this one has ended */
+    *share = 0;
+    return fail_retryable(&pack->intake->failure, "Busy",
                           "other large repositories are being fetched, and all share %zu MiB of %s", most / MIB, what);
 }
 
