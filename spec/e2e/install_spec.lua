@@ -201,6 +201,9 @@ needs.describe("node", "deploy/base", function()
     finally(function()
       kubectl.run(shell.words({ "delete" }, binding))
     end)
+    kubectl.run({ "create", "role", "plain", "-n", site.namespace, "--verb=*", "--resource=configmaps" })
+    local account = "--serviceaccount=" .. site.namespace .. ":pipeline"
+    kubectl.run({ "create", "rolebinding", "plain", "-n", site.namespace, "--role=plain", account })
     site:release("plain", { ["k8s/a.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}}" })
     site:deploy("plain", { repoName = "plain", manifests = { path = "k8s" } }) -- only manifests are checked for drift
     site:wait("plain", "Succeeded")

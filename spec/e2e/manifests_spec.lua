@@ -51,7 +51,7 @@ describe("the manifests", function()
           assert(not has(rule.verbs, "bind") or overlay:find("techzone"), "only TechZone's operator may bind")
           if has(rule.resources, "secrets") and not rule.resourceNames then
             assert.same({ "Role", home }, { role.kind, role.metadata.namespace })
-            assert.same({ "get", "list", "watch", "create", "delete" }, rule.verbs)
+            assert.same({ "get", "list", "watch", "create", "patch", "delete" }, rule.verbs)
           end
         end
       end
