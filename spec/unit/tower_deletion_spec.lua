@@ -20,6 +20,14 @@ describe("in AWX,", function()
     end
   end
 
+  it("a resource that goes before it has its finalizer leaves no anchor", function()
+    local anchors = #world:list("ControllerRevision")
+    world:fail({ verb = "patch", kind = "Team", failure = { kind = "NotFound", message = "it has gone" } })
+    tower:apply("Team", "t", TEAM)
+    tower:delete("Team", "t")
+    assert.equal(anchors, #world:list("ControllerRevision"))
+  end)
+
   describe("an object outlives a resource", function()
     it("that adopted it, unless that has delete-adopted", function()
       awx:create("teams", { name = "t", organization = ops })

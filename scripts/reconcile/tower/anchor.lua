@@ -87,7 +87,7 @@ function anchor.reason_to_orphan(ctx)
   end
 end
 
----Deletes the pair, once the finalizer is removed. Garbage collection would leave the anchor, which the Namespace owns
+---Deletes the pair of a resource that has no finalizer. Garbage collection would leave the anchor, which the Namespace owns
 ---too, and a witness that was orphaned.
 ---@param ctx TowerContext
 function anchor.remove(ctx)

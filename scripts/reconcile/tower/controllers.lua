@@ -37,7 +37,11 @@ local function update_metadata(ctx, needs_finalizer)
   end
   if next(changes) then
     changes.resourceVersion = current.resourceVersion -- the list of finalizers is replaced whole
-    step.need(ctx.rt.kube.patch(ctx.resource, { metadata = changes }))
+    local _, failure = ctx.rt.kube.patch(ctx.resource, { metadata = changes })
+    if changes.finalizers and failure and (failure.kind == "NotFound" or failure.kind == "Conflict") then
+      anchor.remove(ctx) -- with no finalizer, the resource may go before another reconcile
+    end
+    step.check(failure)
   end
 end
 
