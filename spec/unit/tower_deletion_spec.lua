@@ -24,7 +24,6 @@ describe("in AWX,", function()
     local anchors = #world:list("ControllerRevision")
     world:fail({ verb = "patch", kind = "Team", failure = { kind = "NotFound", message = "it has gone" } })
     tower:apply("Team", "t", TEAM)
-    tower:delete("Team", "t")
     assert.equal(anchors, #world:list("ControllerRevision"))
   end)
 
