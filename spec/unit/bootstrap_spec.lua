@@ -668,8 +668,8 @@ describe("shipped objects", function()
 
   it("are not the fixtures beside a health script", function()
     local fixture = "{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: a}}"
-    local world = mock.new({ policy = { ["health/argoproj.io/Rollout/testdata/a.yaml"] = fixture } })
-    assert.same({}, world.require("reconcile.bootstrap.shipped").site)
+    local own = mock.new({ policy = { ["health/argoproj.io/Rollout/testdata/a.yaml"] = fixture } })
+    assert.same({}, own.require("reconcile.bootstrap.shipped").site)
   end)
 
   it("leave plain data beside site.lua to the site, and refuse it in manifests/", function()
