@@ -1,10 +1,10 @@
 -- One namespace's launches: alone, beside rollouts whose webhook never answers, and beside the largest release.
 local Http = require("spec.support.standins.http")
 local Rig = require("bench.rig")
-local api = require("spec.support.api")
 local eventually = require("spec.support.eventually")
 local kubectl = require("spec.support.kubectl")
 local noise = require("spec.support.noise")
+local releases = require("bench.releases")
 local report = require("bench.report")
 local shell = require("spec.support.shell")
 
@@ -22,16 +22,6 @@ local function config_maps(prefix, count, bytes)
     documents[index] = form:format(prefix, index, text:sub((index - 1) * bytes + 1, index * bytes))
   end
   return table.concat(documents, "---\n")
-end
-
-local function add_tenant(rig, prefix)
-  local namespace = rig.site:add_namespace(prefix)
-  kubectl.apply({ apiVersion = "v1", kind = "ServiceAccount", metadata = { name = "pipeline" } }, namespace)
-  api.create("RoleBinding", "pipeline", {
-    roleRef = { apiGroup = "rbac.authorization.k8s.io", kind = "ClusterRole", name = "cluster-admin" },
-    subjects = { { kind = "ServiceAccount", name = "pipeline", namespace = namespace } },
-  }, namespace)
-  return rig.site:within(namespace)
 end
 
 ---Launches one Deployment after another, for as long as `goes_on` says, or else LAUNCHES of them.
@@ -56,7 +46,7 @@ local function show(name, beside, alone)
 end
 
 local function beside_a_silent_webhook(rig)
-  local tenant, webhook = add_tenant(rig, "stalled"), Http.start()
+  local tenant, webhook = releases.tenant(rig), Http.start()
   webhook:fault({ stall = "reply" })
   local configuration = {
     apiVersion = "admissionregistration.k8s.io/v1",
@@ -95,7 +85,7 @@ local function beside_a_silent_webhook(rig)
 end
 
 local function beside_the_largest_release(rig)
-  local tenant, contents = add_tenant(rig, "large"), {}
+  local tenant, contents = releases.tenant(rig), {}
   for index = 1, math.ceil(MOST_OBJECTS / OBJECTS_IN_A_FILE) do
     contents[("k8s/%d.yaml"):format(index)] = config_maps("part" .. index, OBJECTS_IN_A_FILE, BYTES_EACH)
   end
