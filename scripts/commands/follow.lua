@@ -3,10 +3,12 @@ local KIND = require("lib.deployment_kind")
 local Screen = require("commands.screen")
 local attempts = require("reconcile.deployment.attempts")
 local conditions = require("lib.conditions")
+local phases = require("lib.phases")
 local tables = require("lib.tables")
 
 local POLL = 0.25 -- one object for one person, so asking is simpler than a watch and costs as little
 local POLL_OFF_TERMINAL, EVENT_POLL = 0.5, 2
+local OF_CONDITIONS = tables.set("Drifted UpgradeRefused") -- status has these for as long as they hold
 
 ---What lasts from one call to the next.
 ---@class Following
@@ -38,7 +40,9 @@ local function show_events(rt, self, deployment)
   local query = { apiVersion = "v1", kind = "Event", namespace = rt.namespace, fieldSelector = selector }
   local news = {}
   for _, event in ipairs(rt.kube.list(query) or {}) do
-    local is_phase = event.reason == earlier.failureCategory or tables.find(status.conditions, "message", event.message)
+    local is_phase = event.reason == earlier.failureCategory
+      or OF_CONDITIONS[event.reason]
+      or tables.find(status.conditions, "message", event.message)
     local is_current = (tables.dig(event, "lastTimestamp") or "") >= (earlier.completedAt or "")
     news[#news + 1] = event.message and is_current and not is_phase and event or nil
   end
@@ -60,7 +64,7 @@ local function poll(rt, self)
     self.all_succeeded = self.all_succeeded and is_transient or false
     return not is_transient
   elseif not attempts.have_ended(rt, deployment) then
-    if rt.time.now() >= (self.events_due_at or 0) then
+    if rt.time.now() >= (self.events_due_at or 0) and not phases.is_finished(phases.of(deployment.status)) then
       show_events(rt, self, deployment)
     end
     screen:progress(deployment)

@@ -53,8 +53,11 @@ function Screen:elapsed(deployment)
   local time, status = self.rt.time, deployment.status or {}
   local last = status.history and status.history[#status.history]
   local since = status.startedAt
-    or (status.attempt ~= 1 and last and last.completedAt)
-    or deployment.metadata.creationTimestamp
+  if not since then -- Progressing turns True when an attempt is asked for, and stays so through a retry
+    local ended = status.attempt ~= 1 and last and last.completedAt or deployment.metadata.creationTimestamp
+    local asked = tables.dig(conditions.holding(deployment, "Progressing"), "lastTransitionTime") or ""
+    since = status.attempt ~= 1 and asked > ended and asked or ended
+  end
   local seconds =
     math.max(math.floor((status.completedAt and time.parse(status.completedAt) or time.now()) - time.parse(since)), 0)
   local minutes = math.floor(seconds / 60)
@@ -110,8 +113,10 @@ end
 function Screen:progress(deployment)
   local status = deployment.status or {}
   local phase, message = phases.of(status), status.message or "Waiting for the operator."
-  if phases.is_finished(phase) then
+  if phases.is_finished(phase) then -- its clock, progress and warnings are those of the attempt before
     phase, message = "Pending", "Waiting for the operator to take up the change."
+    status = { attempt = status.attempt, history = status.history, startedAt = self.rt.time.format(self.rt.time.now()) }
+    deployment = tables.merge(deployment, { status = status })
   end
   local ended = self.attempt_of[deployment.metadata.name]
   local entry = ended ~= status.attempt and tables.find(status.history, "attempt", ended)

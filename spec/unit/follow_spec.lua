@@ -38,6 +38,19 @@ describe("follow", function()
     end)
   end
 
+  it("starts a later attempt with neither the clock nor the drift of the one before", function()
+    world = manifests.world({ v1 = manifests.document("ConfigMap", "a") })
+    manifests.deploy(world)
+    world:delete(manifests.find(world, "ConfigMap", "a"))
+    world:advance(700)
+    assert.truthy(helpers.condition(helpers.status(world), "Drifted"))
+    world:patch(world:get("Deployment", "app"), { spec = { dependsOn = { { name = "absent" } } } })
+    helpers.annotate(world, world:get("Deployment", "app"), "rerun", "1")
+    world:advance(3)
+    look()
+    assert.matches("^ +0:03  app  Pending [^\n]*\n$", table.concat(printed))
+  end)
+
   it("shows each warning once, while it runs or when it has ended", function()
     local engine = [[return { advance = function(_, attempt)
       local labels = attempt.deployment.metadata.labels or {}
