@@ -124,7 +124,8 @@ local function print_news(rt, console, reading, current)
     timestamps = true,
   }))
   local news, seen, seen_until, is_past = {}, cursor.lines, cursor.time or "", false
-  for time, line in (log or ""):gmatch("([^ \n]*) ([^\n]*)\n?") do
+  -- A line with no time is the kubelet's own error, with which it answers 200 for a container that is gone.
+  for time, line in ("\n" .. (log or "")):gmatch("\n(%d+%-%d+%-%d+T[^ \n]*) ([^\n]*)") do
     if time == seen_until and seen > 0 then
       seen = seen - 1
     elseif time >= seen_until or is_past then
