@@ -19,6 +19,13 @@ function failures.explain(failure, doing, category, hint)
   return tables.merge({ category = category, hint = hint }, failure, { message = doing .. ": " .. failure.message })
 end
 
+---An object that a spec names may be created just after the spec, as when a folder is applied.
+---@param failure Failure that of reading it
+---@return Failure failure transient if the object is absent
+function failures.allow_late(failure)
+  return failure.kind == "NotFound" and tables.merge(failure, { retryable = true }) or failure
+end
+
 ---A permanent fault in what a user wrote.
 ---@param message string
 ---@param hint? string

@@ -113,7 +113,7 @@ local function own_access(rt, deployment, url)
   local account, about = text.given(deployment.spec.serviceAccountName) or run_access.ACCOUNT, "spec.gitSecret " .. name
   local secret, failure = rt.kube.as(namespace, account).get(secrets.ref(namespace, name))
   local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
-  secret = need(secret, failure and failures.explain(failure, about, "CredentialError", hint))
+  secret = need(secret, failure and failures.explain(failures.allow_late(failure), about, "CredentialError", hint))
   if not git_secret.is_for(secret, url.server) then
     local message = ("%s: its tekton.dev/git-* annotations name other servers than %s"):format(about, url.server)
     hint = "Name a Secret with a token for this server, or add the server to the annotations."

@@ -103,7 +103,6 @@ describe("the Helm engine", function()
     ["6.9 is not one exact version"] = { release = "6.9" },
     ["6.x is not one exact version"] = { helm = tables.merge(OCI, { version = "6.x" }) },
     ["6.9.0 - 7.0.0 is not one exact version"] = { release = "6.9.0 - 7.0.0" },
-    ["spec.helm.secret absent"] = { helm = tables.merge(OCI, { secret = "absent" }) },
     ["account default/other"] = { serviceAccountName = "other" },
   }) do
     it("fails before any pod starts: " .. words, function()
@@ -112,6 +111,13 @@ describe("the Helm engine", function()
       assert.matches(words, status.message, 1, true)
     end)
   end
+
+  it("waits for its Secret for retryPeriod, and then fails before any pod starts", function()
+    assert.equal("Pending", deploy({ secret = "absent" }).status.phase)
+    world:advance(600)
+    assert.same({ "ConfigError", {} }, { helpers.status(world).failureCategory, world:list("Job") })
+    assert.matches("spec.helm.secret absent", helpers.status(world).message, 1, true)
+  end)
 
   it("gives the pod a Secret's values only by reference, and lets `mutate` edit the Job", function()
     start({ policy = { ["site.lua"] = "return { mutate = function(_, _, o) o.metadata.labels.seen = 'yes' end }" } })
@@ -219,15 +225,16 @@ describe("the Helm engine", function()
   it("says at a timeout what was not ready", function()
     local job = world:run_of(deploy({}, { timeout = "1m" }))
     local metadata = { name = "pod", labels = { ["batch.kubernetes.io/controller-uid"] = job.metadata.uid } }
-    local status = { phase = "Running", containerStatuses = { { name = "helm", state = { running = {} } } } }
-    local pod = world:apply({ apiVersion = "v1", kind = "Pod", metadata = metadata, status = status })
+    local running = { phase = "Running", containerStatuses = { { name = "helm", state = { running = {} } } } }
+    local pod = world:apply({ apiVersion = "v1", kind = "Pod", metadata = metadata, status = running })
     world:pod_log(
       pod,
       "helm",
       "Running helm.\nNot ready: Job a: it starts.\nNot ready: Deployment b: it crashes.\nlog\n"
     )
     world:advance(65)
-    assert.equal("Timed out after 60 s. Deployment b: it crashes.", helpers.status(world).diagnostics[1].message)
+    local status, expected = helpers.status(world), "Timed out after 60 s. Deployment b: it crashes."
+    assert.same({ "Failed", expected, expected }, { status.phase, status.message, status.diagnostics[1].message })
   end)
 
   it("does not hide one tenant's user name and password in another's status", function()

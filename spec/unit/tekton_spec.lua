@@ -176,6 +176,15 @@ spec:
     }, world:run_of(deployment).spec.params)
   end)
 
+  it("waits for an object of valuesFrom that comes after the Deployment", function()
+    world:allow("default", "pipeline")
+    local deployment = deploy({}, { valuesFrom = { { name = "d", configMapKeyRef = { name = "late", key = "k" } } } })
+    assert.equal("Pending", deployment.status.phase)
+    world:apply({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = "late" }, data = { k = "v" } })
+    world:advance(30)
+    assert.equal("Running", world:get("Deployment", deployment.metadata.name).status.phase)
+  end)
+
   it("reads valuesFrom only with the account's rights", function()
     world:apply({ apiVersion = "v1", kind = "Secret", metadata = { name = "keys" }, stringData = { key = "hunter2" } })
     local status = deploy({}, { valuesFrom = { { name = "d", secretKeyRef = { name = "keys", key = "key" } } } }).status

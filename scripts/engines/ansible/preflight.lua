@@ -136,7 +136,7 @@ function preflight.ssh_secret(rt, attempt)
   local secret, failure = rt.kube.as(attempt.namespace, account).get(secrets.ref(attempt.namespace, name))
   if failure then
     local hint = ("The Secret must exist, and service account %s needs the right to get it."):format(account)
-    fail(failures.explain(failure, about, "ConfigError", hint))
+    fail(failures.explain(failures.allow_late(failure), about, "ConfigError", hint))
   end
   local key = secrets.trimmed(rt, secrets.value(rt, secret, "ssh-privatekey"))
   local known_hosts = secrets.trimmed(rt, secrets.value(rt, secret, "known_hosts"))

@@ -63,7 +63,9 @@ inputs.referenced = step.public(function(rt, attempt, account)
     local value, failure = try(read_reference, rt, attempt, account, item)
     if failure then
       local hint = ("The object must exist, and service account %s needs the right to get it."):format(account)
-      fail(failures.explain(failure, ("spec.valuesFrom[%d]"):format(index - 1), "ConfigError", hint))
+      fail(
+        failures.explain(failures.allow_late(failure), ("spec.valuesFrom[%d]"):format(index - 1), "ConfigError", hint)
+      )
     end
     values[#values + 1] = value
     if value and value.secret then

@@ -78,7 +78,8 @@ return tables.merge(base, {
     local diagnostic = attempt.stopping and tables.dig(diagnosis, "diagnostics", 1)
     local awaited = diagnostic and (diagnostic.logTail or ""):match(".*\nNot ready: ([^\n]+)") -- from readiness.py
     if awaited then
-      diagnostic.message = ("%s %s"):format(diagnostic.message, awaited)
+      diagnostic.message = ("%s %s"):format(attempt.stopping.message, text.head(awaited, 1024))
+      diagnosis.message = diagnostic.message
     end
     return diagnosis
   end),

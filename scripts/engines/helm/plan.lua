@@ -110,7 +110,8 @@ end
 ---@return string[] keys of the credentials that it has
 ---@return string? roots
 local function read_secret(rt, attempt, name)
-  local secret = need(rt.kube.as(attempt.namespace, attempt:account()).get(secrets.ref(attempt.namespace, name)))
+  local secret, failure = rt.kube.as(attempt.namespace, attempt:account()).get(secrets.ref(attempt.namespace, name))
+  secret = need(secret, failure and failures.allow_late(failure))
   local keys, helm, roots = {}, assert(attempt.spec.helm), git_secret.roots(rt, secret)
   for _, key in ipairs(CREDENTIALS) do
     -- As text: the runtime scrubs a wrapped secret from every tenant's status, and this may be a common word.

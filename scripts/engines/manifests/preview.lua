@@ -98,7 +98,9 @@ function preview.forecast(rt, current, sibling, budget)
     return is_complete and { listing = { keys = inventory.keys(draft.entries), account = attempt:account() } }
       or { draft = draft }
   end)
-  local is_unreadable = failure and failure.kind ~= "InProgress" and not failure.retryable
+  local is_unreadable = failure
+    and failure.kind ~= "InProgress"
+    and (not failure.retryable or failure.kind == "NotFound")
   progress = progress or { listing = is_unreadable and {} or nil }
   rt.memo.set(memo, progress, GOOD_FOR)
   return progress.listing

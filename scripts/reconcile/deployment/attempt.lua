@@ -160,12 +160,14 @@ end
 
 ---@param stopped Outcome what the run is about to end with
 ---@return Diagnostic[]? diagnostics none if they cannot be read now
+---@return string message that of the stop, with what the engine has added to its end
 function EngineCaller:last_logs(stopped)
-  local diagnostics = tables.dig(step.try(self.diagnose, self, stopped), "diagnostics")
+  local diagnosis, message = step.try(self.diagnose, self, stopped) or {}, assert(stopped.message)
+  local diagnostics, longer = diagnosis.diagnostics, diagnosis.message or ""
   for _, diagnostic in ipairs(diagnostics or {}) do
     diagnostic.remediationHint = stopped.hint
   end
-  return diagnostics
+  return diagnostics, longer:sub(1, #message) == message and longer or message
 end
 
 ---@return boolean

@@ -34,7 +34,7 @@ local KEPT_ATTEMPTS, KEPT_REQUESTS, LONGEST_REQUEST = 10, 16, 63
 
 local HINT_BY_CATEGORY = {
   Cancelled = "To run it again: kubectl deployer rerun NAME.",
-  Timeout = "See where it had got to, or raise spec.timeout.",
+  Timeout = "Fix what held it up, or raise spec.timeout if it was only slow.",
 }
 
 ---@param rt Runtime

@@ -109,7 +109,9 @@ function steps.Running(rt, deployment, attempt)
     return { phase = "Running", reason = "Blocked", message = message, failure = failure }
   end
   -- Stopping a run deletes its pods, so their logs go into status first.
-  local message, logs = "Stopping the run. " .. stopping.message, attempt:last_logs(attempts.stopped(stopping))
+  local logs, cause = attempt:last_logs(attempts.stopped(stopping))
+  local message = "Stopping the run. " .. cause
+  stopping = tables.merge(stopping, { message = cause })
   return { phase = "Running", reason = "Stopping", message = message, stopping = stopping, diagnostics = logs }
 end
 
