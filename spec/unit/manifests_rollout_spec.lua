@@ -165,6 +165,19 @@ describe("a rollout", function()
     assert.equal("Succeeded", report(world, "Deployment", "web", AVAILABLE).phase)
   end)
 
+  it("gives a workload that is past its progress deadline as long again, in each retry", function()
+    local world = manifests.world({ v1 = doc("Deployment", "web", nil, "spec: {progressDeadlineSeconds: 60}") })
+    manifests.deploy(world, { retries = 1 })
+    local missed =
+      { type = "Progressing", reason = "ProgressDeadlineExceeded", lastUpdateTime = world.rt.time.format(world.now) }
+    report(world, "Deployment", "web", { observedGeneration = 99, conditions = { missed } })
+    world:advance(45)
+    assert.same({ 2, "Running" }, { helpers.status(world).attempt, helpers.status(world).phase })
+    world:advance(35)
+    assert.same({ 2, "Failed" }, { helpers.status(world).attempt, helpers.status(world).phase })
+    assert.matches("it passed its progress deadline", helpers.status(world).message)
+  end)
+
   it("finds a namespace that nothing brings before it changes anything", function()
     local world = manifests.world({ v1 = doc("ConfigMap", "a") .. doc("Service", "b", "namespace: typo") })
     assert.matches('Nothing was changed: .*"typo" not found', manifests.deploy(world).status.message)

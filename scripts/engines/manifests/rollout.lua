@@ -25,6 +25,7 @@ local walk = require("engines.manifests.walk")
 ---@field waitingSince? string since when it waits for that object
 ---@field troubledSince? string since when that object is failing, and not just slow
 ---@field quietSince? string since when the phase waits for an object with no status
+---@field overdueSince? string since when the phase waits for a workload that missed its deadline before this attempt
 ---@field changedAt? string when it last changed an object whose status names no generation
 ---@field completed? table<string, true> the slots of the phase's Jobs that were seen to complete before their turn
 ---@field postponed? table<string, true> the slots of the batch's objects that the API server could not take at their turn
@@ -68,7 +69,7 @@ function Rollout:begin(name)
   self.run = run
 end
 
----@param field "waitingSince"|"troubledSince"|"quietSince"|"pruningSince" set to now, unless it is set
+---@param field "waitingSince"|"troubledSince"|"quietSince"|"overdueSince"|"pruningSince" set to now, unless it is set
 ---@return number seconds
 function Rollout:seconds_since(field)
   self.run[field] = self.run[field] or self.rt.time.format(self.rt.time.now())
@@ -280,10 +281,13 @@ function Rollout:await_health(entry)
     step.wait("its controller may not have seen the change yet")
   end
   local is_guess, blocker = step.try(self.judge, self, entry)
+  ---@cast blocker HealthFailure?
   if not blocker or (blocker.kind == "Missing" and run.continues and tables.dig(entry.hook, "once")) then
     return is_guess
   elseif blocker.reason == "NoStatus" and self:seconds_since("quietSince") >= FIRST_STATUS_TIMEOUT then
     return health.expects_status(rt, entry)
+  elseif blocker.retryable and blocker.grace and self:seconds_since("overdueSince") >= blocker.grace then
+    blocker.kind, blocker.retryable = "Failed", false -- Kubernetes does not start the deadline again, so we do
   end
   self.applier:make_way(entry, blocker)
   step.fail(blocker)
@@ -361,7 +365,7 @@ function Rollout:putting()
   return {
     group = group_of,
     alone = function(entry)
-      self.run.quietSince, self.run.completed = nil, nil
+      self.run.quietSince, self.run.overdueSince, self.run.completed = nil, nil, nil
       self:put_or_postpone(entry)
     end,
     beside = function(entry)

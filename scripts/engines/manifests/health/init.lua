@@ -21,6 +21,10 @@ local workloads = require("engines.manifests.health.workloads")
 ---@field message? string
 ---@field reason? "Stuck"|"NoStatus"|"NotUnderstood"
 ---@field at? string when it failed, for a kind whose status keeps a failure after its cause has gone
+---@field grace? integer the seconds that it gets to recover from a failure of an earlier attempt
+
+---@class HealthFailure: Failure
+---@field grace? integer that of the verdict
 
 ---@alias HealthRule fun(object: Object, rt: Runtime, kube: Kube): HealthVerdict
 
@@ -112,7 +116,7 @@ function health.await(rt, kube, entry, started_at)
   if UNDER_WAY[status] then
     step.wait(message, nil, verdict.reason)
   elseif status ~= "Healthy" then
-    step.fail({ kind = status, retryable = status ~= "Failed", message = message })
+    step.fail({ kind = status, retryable = status ~= "Failed", message = message, grace = verdict.grace })
   end
   return verdict.reason == "NotUnderstood"
 end

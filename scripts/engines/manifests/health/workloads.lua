@@ -73,7 +73,8 @@ local function replicated(shortfall)
     local verdict, progress = progressing(object, rt, kube, missing), conditions.find(object, "Progressing") or {}
     if progress.reason == "ProgressDeadlineExceeded" then
       local message = "it passed its progress deadline: " .. verdict.message
-      return { status = "Failed", message = message, at = tables.dig(progress, "lastUpdateTime") }
+      local grace = tables.dig(object, "spec", "progressDeadlineSeconds")
+      return { status = "Failed", message = message, at = tables.dig(progress, "lastUpdateTime"), grace = grace }
     end
     return verdict
   end
