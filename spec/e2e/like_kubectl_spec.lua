@@ -1,8 +1,10 @@
 -- What depends on the real API server's field managers, validation and allocators. No pod has to run.
 local Site = require("spec.support.site")
 local api = require("spec.support.api")
+local eventually = require("spec.support.eventually")
 local kubectl = require("spec.support.kubectl")
 local needs = require("spec.support.needs")
+local tables = require("scripts.lib.tables")
 
 local doc = require("spec.support.manifests").document
 
@@ -32,7 +34,7 @@ needs.describe("cluster", "a release that kubectl would take", function()
   local site
 
   lazy_setup(function()
-    site = Site.start({ shipped_rights = true, crds = {} })
+    site = Site.start({ shipped_rights = true, crds = {}, settings = { driftInterval = "1s" } })
     api.create("ClusterRoleBinding", site.namespace, {
       roleRef = { apiGroup = "rbac.authorization.k8s.io", kind = "ClusterRole", name = "cluster-admin" },
       subjects = { { kind = "ServiceAccount", name = "pipeline", namespace = site.namespace } },
@@ -180,6 +182,107 @@ needs.describe("cluster", "a release that kubectl would take", function()
     assert.same({ 3, "real", "/b" }, live())
     roll_out(release(2, "/b"))
     assert.same({ 2, "real", "/b" }, live())
+  end)
+
+  describe("after a key was edited by hand", function()
+    local POD = "/spec/template/spec/containers/0"
+    local INJECT = ('--patch=[{"op":"add","path":"%s/ports/-","value":{"containerPort":15000}}]'):format(POD)
+
+    local function release(name, port)
+      local main = "ports: [{name: web, containerPort: %d}], env: [{name: A, value: a}, {name: B, value: b}]"
+      local named = "spec: {type: NodePort, ports: [{name: web, port: %d}, {name: more, port: 90}]}"
+      return workload(name, { main = main:format(port) })
+        .. doc("Service", name, nil, named:format(port))
+        .. doc("Service", name .. "-one", nil, ("spec: {ports: [{port: %d, targetPort: 1}]}"):format(port))
+    end
+
+    local function edit(name)
+      local function patch(kind, object, ...)
+        local operations = {}
+        for index, operation in ipairs({ ... }) do
+          operations[index] = ('{"op":"%s","path":"%s","value":%s}'):format(table.unpack(operation))
+        end
+        local text = ("--patch=[%s]"):format(table.concat(operations, ","))
+        kubectl.run({ "--namespace", site.namespace, "patch", kind, object, "--type=json", text })
+      end
+      patch("service", name, { "replace", "/spec/ports/0/port", 81 })
+      patch("service", name .. "-one", { "replace", "/spec/ports/0", '{"port":81,"targetPort":2}' })
+      patch(
+        "deployment.apps",
+        name,
+        { "replace", POD .. "/ports/0/containerPort", 81 },
+        { "replace", POD .. "/env/0/name", '"RENAMED"' },
+        { "replace", POD .. "/env/1", '{"name":"ADDED","value":"other"}' }
+      )
+    end
+
+    local function state(name)
+      local main, found = get("deployment.apps", name).spec.template.spec.containers[1], {}
+      local lists = { main.ports, main.env, get("service", name).spec.ports, get("service", name .. "-one").spec.ports }
+      for index, list in ipairs(lists) do
+        local keys = {}
+        for position, item in ipairs(list) do
+          keys[position] = item.containerPort or item.port or item.name
+        end
+        table.sort(keys)
+        found[index] = table.concat(keys, " ")
+      end
+      return table.concat(found, ", ")
+    end
+
+    local function install(name, drift)
+      local roll_out = releases(name, { path = "k8s", drift = drift })
+      roll_out(release(name, 80))
+      by_hand(workload(name, {}), "patch", "--type=json", INJECT, "--field-manager=an-injector")
+      return roll_out, get("service", name).spec.ports[1].nodePort
+    end
+
+    it("a correction puts the item back, and leaves those that were added", function()
+      local _, node_port = install("put-back", "Correct")
+      edit("put-back")
+      eventually("the correction", function()
+        return state("put-back") == "80 15000, A ADDED B, 80 90, 80"
+      end)
+      assert.equal(node_port, tables.find(get("service", "put-back").spec.ports, "port", 80).nodePort)
+      site:delete("put-back")
+    end)
+
+    it("an upgrade does too, also one that changes the same key", function()
+      local roll_out = install("rekeyed", "Off")
+      edit("rekeyed")
+      roll_out(release("rekeyed", 80) .. doc("ConfigMap", "rekeyed"))
+      assert.equal("80 15000, A ADDED B, 80 90, 80", state("rekeyed"))
+      by_hand(
+        doc("Service", "rekeyed"),
+        "patch",
+        "--type=json",
+        '--patch=[{"op":"replace","path":"/spec/ports/0/port","value":81}]'
+      )
+      roll_out(release("rekeyed", 82))
+      assert.equal("82 15000, A ADDED B, 82 90, 82", state("rekeyed"))
+    end)
+
+    it("so does an adoption", function()
+      by_hand(release("created", 81), "create")
+      releases("created", ADOPT)(release("created", 80))
+      assert.equal("80, A B, 80 90, 80", state("created"))
+    end)
+  end)
+
+  it("finds an invalid object in a Namespace that is yet to come, before it changes anything", function()
+    local new = site.namespace .. "-new"
+    local function release(request)
+      local main = ("resources: {requests: {cpu: %d}, limits: {cpu: 1}}"):format(request)
+      return doc("Namespace", new)
+        .. doc("ServiceAccount", "pipeline", "namespace: " .. new) -- the Deployment's namespace has one too
+        .. workload("web", { metadata = "namespace: " .. new, main = main })
+    end
+    local roll_out = releases("unborn")
+    assert.matches("^Nothing was changed: Deployment .*%-new/web: .*less than or equal", roll_out(release(2), "Failed"))
+    assert.is_nil(kubectl.get("namespace", new))
+    roll_out(release(1))
+    assert.is_nil(get("deployment.apps", "web"))
+    kubectl.run({ "delete", "namespace", new, "--wait=false" })
   end)
 
   it("stores an env name or a port that is given twice, through upgrades", function()

@@ -13,6 +13,7 @@ local hooks = require("engines.manifests.hooks")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local refusals = require("lib.refusals")
+local rekeyed = require("engines.manifests.rekeyed")
 local replacement = require("engines.manifests.replacement")
 local revisions = require("engines.manifests.revisions")
 local rivals = require("engines.manifests.rivals")
@@ -32,6 +33,7 @@ local need, optional, check, fail, wait = step.need, step.optional, step.check, 
 ---@field private handover Handover
 ---@field private taken TakenFields
 ---@field private absences table<string, integer> by kind and namespace, how many objects in a row were absent
+---@field private unborn table<string, boolean> by name, whether a namespace of the release is yet to be created
 ---@field private readable table<string, boolean> by kind and namespace, whether the account may read every object
 local Applier = {}
 Applier.__index = Applier
@@ -40,6 +42,7 @@ Applier.__index = Applier
 ---@field wanted Object
 ---@field whole? Object the same with the fields that controllers have taken, as a new one would have them
 ---@field live? Object
+---@field rekeyed? string[][] the live list items that stand in for the release's, and must go
 ---@field is_ours? boolean it is this Deployment's, or is handed over to it
 ---@field is_renewed? boolean a hook that each attempt makes anew
 ---@field is_rollback? boolean
@@ -65,6 +68,7 @@ function Applier.new(rt, attempt, revision, budget)
     taken = Taken.new(rt, attempt, revision),
     absences = {},
     readable = {},
+    unborn = {},
   }, Applier)
 end
 
@@ -148,6 +152,9 @@ function Applier:plan(entry)
     wanted = ownership.mark(self.rt, self.attempt, entry, wanted),
     whole = whole and ownership.mark(self.rt, self.attempt, entry, whole) or wanted,
     live = live,
+    rekeyed = live and rekeyed.find(self.rt, wanted, live, function()
+      return self.taken:object_before(entry, live)
+    end),
     is_ours = is_ours,
     is_renewed = live and is_renewed(entry, live),
     is_rollback = self.attempt.rollback ~= nil,
@@ -266,10 +273,27 @@ function Applier:after_remedy(entry, change, refusal)
   end
   local found = rivals.find(self, entry, refusal)
   local may_be_leftover = live and refusal.kind == "Invalid" and not rivals.may_explain(entry, refusal)
-  if found or (may_be_leftover and fields.would_claim(self.rt, wanted, assert(live), refusal)) then
+  local would_claim = may_be_leftover
+    and (tables.dig(change.rekeyed, 1) or fields.would_claim(self.rt, wanted, assert(live), refusal))
+  if found or would_claim then
     return self:refusal_as_new(change, tables.concat({ live }, found and found.holders))
   end
   return refusal
+end
+
+---@param entry InventoryEntry
+---@param failure Failure
+---@return boolean
+local function is_malformed(entry, failure)
+  return (failure.kind == "Invalid" or failure.kind == "BadRequest")
+    and inventory.is_built_in(entry)
+    and not failure.message:find("admission webhook", 1, true)
+end
+
+---@param failure Failure
+---@return boolean
+local function lacks_namespace(failure)
+  return failure.message:find('^namespaces "') ~= nil
 end
 
 ---Only a refusal that has no remedy, and that no earlier phase can fix, counts. So it lets pass a custom resource that
@@ -280,28 +304,54 @@ function Applier:dry_run(entry)
   local change = not self:create_unread(entry, true) and self:plan(entry)
   local refusal = change and step.failure_of(self.write, self, change, true)
   local failure = change and refusal and self:after_remedy(entry, change, refusal)
-  if not failure then
-    return
-  end
-  local is_malformed = (failure.kind == "Invalid" or failure.kind == "BadRequest")
-    and inventory.is_built_in(entry)
-    and not failure.message:find("admission webhook", 1, true)
-  local lacks_namespace = failure.message:find('^namespaces "') and not self:brings_namespace_of(entry)
-  if is_malformed or lacks_namespace or refusals.lacks_permission(failure) then
+  if failure and (is_malformed(entry, failure) or lacks_namespace(failure) or refusals.lacks_permission(failure)) then
     fail(failure)
   end
 end
 
----Finds what would stop the rollout half way, and changes nothing. A kind or a namespace that is yet to come passes.
+---An object whose namespace is yet to come is tried in the Deployment's. Rights and admission policies differ there,
+---and a LimitRange completes a Pod's resources, so none of those counts.
+---@private
+---@param entry InventoryEntry
+function Applier:dry_run_elsewhere(entry)
+  if not inventory.is_built_in(entry) then
+    return
+  end
+  self.budget:spend(entry.size)
+  local wanted = ownership.mark(self.rt, self.attempt, entry, revisions.object(self.rt, self.revision, entry))
+  wanted.metadata.namespace = self.attempt.namespace
+  local refusal = self:refusal_as_new({ wanted = wanted }, {})
+  local failure = refusal and self:after_remedy(entry, { wanted = wanted }, refusal)
+  if failure and is_malformed(entry, failure) then
+    local is_local = failure.message:find("ValidatingAdmissionPolicy", 1, true)
+      or (entry.kind == "Pod" and failure.message:find(".resources", 1, true))
+    check(not is_local and failure or nil)
+  end
+end
+
+---@private
+---@param entry InventoryEntry
+---@param failure Failure
+---@return boolean
+function Applier:awaits_namespace(entry, failure)
+  if not (entry.namespace and self:brings_namespace_of(entry)) then
+    return false
+  end
+  local namespace = { apiVersion = "v1", kind = "Namespace", name = entry.namespace }
+  return lacks_namespace(failure)
+    or (refusals.is_forbidden(failure) and failures.is_absence(select(2, self.kube.get(namespace))))
+end
+
+---Finds what would stop the rollout half way, and changes nothing. A kind that is yet to come passes.
 ---@param entry InventoryEntry
 function Applier:check(entry)
-  local failure = step.failure_of(self.dry_run, self, entry)
-  local awaits_namespace = refusals.is_forbidden(failure)
-    and self:brings_namespace_of(entry)
-    and failures.is_absence(select(2, self.kube.get({ apiVersion = "v1", kind = "Namespace", name = entry.namespace })))
-  if failure and failure.kind ~= "NoSuchKind" and not awaits_namespace then
-    fail(failure)
+  local is_unborn = self.unborn[entry.namespace]
+  local failure = not is_unborn and step.failure_of(self.dry_run, self, entry) or nil
+  if is_unborn or (failure and self:awaits_namespace(entry, failure)) then
+    self.unborn[entry.namespace] = true
+    failure = step.failure_of(self.dry_run_elsewhere, self, entry)
   end
+  check(failure and failure.kind ~= "NoSuchKind" and failure or nil)
 end
 
 ---Deletes only the version that was judged, since a keep mark may have come after it. A later reconcile creates the
@@ -342,19 +392,29 @@ function Applier:detach(live)
   return detached
 end
 
+---Takes the items whose key was edited from their editor, so that the next write removes them.
+---@param change ObjectChange edited in place
+---@param managers? FieldManager[] those to start from, if not the live object's
+function Applier:claim_rekeyed(change, managers)
+  local live = change.live
+  if live and tables.dig(change.rekeyed, 1) then
+    managers = fields.after_claiming(self.rt, change.wanted, managers or live.metadata.managedFields, change.rekeyed)
+  end
+  change.live = live and managers and fields.set_managers(self.kube, live, managers) or live
+end
+
 ---Applies over a live object, having taken the fields that its installer or a default would otherwise keep.
 ---@private
 ---@param change ObjectChange
 ---@return Object applied
 function Applier:update(change)
   change.live = self:detach(change.live)
-  local managers = fields.after_takeover(self.rt, change.live)
-  change.live = managers and fields.set_managers(self.kube, change.live, managers) or change.live
+  self:claim_rekeyed(change, fields.after_takeover(self.rt, change.live))
   local applied, refusal = step.try(self.write, self, change)
   if not refusal or replacement.is_immutable(refusal) then
     return need(applied, refusal)
   end
-  managers = fields.after_claiming_leftovers(self.rt, change.wanted, change.live, refusal)
+  local managers = fields.after_claiming_leftovers(self.rt, change.wanted, change.live, refusal)
   check(not managers and refusal or nil)
   change.live = fields.set_managers(self.kube, change.live, assert(managers))
   return self:write(change)

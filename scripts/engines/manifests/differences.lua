@@ -1,8 +1,8 @@
 -- Finds the fields in which a live object differs from the release, and tells from `managedFields` who wrote each.
 -- Only what the release sets is compared, so defaults and what others add do not count. Nor does a value that we wrote
 -- ourselves, which the API server has normalised or a webhook has changed.
-local fields = require("engines.manifests.fields")
 local inventory = require("engines.manifests.inventory")
+local managed = require("engines.manifests.managed")
 local tables = require("lib.tables")
 
 local differences = {}
@@ -16,13 +16,6 @@ local differences = {}
 ---@field wanted any
 ---@field leave fun() edits the release's object, so that an apply leaves the field as it is
 
----What one manager owns at and below a field.
----@class FieldClaim
----@field by Writer
----@field set table in the form of `fieldsV1`
----@field subresource? string
----@field overwrites? boolean it applied `stringData`, which changes `data` and leaves us as the manager of that
-
 ---One field in the release, in the cluster, and in the result of a dry run.
 ---@alias Values { wanted: any, live: any, applied: any }
 
@@ -34,86 +27,6 @@ local differences = {}
 
 -- Of several that own a field, the one that is least safe to overrule counts.
 local PRECEDENCE = { "controller", "unknown", "client", "person" }
-
----@param live Object
----@return FieldClaim[]
-local function claims_on(live)
-  local claims = {}
-  for _, entry in ipairs(live.metadata.managedFields or {}) do
-    local by, set = fields.writer(live, entry), entry.fieldsV1 or {}
-    table.insert(claims, { by = by, set = set, subresource = entry.subresource })
-    if set["f:stringData"] then
-      table.insert(claims, { by = by, set = { ["f:data"] = set["f:stringData"] }, overwrites = true })
-    end
-  end
-  return claims
-end
-
----@param claims FieldClaim[]
----@param key string
----@return FieldClaim[]
-local function below(claims, key)
-  local found = {}
-  for _, claim in ipairs(claims) do
-    found[#found + 1] = claim.set[key] and tables.merge(claim, { set = claim.set[key] }) or nil
-  end
-  return found
-end
-
----Whether the API server treats it as one value, as it does a Service's selector.
----@param claims FieldClaim[]
----@return boolean
-local function is_atomic(claims)
-  for _, claim in ipairs(claims) do
-    if next(claim.set) then
-      return false
-    end
-  end
-  return claims[1] ~= nil
-end
-
----For a list that is merged by keys, such as `name`: those keys, and the claims on each item.
----@param rt Runtime
----@param claims FieldClaim[]
----@return table<string, any>? keys as one item has them
----@return table<string, FieldClaim[]> claims by the JSON of an item's keys
-local function claims_by_item(rt, claims)
-  local keys, by_item = nil, {}
-  for _, claim in ipairs(claims) do
-    for name, set in pairs(claim.set) do
-      local item = name:find("^k:") and rt.json.decode(name:sub(3))
-      if item then
-        keys = tables.merge(keys, item)
-        table.insert(tables.ensure(by_item, rt.json.encode(item)), tables.merge(claim, { set = set }))
-      end
-    end
-  end
-  return keys, by_item
-end
-
----@param rt Runtime
----@param keys table<string, any>
----@param item any
----@return string json
-local function identity(rt, keys, item)
-  local values = {}
-  for key in pairs(keys) do
-    values[key] = tables.dig(item, key) or (key == "protocol" and "TCP" or nil)
-  end
-  return rt.json.encode(values)
-end
-
----@param rt Runtime
----@param keys table<string, any>
----@param list any
----@return table<string, any> items by their identity
-local function index_items(rt, keys, list)
-  local items = {}
-  for _, item in ipairs(type(list) == "table" and list or {}) do
-    items[identity(rt, keys, item)] = item
-  end
-  return items
-end
 
 ---@param values Values
 ---@param claims FieldClaim[]
@@ -156,17 +69,17 @@ local function visit(rt, values, claims, place, found)
   if wanted == rt.json.null or tables.equal(wanted, live) then
     return
   end
-  local keys, by_item = claims_by_item(rt, claims)
-  if tables.is_map(rt, wanted) and type(live) == "table" and not is_atomic(claims) then
+  local keys, by_item = managed.by_item(rt, claims)
+  if tables.is_map(rt, wanted) and type(live) == "table" and not managed.is_atomic(claims) then
     for _, key in ipairs(tables.sorted_keys(wanted)) do
       local member = { wanted = wanted[key], live = live[key], applied = tables.dig(values.applied, key) }
       local inner = { path = place.path .. "." .. key, id = place.id .. "." .. key, parent = wanted, key = key }
-      visit(rt, member, below(claims, "f:" .. key), inner, found)
+      visit(rt, member, managed.below(claims, "f:" .. key), inner, found)
     end
   elseif keys and type(wanted) == "table" then
-    local live_items, applied_items = index_items(rt, keys, live), index_items(rt, keys, values.applied)
+    local live_items, applied_items = managed.index_items(rt, keys, live), managed.index_items(rt, keys, values.applied)
     for index, item in ipairs(wanted) do
-      local id = identity(rt, keys, item)
+      local id = managed.identity(rt, keys, item)
       local member = { wanted = item, live = live_items[id], applied = applied_items[id] }
       local inner = { path = ("%s[%d]"):format(place.path, index - 1), id = place.id .. id }
       visit(rt, member, by_item[id] or {}, inner, found)
@@ -197,7 +110,7 @@ end
 ---@return Difference[]
 function differences.find(rt, wanted, live, applied)
   local values, found = { wanted = wanted, live = revealed(rt, live), applied = revealed(rt, applied) }, {}
-  visit(rt, values, claims_on(live), { path = "", id = "" }, found)
+  visit(rt, values, managed.on(live), { path = "", id = "" }, found)
   return found
 end
 

@@ -72,25 +72,15 @@ function fields.writer(live, entry)
   return is_controller and "controller" or is_client and "client" or "unknown"
 end
 
----@param set table? in the form of `fieldsV1`
----@param path string[]
----@return table? node
-local function node_at(set, path)
-  for _, key in ipairs(path) do
-    set = tables.dig(set, "f:" .. key)
-  end
-  return set
-end
-
 ---The other managers that own a field, or something below it.
 ---@param live Object with its managedFields
----@param path string[] keys of maps
+---@param path string[] in the form of `fieldsV1`
 ---@return FieldManager[]
 local function owners_of(live, path)
   local owners = {}
   for _, entry in ipairs(live.metadata.managedFields or {}) do
     local is_other = not is_ours(entry) and entry.manager ~= duplicates.MANAGER
-    owners[#owners + 1] = is_other and node_at(entry.fieldsV1, path) and entry or nil
+    owners[#owners + 1] = is_other and tables.dig(entry.fieldsV1, table.unpack(path)) and entry or nil
   end
   return owners
 end
@@ -101,6 +91,19 @@ local function add_all(set, more)
   for key, below in pairs(more) do
     add_all(tables.ensure(set, key), below)
   end
+end
+
+---A parent that is left empty goes too, since that would be a claim on the parent itself.
+---@param set table edited in place
+---@param key string
+---@param ... string the rest of the path
+---@return boolean has_emptied
+local function disown(set, key, ...)
+  if set[key] and (not ... or disown(set[key], ...)) then
+    set[key] = nil
+    return not next(set)
+  end
+  return false
 end
 
 ---@param entry FieldManager
@@ -150,11 +153,12 @@ end
 local function leftovers(wanted, live, refusal)
   local paths = {}
   for dotted in refusal.message:gmatch("%f[%w.](spec%.[%w.]+): [FI]") do -- "Forbidden" or "Invalid value"
-    local path = {}
+    local keys, path = {}, {}
     for key in dotted:gmatch("%w+") do
-      table.insert(path, key)
+      table.insert(keys, key)
+      table.insert(path, "f:" .. key)
     end
-    local is_left = tables.dig(live, table.unpack(path)) ~= nil and tables.dig(wanted, table.unpack(path)) == nil
+    local is_left = tables.dig(live, table.unpack(keys)) ~= nil and tables.dig(wanted, table.unpack(keys)) == nil
     for _, owner in ipairs(owners_of(live, path)) do
       local writer = fields.writer(live, owner)
       is_left = is_left and (writer == "person" or writer == "client")
@@ -164,34 +168,39 @@ local function leftovers(wanted, live, refusal)
   return paths
 end
 
----The managers with which the next apply removes the leftovers that it was refused for.
+---The managers with which the next apply removes some fields or list items, since they are ours alone.
+---@param rt Runtime
+---@param wanted Object
+---@param before FieldManager[]
+---@param paths string[][] in the form of `fieldsV1`
+---@return FieldManager[]? managers nothing if they are right as they are
+function fields.after_claiming(rt, wanted, before, paths)
+  local managers, ours = tables.copy(rt, before), nil
+  for _, entry in ipairs(managers) do
+    ours = is_ours(entry) and entry or ours
+  end
+  for _, path in ipairs(paths) do
+    if not ours then
+      ours = new_entry(wanted)
+      table.insert(managers, ours)
+    end
+    for _, entry in ipairs(managers) do
+      disown(entry.fieldsV1 or {}, table.unpack(path))
+    end
+    tables.ensure(ours, "fieldsV1", table.unpack(path))
+  end
+  return not tables.equal(managers, before) and managers or nil
+end
+
+---The same for the leftovers that an apply was refused for.
 ---@param rt Runtime
 ---@param wanted Object
 ---@param live Object with its managedFields
 ---@param refusal Failure
 ---@return FieldManager[]? managers nothing if that would not help
 function fields.after_claiming_leftovers(rt, wanted, live, refusal)
-  local before = live.metadata.managedFields or {}
-  local managers, ours = tables.copy(rt, before), nil
-  for _, entry in ipairs(managers) do
-    ours = is_ours(entry) and entry or ours
-  end
-  for _, path in ipairs(refusal.kind == "Invalid" and leftovers(wanted, live, refusal) or {}) do
-    if not ours then
-      ours = new_entry(wanted)
-      table.insert(managers, ours)
-    end
-    local name = "f:" .. table.remove(path)
-    for _, entry in ipairs(managers) do
-      (node_at(entry.fieldsV1, path) or {})[name] = nil
-    end
-    local parent = tables.ensure(ours, "fieldsV1")
-    for _, key in ipairs(path) do
-      parent = tables.ensure(parent, "f:" .. key)
-    end
-    parent[name] = {}
-  end
-  return not tables.equal(managers, before) and managers or nil
+  local paths = refusal.kind == "Invalid" and leftovers(wanted, live, refusal) or {}
+  return fields.after_claiming(rt, wanted, live.metadata.managedFields or {}, paths)
 end
 
 ---Whether we would take fields before applying it again, which may be what it was refused for.

@@ -64,6 +64,13 @@ function Taken:last_applied(entry, live)
   return { object = object, revision = earlier.revision }
 end
 
+---@param entry InventoryEntry
+---@param live Object
+---@return Object? object as it was last applied
+function Taken:object_before(entry, live)
+  return walk.read_once(self, self.last_applied, entry, live).object
+end
+
 ---@private
 ---@param revision Revision
 ---@return table<string, true> targets of its autoscalers, by their titles

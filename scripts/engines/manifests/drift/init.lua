@@ -7,6 +7,7 @@ local compare = require("engines.manifests.drift.compare")
 local inventory = require("engines.manifests.inventory")
 local ownership = require("engines.manifests.ownership")
 local refusals = require("lib.refusals")
+local rekeyed = require("engines.manifests.rekeyed")
 local revisions = require("engines.manifests.revisions")
 local step = require("lib.step")
 local tables = require("lib.tables")
@@ -20,7 +21,7 @@ local FIRST_RECHECK = 10 -- seconds after a correction or a fault; it doubles up
 local MOST_NAMED, MOST_FIELDS, LONGEST_FINDING = 8, 3, 240
 -- Requests that a turn needs besides one for each object: for the reconciles that book and take it, which read the
 -- anchor, and for the most that its last object may take.
-local OVERHEAD, RESERVE = 4, 6
+local OVERHEAD, RESERVE = 4, 7
 local CHECKS = { name = "itz_deployer_drift_checks_total", help = "Drift checks that have ended, by result." }
 local RESULTS = { "Clean", "Corrected", "Drifted", "Unreadable" }
 local EXPIRING_KINDS = tables.set("CertificateSigningRequest.certificates.k8s.io Event Event.events.k8s.io")
@@ -97,16 +98,20 @@ function Check:inspect(entry)
   local wanted = revisions.object(rt, self.revision, entry)
   wanted.metadata.namespace = entry.namespace
   local changed, contested = compare.changed_fields(rt, wanted, live)
+  local correction = { wanted = wanted, live = live }
   if changed[1] then
+    correction.rekeyed = rekeyed.find(rt, wanted, live, function()
+      return wanted
+    end)
     local applied, refusal = step.try(self.write, self, entry, wanted, live, true)
-    step.check(refusal and refusal.kind ~= "Invalid" and refusal or nil) -- a change may be one that no apply can undo
+    -- A change may be one that no apply can undo, or none until an item has been claimed.
+    step.check(refusal and refusal.kind ~= "Invalid" and not correction.rekeyed[1] and refusal or nil)
     changed = applied and compare.changed_fields(rt, wanted, live, applied) or changed
   end
   -- What a correction leaves is named by the next check, so that the Event lists only what was put back.
   local named = self.corrects and changed[1] and changed or tables.concat(changed, contested)
   if named[1] then
-    local correction = changed[1] and { wanted = wanted, live = live }
-    return ("has changed (%s)"):format(text.listing(named, MOST_FIELDS)), correction
+    return ("has changed (%s)"):format(text.listing(named, MOST_FIELDS)), changed[1] and correction
   end
 end
 
@@ -118,6 +123,7 @@ function Check:correct(entry, correction)
   if need(self.rt.kube.get(cached)).metadata.resourceVersion ~= cached.metadata.resourceVersion then
     fail({ kind = "Outdated", retryable = true, message = "the Deployment has just changed" })
   end
+  self.applier:claim_rekeyed(correction)
   self:write(entry, correction.wanted, correction.live)
 end
 
