@@ -241,7 +241,7 @@ needs.describe("cluster", "a release that kubectl would take", function()
       local _, node_port = install("put-back", "Correct")
       edit("put-back")
       eventually("the correction", function()
-        return state("put-back") == "80 15000, A ADDED B, 80 90, 80"
+        return state("put-back") == "80 15000, A ADDED B RENAMED, 80 90, 80"
       end)
       assert.equal(node_port, tables.find(get("service", "put-back").spec.ports, "port", 80).nodePort)
       site:delete("put-back")
@@ -251,7 +251,7 @@ needs.describe("cluster", "a release that kubectl would take", function()
       local roll_out = install("rekeyed", "Off")
       edit("rekeyed")
       roll_out(release("rekeyed", 80) .. doc("ConfigMap", "rekeyed"))
-      assert.equal("80 15000, A ADDED B, 80 90, 80", state("rekeyed"))
+      assert.equal("80 15000, A ADDED B RENAMED, 80 90, 80", state("rekeyed"))
       by_hand(
         doc("Service", "rekeyed"),
         "patch",
@@ -259,7 +259,7 @@ needs.describe("cluster", "a release that kubectl would take", function()
         '--patch=[{"op":"replace","path":"/spec/ports/0/port","value":81}]'
       )
       roll_out(release("rekeyed", 82))
-      assert.equal("82 15000, A ADDED B, 82 90, 82", state("rekeyed"))
+      assert.equal("82 15000, A ADDED B RENAMED, 82 90, 82", state("rekeyed"))
     end)
 
     it("so does an adoption", function()

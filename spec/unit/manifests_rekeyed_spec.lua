@@ -29,8 +29,8 @@ describe("a list item that the release does not have", function()
   for what, case in pairs({
     ["a mount whose path was edited"] = { keys = PATH, wanted = { HERE }, live = { THERE } },
     ["a container that was renamed"] = { keys = NAME, wanted = { MAIN }, live = { RENAMED } },
-    ["one that a client renamed"] = { keys = NAME, wanted = { A }, live = { B }, by = "OpenAPI-Generator" },
-    ["one whose original leaves the release"] = { keys = NAME, before = { A }, live = { B } },
+    ["one that a client renamed"] = { keys = NAME, wanted = { MAIN }, live = { RENAMED }, by = "OpenAPI-Generator" },
+    ["one whose original leaves the release"] = { keys = NAME, before = { MAIN }, live = { RENAMED } },
     ["a port with the name of a new one"] = { keys = PORT, before = {}, wanted = { WEB }, live = { MOVED } },
   }) do
     it("goes if it is " .. what, function()
@@ -40,10 +40,11 @@ describe("a list item that the release does not have", function()
 
   for what, case in pairs({
     ["a second mount of a volume"] = { keys = PATH, wanted = { HERE }, live = { THERE, HERE } },
-    ["like one that is new in the release"] = { keys = NAME, before = {}, wanted = { A }, live = { B } },
-    ["unlike the one that is gone"] = { keys = NAME, wanted = { A }, live = { { name = "B", value = "off" } } },
+    ["like one that is new in the release"] = { keys = NAME, before = {}, wanted = { MAIN }, live = { RENAMED } },
+    ["unlike the one that is gone"] = { keys = NAME, wanted = { MAIN }, live = { { name = "other", image = "b" } } },
+    ["a variable with the value of one that is gone"] = { keys = NAME, wanted = { A }, live = { B } },
     ["a controller's"] = { keys = PORT, wanted = { WEB }, live = { MOVED }, by = "an-operator" },
-    ["an unknown manager's"] = { keys = NAME, wanted = { A }, live = { B }, by = "in-house-tool" },
+    ["an unknown manager's"] = { keys = NAME, wanted = { MAIN }, live = { RENAMED }, by = "in-house-tool" },
   }) do
     it("stays if it is " .. what, function()
       assert.is_false(goes(case))

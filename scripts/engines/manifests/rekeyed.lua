@@ -58,7 +58,10 @@ local function resembles(keys, item, gone)
       same, all = same + (includes(item[field], value) and 1 or 0), all + 1
     end
   end
-  return all == 0 or same * 2 > all or (not keys.name and gone.name ~= nil and item.name == gone.name)
+  if keys.name then -- one equal field is no evidence: many variables have the value "true"
+    return same > 1 and same * 2 > all
+  end
+  return all == 0 or same * 2 > all or (gone.name ~= nil and item.name == gone.name)
 end
 
 ---Ports differ in name, and a Service with several names them all.
