@@ -109,17 +109,16 @@ return {
   { "The files of a policy", "30 MiB in all", refusal = "30 MiB", margin = 0.01, try = function(trial, size)
     return load_policy(trial, 101, math.floor(size / 100))
   end },
-  { "The stored copy of a policy", "1 MiB", refusal = "1048576 bytes", margin = 0.01, try = function(trial, size)
+  { "The stored copy of a policy", "1 MiB", refusal = "over 1 MiB", margin = 0.01, try = function(trial, size)
     local namespace, name = trial:site().operator_namespace, "itz-deployer-policy-dir-last-good"
     api.delete("Secret", name, namespace)
     trial:defer(function()
       api.delete("Secret", name, namespace)
     end)
     trial:start("return {} --" .. ("x"):rep(size - 500000), ("x"):rep(500000)) -- no one file may be so large
-    local refusal = trial:await("the copy or an Event", function()
-      local events = api.list("Event", namespace, "fieldSelector=reason=PolicyNotStored")
-      return api.get("Secret", name, namespace) or events[1]
-    end).message
-    return not refusal, refusal
+    local copy = trial:await("the copy", function()
+      return api.get("Secret", name, namespace)
+    end)
+    return copy.data ~= nil, trial:site().operator:log():match("[^\n]*last good copy[^\n]*")
   end },
 }
