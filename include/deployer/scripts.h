@@ -19,7 +19,7 @@ struct script {
     time_t changed_at; /* of the file at that path, when it was found */
 };
 
-/* Script by dotted name: engines/helm.lua and engines.helm.lua are the same. */
+/* Script by dotted name: site/rules.lua and site.rules.lua are the same. */
 struct scripts {
     struct map files;
     size_t size;    /* of their texts */
