@@ -1,6 +1,8 @@
 ---Prints figures beside their floors and targets, each as soon as it is known.
 local report = { missed = 0 }
 
+report.SAME = 1.1 -- what still counts as the same cost
+
 local ROW = "%-46s %12s %12s %12s  %s"
 
 local function show(...)

@@ -5,7 +5,6 @@ local notes = require("bench.notes")
 local report = require("bench.report")
 
 local CPU_AT_300 = 1.8 -- seconds; a larger burst is held to the same cost for each
-local SAME = 1.1 -- what still counts as the same cost
 
 ---@param size integer
 ---@return number? MiB
@@ -43,7 +42,11 @@ return function(size, is_floor)
     notes.write("cpu-each", cpu_each)
   end
   local at_300 = notes.read("cpu-each") or CPU_AT_300 / 300 * 1000
-  report.row("CPU for each Deployment", "%.2f ms", { value = cpu_each, target = size > 300 and at_300 * SAME or nil })
+  report.row(
+    "CPU for each Deployment",
+    "%.2f ms",
+    { value = cpu_each, target = size > 300 and at_300 * report.SAME or nil }
+  )
 
   local ready = rig:start_operator("--leader-elect=false") -- a Lease would be written
   rig:settle()

@@ -6,7 +6,6 @@ local report = require("bench.report")
 local FEW_FOLDERS, MANY_FOLDERS = 250, 2500
 local SHORT_CHAIN, LONG_CHAIN = 25, 200
 local ROUNDS = 3 -- of the small loads, since the clock of processor time ticks slowly
-local SAME = 1.1 -- what still counts as the same cost
 
 ---@return number seconds of CPU to roll out one object from among that many folders, each with a file of its own
 local function cpu_for_folders(rig, name, count)
@@ -43,13 +42,14 @@ return function()
   cpu_for_link(rig, "first", 2) -- a first use also loads modules, logs in and fetches
   local short = mean(cpu_for_link, rig, "short", SHORT_CHAIN)
   report.row(("CPU for each link of a chain of %d"):format(SHORT_CHAIN), "%.2f ms", { value = short })
-  local figure = { value = cpu_for_link(rig, "long", LONG_CHAIN), target = short * SAME }
+  local figure = { value = cpu_for_link(rig, "long", LONG_CHAIN), target = short * report.SAME }
   report.row(("CPU for each link of a chain of %d"):format(LONG_CHAIN), "%.2f ms", figure)
 
   cpu_for_folders(rig, "first", 1)
   local few = mean(cpu_for_folders, rig, "few", FEW_FOLDERS)
   report.row(("CPU for %d folders"):format(FEW_FOLDERS), "%.2f s", { value = few })
-  figure = { value = cpu_for_folders(rig, "many", MANY_FOLDERS), target = few * MANY_FOLDERS / FEW_FOLDERS * SAME }
+  figure =
+    { value = cpu_for_folders(rig, "many", MANY_FOLDERS), target = few * MANY_FOLDERS / FEW_FOLDERS * report.SAME }
   report.row(("CPU for %d folders"):format(MANY_FOLDERS), "%.2f s", figure)
   rig:stop_operator()
 end

@@ -10,7 +10,6 @@ local system = require("system")
 
 local OBJECTS, BYTES, ROUNDS = 1000, 2048, 3
 local FEW, MANY = 200, 2000
-local SAME = 1.1 -- what still counts as the same cost
 
 local function median(values)
   table.sort(values)
@@ -57,7 +56,7 @@ local function measure_growth(rig)
   end
   report.row(("CPU for %d objects"):format(FEW), "%.2f s", { value = few })
   local many = releases.roll_out(rig, "many").cpu
-  report.row(("CPU for %d objects"):format(MANY), "%.2f s", { value = many, target = few * MANY / FEW * SAME })
+  report.row(("CPU for %d objects"):format(MANY), "%.2f s", { value = many, target = few * MANY / FEW * report.SAME })
 end
 
 ---@return number how often the API server has listed the Secrets of a namespace
